@@ -1,0 +1,80 @@
+/* bind: the kernel does it in the container, once we have cleared away what is ours. */
+#include "calls/handlers.h"
+#include "calls/parked.h"
+#include "fd.h"
+#include "network/network.h"
+#include "peers/publish.h"
+#include "switch/install.h"
+#include "switch/records.h"
+
+static int bind_as_deputy(void *data)
+{
+	const struct call *call = data;
+
+	return or_errno(bind(call->sock.fd, &call->address.any, call->address.length));
+}
+
+static struct reply publish_bound(struct call *call, int result)
+{
+	return result < 0 ? reply_result(result) : listen_publish(call, -1);
+}
+
+static struct reply bind_in_container(struct call *call)
+{
+	struct b4ns_container *container = call->container;
+	struct record *record = records_find(container->records, call->sock.cookie);
+	uint16_t port = ntohs(call->address.in.sin_port);
+	struct address local;
+
+	if (sock_get_local(call->sock.fd, &local) && !local.port) {
+		if (!port)
+			call_note(call, RECORD_PORT_PICKED);
+		else if (record)
+			record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
+	}
+	listeners_refresh(container, port);
+	/* nerdctl does not trap listen, so this is our last chance. Only the caller's rights count.
+	 */
+	if (container->state->nerdctl && publish_covers(container, port))
+		return park_for_deputy(call, NULL, bind_as_deputy, call, publish_bound);
+	return reply_continue();
+}
+
+/* The kernel looks at the address before it finds the socket in use. */
+static int refuse_bind(struct call *call)
+{
+	struct address address;
+
+	if (call->sock.family == AF_INET && call->address.any.sa_family != AF_INET &&
+	    call->address.length >= sizeof(call->address.in))
+		return -EAFNOSUPPORT;
+	if (call->sock.family == AF_INET &&
+	    address_from_sockaddr(&call->address.any, call->address.length, &address) &&
+	    ip_is_routable(&address.ip) && !sock_get_int(call->sock.fd, IPPROTO_IP, IP_FREEBIND) &&
+	    network_route(call->container->network, &address.ip).kind != ROUTE_LOCAL)
+		return -EADDRNOTAVAIL;
+	return -EINVAL;
+}
+
+struct reply handle_bind(struct call *call)
+{
+	struct reply reply;
+	int result = call_take_socket(call);
+
+	if (result == 0 && call->sock.side != SIDE_CONTAINER && call->sock.side != SIDE_HOST)
+		return reply_continue();
+	if (result == 0)
+		result = call_read_address(call, call->args[1], (int)call->args[2]);
+	if (result < 0)
+		return call->sock.side == SIDE_HOST ? call_fail(call, result) : reply_continue();
+	if (call_recall(call, &reply))
+		return call->sock.side == SIDE_CONTAINER ? publish_bound(call, (int)reply.result) :
+							   reply;
+	if (call->sock.side == SIDE_CONTAINER)
+		return bind_in_container(call);
+
+	if (listeners_find(call->container, call->sock.cookie) || !sock_is_dissolved(call->sock.fd))
+		return reply_result(refuse_bind(call));
+	result = install_container_socket(call);
+	return result < 0 ? reply_result(result) : bind_in_container(call);
+}

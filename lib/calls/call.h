@@ -1,0 +1,81 @@
+#pragma once
+
+#include <errno.h>
+
+#include "notify/channel.h"
+#include "notify/task.h"
+#include "profile/traps.h"
+#include "switch/sock.h"
+
+/* One trapped call, from its arrival to its answer. */
+struct call {
+	struct b4ns_container *container;
+	struct channel *channel;
+	struct slot *slot;
+	struct task *task;
+	enum call_kind kind;
+	uint64_t args[6];
+	bool narrow;   /* the caller's pointers have 32 bits */
+	bool indirect; /* by socketcall: the arguments are in memory, which others may change */
+	bool resumed;  /* an earlier supervisor may have got part of the way */
+	bool must_act; /* strictness forbids CONTINUE: see call_open() */
+	uint64_t follows_registration;
+
+	struct sock sock;
+	int flags;		    /* of the socket's file; negative until they are read */
+	struct raw_address address; /* our copy; the program's is never looked at again */
+	bool acted;		    /* doing the call again would not give the same result */
+	gint64 deadline;
+	int64_t pending; /* the result if the deadline passes */
+};
+
+struct reply {
+	enum { REPLY_CONTINUE, REPLY_RESULT, REPLY_LATER } kind;
+	int64_t result; /* a value, or a negative errno */
+};
+
+static inline struct reply reply_continue(void)
+{
+	return (struct reply){ REPLY_CONTINUE, 0 };
+}
+
+static inline struct reply reply_result(int64_t result)
+{
+	return (struct reply){ REPLY_RESULT, result };
+}
+
+/* For a call that has been cancelled. Nobody receives this. */
+static inline struct reply reply_cancelled(void)
+{
+	return reply_result(-EINTR);
+}
+
+static inline int call_fd(const struct call *call)
+{
+	return (int)call->args[0];
+}
+
+bool call_is_ours(struct b4ns_context *context, const struct seccomp_data *data);
+/* Decodes the call in the slot, handles it, and answers or parks it. */
+void call_handle(struct channel *channel, struct slot *slot, bool resumed);
+void call_finish(struct call *call, struct reply reply);
+
+/* Takes the socket of the first argument. */
+int call_take_socket(struct call *call);
+/* The same, for a call that could open a way to the host; decides must_act. */
+int call_open(struct call *call);
+int call_read_address(struct call *call, uint64_t pointer, int length);
+/* The reply when one of the above has failed. */
+struct reply call_fail(struct call *call, int error);
+/* Check this after reading and before acting: the thread id may have passed to someone else. */
+bool call_is_waiting(const struct call *call);
+
+/* Whether this repeats a call that we made and whose answer a signal has swallowed. */
+bool call_recall(struct call *call, struct reply *reply);
+/* Adds flags to the record of the call's socket. Returns NULL at the limit. */
+struct record *call_note(struct call *call, uint32_t flags);
+
+bool call_is_blocking(struct call *call);
+/* Makes the socket non-blocking until the call is answered or parked. */
+void call_unblock(struct call *call);
+void call_reblock(struct call *call);

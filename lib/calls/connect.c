@@ -1,0 +1,204 @@
+/* connect: switch the socket, or see that it connects inside the container. */
+#include <string.h>
+#include <sys/un.h>
+
+#include "calls/handlers.h"
+#include "calls/handshake.h"
+#include "calls/parked.h"
+#include "config.h"
+#include "event.h"
+#include "fd.h"
+#include "switch/install.h"
+#include "switch/outbound.h"
+#include "switch/records.h"
+#include "verdict.h"
+
+struct errand {
+	int fd;
+	struct raw_address address;
+	bool resumed;
+};
+
+static int connect_as_deputy(void *data)
+{
+	const struct errand *errand = data;
+	int result = or_errno(connect(errand->fd, &errand->address.any, errand->address.length));
+
+	return errand->resumed && result == -EISCONN ? 0 : result;
+}
+
+/* Programs reach a socket with a long path through /proc/self/fd, and the deputy is not "self". */
+static void spell_out_self(struct raw_address *address, pid_t tid)
+{
+	static const char self[] = "/proc/self/";
+	struct sockaddr_un *local = (struct sockaddr_un *)&address->storage;
+	g_autofree char *path = g_strndup(local->sun_path, sizeof(local->sun_path));
+	g_autofree char *spelled = NULL;
+
+	if (local->sun_family != AF_UNIX || !g_str_has_prefix(path, self))
+		return;
+	spelled = g_strdup_printf("/proc/%d/%s", procfs_read_tgid(tid, true), path + strlen(self));
+	if (strlen(spelled) >= sizeof(local->sun_path))
+		return;
+	g_strlcpy(local->sun_path, spelled, sizeof(local->sun_path));
+	address->length = (socklen_t)SUN_LEN(local);
+}
+
+static struct reply connect_other(struct call *call)
+{
+	struct errand errand = { call->sock.fd, call->address, call->resumed };
+	bool internet = call->sock.family == AF_INET || call->sock.family == AF_INET6;
+	const struct record *record = records_find(call->container->records, call->sock.cookie);
+
+	if (record && (record->flags & RECORD_SUPPLIED))
+		return reply_result(call->resumed ? 0 : -EISCONN);
+	if (!call->must_act)
+		return reply_continue();
+	/* These neither wait nor care who calls. */
+	if (internet && (call->sock.type == SOCK_DGRAM || call->sock.type == SOCK_RAW))
+		return call_is_waiting(call) ? reply_result(connect_as_deputy(&errand)) :
+					       reply_cancelled();
+	spell_out_self(&errand.address, call->task->tid);
+	return park_for_deputy(call, NULL, connect_as_deputy, &errand, NULL);
+}
+
+static struct reply connect_in_place(struct call *call)
+{
+	struct record *record = records_find(call->container->records, call->sock.cookie);
+
+	/* Having a port will now mean that it has been used, and a used socket is never switched.
+	 */
+	if (record)
+		record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
+	/* A policy's refusal must hold even against a process that only shares the address. */
+	if (!call->must_act &&
+	    !(config_with_policy(call->container->config) && container_is_strict(call->container)))
+		return reply_continue();
+	if (!call_is_waiting(call))
+		return reply_cancelled();
+	return handshake_carry_on(call, handshake_begin(call, &call->address));
+}
+
+static struct reply keep(struct call *call, enum b4ns_reason reason, const struct address *address)
+{
+	event_kept(call->container, reason, address ? "a connection to" : "a connection", address);
+	return connect_in_place(call);
+}
+
+static struct reply connect_on_host(struct call *call, const struct b4ns_verdict *verdict)
+{
+	struct raw_address target = address_to_raw(&verdict->target, call->sock.family);
+	struct b4ns_container *container = call->container;
+	int result = handshake_begin(call, &target);
+
+	if (verdict->inside)
+		records_link_port(container->records,
+				  records_find(container->records, call->sock.cookie),
+				  call->sock.fd);
+	event_switched(container, &call->sock, B4NS_COUNTER_CONNECTS);
+	return handshake_carry_on(call, result);
+}
+
+static struct reply act(struct call *call, struct b4ns_verdict *verdict)
+{
+	int result;
+
+	if (verdict->action == B4NS_ACTION_REFUSE) {
+		call->container->counters[B4NS_COUNTER_REFUSED]++;
+		return reply_result(-verdict->error);
+	}
+	if (verdict->action == B4NS_ACTION_KEEP)
+		return keep(call, verdict->reason, &verdict->destination);
+
+	result = outbound_install(call, verdict);
+	if (result < 0)
+		return reply_cancelled();
+	if (result == 0 && verdict->action == B4NS_ACTION_SWITCH)
+		return connect_on_host(call, verdict);
+	if (result == 0) {
+		event_switched(call->container, &call->sock, B4NS_COUNTER_CONNECTS);
+		return handshake_carry_on(call, 0);
+	}
+	/* What the policy sent elsewhere must not go to the address that was dialled instead. */
+	if (!verdict->inside && (verdict->action == B4NS_ACTION_SUPPLY ||
+				 !address_equal(&verdict->target, &verdict->destination))) {
+		event_kept(call->container, result, "a connection to", &verdict->destination);
+		return reply_result(-ENETUNREACH);
+	}
+	return keep(call, verdict->inside ? B4NS_REASON_LOCAL : result, &verdict->destination);
+}
+
+/* False for an address that the kernel will refuse, or that does not mean "connect". */
+static bool read_destination(const struct call *call, struct address *destination)
+{
+	return call->address.any.sa_family == call->sock.family &&
+	       address_from_sockaddr(&call->address.any, call->address.length, destination) &&
+	       !(call->sock.family == AF_INET6 && ip_family(&destination->ip) == AF_INET &&
+		 sock_get_int(call->sock.fd, IPPROTO_IPV6, IPV6_V6ONLY));
+}
+
+static struct reply connect_anew(struct call *call)
+{
+	g_auto(verdict_t) verdict = { .supplied = -1 };
+	struct address destination;
+	bool valid = read_destination(call, &destination);
+
+	if (valid) {
+		verdict_init(&verdict, call->container, &destination);
+		verdict_consult(&verdict);
+	}
+	if (call->sock.side == SIDE_HOST && verdict.action != B4NS_ACTION_REFUSE) {
+		int result;
+
+		if (valid && outbound_can_reuse(call, &verdict))
+			return connect_on_host(call, &verdict);
+		result = install_container_socket(call);
+		if (result < 0)
+			return reply_result(result);
+	}
+	return valid ? act(call, &verdict) : connect_in_place(call);
+}
+
+static struct reply connect_host_socket(struct call *call)
+{
+	struct reply reply;
+	int result = install_copies(call);
+
+	if (result < 0 || !call_is_waiting(call))
+		return reply_cancelled();
+	if (result > 0)
+		return keep(call, result, NULL);
+	if (call->address.length < sizeof(sa_family_t))
+		return reply_result(-EINVAL);
+	if (call->address.any.sa_family == AF_UNSPEC)
+		return reply_result(sock_disconnect(call->sock.fd));
+	return handshake_rejoin(call, &reply) ? reply : connect_anew(call);
+}
+
+struct reply connect_tcp(struct call *call)
+{
+	if (call->sock.side == SIDE_HOST)
+		return connect_host_socket(call);
+	if (call->sock.side == SIDE_CONTAINER)
+		return connect_anew(call);
+	return keep(call, B4NS_REASON_NAMESPACE, NULL);
+}
+
+struct reply handle_connect(struct call *call)
+{
+	struct reply reply;
+	int result = call_open(call);
+
+	/* The kernel finds the descriptor, then copies the address, and only then wants a socket.
+	 */
+	if (result == 0 || result == -ENOTSOCK) {
+		int copied = call_read_address(call, call->args[1], (int)call->args[2]);
+
+		result = copied < 0 ? copied : result;
+	}
+	if (result < 0)
+		return call_fail(call, result);
+	if (call_recall(call, &reply))
+		return reply;
+	return call->sock.side == SIDE_NOT_TCP ? connect_other(call) : connect_tcp(call);
+}

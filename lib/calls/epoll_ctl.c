@@ -1,0 +1,49 @@
+/* epoll_ctl with ADD: note where a socket is registered, if it may yet be switched. */
+#include <sys/epoll.h>
+
+#include "calls/handlers.h"
+#include "fd.h"
+#include "kernel.h"
+#include "switch/records.h"
+
+static bool is_unconnected_tcp(int fd)
+{
+	uint8_t state = 0;
+	socklen_t length = sizeof(state);
+
+	return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &state, &length) == 0 && state == TCP_CLOSE;
+}
+
+struct reply handle_epoll_ctl(struct call *call)
+{
+	auto_fd fd = -1;
+	struct epoll_event event;
+	struct record *record;
+
+	if (!trap_matches(CALL_EPOLL_CTL, call->args))
+		return reply_continue();
+	/* Nearly always this is an accepted socket, so that is found out first. */
+	fd = task_take_fd(call->task, (int)call->args[2]);
+	if (fd == -EMFILE)
+		call->container->state->search_epoll = true;
+	if (fd < 0 || !is_unconnected_tcp(fd) ||
+	    sock_adopt(&call->sock, call->container, fd_steal(&fd)) < 0 ||
+	    call->sock.side != SIDE_CONTAINER ||
+	    task_read(call->task, call->args[3], &event, sizeof(event)) < 0)
+		return reply_continue();
+
+	record = records_find(call->container->records, call->sock.cookie);
+	if (record && (record->flags & RECORD_REGISTERED)) {
+		/* Unless it is a restart, this is a second registration. */
+		if (record->registration.instance != call_fd(call) ||
+		    record->registration.fd != (int)call->args[2])
+			record->flags |= RECORD_SEARCH;
+		return reply_continue();
+	}
+	record = call_note(call, RECORD_REGISTERED);
+	if (record)
+		record->registration = (struct registration){ call_fd(call), (int)call->args[2],
+							      event.events, event.data.u64 };
+	call->task->just_registered = call->sock.cookie;
+	return reply_continue();
+}

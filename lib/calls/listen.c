@@ -1,0 +1,140 @@
+/* listen: put a host listener in the place of one on a published port, and allow no other. */
+#include "calls/handlers.h"
+#include "calls/parked.h"
+#include "config.h"
+#include "context.h"
+#include "event.h"
+#include "fd.h"
+#include "kernel.h"
+#include "network/network.h"
+#include "peers/port.h"
+#include "peers/publish.h"
+#include "switch/install.h"
+#include "switch/options.h"
+
+/* Also runs in a deputy. */
+static int listen_now(void *data)
+{
+	const struct call *call = data;
+
+	return or_errno(listen(call->sock.fd, (int)call->args[1]));
+}
+
+/* A negative backlog leaves the listening to the program, whose call is not trapped. */
+static int switch_listener(struct call *call, const struct binding *inside,
+			   const struct binding *host, int backlog)
+{
+	struct b4ns_container *container = call->container;
+	auto_fd fresh = -1;
+	auto_fd old = -1;
+	struct listener *listener;
+	int result;
+
+	if (!config_choice(container->config, CHOICE_SWITCHING))
+		return B4NS_REASON_IGNORED;
+	if (network_is_filtered(container->network))
+		return B4NS_REASON_FIREWALL;
+	fresh = sock_make(call->sock.family, call->sock.protocol);
+	if (fresh < 0)
+		return B4NS_REASON_RESOURCES;
+	if (options_replay(container->context->baselines, &call->sock, fresh))
+		return B4NS_REASON_OPTION;
+	if (port_join(fresh, call->sock.family, host) < 0 ||
+	    (backlog >= 0 && listen(fresh, backlog) < 0))
+		return B4NS_REASON_PORT_TAKEN;
+	listener = listener_new(container, &call->sock, inside, fresh, host);
+	if (!listener)
+		return B4NS_REASON_RESOURCES;
+
+	container->state->has_unpinned = true;
+	result = install_listener(call, &fresh, &old);
+	if (result != 0) {
+		listener_drop(listener);
+		return result;
+	}
+	listener_open(listener, &old);
+	event_switched(container, &call->sock, B4NS_COUNTER_LISTENERS);
+	return install_copies(call);
+}
+
+struct reply listen_publish(struct call *call, int backlog)
+{
+	struct b4ns_container *container = call->container;
+	struct binding inside, host;
+	struct listener *listener;
+	int result;
+
+	if (!sock_get_binding(&call->sock, &inside))
+		return reply_result(0);
+	result = publish_place(container, &inside, &host);
+	if (result == 0)
+		result = switch_listener(call, &inside, &host, backlog);
+	if (result <= 0)
+		return result < 0 ? reply_cancelled() : reply_result(0);
+	if (result != B4NS_REASON_LOCAL)
+		event_kept(container, result, "a listener on", &inside.address);
+	listener = listener_new(container, &call->sock, &inside, -1, NULL);
+	if (listener)
+		listener_open(listener, NULL);
+	return reply_result(0);
+}
+
+/* The container's own socket listens first, so that the kernel finds any clash there. */
+static struct reply listen_in_container(struct call *call)
+{
+	struct listener *known;
+	struct address local = { 0 };
+	int result;
+
+	if (sock_get_local(call->sock.fd, &local))
+		listeners_refresh(call->container, local.port);
+	known = listeners_find(call->container, call->sock.cookie);
+	result = listen_now(call);
+	if (result < 0)
+		return reply_result(result);
+	if (known && listener_is_on(known, &call->sock))
+		return reply_result(listener_listen_again(known));
+	if (known)
+		listener_drop(known);
+	return listen_publish(call, (int)MIN((uint32_t)call->args[1], INT32_MAX));
+}
+
+static struct reply listen_on_host(struct call *call)
+{
+	struct listener *known = listeners_find(call->container, call->sock.cookie);
+	int result = install_copies(call);
+
+	if (result != 0)
+		return result < 0 ? reply_cancelled() : listen_in_container(call);
+	if (known) {
+		result = listener_listen_again(known);
+		return reply_result(result < 0 ? result : listen_now(call));
+	}
+	/* One that the engine passed in, as with socket activation. Nothing new is opened. */
+	if (sock_get_state(call->sock.fd) == TCP_LISTEN)
+		return reply_result(0);
+	if (!sock_is_dissolved(call->sock.fd))
+		return reply_result(-EINVAL);
+	result = install_container_socket(call);
+	return result < 0 ? reply_result(result) : listen_in_container(call);
+}
+
+struct reply handle_listen(struct call *call)
+{
+	int result = call_open(call);
+
+	if (result < 0)
+		return call_fail(call, result);
+	if (!call_is_waiting(call))
+		return reply_cancelled();
+	if (call->sock.side == SIDE_CONTAINER)
+		return listen_in_container(call);
+	if (call->sock.side == SIDE_HOST)
+		return listen_on_host(call);
+	if (!call->must_act)
+		return reply_continue();
+	if (call->sock.side == SIDE_ELSEWHERE)
+		return reply_result(listen_now(call));
+	/* A UNIX socket keeps the credentials of whoever calls. */
+	return park_for_deputy(call, NULL, listen_now, call, NULL);
+}

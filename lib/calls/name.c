@@ -1,0 +1,51 @@
+/* getsockname and getpeername: a switched socket answers with its virtual names. */
+#include "calls/handlers.h"
+#include "switch/names.h"
+#include "switch/records.h"
+
+static struct reply write_name(struct call *call, const struct raw_address *name)
+{
+	struct reply reply;
+	int room, result;
+
+	/* A restart would take the length that we wrote for the size of a buffer that is shorter.
+	 */
+	if (call_recall(call, &reply))
+		return reply;
+	result = task_read(call->task, call->args[2], &room, sizeof(room));
+	if (result == 0 && room < 0)
+		result = -EINVAL;
+	if (!call_is_waiting(call))
+		return reply_cancelled();
+	if (result == 0)
+		result = task_write(call->task, call->args[1], &name->storage,
+				    MIN((socklen_t)room, name->length));
+	if (result == 0 && (socklen_t)room != name->length)
+		result = task_write(call->task, call->args[2], &name->length, sizeof(name->length));
+	call->acted = result == 0 && (socklen_t)room < name->length;
+	return result < 0 ? call_fail(call, result) : reply_result(0);
+}
+
+struct reply handle_name(struct call *call)
+{
+	struct b4ns_container *container = call->container;
+	bool peer = call->kind == CALL_GETPEERNAME;
+	const struct record *record;
+	enum b4ns_socket_kind kind;
+	struct raw_address raw;
+	struct address name;
+	int family;
+
+	if ((peer && records_are_empty(container->records)) || call_take_socket(call) < 0)
+		return reply_continue();
+	if (!(peer ? names_peer(container, &call->sock, &name) :
+		     names_local(container, &call->sock, &name, &kind)))
+		return reply_continue();
+
+	record = records_find(container->records, call->sock.cookie);
+	family = call->sock.family;
+	if (record && (record->flags & RECORD_SUPPLIED))
+		family = record->flags & RECORD_INET6 ? AF_INET6 : AF_INET;
+	raw = address_to_raw(&name, family);
+	return write_name(call, &raw);
+}

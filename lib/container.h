@@ -1,0 +1,44 @@
+#pragma once
+
+#include <glib.h>
+
+#include "bypass4netns.h"
+#include "store/state.h"
+
+enum {
+	COUNTER_COUNT = B4NS_COUNTER_REFUSED + 1,
+	REASON_COUNT = B4NS_REASON_RESOURCES + 1,
+};
+
+struct b4ns_container {
+	grefcount references;
+	struct b4ns_context *context;
+	struct b4ns_config *config; /* NULL once detached */
+	char key[17];		    /* its part of the names in the store */
+	int state_fd;
+	struct state *state;
+
+	struct network *network;
+	struct tasks *tasks;
+	struct records *records;
+	struct listeners *listeners;
+	GPtrArray *channels;
+	GArray *free_slots;
+	GHashTable *parked; /* thread id -> struct parked */
+	unsigned int deputies;
+	GHashTable *relays; /* a set */
+
+	gint64 last_interrupted;   /* when a signal last cancelled one of its calls */
+	unsigned int epoll_credit; /* see switch/registration.c */
+	bool epoll_distrusted;
+	uint64_t counters[COUNTER_COUNT];
+	uint64_t kept[REASON_COUNT];
+};
+
+/* With a key, from the store. Returns NULL and sets errno on failure. */
+struct b4ns_container *container_new(struct b4ns_context *context, struct b4ns_config *config,
+				     const char *key);
+void container_config_changed(struct b4ns_container *container);
+bool container_is_strict(const struct b4ns_container *container);
+void container_log(const struct b4ns_container *container, enum b4ns_log_level level,
+		   const char *format, ...) G_GNUC_PRINTF(3, 4);

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <glib.h>
+
+#include "bypass4netns.h"
+
+struct b4ns_context {
+	struct loop *loop;
+	struct store *store;
+	struct routes *routes; /* the host's */
+	struct baselines *baselines;
+	uint64_t netns_cookie;
+	int probe; /* an epoll set that tells whether a socket outlives our reference */
+	GPtrArray *containers;
+	GHashTable *call_kinds; /* ABI and number -> enum call_kind */
+
+	enum b4ns_log_level log_level;
+	b4ns_log_fn log;
+	void *log_data;
+	b4ns_event_fn event_handler;
+	void *event_data;
+};
+
+void context_log(const struct b4ns_context *context, enum b4ns_log_level level, const char *format,
+		 ...) G_GNUC_PRINTF(3, 4);
+
+static inline bool context_logs(const struct b4ns_context *context, enum b4ns_log_level level)
+{
+	return context->log && level <= context->log_level;
+}

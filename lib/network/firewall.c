@@ -1,0 +1,130 @@
+/*
+ * Whether a container has packet filter rules of its own. Any rule counts, since switched traffic
+ * would skip address translation and marking just as it would skip a drop.
+ */
+#include "network/firewall.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter/nfnetlink.h>
+
+#include "fd.h"
+#include "network/netlink.h"
+
+/* Legacy iptables announces nothing, but lists the tables that a namespace has ever used. */
+static const char *const legacy_lists[LEGACY_FAMILIES] = {
+	"/proc/self/net/ip_tables_names",
+	"/proc/self/net/ip6_tables_names",
+};
+
+struct firewall {
+	struct firewall_fds fds;
+	struct watch *watch;
+	bool known, has_nftables;
+	gint64 next_module_check;
+	timer_fn changed;
+	void *data;
+};
+
+void firewall_open(struct firewall_fds *fds)
+{
+	fds->queries = netlink_open(NETLINK_NETFILTER, 0);
+	fds->events = netlink_open(NETLINK_NETFILTER, NETLINK_GROUP(NFNLGRP_NFTABLES));
+	for (size_t i = 0; i < LEGACY_FAMILIES; i++)
+		fds->legacy[i] = or_errno(open(legacy_lists[i], O_RDONLY | O_CLOEXEC));
+}
+
+static void hear_change(void *data, G_GNUC_UNUSED uint32_t events)
+{
+	struct firewall *firewall = data;
+
+	netlink_drain(firewall->fds.events);
+	firewall->known = false;
+	firewall->changed(firewall->data);
+}
+
+struct firewall *firewall_new(struct loop *loop, const struct firewall_fds *fds, timer_fn changed,
+			      void *data)
+{
+	struct firewall *firewall = g_new(struct firewall, 1);
+
+	*firewall = (struct firewall){ .fds = *fds, .changed = changed, .data = data };
+	if (fds->events >= 0)
+		firewall->watch =
+			watch_new(loop, WATCH_CHORE, fds->events, EPOLLIN, hear_change, firewall);
+	return firewall;
+}
+
+void firewall_free(struct firewall *firewall)
+{
+	watch_free(firewall->watch);
+	fd_clear(&firewall->fds.queries);
+	fd_clear(&firewall->fds.events);
+	for (size_t i = 0; i < LEGACY_FAMILIES; i++)
+		fd_clear(&firewall->fds.legacy[i]);
+	g_free(firewall);
+}
+
+static void read_rule(G_GNUC_UNUSED const struct nlmsghdr *message, void *data)
+{
+	*(bool *)data = true;
+}
+
+static void read_chain(const struct nlmsghdr *message, void *data)
+{
+	const struct nlattr *policy =
+		netlink_find(message, sizeof(struct nfgenmsg), NFTA_CHAIN_POLICY, sizeof(uint32_t));
+
+	*(bool *)data |= policy && ntohl(mnl_attr_get_u32(policy)) != NF_ACCEPT;
+}
+
+static bool dump_finds(const struct firewall *firewall, uint16_t type, netlink_fn read)
+{
+	union netlink_request request;
+	bool found = false;
+	int result;
+
+	netlink_begin(&request, NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_DUMP,
+		      sizeof(struct nfgenmsg));
+	result = netlink_ask(firewall->fds.queries, &request, read, &found);
+	/* EINVAL is from a kernel without nftables. */
+	return found || (result < 0 && result != -EINVAL);
+}
+
+static bool has_nftables(const struct firewall *firewall)
+{
+	if (firewall->fds.queries == -EPROTONOSUPPORT)
+		return false;
+	return !firewall->watch || dump_finds(firewall, NFT_MSG_GETCHAIN, read_chain) ||
+	       dump_finds(firewall, NFT_MSG_GETRULE, read_rule);
+}
+
+bool firewall_has_rules(struct firewall *firewall)
+{
+	char first;
+
+	if (!firewall->known)
+		firewall->has_nftables = has_nftables(firewall);
+	firewall->known = true;
+	for (size_t i = 0; i < LEGACY_FAMILIES; i++)
+		if (firewall->fds.legacy[i] >= 0 && pread(firewall->fds.legacy[i], &first, 1, 0))
+			return true;
+	return firewall->has_nftables;
+}
+
+bool firewall_is_outdated(struct firewall *firewall)
+{
+	gint64 now = g_get_monotonic_time();
+
+	if (now < firewall->next_module_check)
+		return false;
+	firewall->next_module_check = now + G_USEC_PER_SEC / 10;
+	for (size_t i = 0; i < LEGACY_FAMILIES; i++)
+		if (firewall->fds.legacy[i] == -EMFILE ||
+		    (firewall->fds.legacy[i] == -ENOENT && access(legacy_lists[i], F_OK) == 0))
+			return true;
+	return !firewall->watch && firewall->fds.queries != -EPROTONOSUPPORT;
+}

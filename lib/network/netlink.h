@@ -1,0 +1,32 @@
+#pragma once
+
+#include <libmnl/libmnl.h>
+#include <linux/rtnetlink.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define NETLINK_GROUP(group) (1U << ((group)-1))
+#define ROUTE_EVENTS                                                              \
+	(NETLINK_GROUP(RTNLGRP_LINK) | NETLINK_GROUP(RTNLGRP_IPV4_IFADDR) |       \
+	 NETLINK_GROUP(RTNLGRP_IPV6_IFADDR) | NETLINK_GROUP(RTNLGRP_IPV4_ROUTE) | \
+	 NETLINK_GROUP(RTNLGRP_IPV6_ROUTE) | NETLINK_GROUP(RTNLGRP_IPV4_RULE) |   \
+	 NETLINK_GROUP(RTNLGRP_IPV6_RULE) | NETLINK_GROUP(RTNLGRP_NEXTHOP))
+
+union netlink_request {
+	struct nlmsghdr header;
+	char room[256];
+};
+
+typedef void (*netlink_fn)(const struct nlmsghdr *message, void *data);
+
+/* Returns a non-blocking socket that hears these groups, or a negative errno. Safe in a helper. */
+int netlink_open(int protocol, uint32_t groups);
+/* Starts the request, and returns its zeroed family header. */
+void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flags, size_t size);
+/* Passes each message of the answer to visit. -E2BIG for an answer beyond our bound. */
+int netlink_ask(int fd, union netlink_request *request, netlink_fn visit, void *data);
+/* NULL unless the message has this attribute, with at least this size. */
+const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header_size, uint16_t type,
+				  size_t size);
+/* Throws away pending events: that something changed is all we need to know. */
+void netlink_drain(int fd);

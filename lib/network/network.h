@@ -1,0 +1,35 @@
+#pragma once
+
+#include "policy/decide.h"
+
+struct network;
+
+typedef bool (*process_fn)(pid_t pid, void *data);
+
+struct network *network_new(struct b4ns_container *container);
+void network_free(struct network *network);
+
+/* Fixes which namespace is the container's: the one that this process is in now. */
+int network_identify(struct network *network, pid_t pid);
+void network_resume(struct network *network);
+/* Opens the namespace through this thread if that is still to do, and catches up on changes. */
+void network_prepare(struct network *network, pid_t tid);
+void network_open_through_any(struct network *network);
+
+bool network_has_process(const struct network *network, pid_t pid);
+/* Stops when visit returns false. */
+int network_foreach_process(const struct network *network, process_fn visit, void *data);
+/* The SO_NETNS_COOKIE of its sockets; 0 while the namespace is not open. */
+uint64_t network_get_cookie(const struct network *network);
+/* The user namespace that owns it, or a negative errno. */
+int network_open_owner(const struct network *network);
+/* Whether the container runs in the host's namespace, so that there is nothing to do. */
+bool network_is_host(const struct network *network);
+
+struct route network_route(struct network *network, const struct in6_addr *ip);
+/* Whether the container has rules that switched traffic would skip. */
+bool network_is_filtered(struct network *network);
+/* The container's address on its uplink, or loopback if it has none. */
+struct in6_addr network_own_address(const struct network *network, int family);
+/* A new non-blocking stream socket of the container's, or a negative errno. */
+int network_make_socket(struct network *network, int family, int protocol);

@@ -1,0 +1,182 @@
+/*
+ * A calling thread's memory and descriptors. Handles are cached by thread id. Each refers to one
+ * thread for good, so one left from an earlier owner of the id fails, and is opened again.
+ */
+#include "notify/task.h"
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "bounds.h"
+#include "fd.h"
+#include "kernel.h"
+
+struct tasks {
+	GHashTable *by_tid;
+	GQueue recent;
+};
+
+static void task_free(void *data)
+{
+	struct task *task = data;
+
+	fd_clear(&task->pidfd);
+	fd_clear(&task->threads);
+	fd_clear(&task->fdinfo);
+	g_array_unref(task->copies.own);
+	g_free(task);
+}
+
+struct tasks *tasks_new(void)
+{
+	struct tasks *tasks = g_new0(struct tasks, 1);
+
+	tasks->by_tid = g_hash_table_new_full(NULL, NULL, NULL, task_free);
+	return tasks;
+}
+
+void tasks_free(struct tasks *tasks)
+{
+	g_hash_table_unref(tasks->by_tid);
+	g_free(tasks);
+}
+
+struct task *tasks_get(struct tasks *tasks, pid_t tid)
+{
+	struct task *task = g_hash_table_lookup(tasks->by_tid, GINT_TO_POINTER(tid));
+
+	if (task) {
+		g_queue_unlink(&tasks->recent, &task->link);
+	} else {
+		if (tasks->recent.length >= MAX_TASKS) {
+			const struct task *oldest = g_queue_pop_tail_link(&tasks->recent)->data;
+
+			g_hash_table_remove(tasks->by_tid, GINT_TO_POINTER(oldest->tid));
+		}
+		task = g_new0(struct task, 1);
+		task->tid = tid;
+		task->pidfd = task->threads = task->fdinfo = -1;
+		task->link.data = task;
+		task->copies.own = g_array_new(FALSE, FALSE, sizeof(int));
+		g_hash_table_insert(tasks->by_tid, GINT_TO_POINTER(tid), task);
+	}
+	g_queue_push_head_link(&tasks->recent, &task->link);
+	return task;
+}
+
+static int open_pidfd(pid_t pid, unsigned int flags)
+{
+	return or_errno(syscall(SYS_pidfd_open, pid, flags));
+}
+
+static int take_through(int pidfd, int fd)
+{
+	return pidfd < 0 ? pidfd : or_errno(syscall(SYS_pidfd_getfd, pidfd, fd, 0));
+}
+
+static int open_task(struct task *task)
+{
+	int pidfd = open_pidfd(task->tid, PIDFD_THREAD);
+	pid_t leader;
+
+	task->by_leader = false;
+	if (pidfd != -EINVAL)
+		return pidfd;
+	leader = procfs_read_tgid(task->tid, false);
+	task->by_leader = leader != task->tid;
+	return leader < 0 ? leader : open_pidfd(leader, 0);
+}
+
+/* The leader's table is not always the thread's: it may have exited, or they may have parted. */
+static int take_checked(struct task *task, int fd)
+{
+	auto_fd copy = take_through(task->pidfd, fd);
+	struct fdinfo info = { 0 };
+	struct stat status;
+	int result;
+
+	if (!task->by_leader)
+		return fd_steal(&copy);
+	result = task_read_fdinfo(task, fd, &info);
+	if (result < 0)
+		return result == -ENOENT ? -EBADF : result;
+	if (copy < 0)
+		return copy == -EBADF ? -ESRCH : copy;
+	return fstat(copy, &status) == 0 && status.st_ino == info.inode ? fd_steal(&copy) : -ESRCH;
+}
+
+int task_take_fd(struct task *task, int fd)
+{
+	int copy = task->pidfd < 0 ? -ESRCH : take_checked(task, fd);
+
+	if (copy != -ESRCH)
+		return copy;
+	fd_clear(&task->pidfd);
+	task->pidfd = open_task(task);
+	return take_checked(task, fd);
+}
+
+int process_take_fd(pid_t pid, int fd)
+{
+	auto_fd pidfd = open_pidfd(pid, 0);
+
+	return take_through(pidfd, fd);
+}
+
+/* The file describes whatever has that number now, and programs reuse their numbers. */
+int task_read_fdinfo(struct task *task, int fd, struct fdinfo *info)
+{
+	if (task->fdinfo_number == fd && procfs_read_fdinfo(task->fdinfo, info) == 0)
+		return 0;
+	fd_clear(&task->fdinfo);
+	task->fdinfo = procfs_open_fdinfo(task->tid, fd);
+	task->fdinfo_number = fd;
+	return procfs_read_fdinfo(task->fdinfo, info);
+}
+
+/* The folder has two links, and one more for each thread; none more if its thread is gone. */
+static long count_threads(int folder)
+{
+	struct stat status;
+
+	return folder >= 0 && fstat(folder, &status) == 0 ? (long)status.st_nlink - 2 : 0;
+}
+
+bool task_has_threads(struct task *task)
+{
+	long count = count_threads(task->threads);
+
+	if (count <= 0) {
+		fd_clear(&task->threads);
+		task->threads = procfs_open(task->tid, O_PATH, "task");
+		count = count_threads(task->threads);
+	}
+	return count != 1;
+}
+
+static int transfer(const struct task *task, bool writing, uint64_t address, void *buffer,
+		    size_t size)
+{
+	struct iovec ours = { buffer, size };
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
+	struct iovec theirs = { (void *)(uintptr_t)address, size };
+	ssize_t done;
+
+	if (!size)
+		return 0;
+	done = (writing ? process_vm_writev : process_vm_readv)(task->tid, &ours, 1, &theirs, 1, 0);
+	if (done < 0)
+		return -errno;
+	return (size_t)done == size ? 0 : -EFAULT;
+}
+
+int task_read(const struct task *task, uint64_t address, void *buffer, size_t size)
+{
+	return transfer(task, false, address, buffer, size);
+}
+
+int task_write(const struct task *task, uint64_t address, const void *buffer, size_t size)
+{
+	return transfer(task, true, address, (void *)buffer, size);
+}

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <linux/seccomp.h>
+
+#include "notify/procfs.h"
+#include "policy/address.h"
+
+/* The last call that we made for a thread, and its result: see call_recall(). */
+struct memo {
+	bool valid;
+	bool lost; /* the answer is known not to have arrived */
+	gint64 when;
+	struct seccomp_data data;
+	uint64_t args[6];
+	uint64_t cookie;
+	struct raw_address address;
+	int64_t result;
+};
+
+/* A search for the copies of a socket. It is slow, so it outlasts a signal: see switch/install.c.
+ */
+struct copies {
+	uint64_t cookie; /* of the socket at the call's descriptor; 0 if there is no search */
+	uint64_t inode;	 /* of the socket that is being replaced */
+	GArray *own;	 /* descriptor numbers in the caller's table */
+	pid_t other_pid; /* another process that has one, or 0 */
+	int other_fd;
+	bool complete;
+};
+
+/* A thread that makes trapped calls. */
+struct task {
+	pid_t tid;
+	int pidfd;
+	bool by_leader; /* the kernel is too old to give a pidfd for a thread */
+	int threads;	/* /proc/TID/task */
+	int fdinfo, fdinfo_number;
+	GList link;
+
+	struct memo memo;
+	struct copies copies;
+	uint64_t pinned;	  /* the last socket that we pinned for it */
+	uint64_t just_registered; /* the socket that its previous call added to epoll */
+};
+
+struct tasks;
+
+struct tasks *tasks_new(void);
+void tasks_free(struct tasks *tasks);
+/* The task lasts until the next call of this. */
+struct task *tasks_get(struct tasks *tasks, pid_t tid);
+
+/* Our own descriptor for the thread's, or a negative errno. */
+int task_take_fd(struct task *task, int fd);
+int process_take_fd(pid_t pid, int fd);
+int task_read_fdinfo(struct task *task, int fd, struct fdinfo *info);
+/* True as well if we cannot tell. */
+bool task_has_threads(struct task *task);
+/* All or nothing: 0, -EFAULT, or the errno that says why we may not. */
+int task_read(const struct task *task, uint64_t address, void *buffer, size_t size);
+int task_write(const struct task *task, uint64_t address, const void *buffer, size_t size);

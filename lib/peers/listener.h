@@ -1,0 +1,42 @@
+#pragma once
+
+#include "container.h"
+#include "switch/sock.h"
+
+/* A TCP listener of the program's, switched or not. We hold no reference to it. */
+struct listener {
+	struct b4ns_container *container;
+	uint64_t cookie;
+	int family;
+	struct binding inside;
+	bool switched;
+	struct binding host; /* if it is switched */
+	bool listening;
+	struct entrance *door;
+	GPtrArray *gates; /* struct entrance */
+};
+
+struct listeners *listeners_new(struct b4ns_container *container);
+void listeners_free(struct listeners *listeners);
+/* Rebuilds the listeners and their doors from the records. */
+void listeners_resume(struct b4ns_container *container);
+
+/* With host, fresh is the socket that will replace the program's. NULL at the limit. */
+struct listener *listener_new(struct b4ns_container *container, const struct sock *program,
+			      const struct binding *inside, int fresh, const struct binding *host);
+/* Puts it to work. A switched one takes *door, the program's own socket. */
+void listener_open(struct listener *listener, int *door);
+void listener_drop(struct listener *listener);
+/* For a second listen. Fails as that would have in the container. */
+int listener_listen_again(struct listener *listener);
+bool listener_is_on(const struct listener *listener, const struct sock *sock);
+/* Binds a new container socket as the program had bound its own. */
+int listener_bind_inside(const struct record *record, int fd);
+
+struct listener *listeners_find(const struct b4ns_container *container, uint64_t cookie);
+/* Those on a container port, or NULL. */
+const GPtrArray *listeners_on(const struct b4ns_container *container, uint16_t port);
+/* The same, after catching up with close and shutdown there. */
+const GPtrArray *listeners_refresh(struct b4ns_container *container, uint16_t port);
+/* Opens and closes gates to match the config and the network. */
+void listeners_reconcile(struct b4ns_container *container);

@@ -1,0 +1,227 @@
+/*
+ * Matches listeners with published ports. A listener is on at most one host port itself. Each
+ * other port that maps to it, and every port of one that could not be switched, gets a gate.
+ */
+#include "peers/publish.h"
+
+#include "config.h"
+#include "network/network.h"
+#include "peers/entrance.h"
+#include "peers/port.h"
+
+bool publish_covers(const struct b4ns_container *container, uint16_t container_port)
+{
+	const struct port *port;
+
+	for (size_t i = 0; (port = config_port(container->config, i)); i++)
+		if (port->mapping.container_port == container_port)
+			return true;
+	return false;
+}
+
+/* Whether traffic from outside would reach a listener there. IPv6 links have several addresses. */
+static bool faces_outside(struct b4ns_container *container, const struct in6_addr *ip)
+{
+	struct in6_addr own = network_own_address(container->network, AF_INET);
+	struct route route;
+
+	if (ip_is_any(ip))
+		return true;
+	if (!ip_is_routable(ip) || ip_family(ip) == AF_INET)
+		return ip_is_routable(ip) && ip_equal(ip, &own);
+	route = network_route(container->network, ip);
+	return route.kind == ROUTE_LOCAL && route.ifindex == container->state->uplink.ifindex;
+}
+
+/* Listeners on two addresses are not one group, and must not become one on the host. */
+static bool is_outranked(const struct b4ns_container *container, const struct binding *inside,
+			 const struct listener *self)
+{
+	const GPtrArray *group = listeners_on(container, inside->address.port);
+	const struct in6_addr *ip = &inside->address.ip;
+
+	for (guint i = 0; group && i < group->len && group->pdata[i] != self; i++) {
+		const struct listener *other = group->pdata[i];
+		const struct in6_addr *others = &other->inside.address.ip;
+
+		if (other->listening && (other->switched || other->gates->len) && !ip_is_any(ip) &&
+		    !ip_is_any(others) && ip_family(others) == ip_family(ip) &&
+		    !ip_equal(others, ip))
+			return true;
+	}
+	return false;
+}
+
+static enum b4ns_reason check_exposed(struct b4ns_container *container,
+				      const struct binding *inside, const struct listener *self)
+{
+	if (!publish_covers(container, inside->address.port) ||
+	    !faces_outside(container, &inside->address.ip))
+		return B4NS_REASON_LOCAL;
+	/* A container without a network stays offline. */
+	if (!container->state->uplink.ifindex)
+		return B4NS_REASON_NO_UPLINK;
+	return is_outranked(container, inside, self) ? B4NS_REASON_PORT_TAKEN : B4NS_REASON_NONE;
+}
+
+enum b4ns_reason publish_place(struct b4ns_container *container, const struct binding *inside,
+			       struct binding *host)
+{
+	enum b4ns_reason reason = check_exposed(container, inside, NULL);
+	const struct port *port;
+
+	if (reason)
+		return reason;
+	reason = B4NS_REASON_LOCAL;
+	for (size_t i = 0; (port = config_port(container->config, i)); i++) {
+		if (!mapping_place(&port->mapping, inside, host))
+			continue;
+		if (!port->owner || port->owner == container)
+			return B4NS_REASON_NONE;
+		reason = B4NS_REASON_PORT_TAKEN;
+	}
+	return reason;
+}
+
+static bool shares_host_socket_group(const struct listener *a, const struct listener *b)
+{
+	return a->switched && a->listening && a->family == b->family &&
+	       binding_equal(&a->host, &b->host);
+}
+
+/* One diversion serves a whole SO_REUSEPORT group: its first listener has it. Returns the size. */
+static unsigned int count_diverted(const GPtrArray *group, const struct listener *listener)
+{
+	unsigned int count = 0;
+
+	for (guint i = 0; i < group->len; i++)
+		if (shares_host_socket_group(group->pdata[i], listener) && !count++ &&
+		    group->pdata[i] != listener)
+			return 0;
+	return count;
+}
+
+static void want_gate(struct listener *listener, GPtrArray *before, const struct binding *host,
+		      unsigned int diverted)
+{
+	struct entrance *gate = NULL;
+
+	for (guint i = 0; !gate && i < before->len; i++)
+		if (entrance_is_gate_for(before->pdata[i], host, diverted))
+			gate = g_ptr_array_steal_index_fast(before, i);
+	/* An outdated diversion must leave the group before the new one counts its place. */
+	for (guint i = before->len; !gate && i-- > 0;)
+		if (entrance_is_on(before->pdata[i], host))
+			g_ptr_array_remove_index_fast(before, i);
+	if (!gate)
+		gate = entrance_new_gate(listener, host, diverted);
+	if (gate)
+		g_ptr_array_add(listener->gates, gate);
+}
+
+static void reconcile_listener(const GPtrArray *group, struct listener *listener)
+{
+	struct b4ns_container *container = listener->container;
+	g_autoptr(GPtrArray) before = listener->gates;
+	bool exposed =
+		listener->listening && !check_exposed(container, &listener->inside, listener);
+	struct port *port;
+
+	listener->gates = g_ptr_array_new_with_free_func((GDestroyNotify)entrance_free);
+	for (size_t i = 0; (port = config_port(container->config, i)); i++) {
+		unsigned int diverted = 0;
+		struct binding host;
+
+		if (!mapping_place(&port->mapping, &listener->inside, &host))
+			continue;
+		if (listener->switched && binding_equal(&host, &listener->host)) {
+			port->owner = container;
+			if (listener->listening && network_is_filtered(container->network))
+				diverted = count_diverted(group, listener);
+			if (!diverted)
+				continue;
+		} else if (!exposed || (port->owner && port->owner != container)) {
+			continue;
+		}
+		port->owner = container;
+		want_gate(listener, before, &host, diverted);
+	}
+}
+
+void publish_reconcile(struct b4ns_container *container, uint16_t container_port)
+{
+	const GPtrArray *group = listeners_on(container, container_port);
+
+	for (guint i = 0; group && i < group->len; i++)
+		reconcile_listener(group, group->pdata[i]);
+}
+
+bool publish_is_held(struct b4ns_container *container, const struct mapping *mapping)
+{
+	const GPtrArray *group = listeners_refresh(container, mapping->container_port);
+
+	for (guint i = 0; group && i < group->len; i++) {
+		const struct listener *listener = group->pdata[i];
+		struct binding host;
+
+		if (listener->switched && mapping_place(mapping, &listener->inside, &host) &&
+		    binding_equal(&host, &listener->host))
+			return true;
+	}
+	return false;
+}
+
+bool publish_reach(const struct listener *listener, int family, struct address *target)
+{
+	*target = listener->host.address;
+	if (ip_is_any(&target->ip))
+		target->ip = ip_loopback(family);
+	return binding_takes_family(&listener->host, family);
+}
+
+static bool any_switched(const GPtrArray *group)
+{
+	for (guint i = 0; group && i < group->len; i++)
+		if (((const struct listener *)group->pdata[i])->switched)
+			return true;
+	return false;
+}
+
+bool publish_redirect(struct b4ns_container *container, const struct address *dialled,
+		      struct address *target)
+{
+	const struct listener *found = NULL;
+	const GPtrArray *group;
+
+	if (!any_switched(listeners_on(container, dialled->port)))
+		return false;
+	group = listeners_refresh(container, dialled->port);
+	for (guint i = 0; group && i < group->len; i++) {
+		const struct listener *listener = group->pdata[i];
+
+		if (!listener->listening || !binding_takes(&listener->inside, dialled))
+			continue;
+		/* Then the kernel must choose among them, and the door will do. */
+		if (!listener->switched)
+			return false;
+		found = listener;
+	}
+	return found && !network_is_filtered(container->network) &&
+	       publish_reach(found, ip_family(&dialled->ip), target);
+}
+
+struct address publish_arrival(const struct b4ns_container *container, uint16_t container_port,
+			       int family)
+{
+	const GPtrArray *group = listeners_on(container, container_port);
+
+	for (guint i = 0; group && i < group->len; i++) {
+		const struct listener *listener = group->pdata[i];
+		const struct address *bound = &listener->inside.address;
+
+		if ((listener->switched || listener->gates->len) && !ip_is_any(&bound->ip) &&
+		    ip_family(&bound->ip) == family)
+			return *bound;
+	}
+	return (struct address){ network_own_address(container->network, family), container_port };
+}

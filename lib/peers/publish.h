@@ -1,0 +1,21 @@
+#pragma once
+
+#include "peers/listener.h"
+
+bool publish_covers(const struct b4ns_container *container, uint16_t container_port);
+/* Where on the host a new listener belongs. Returns 0, or the reason why it has no such place. */
+enum b4ns_reason publish_place(struct b4ns_container *container, const struct binding *inside,
+			       struct binding *host);
+/* Claims the host ports for the listeners on a container port, and gives them their gates. */
+void publish_reconcile(struct b4ns_container *container, uint16_t container_port);
+/* Whether a switched listener of the container is on the mapping's host port. */
+bool publish_is_held(struct b4ns_container *container, const struct mapping *mapping);
+
+/* The host address at which a switched listener takes connections of this family, if any. */
+bool publish_reach(const struct listener *listener, int family, struct address *target);
+/* The same for a caller inside the container, by what it dialled. */
+bool publish_redirect(struct b4ns_container *container, const struct address *dialled,
+		      struct address *target);
+/* Where in the container a connection from outside would have arrived. */
+struct address publish_arrival(const struct b4ns_container *container, uint16_t container_port,
+			       int family);

@@ -1,0 +1,175 @@
+/* The one address type, and subnets of it. */
+#include "policy/address.h"
+
+#include <arpa/inet.h>
+#include <glib.h>
+#include <stddef.h>
+#include <string.h>
+
+enum { V4_OFFSET = 12, V4_PREFIX_BITS = 96 };
+
+struct in6_addr ip_from_bytes(int family, const void *bytes)
+{
+	struct in6_addr ip = { .s6_addr = { [10] = 0xff, [11] = 0xff } };
+
+	if (family == AF_INET)
+		memcpy(&ip.s6_addr[V4_OFFSET], bytes, sizeof(struct in_addr));
+	else
+		memcpy(&ip, bytes, sizeof(ip));
+	return ip;
+}
+
+struct in6_addr ip_any(int family)
+{
+	return ip_from_bytes(family, &in6addr_any);
+}
+
+struct in6_addr ip_loopback(int family)
+{
+	static const uint8_t v4[] = { 127, 0, 0, 1 };
+
+	return family == AF_INET ? ip_from_bytes(AF_INET, v4) : in6addr_loopback;
+}
+
+int ip_family(const struct in6_addr *ip)
+{
+	return IN6_IS_ADDR_V4MAPPED(ip) ? AF_INET : AF_INET6;
+}
+
+bool ip_equal(const struct in6_addr *a, const struct in6_addr *b)
+{
+	return IN6_ARE_ADDR_EQUAL(a, b);
+}
+
+bool ip_is_any(const struct in6_addr *ip)
+{
+	struct in6_addr any = ip_any(ip_family(ip));
+
+	return ip_equal(ip, &any);
+}
+
+bool ip_is_loopback(const struct in6_addr *ip)
+{
+	return ip_family(ip) == AF_INET ? ip->s6_addr[V4_OFFSET] == 127 : IN6_IS_ADDR_LOOPBACK(ip);
+}
+
+bool ip_is_routable(const struct in6_addr *ip)
+{
+	const uint8_t *v4 = &ip->s6_addr[V4_OFFSET];
+
+	if (ip_family(ip) == AF_INET6)
+		return (ip->s6_addr32[0] || ip->s6_addr32[1] || ip->s6_addr32[2]) &&
+		       !IN6_IS_ADDR_LINKLOCAL(ip) && !IN6_IS_ADDR_MULTICAST(ip);
+	return v4[0] != 0 && v4[0] != 127 && !(v4[0] == 169 && v4[1] == 254) &&
+	       (v4[0] & 0xf0) != 224 && ip->s6_addr32[3] != INADDR_BROADCAST;
+}
+
+bool ip_parse(const char *text, struct in6_addr *ip)
+{
+	int family = strchr(text, ':') ? AF_INET6 : AF_INET;
+	struct in6_addr bytes;
+
+	if (inet_pton(family, text, &bytes) != 1)
+		return false;
+	*ip = ip_from_bytes(family, &bytes);
+	return true;
+}
+
+static void ip_format(const struct in6_addr *ip, char text[INET6_ADDRSTRLEN])
+{
+	int family = ip_family(ip);
+
+	inet_ntop(family, &ip->s6_addr[family == AF_INET ? V4_OFFSET : 0], text, INET6_ADDRSTRLEN);
+}
+
+bool address_equal(const struct address *a, const struct address *b)
+{
+	return a->port == b->port && ip_equal(&a->ip, &b->ip);
+}
+
+bool address_from_sockaddr(const struct sockaddr *raw, socklen_t length, struct address *address)
+{
+	struct raw_address copy = { 0 };
+
+	memcpy(&copy.storage, raw, MIN(length, sizeof(copy.storage)));
+	if (copy.any.sa_family == AF_INET && length >= sizeof(copy.in))
+		address->ip = ip_from_bytes(AF_INET, &copy.in.sin_addr);
+	else if (copy.any.sa_family == AF_INET6 &&
+		 length >= offsetof(struct sockaddr_in6, sin6_scope_id))
+		address->ip = copy.in6.sin6_addr;
+	else
+		return false;
+	address->port = ntohs(copy.in.sin_port);
+	return true;
+}
+
+struct raw_address address_to_raw(const struct address *address, int family)
+{
+	struct raw_address raw = { .storage.ss_family = (sa_family_t)family };
+
+	raw.in.sin_port = htons(address->port);
+	if (family == AF_INET)
+		raw.in.sin_addr.s_addr = address->ip.s6_addr32[3];
+	else
+		raw.in6.sin6_addr = address->ip;
+	raw.length = family == AF_INET ? sizeof(raw.in) : sizeof(raw.in6);
+	return raw;
+}
+
+socklen_t address_export(const struct address *address, struct sockaddr_storage *out)
+{
+	struct raw_address raw = address_to_raw(address, ip_family(&address->ip));
+
+	*out = raw.storage;
+	return raw.length;
+}
+
+struct address_text address_format(const struct address *address)
+{
+	struct address_text out;
+	char ip[INET6_ADDRSTRLEN];
+
+	ip_format(&address->ip, ip);
+	g_snprintf(out.text, sizeof(out.text),
+		   ip_family(&address->ip) == AF_INET ? "%s:%u" : "[%s]:%u", ip, address->port);
+	return out;
+}
+
+const char *subnet_parse(const char *text, struct subnet *subnet)
+{
+	const char *slash = strchr(text, '/');
+	g_autofree char *ip = slash ? g_strndup(text, (gsize)(slash - text)) : g_strdup(text);
+	bool v4 = !strchr(ip, ':');
+	guint64 bits = v4 ? 32 : 128;
+
+	if (!ip_parse(ip, &subnet->ip))
+		return "it does not start with an IPv4 or IPv6 address";
+	if (slash && !g_ascii_string_to_unsigned(slash + 1, 10, 0, bits, &bits, NULL))
+		return v4 ? "the prefix length must be a number from 0 to 32" :
+			    "the prefix length must be a number from 0 to 128";
+	subnet->bits = (unsigned int)bits + (v4 ? V4_PREFIX_BITS : 0);
+	return NULL;
+}
+
+static int subnet_family(const struct subnet *subnet)
+{
+	return subnet->bits >= V4_PREFIX_BITS ? ip_family(&subnet->ip) : AF_INET6;
+}
+
+bool subnet_contains(const struct subnet *subnet, const struct in6_addr *ip)
+{
+	unsigned int whole = subnet->bits / 8, rest = subnet->bits % 8;
+
+	/* ::/0 means all of IPv6, not IPv4 as well. */
+	if (subnet_family(subnet) != ip_family(ip) || memcmp(&subnet->ip, ip, whole) != 0)
+		return false;
+	return !rest || (subnet->ip.s6_addr[whole] ^ ip->s6_addr[whole]) >> (8 - rest) == 0;
+}
+
+char *subnet_format(const struct subnet *subnet)
+{
+	char ip[INET6_ADDRSTRLEN];
+
+	inet_ntop(AF_INET6, &subnet->ip, ip, sizeof(ip));
+	return g_strdup_printf("%s/%u", ip, subnet->bits);
+}

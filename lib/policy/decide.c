@@ -1,0 +1,75 @@
+/*
+ * Whether a connection may be switched: only if the container would send it out through its
+ * uplink, where a host socket would take it on anyway.
+ */
+#include "policy/decide.h"
+
+#include <glib.h>
+
+const struct route *uplink_default(const struct uplink *uplink, int family)
+{
+	return family == AF_INET ? &uplink->default4 : &uplink->default6;
+}
+
+static enum b4ns_reason decide_inside(const struct facts *facts)
+{
+	const struct uplink *uplink = &facts->uplink;
+	const struct in6_addr *ip = &facts->destination.ip, *gateway;
+
+	if (facts->inside.kind == ROUTE_LOCAL)
+		return B4NS_REASON_LOCAL;
+	if (facts->inside.kind == ROUTE_NONE || facts->inside.ifindex != uplink->ifindex)
+		return B4NS_REASON_NO_UPLINK;
+
+	/* The stacks give the gateway's address a meaning of their own: it stands for the host. */
+	gateway = &uplink_default(uplink, ip_family(ip))->gateway;
+	if (ip_equal(ip, gateway))
+		return B4NS_REASON_LOCAL;
+	/* pasta copies the host's subnet, so there the neighbours are the host's. */
+	if (facts->inside.kind == ROUTE_ON_LINK)
+		return uplink->is_tap && facts->mirrors_host ? B4NS_REASON_NONE : B4NS_REASON_LOCAL;
+	/* On a bridge, another gateway is a sibling: a router or a VPN. */
+	if (!uplink->is_tap && !ip_equal(&facts->inside.gateway, gateway))
+		return B4NS_REASON_NO_UPLINK;
+	return B4NS_REASON_NONE;
+}
+
+enum b4ns_reason decide_outbound(const struct facts *facts)
+{
+	enum b4ns_reason reason;
+
+	if (!ip_is_routable(&facts->destination.ip) || !facts->destination.port)
+		return B4NS_REASON_LOCAL;
+	reason = decide_inside(facts);
+	if (reason)
+		return reason;
+	if (facts->ignored)
+		return B4NS_REASON_IGNORED;
+	if (facts->filtered)
+		return B4NS_REASON_FIREWALL;
+	if (facts->outside.kind == ROUTE_NONE || facts->outside.ifindex <= LOOPBACK_IFINDEX)
+		return B4NS_REASON_NO_HOST_ROUTE;
+	return B4NS_REASON_NONE;
+}
+
+const char *b4ns_reason_describe(enum b4ns_reason reason)
+{
+	static const char *const phrases[] = {
+		[B4NS_REASON_NONE] = "it is switched",
+		[B4NS_REASON_LOCAL] = "the address is in the container's own network",
+		[B4NS_REASON_NO_UPLINK] = "the container has no route to it through an uplink",
+		[B4NS_REASON_NO_HOST_ROUTE] = "the host has no route to it, other than loopback",
+		[B4NS_REASON_IGNORED] = "the configuration says so",
+		[B4NS_REASON_FIREWALL] = "the container has firewall or routing rules of its own",
+		[B4NS_REASON_NAMESPACE] = "the socket is of another network namespace",
+		[B4NS_REASON_OPTION] = "the socket has an option that a host socket cannot take",
+		[B4NS_REASON_SOURCE] = "the socket is bound to a port or address of its choice",
+		[B4NS_REASON_SHARED] = "another process has a copy of the socket",
+		[B4NS_REASON_EPOLL] = "the socket's epoll registration cannot be carried over",
+		[B4NS_REASON_PORT_TAKEN] = "the host port went to another listener",
+		[B4NS_REASON_NO_ACCESS] = "the supervisor may not inspect the process",
+		[B4NS_REASON_RESOURCES] = "the supervisor is at a limit or out of descriptors",
+	};
+
+	return (size_t)reason < G_N_ELEMENTS(phrases) ? phrases[reason] : NULL;
+}

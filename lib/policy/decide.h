@@ -1,0 +1,43 @@
+#pragma once
+
+#include "bypass4netns.h"
+#include "policy/address.h"
+
+enum { LOOPBACK_IFINDEX = 1 };
+
+enum route_kind {
+	ROUTE_NONE,
+	ROUTE_LOCAL,
+	ROUTE_ON_LINK,
+	ROUTE_GATEWAY,
+};
+
+/* The kernel's answer for one destination. */
+struct route {
+	enum route_kind kind;
+	int ifindex;
+	struct in6_addr gateway;
+	struct in6_addr source;
+};
+
+/* The link that the container's engine made, with the default routes seen on it. */
+struct uplink {
+	int ifindex; /* 0 while there is none */
+	bool is_tap; /* to a user-space stack; otherwise a veth, perhaps with neighbours */
+	struct route default4, default6;
+};
+
+/* All that bears on an outbound connection. */
+struct facts {
+	struct address destination;
+	bool ignored;
+	bool filtered; /* the container has firewall or routing rules that we would skip */
+	struct route inside;
+	struct uplink uplink;
+	bool mirrors_host; /* the inside route's source is an address of the host, too */
+	struct route outside;
+};
+
+/* B4NS_REASON_NONE means: switch. */
+enum b4ns_reason decide_outbound(const struct facts *facts);
+const struct route *uplink_default(const struct uplink *uplink, int family);

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <glib.h>
+
+#include "policy/address.h"
+
+/* One published port. The host address :: stands for every address of both families. */
+struct mapping {
+	struct address host;
+	uint16_t container_port;
+};
+
+/* Where a listener takes connections. */
+struct binding {
+	struct address address;
+	bool v6only;
+};
+
+/* Appends a struct mapping for each port of the text. Returns NULL, or what is wrong with it. */
+const char *mapping_parse(const char *text, GArray *mappings);
+bool mapping_equal(const struct mapping *a, const struct mapping *b);
+/* Where on the host the mapping puts a listener that has this binding inside, if anywhere. */
+bool mapping_place(const struct mapping *mapping, const struct binding *inside,
+		   struct binding *host);
+
+bool binding_takes_family(const struct binding *binding, int family);
+bool binding_takes(const struct binding *binding, const struct address *destination);
+bool binding_equal(const struct binding *a, const struct binding *b);

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <stdint.h>
+
+#include "bypass4netns.h"
+
+enum call_kind {
+	CALL_FOREIGN, /* not ours */
+	CALL_CONNECT,
+	CALL_LISTEN,
+	CALL_BIND,
+	CALL_GETSOCKNAME,
+	CALL_GETPEERNAME,
+	CALL_EPOLL_CTL,
+	CALL_SENDTO,
+	CALL_SENDMSG,
+	CALL_SENDMMSG,
+	CALL_CLONE,
+	CALL_LEAVE_NAMESPACE,
+	CALL_SOCKETCALL,
+	CALL_NERDCTL, /* one that only nerdctl's profile traps */
+};
+
+struct b4ns_trap {
+	const char *syscall;
+	enum call_kind kind;
+	unsigned int argument;
+	uint64_t mask, value;	/* a mask of 0 always matches */
+	enum call_kind carries; /* for socketcall: the call, and the words in its array */
+	unsigned int words;
+	int error;
+};
+
+/* The ABIs that this machine can run, as libseccomp names them; ends with 0. */
+extern const uint32_t trap_architectures[];
+
+bool trap_is_x32(uint32_t arch, int number);
+enum call_kind trap_kind_of(uint32_t arch, int number);
+const struct b4ns_trap *trap_for_socketcall(uint64_t number);
+bool trap_matches(enum call_kind kind, const uint64_t args[6]);

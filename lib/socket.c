@@ -1,0 +1,106 @@
+/* Socket tracking. The kernel is the table: a listing walks the processes' descriptors. */
+#include "socket.h"
+
+#include "container.h"
+#include "fd.h"
+#include "network/network.h"
+#include "notify/procfs.h"
+#include "notify/task.h"
+#include "switch/names.h"
+
+struct listing {
+	struct b4ns_container *container;
+	GHashTable *seen; /* inodes */
+	b4ns_socket_fn visit;
+	void *data;
+	pid_t pid;
+	size_t budget;
+	int count;
+};
+
+bool socket_describe(struct b4ns_container *container, const struct sock *sock,
+		     struct b4ns_socket *socket)
+{
+	struct address *names = socket->names;
+	bool *has = socket->has;
+
+	*socket = (struct b4ns_socket){ .cookie = sock->cookie };
+	has[B4NS_NAME_REAL_LOCAL] = sock_get_local(sock->fd, &names[B4NS_NAME_REAL_LOCAL]);
+	has[B4NS_NAME_REAL_PEER] = sock_get_peer(sock->fd, &names[B4NS_NAME_REAL_PEER]);
+	has[B4NS_NAME_VIRTUAL_PEER] = names_peer(container, sock, &names[B4NS_NAME_VIRTUAL_PEER]);
+	if (!has[B4NS_NAME_VIRTUAL_PEER]) {
+		has[B4NS_NAME_VIRTUAL_PEER] = has[B4NS_NAME_REAL_PEER];
+		names[B4NS_NAME_VIRTUAL_PEER] = names[B4NS_NAME_REAL_PEER];
+	}
+	has[B4NS_NAME_VIRTUAL_LOCAL] =
+		names_local(container, sock, &names[B4NS_NAME_VIRTUAL_LOCAL], &socket->kind);
+	return has[B4NS_NAME_VIRTUAL_LOCAL];
+}
+
+int b4ns_container_lookup_socket(struct b4ns_container *container, pid_t pid, int fd,
+				 b4ns_socket_fn visit, void *data)
+{
+	g_auto(sock_t) sock = SOCK_INIT;
+	struct b4ns_socket socket;
+	int result;
+
+	if (!container->config || pid <= 0)
+		return -ESRCH;
+	result = sock_adopt(&sock, container, process_take_fd(pid, fd));
+	if (result < 0)
+		return result;
+	if (!socket_describe(container, &sock, &socket))
+		return -ENOENT;
+	if (visit)
+		visit(&socket, data);
+	return 0;
+}
+
+static bool list_descriptor(int fd, const struct fdinfo *info, void *data)
+{
+	struct listing *listing = data;
+
+	if (info->is_socket && g_hash_table_add(listing->seen, GSIZE_TO_POINTER(info->inode)) &&
+	    b4ns_container_lookup_socket(listing->container, listing->pid, fd, listing->visit,
+					 listing->data) == 0)
+		listing->count++;
+	return true;
+}
+
+static bool list_process(pid_t pid, void *data)
+{
+	struct listing *listing = data;
+
+	listing->pid = pid;
+	procfs_foreach_fd(pid, &listing->budget, list_descriptor, listing);
+	return true;
+}
+
+int b4ns_container_list_sockets(struct b4ns_container *container, b4ns_socket_fn visit, void *data)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	struct listing listing = { container, seen, visit, data, .budget = SIZE_MAX };
+	int result = 0;
+
+	if (container->config)
+		result = network_foreach_process(container->network, list_process, &listing);
+	return result < 0 ? result : listing.count;
+}
+
+enum b4ns_socket_kind b4ns_socket_get_kind(const struct b4ns_socket *socket)
+{
+	return socket->kind;
+}
+
+uint64_t b4ns_socket_get_cookie(const struct b4ns_socket *socket)
+{
+	return socket->cookie;
+}
+
+socklen_t b4ns_socket_get_name(const struct b4ns_socket *socket, enum b4ns_name name,
+			       struct sockaddr_storage *address)
+{
+	if ((size_t)name >= NAME_COUNT || !socket->has[name])
+		return 0;
+	return address_export(&socket->names[name], address);
+}

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <glib.h>
+
+struct store;
+
+struct store *store_new(void);
+void store_free(struct store *store);
+
+/* Names are printable and have no colon, as systemd demands. The caller goes on owning fd. */
+void store_put(struct store *store, int fd, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* Call this before closing a descriptor; it does nothing for one that is not stored. */
+void store_drop(struct store *store, int fd);
+/* store_drop(), then close. */
+void store_close(struct store *store, int *fd);
+
+/* Takes over a restored descriptor, which stays stored. Returns -1 if there is none. */
+int store_take(struct store *store, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* What follows the prefix in the names of the restored descriptors that are not yet taken. */
+GPtrArray *store_list(const struct store *store, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void store_drop_untaken(struct store *store);

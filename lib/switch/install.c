@@ -1,0 +1,256 @@
+/*
+ * Puts a socket under the program's descriptor, with all that belongs to the file: its flags, its
+ * owner, its epoll registrations and its duplicates.
+ *
+ * Searching for duplicates is slow, and there are hardly ever any. So the old socket is watched as
+ * we let go of it, and only if it survives do we search. A copy in another process is out of our
+ * reach; then the old socket is fetched back from there, and stays. Nothing has been connected
+ * yet at that point, so nobody can tell.
+ */
+#include "switch/install.h"
+
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include "context.h"
+#include "fd.h"
+#include "kernel.h"
+#include "network/network.h"
+#include "peers/listener.h"
+#include "switch/options.h"
+#include "switch/records.h"
+#include "switch/registration.h"
+
+struct search {
+	struct copies *copies;
+	pid_t caller, visiting;
+	size_t budget;
+};
+
+static bool visit_descriptor(int fd, const struct fdinfo *info, void *data)
+{
+	struct search *search = data;
+	struct copies *copies = search->copies;
+
+	if (!info->is_socket || info->inode != copies->inode)
+		return true;
+	if (!search->visiting) {
+		g_array_append_val(copies->own, fd);
+		return true;
+	}
+	copies->other_pid = search->visiting;
+	copies->other_fd = fd;
+	return false;
+}
+
+static bool visit_process(pid_t pid, void *data)
+{
+	struct search *search = data;
+	int result = 0;
+
+	search->visiting = pid;
+	if (pid != search->caller)
+		result = procfs_foreach_fd(pid, &search->budget, visit_descriptor, search);
+	if (result == -E2BIG || result == -EMFILE)
+		search->copies->complete = false;
+	return search->copies->complete && !search->copies->other_pid;
+}
+
+static void find_copies(struct call *call, uint64_t inode, bool others_too)
+{
+	struct copies *copies = &call->task->copies;
+	struct search search = { copies, procfs_read_tgid(call->task->tid, false),
+				 .budget = MAX_SCANNED };
+
+	*copies = (struct copies){ call->sock.cookie, inode, g_array_set_size(copies->own, 0),
+				   .complete = true };
+	if (procfs_foreach_fd(call->task->tid, &search.budget, visit_descriptor, &search) < 0 ||
+	    (others_too &&
+	     network_foreach_process(call->container->network, visit_process, &search) < 0))
+		copies->complete = false;
+}
+
+/* A signal goes out with the rights of whoever set the owner, and names a descriptor by number. */
+static bool copy_owner(int from, int to, int flags)
+{
+	struct f_owner_ex owner = { 0 };
+	struct stat status;
+
+	if (fcntl(from, F_GETSIG) != 0 || fcntl(from, F_GETOWN_EX, &owner) < 0)
+		return false;
+	if (!owner.pid && !(flags & O_ASYNC))
+		return true;
+	return fstat(from, &status) == 0 && status.st_uid == geteuid() &&
+	       fcntl(to, F_SETOWN_EX, &owner) == 0;
+}
+
+static int put(struct call *call, int fd, int number, const struct fdinfo *info)
+{
+	int result =
+		channel_install(call->channel, call->slot, fd, number, info->flags & O_CLOEXEC);
+
+	return result < 0 && result != -ENOENT ? B4NS_REASON_RESOURCES : result;
+}
+
+/* Gives the new socket the old one's file state, and the caller's descriptor. */
+static int swap(struct call *call, int fresh, const struct fdinfo *info,
+		const GArray *registrations)
+{
+	bool going_home =
+		call->sock.side == SIDE_HOST; /* then there is no other way to fall back on */
+	int flags = info->flags & ~(O_CLOEXEC | O_ACCMODE), result;
+
+	if (!copy_owner(call->sock.fd, fresh, flags) && !going_home)
+		return B4NS_REASON_OPTION;
+	if (flags & ~O_NONBLOCK)
+		fcntl(fresh, F_SETFL, flags | O_NONBLOCK);
+	if ((!registrations ||
+	     registrations_apply(call, registrations, EPOLL_CTL_ADD, fresh) < 0) &&
+	    !going_home)
+		return B4NS_REASON_EPOLL;
+
+	call->flags = flags;
+	call->slot->unblocked = !(flags & O_NONBLOCK);
+	result = put(call, fresh, call_fd(call), info);
+	if (result == 0)
+		records_remove(call->container->records, call->sock.cookie);
+	return result;
+}
+
+/* Lets go of the old socket and takes the new; returns whether someone else still has the old. */
+static bool exchange(struct call *call, int *fresh)
+{
+	int probe = call->container->context->probe;
+	uint64_t cookie = call->sock.cookie;
+	/* A socket without a connection is always ready, so it reports once if it exists at all. */
+	struct epoll_event event = { EPOLLONESHOT, { .u64 = cookie } };
+	bool watched = epoll_ctl(probe, EPOLL_CTL_ADD, call->sock.fd, &event) == 0 ||
+		       epoll_ctl(probe, EPOLL_CTL_MOD, call->sock.fd, &event) == 0;
+
+	sock_adopt(&call->sock, call->container, fd_steal(fresh));
+	return !watched || (epoll_wait(probe, &event, 1, 0) == 1 && event.data.u64 == cookie);
+}
+
+static int put_back(struct call *call, const struct copies *copies)
+{
+	auto_fd old = process_take_fd(copies->other_pid, copies->other_fd);
+	struct fdinfo info;
+	struct stat status;
+	int result;
+
+	/* The other process has let go in the meantime. */
+	if (old < 0 || fstat(old, &status) < 0 || !S_ISSOCK(status.st_mode) ||
+	    status.st_ino != copies->inode ||
+	    task_read_fdinfo(call->task, call_fd(call), &info) < 0)
+		return 0;
+	result = put(call, old, call_fd(call), &info);
+	if (result != 0)
+		return MIN(result, 0);
+	call->slot->unblocked = false;
+	records_remove(call->container->records, call->sock.cookie);
+	sock_adopt(&call->sock, call->container, fd_steal(&old));
+	return B4NS_REASON_SHARED;
+}
+
+int install_copies(struct call *call)
+{
+	struct copies *copies = &call->task->copies;
+	int result = 0;
+
+	if (copies->cookie != call->sock.cookie)
+		return 0;
+	if (copies->other_pid)
+		result = put_back(call, copies);
+	while (result == 0 && copies->own->len) {
+		int number = g_array_index(copies->own, int, copies->own->len - 1);
+		struct fdinfo info;
+
+		if (task_read_fdinfo(call->task, number, &info) == 0 && info.inode == copies->inode)
+			result = MIN(put(call, call->sock.fd, number, &info), 0);
+		if (result == 0)
+			g_array_set_size(copies->own, copies->own->len - 1);
+	}
+	/* After a signal the search is kept, or a fast timer would never let us finish. */
+	if (result >= 0)
+		copies->cookie = 0;
+	return result;
+}
+
+int install_socket(struct call *call, int *fresh)
+{
+	bool going_home = call->sock.side == SIDE_HOST, registered;
+	g_autoptr(GArray) registrations = NULL;
+	struct fdinfo info;
+	int result;
+
+	if (task_read_fdinfo(call->task, call_fd(call), &info) < 0)
+		return B4NS_REASON_NO_ACCESS;
+	registrations = registrations_find(call, info.inode);
+	registered = registrations && registrations->len;
+	result = swap(call, *fresh, &info, registrations);
+	if (result != 0)
+		return result;
+	if (exchange(call, fresh))
+		find_copies(call, info.inode, !going_home);
+	if (going_home && registered)
+		call_note(call, RECORD_SEARCH);
+	return install_copies(call);
+}
+
+/* We keep the old socket, so watching it tells nothing. Listening is rare enough to search. */
+int install_listener(struct call *call, int *fresh, int *old)
+{
+	struct copies *copies = &call->task->copies;
+	g_autoptr(GArray) registrations = NULL;
+	struct fdinfo info;
+	int result;
+
+	if (task_read_fdinfo(call->task, call_fd(call), &info) < 0)
+		return B4NS_REASON_NO_ACCESS;
+	if (copies->cookie != call->sock.cookie)
+		find_copies(call, info.inode, true);
+	if (copies->other_pid || !copies->complete)
+		return copies->other_pid ? B4NS_REASON_SHARED : B4NS_REASON_RESOURCES;
+	registrations = registrations_find(call, info.inode);
+	result = swap(call, *fresh, &info, registrations);
+	if (result != 0)
+		return result;
+	registrations_apply(call, registrations, EPOLL_CTL_DEL, call->sock.fd);
+	*old = fd_steal(&call->sock.fd);
+	sock_adopt(&call->sock, call->container, fd_steal(fresh));
+	copies->cookie = call->sock.cookie;
+	return 0;
+}
+
+static void restore_binding(const struct call *call, int fresh)
+{
+	const struct record *found = records_find(call->container->records, call->sock.cookie);
+	struct record record = found ? *found : (struct record){ 0 };
+
+	if (record.flags & RECORD_SWITCHED) {
+		listener_drop(listeners_find(call->container, record.cookie));
+		listener_bind_inside(&record, fresh);
+		sock_set_int(fresh, SOL_SOCKET, SO_REUSEADDR, !!(record.flags & RECORD_REUSEADDR));
+		return;
+	}
+	options_replay_reuse(call->sock.fd, fresh);
+	if (record.flags & RECORD_BOUND)
+		sock_bind_ip(fresh, call->sock.family, &record.local.ip);
+}
+
+int install_container_socket(struct call *call)
+{
+	struct b4ns_container *container = call->container;
+	auto_fd fresh =
+		network_make_socket(container->network, call->sock.family, call->sock.protocol);
+	int result;
+
+	if (fresh < 0)
+		return -ENOBUFS;
+	call_reblock(call);
+	options_replay_used(container->context->baselines, &call->sock, fresh);
+	restore_binding(call, fresh);
+	result = install_socket(call, &fresh);
+	call_reblock(call);
+	return result > 0 ? -ENOBUFS : result;
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "calls/call.h"
+
+/*
+ * Each puts a new, non-blocking socket in the place of the call's, taking *fresh. The result is 0,
+ * or the enum b4ns_reason why the old socket stays, or -ENOENT if the call was cancelled.
+ */
+int install_socket(struct call *call, int *fresh);
+/* Hands the old socket over in *old. Follow with install_copies(). */
+int install_listener(struct call *call, int *fresh, int *old);
+/* Replaces the duplicates too, where that is still to do for the call's socket. */
+int install_copies(struct call *call);
+/* Swaps a dissolved host socket for one of the container's. Returns 0 or a negative errno. */
+int install_container_socket(struct call *call);

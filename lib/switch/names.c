@@ -1,0 +1,90 @@
+/* The addresses that a switched socket would have had in the container. */
+#include "switch/names.h"
+
+#include "config.h"
+#include "network/network.h"
+#include "peers/port.h"
+#include "peers/publish.h"
+#include "switch/records.h"
+
+static bool name_accepted(struct b4ns_container *container, int fd, struct address *name)
+{
+	const struct port *port;
+	const struct record *caller;
+	struct address peer;
+
+	for (size_t i = 0; (port = config_port(container->config, i)); i++)
+		if (port->mapping.host.port == name->port &&
+		    binding_takes(&(struct binding){ .address = port->mapping.host }, name))
+			break;
+	if (!port)
+		return false;
+	caller = sock_get_peer(fd, &peer) ? records_find_by_port(container->records, peer.port) :
+					    NULL;
+	if (caller && ip_equal(&caller->host.ip, &peer.ip) &&
+	    caller->peer.port == port->mapping.container_port)
+		*name = caller->peer;
+	else
+		*name = publish_arrival(container, port->mapping.container_port,
+					ip_family(&name->ip));
+	return true;
+}
+
+static bool name_outbound(struct b4ns_container *container, int fd, struct address *name)
+{
+	struct route route = { 0 };
+	struct address peer;
+
+	if (!sock_get_int(fd, SOL_SOCKET, SO_BINDTOIFINDEX))
+		return false;
+	if (ip_is_any(&name->ip))
+		return true;
+	if (sock_get_peer(fd, &peer))
+		route = network_route(container->network, &peer.ip);
+	name->ip = route.kind && route.ifindex == container->state->uplink.ifindex ?
+			   route.source :
+			   network_own_address(container->network, ip_family(&name->ip));
+	return true;
+}
+
+bool names_local(struct b4ns_container *container, const struct sock *sock, struct address *name,
+		 enum b4ns_socket_kind *kind)
+{
+	const struct record *record = records_find(container->records, sock->cookie);
+	uint32_t flags = record ? record->flags : 0;
+
+	*kind = flags & RECORD_LISTENER ? B4NS_SOCKET_LISTENER : B4NS_SOCKET_OUTBOUND;
+	if (flags & (RECORD_SWITCHED | RECORD_SUPPLIED)) {
+		*name = record->local;
+		return true;
+	}
+	if (sock->side != SIDE_HOST || network_is_host(container->network) ||
+	    !sock_get_local(sock->fd, name))
+		return false;
+	if (flags & RECORD_LOCAL) {
+		/* A source address that the kernel chose goes when the connection does. */
+		if ((flags & RECORD_BOUND) || !sock_is_dissolved(sock->fd))
+			name->ip = record->local.ip;
+		else
+			name->ip = ip_any(sock->family);
+		name->port = record->local.port ? record->local.port : name->port;
+		return true;
+	}
+	if (!name_accepted(container, sock->fd, name))
+		return name_outbound(container, sock->fd, name);
+	*kind = B4NS_SOCKET_ACCEPTED;
+	return true;
+}
+
+bool names_peer(const struct b4ns_container *container, const struct sock *sock,
+		struct address *name)
+{
+	const struct record *record = records_find(container->records, sock->cookie);
+	struct raw_address real = { .length = sizeof(real.storage) };
+
+	if (!record || !(record->flags & RECORD_PEER) ||
+	    getpeername(sock->fd, &real.any, &real.length) < 0)
+		return false;
+	*name = record->peer;
+	return true;
+}

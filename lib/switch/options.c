@@ -1,0 +1,304 @@
+/*
+ * Option replay. setsockopt is not trapped: we read the options back, and set those that differ
+ * from a new socket's. That new socket is the host's, so the container's own sysctls carry over.
+ */
+#include "switch/options.h"
+
+#include <linux/sock_diag.h>
+#include <string.h>
+
+#include "fd.h"
+#include "kernel.h"
+
+enum {
+	VALUE_SIZE = 16,
+	BASELINE_LIFE_US = G_USEC_PER_SEC, /* sysctls can change */
+	LOCK_SNDBUF = 1,
+	LOCK_RCVBUF = 2,
+};
+
+enum option_flag {
+	STAYS = 1 << 0,	  /* it is about one namespace, needs privilege, or would bend the route */
+	DRIFTS = 1 << 1,  /* a connection changes what is read back */
+	FOLLOWS = 1 << 2, /* setting the row above changes this one */
+};
+
+struct option {
+	const char *text;
+	int level, name;
+	socklen_t size;
+	unsigned int flags;
+};
+
+#define SIZED(level, name, size, flags)         \
+	{                                       \
+#name, level, name, size, flags \
+	}
+#define INT(level, name, flags)                        \
+	{                                              \
+#name, level, name, sizeof(int), flags \
+	}
+
+static const struct option options[] = {
+	INT(IPPROTO_IPV6, IPV6_V6ONLY, 0),
+	INT(IPPROTO_IPV6, IPV6_TCLASS, 0),
+	INT(IPPROTO_IPV6, IPV6_UNICAST_HOPS, DRIFTS),
+	INT(IPPROTO_IPV6, IPV6_MINHOPCOUNT, 0),
+	INT(IPPROTO_IPV6, IPV6_MTU_DISCOVER, 0),
+	INT(IPPROTO_IPV6, IPV6_DONTFRAG, 0),
+	INT(IPPROTO_IPV6, IPV6_RECVERR, 0),
+	INT(IPPROTO_IPV6, IPV6_RECVPKTINFO, 0),
+	INT(IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 0),
+	INT(IPPROTO_IPV6, IPV6_RECVTCLASS, 0),
+	INT(IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0),
+	INT(IPPROTO_IPV6, IPV6_ADDR_PREFERENCES, STAYS),
+	INT(IPPROTO_IPV6, IPV6_FLOWINFO_SEND, STAYS),
+
+	INT(IPPROTO_IP, IP_TOS, 0),
+	INT(SOL_SOCKET, SO_PRIORITY, FOLLOWS),
+	INT(IPPROTO_IP, IP_TTL, 0),
+	INT(IPPROTO_IP, IP_MINTTL, 0),
+	INT(IPPROTO_IP, IP_MTU_DISCOVER, 0),
+	INT(IPPROTO_IP, IP_RECVERR, 0),
+	INT(IPPROTO_IP, IP_PKTINFO, 0),
+	INT(IPPROTO_IP, IP_RECVTOS, 0),
+	INT(IPPROTO_IP, IP_RECVTTL, 0),
+	INT(IPPROTO_IP, IP_FREEBIND, 0),
+	INT(IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 0),
+	INT(IPPROTO_IP, IP_LOCAL_PORT_RANGE, STAYS),
+	INT(IPPROTO_IP, IP_TRANSPARENT, STAYS),
+	INT(IPPROTO_IP, IP_OPTIONS, STAYS),
+
+	INT(SOL_SOCKET, SO_KEEPALIVE, 0),
+	SIZED(SOL_SOCKET, SO_LINGER, sizeof(struct linger), 0),
+	SIZED(SOL_SOCKET, SO_RCVTIMEO, sizeof(struct timeval), 0),
+	SIZED(SOL_SOCKET, SO_SNDTIMEO, sizeof(struct timeval), 0),
+	INT(SOL_SOCKET, SO_RCVLOWAT, 0),
+	INT(SOL_SOCKET, SO_OOBINLINE, 0),
+	INT(SOL_SOCKET, SO_BROADCAST, 0),
+	INT(SOL_SOCKET, SO_TIMESTAMP, 0),
+	INT(SOL_SOCKET, SO_TIMESTAMPNS, 0),
+	INT(SOL_SOCKET, SO_TIMESTAMPING, 0),
+	INT(SOL_SOCKET, SO_SELECT_ERR_QUEUE, 0),
+	INT(SOL_SOCKET, SO_ZEROCOPY, 0),
+	SIZED(SOL_SOCKET, SO_MAX_PACING_RATE, sizeof(long), 0),
+	INT(SOL_SOCKET, SO_BUSY_POLL, 0),
+	INT(SOL_SOCKET, SO_INCOMING_CPU, DRIFTS),
+	INT(SOL_SOCKET, SO_PEEK_OFF, DRIFTS),
+	INT(SOL_SOCKET, SO_BINDTOIFINDEX, STAYS),
+	INT(SOL_SOCKET, SO_MARK, STAYS),
+	INT(SOL_SOCKET, SO_DONTROUTE, STAYS),
+
+	INT(IPPROTO_TCP, TCP_NODELAY, 0),
+	INT(IPPROTO_TCP, TCP_CORK, 0),
+	INT(IPPROTO_TCP, TCP_MAXSEG, DRIFTS),
+	INT(IPPROTO_TCP, TCP_KEEPIDLE, 0),
+	INT(IPPROTO_TCP, TCP_KEEPINTVL, 0),
+	INT(IPPROTO_TCP, TCP_KEEPCNT, 0),
+	INT(IPPROTO_TCP, TCP_SYNCNT, 0),
+	INT(IPPROTO_TCP, TCP_LINGER2, 0),
+	INT(IPPROTO_TCP, TCP_DEFER_ACCEPT, 0),
+	INT(IPPROTO_TCP, TCP_WINDOW_CLAMP, DRIFTS),
+	INT(IPPROTO_TCP, TCP_QUICKACK, DRIFTS),
+	SIZED(IPPROTO_TCP, TCP_CONGESTION, VALUE_SIZE, 0),
+	INT(IPPROTO_TCP, TCP_USER_TIMEOUT, 0),
+	INT(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 0),
+	INT(IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS, 0),
+	INT(IPPROTO_TCP, TCP_FASTOPEN, 0),
+	INT(IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 0),
+	INT(IPPROTO_TCP, TCP_FASTOPEN_NO_COOKIE, 0),
+	INT(IPPROTO_TCP, TCP_SAVE_SYN, 0),
+	INT(IPPROTO_TCP, TCP_INQ, 0),
+	INT(IPPROTO_TCP, TCP_RTO_MAX_MS, 0),
+	INT(IPPROTO_TCP, TCP_RTO_MIN_US, 0),
+	INT(IPPROTO_TCP, TCP_DELACK_MAX_US, 0),
+	INT(IPPROTO_TCP, TCP_REPAIR, STAYS),
+};
+
+struct value {
+	bool readable;
+	socklen_t length;
+	char bytes[VALUE_SIZE];
+};
+
+/* The options of a new socket of one kind. */
+struct baseline {
+	gint64 expires;
+	struct value values[G_N_ELEMENTS(options)];
+	int rcvbuf, sndbuf;
+};
+
+struct baselines {
+	struct baseline kinds[2][2]; /* by IPv6, by MPTCP */
+};
+
+struct replay {
+	int from, to;
+	unsigned int skip; /* enum option_flag */
+	b4ns_option_fn report;
+	void *data;
+	int missed;
+};
+
+struct baselines *baselines_new(void)
+{
+	return g_new0(struct baselines, 1);
+}
+
+void baselines_free(struct baselines *baselines)
+{
+	g_free(baselines);
+}
+
+static struct value read_value(int fd, const struct option *option)
+{
+	struct value value = { .length = option->size };
+
+	value.readable =
+		getsockopt(fd, option->level, option->name, value.bytes, &value.length) == 0;
+	return value;
+}
+
+static int read_baseline(struct baseline *baseline, int family, int type, int protocol)
+{
+	auto_fd fresh = socket(family, type | SOCK_CLOEXEC, protocol);
+
+	if (fresh < 0)
+		return -errno;
+	for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
+		baseline->values[i] = read_value(fresh, &options[i]);
+	baseline->rcvbuf = sock_get_int(fresh, SOL_SOCKET, SO_RCVBUF);
+	baseline->sndbuf = sock_get_int(fresh, SOL_SOCKET, SO_SNDBUF);
+	baseline->expires = g_get_monotonic_time() + BASELINE_LIFE_US;
+	return 0;
+}
+
+static const struct baseline *find_baseline(struct baselines *baselines, const struct sock *sock)
+{
+	struct baseline *baseline =
+		&baselines->kinds[sock->family == AF_INET6][sock->protocol == IPPROTO_MPTCP];
+
+	if (baseline->expires < g_get_monotonic_time())
+		read_baseline(baseline, sock->family, sock->type, sock->protocol);
+	return baseline->expires ? baseline : NULL;
+}
+
+static void check(struct replay *replay, const char *option, int result)
+{
+	if (result >= 0)
+		return;
+	replay->missed++;
+	if (replay->report)
+		replay->report(option, -result, replay->data);
+}
+
+static void replay_table(struct replay *replay, const struct baseline *baseline)
+{
+	bool set_previous = false;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
+		const struct option *option = &options[i];
+		const struct value *usual = &baseline->values[i];
+		struct value value = { 0 };
+
+		if (usual->readable && !(option->flags & replay->skip))
+			value = read_value(replay->from, option);
+		set_previous =
+			value.readable && ((set_previous && (option->flags & FOLLOWS)) ||
+					   value.length != usual->length ||
+					   memcmp(value.bytes, usual->bytes, VALUE_SIZE) != 0);
+		if (!set_previous)
+			continue;
+		check(replay, option->text,
+		      option->flags & STAYS ?
+			      -EXDEV :
+			      or_errno(setsockopt(replay->to, option->level, option->name,
+						  value.bytes, value.length)));
+	}
+}
+
+/* The kernel doubles what is set, and stops tuning a buffer once it has been set. */
+static void replay_buffers(struct replay *replay, const struct baseline *baseline)
+{
+	uint32_t memory[SK_MEMINFO_VARS] = { 0 };
+	socklen_t length = sizeof(memory);
+	int locks, rcvbuf, sndbuf;
+
+	getsockopt(replay->from, SOL_SOCKET, SO_MEMINFO, memory, &length);
+	rcvbuf = (int)memory[SK_MEMINFO_RCVBUF];
+	sndbuf = (int)memory[SK_MEMINFO_SNDBUF];
+	length = sizeof(locks);
+	if (getsockopt(replay->from, SOL_SOCKET, SO_BUF_LOCK, &locks, &length) < 0)
+		locks = replay->skip & DRIFTS ?
+				0 :
+				(rcvbuf != baseline->rcvbuf ? LOCK_RCVBUF : 0) |
+					(sndbuf != baseline->sndbuf ? LOCK_SNDBUF : 0);
+	if (locks & LOCK_RCVBUF)
+		check(replay, "SO_RCVBUF",
+		      sock_set_int(replay->to, SOL_SOCKET, SO_RCVBUF, rcvbuf / 2));
+	if (locks & LOCK_SNDBUF)
+		check(replay, "SO_SNDBUF",
+		      sock_set_int(replay->to, SOL_SOCKET, SO_SNDBUF, sndbuf / 2));
+
+	/* What cannot be read back is charged to the socket, which is how we see it. */
+	if (memory[SK_MEMINFO_OPTMEM] && !(replay->skip & STAYS))
+		check(replay, "a key, filter or extension header", -EOPNOTSUPP);
+}
+
+static void replay_all(struct replay *replay, const struct baseline *baseline)
+{
+	replay_buffers(replay, baseline);
+	replay_table(replay, baseline);
+}
+
+static void remember_missed(const char *option, G_GNUC_UNUSED int error, void *data)
+{
+	*(const char **)data = option;
+}
+
+const char *options_replay(struct baselines *baselines, const struct sock *from, int to)
+{
+	const struct baseline *baseline = find_baseline(baselines, from);
+	const char *missed = baseline ? NULL : "any option";
+
+	if (baseline)
+		replay_all(&(struct replay){ from->fd, to, .report = remember_missed,
+					     .data = (void *)&missed },
+			   baseline);
+	return missed;
+}
+
+void options_replay_reuse(int from, int to)
+{
+	if (sock_get_int(from, SOL_SOCKET, SO_REUSEADDR))
+		sock_set_int(to, SOL_SOCKET, SO_REUSEADDR, 1);
+	if (sock_get_int(from, SOL_SOCKET, SO_REUSEPORT))
+		sock_set_int(to, SOL_SOCKET, SO_REUSEPORT, 1);
+}
+
+void options_replay_used(struct baselines *baselines, const struct sock *from, int to)
+{
+	const struct baseline *baseline = find_baseline(baselines, from);
+
+	if (baseline)
+		replay_all(&(struct replay){ from->fd, to, .skip = STAYS | DRIFTS }, baseline);
+}
+
+int b4ns_options_copy(int from, int to, b4ns_option_fn missed, void *data)
+{
+	struct replay replay = { from, to, .report = missed, .data = data };
+	struct baseline baseline;
+	int type, result;
+	socklen_t length = sizeof(type);
+
+	if (getsockopt(to, SOL_SOCKET, SO_TYPE, &type, &length) < 0 ||
+	    getsockopt(from, SOL_SOCKET, SO_TYPE, &type, &length) < 0)
+		return -errno;
+	result = read_baseline(&baseline, sock_get_int(from, SOL_SOCKET, SO_DOMAIN), type,
+			       sock_get_int(from, SOL_SOCKET, SO_PROTOCOL));
+	if (result < 0)
+		return result;
+	replay_all(&replay, &baseline);
+	options_replay_reuse(from, to);
+	return replay.missed;
+}

@@ -1,0 +1,63 @@
+/*
+ * Where a host socket may send from. The pin is the kernel's guard of the host's loopback: only a
+ * process with CAP_NET_RAW on the host can change a socket's interface once it has one.
+ */
+#include "switch/pin.h"
+
+#include <errno.h>
+
+#include "context.h"
+#include "network/routes.h"
+#include "switch/sock.h"
+
+enum {
+	FIRST_PORT = 32768,
+	LAST_PORT = 60999,
+	PORT_TRIES = 8,
+};
+
+/*
+ * An IPv6 bind with a scope id moves the pin, even when it fails, unless the socket has a port
+ * already. Only a port that was asked for by number outlasts a disconnect. We take odd ones, as
+ * bind does, since the host's own connects cannot share a bound port and prefer the even.
+ */
+static int hold_port(int fd)
+{
+	int result = -EADDRINUSE;
+
+	for (int i = 0; i < PORT_TRIES && result == -EADDRINUSE; i++) {
+		struct address any = { .port = (uint16_t)g_random_int_range(FIRST_PORT, LAST_PORT) |
+					       1 };
+
+		result = sock_bind(fd, AF_INET6, &any);
+	}
+	return result;
+}
+
+int pin_socket(int fd, int family, int ifindex)
+{
+	int result = sock_set_int(fd, SOL_SOCKET, SO_BINDTOIFINDEX, ifindex);
+
+	return result == 0 && family == AF_INET6 ? hold_port(fd) : result;
+}
+
+/*
+ * accept is not trapped, so the server sees this very address. Servers trust localhost: a caller
+ * that did not come by loopback must not seem to, and gets the host's address where there is one.
+ */
+int pin_source(struct b4ns_context *context, int fd, int family, const struct address *target,
+	       bool from_loopback)
+{
+	int target_family = ip_family(&target->ip);
+	struct in6_addr source = ip_loopback(target_family);
+
+	if (!from_loopback) {
+		struct route route = routes_default(context->routes, target_family);
+
+		if (route.kind && ip_is_routable(&route.source))
+			source = route.source;
+		else if (target_family == AF_INET)
+			source.s6_addr[15] = 2;
+	}
+	return sock_bind_ip(fd, family, &source);
+}

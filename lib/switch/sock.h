@@ -1,0 +1,55 @@
+#pragma once
+
+#include <glib.h>
+
+#include "bypass4netns.h"
+#include "policy/mapping.h"
+
+enum side {
+	SIDE_NOT_TCP,
+	SIDE_CONTAINER,
+	SIDE_HOST,
+	SIDE_ELSEWHERE, /* a nested namespace, or a sibling's */
+};
+
+/* Our reference to a program's socket. It must not outlast the call, or close would not end it. */
+struct sock {
+	int fd;
+	int family, type, protocol;
+	enum side side;
+	uint64_t cookie;
+};
+
+#define SOCK_INIT        \
+	{                \
+		.fd = -1 \
+	}
+
+/* Takes fd, which may be a negative errno to pass on, in place of what sock held. */
+int sock_adopt(struct sock *sock, const struct b4ns_container *container, int fd);
+void sock_clear(struct sock *sock);
+
+typedef struct sock sock_t;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sock_t, sock_clear)
+
+/* A non-blocking stream socket, or a negative errno. */
+int sock_make(int family, int protocol);
+/* These give 0 if the option cannot be read. */
+int sock_get_int(int fd, int level, int name);
+uint64_t sock_get_u64(int fd, int name);
+int sock_set_int(int fd, int level, int name, int value);
+int sock_get_state(int fd);
+
+bool sock_get_local(int fd, struct address *address);
+/* Unlike getpeername, answers from the first SYN until the socket is disconnected. */
+bool sock_get_peer(int fd, struct address *address);
+bool sock_get_binding(const struct sock *sock, struct binding *binding);
+/* Whether the socket is as good as new: no connection, not even a failed one. */
+bool sock_is_dissolved(int fd);
+
+int sock_bind(int fd, int family, const struct address *address);
+/* Leaves the choice of port to connect. */
+int sock_bind_ip(int fd, int family, const struct in6_addr *ip);
+int sock_connect(int fd, int family, const struct address *address);
+/* Ends a connection with a reset, whoever else holds the socket. */
+int sock_disconnect(int fd);

@@ -1,0 +1,52 @@
+project(
+  'bypass4netns',
+  'c',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 1.0.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DB4NS_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    '-Wno-format-nonliteral',
+    '-Wno-missing-field-initializers',
+    '-fstack-protector-strong',
+  ),
+  language: 'c',
+)
+
+glib = dependency('glib-2.0', version: '>= 2.68')
+json_glib = dependency('json-glib-1.0', version: '>= 1.6')
+libcap = dependency('libcap')
+libmnl = dependency('libmnl')
+libseccomp = dependency('libseccomp', version: '>= 2.5.1')
+
+public_include = include_directories('include')
+install_headers('include/bypass4netns.h')
+
+# Installed programs find the library beside them, wherever the prefix is or is moved to.
+program_rpath = ''
+if get_option('rpath') and get_option('prefix') != '/usr'
+  program_rpath = '$ORIGIN/'
+  foreach _ : get_option('bindir').split('/')
+    program_rpath += '../'
+  endforeach
+  program_rpath += get_option('libdir')
+endif
+
+subdir('lib')
+subdir('src')
+subdir('tools')
+subdir('man')
+if get_option('tests')
+  subdir('tests')
+endif
