@@ -1,0 +1,182 @@
+/* Flags, messages and exit statuses, the same in every program. */
+#include "common/cli.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { LONGEST_MESSAGE = 1000 };
+
+static int log_file = -1;
+
+/* GOption knows only "-p VALUE". "-p=VALUE" is the Go implementation's, "-pVALUE" getopt's. */
+static void lengthen_publish(char **argv)
+{
+	static GStringChunk *kept;
+
+	for (; *argv && !g_str_equal(*argv, "--"); argv++) {
+		g_autofree char *lengthened = NULL;
+
+		if (!g_str_has_prefix(*argv, "-p") || !(*argv)[2] || !strchr(*argv, ':'))
+			continue;
+		lengthened = g_strconcat("--publish=", *argv + ((*argv)[2] == '=' ? 3 : 2), NULL);
+		kept = kept ? kept : g_string_chunk_new(64);
+		*argv = g_string_chunk_insert(kept, lengthened);
+	}
+}
+
+void cli_parse(GOptionContext *parser, int *argc, char ***argv)
+{
+	static gboolean version;
+	static const GOptionEntry entries[] = {
+		{ "version", 0, 0, G_OPTION_ARG_NONE, &version, "Show the version", NULL },
+		{ 0 },
+	};
+	g_autoptr(GError) error = NULL;
+
+	g_option_context_add_main_entries(parser, entries, NULL);
+	g_option_context_set_strict_posix(parser, TRUE);
+	lengthen_publish(*argv);
+	if (!g_option_context_parse(parser, argc, argv, &error))
+		cli_die(EXIT_USAGE, "%s; see --help", error->message);
+	g_option_context_free(parser);
+	if (version) {
+		printf("%s %s\n", g_get_prgname(), b4ns_version());
+		exit(EXIT_SUCCESS);
+	}
+}
+
+void cli_configure(struct b4ns_config *config, const char *key, char *const *values, int failure)
+{
+	for (; values && *values; values++) {
+		int result = b4ns_config_set(config, key, *values);
+
+		if (result < 0)
+			cli_die(result == -EINVAL ? EXIT_USAGE : failure, "%s",
+				b4ns_config_get_error(config));
+	}
+}
+
+struct b4ns_context *cli_new_context(int failure)
+{
+	struct b4ns_context *context;
+	int result = b4ns_context_new(&context);
+
+	if (result == -ENOSYS && b4ns_missing_feature())
+		cli_die(failure, "this system lacks %s", b4ns_missing_feature());
+	if (result < 0)
+		cli_die(failure, "cannot start: %s", g_strerror(-result));
+	return context;
+}
+
+int cli_log_to(const char *path)
+{
+	log_file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0600);
+	return log_file < 0 ? -errno : log_file;
+}
+
+static void write_line(int fd, const char *prefix, const char *message)
+{
+	g_autoptr(GString) line = g_string_new(prefix);
+	size_t length = strlen(message);
+
+	/* A long value is cut in the middle, since the cause comes after it. */
+	for (size_t i = 0; i < length; i++) {
+		if (i == LONGEST_MESSAGE / 2 && length > LONGEST_MESSAGE) {
+			g_string_append(line, "...");
+			i = length - LONGEST_MESSAGE / 2;
+		}
+		if (g_ascii_iscntrl(message[i]))
+			g_string_append_printf(line, "\\x%02x", message[i]);
+		else
+			g_string_append_c(line, message[i]);
+	}
+	g_string_append_c(line, '\n');
+	G_GNUC_UNUSED ssize_t written = write(fd, line->str, line->len);
+}
+
+static void write_to_stderr(const char *label, const char *message)
+{
+	g_autofree char *prefix = g_strconcat(g_get_prgname(), ": ", label, NULL);
+
+	write_line(STDERR_FILENO, prefix, message);
+}
+
+void cli_log(enum b4ns_log_level level, const char *message, G_GNUC_UNUSED void *data)
+{
+	static const char *const labels[] = { "error: ", "warning: ", "", "debug: " };
+	g_autoptr(GDateTime) now = NULL;
+	g_autofree char *time = NULL, *prefix = NULL;
+
+	if (log_file < 0) {
+		write_to_stderr(labels[level], message);
+		return;
+	}
+	now = g_date_time_new_now_utc();
+	time = g_date_time_format_iso8601(now);
+	prefix = g_strconcat(time, " ", labels[level], NULL);
+	write_line(log_file, prefix, message);
+}
+
+void cli_say(enum b4ns_log_level level, const char *format, ...)
+{
+	g_autofree char *message = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	message = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	cli_log(level, message, NULL);
+}
+
+void cli_die(int status, const char *format, ...)
+{
+	char *message;
+	va_list arguments;
+
+	va_start(arguments, format);
+	message = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	write_to_stderr("", message);
+	if (log_file >= 0)
+		cli_log(B4NS_LOG_ERROR, message, NULL);
+	_exit(status);
+}
+
+void cli_raise_file_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+char *cli_default_listener(void)
+{
+	const char *folder = g_getenv("XDG_RUNTIME_DIR");
+
+	if (!folder || !*folder)
+		cli_die(EXIT_USAGE, "XDG_RUNTIME_DIR is not set, so give --listener=PATH");
+	return g_build_filename(folder, "bypass4netns.sock", NULL);
+}
+
+char *cli_check_listener(const char *path)
+{
+	size_t most = sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1;
+	char *absolute;
+
+	if (!*path || g_str_has_suffix(path, "/"))
+		cli_die(EXIT_USAGE, "bad --listener '%s': it must name a file", path);
+	absolute = g_canonicalize_filename(path, NULL);
+	if (strlen(absolute) > most)
+		cli_die(EXIT_USAGE,
+			"bad --listener '%s': a socket's path can have at most %zu bytes", absolute,
+			most);
+	return absolute;
+}

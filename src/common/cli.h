@@ -1,0 +1,28 @@
+#pragma once
+
+#include <glib.h>
+
+#include "bypass4netns.h"
+
+enum { EXIT_USAGE = 2 };
+
+/* Handles --help and --version, and exits with EXIT_USAGE on a bad flag. Frees parser. */
+void cli_parse(GOptionContext *parser, int *argc, char ***argv);
+/* Applies each value to the config, or exits: with EXIT_USAGE if it is the value's fault. */
+void cli_configure(struct b4ns_config *config, const char *key, char *const *values, int failure);
+/* Exits with failure if the kernel lacks something. */
+struct b4ns_context *cli_new_context(int failure);
+
+/* From now on messages go to this file, with the time; fatal ones to stderr as well. */
+int cli_log_to(const char *path);
+/* A b4ns_log_fn. Whatever the message holds, it makes one line. */
+void cli_log(enum b4ns_log_level level, const char *message, void *data);
+void cli_say(enum b4ns_log_level level, const char *format, ...) G_GNUC_PRINTF(2, 3);
+G_NORETURN void cli_die(int status, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* A supervisor needs as many descriptors as its containers' programs use. */
+void cli_raise_file_limit(void);
+/* $XDG_RUNTIME_DIR/bypass4netns.sock, or exits. */
+char *cli_default_listener(void);
+/* Makes the path absolute, or exits if no socket can have it. */
+char *cli_check_listener(const char *path);

@@ -1,0 +1,132 @@
+/* Reading JSON that someone else wrote. json-glib recurses, and warns about a wrong type. */
+#include "common/json.h"
+
+enum { DEEPEST = 64 };
+
+const char *json_frame_scan(struct json_frame *frame, const char *text, size_t length)
+{
+	for (; frame->length < length && !frame->complete; frame->length++) {
+		char next = text[frame->length];
+
+		frame->line += next == '\n';
+		if (!next)
+			return "it has a NUL byte";
+		if (frame->in_string) {
+			frame->in_string = frame->escaped || next != '"';
+			frame->escaped = !frame->escaped && next == '\\';
+		} else if (!frame->depth && next != '{' && !g_ascii_isspace(next)) {
+			return "it is not a JSON object";
+		} else if (next == '\'' || next == '/' || next == '#') {
+			/* json-glib would take these for strings and comments, and we would not. */
+			return "JSON has no comments or single quotes";
+		} else if (next == '"') {
+			frame->in_string = true;
+		} else if ((next == '{' || next == '[') && ++frame->depth > DEEPEST) {
+			return "it is nested too deeply";
+		} else if (next == '}' || next == ']') {
+			frame->complete = --frame->depth == 0;
+		}
+	}
+	return NULL;
+}
+
+bool json_fail(GError **error, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	g_propagate_error(error,
+			  g_error_new_valist(JSON_PARSER_ERROR, JSON_PARSER_ERROR_INVALID_DATA,
+					     format, arguments));
+	va_end(arguments);
+	return false;
+}
+
+static bool check_frame(const char *text, size_t length, GError **error)
+{
+	struct json_frame frame = { 0 };
+	const char *problem = json_frame_scan(&frame, text, length);
+
+	if (!problem && !frame.complete)
+		problem = frame.depth ? "it ends before the JSON does" : "it is empty";
+	for (size_t i = frame.length; !problem && i < length; i++)
+		if (!g_ascii_isspace(text[i]))
+			problem = "there is more after the JSON object";
+	return !problem || json_fail(error, "line %u: %s", frame.line + 1, problem);
+}
+
+JsonObject *json_read_object(const char *text, size_t length, GError **error)
+{
+	g_autoptr(JsonParser) parser = json_parser_new();
+	g_autoptr(GError) failure = NULL;
+	JsonNode *root;
+
+	if (!check_frame(text, length, error))
+		return NULL;
+	if (!json_parser_load_from_data(parser, text, (gssize)length, &failure)) {
+		const char *rest = failure->message;
+		bool placed = g_str_has_prefix(rest, "<data>:");
+
+		json_fail(error, "%s%s", placed ? "line " : "",
+			  rest + (placed ? strlen("<data>:") : 0));
+		return NULL;
+	}
+	root = json_parser_get_root(parser);
+	if (root && JSON_NODE_HOLDS_OBJECT(root))
+		return json_node_dup_object(root);
+	json_fail(error, "it is not a JSON object");
+	return NULL;
+}
+
+static const char *name_type(GType type)
+{
+	if (type == G_TYPE_STRING)
+		return "a string";
+	if (type == G_TYPE_INT64)
+		return "a whole number";
+	return type == JSON_TYPE_OBJECT ? "an object" : "a list";
+}
+
+static bool check_type(JsonNode *node, GType type, const char *what, const char *name,
+		       GError **error)
+{
+	g_autofree char *found = NULL;
+
+	if (json_node_get_value_type(node) == type)
+		return true;
+	found = json_to_string(node, FALSE);
+	return json_fail(error, "%s\"%s\" must be %s, not %.60s", what, name, name_type(type),
+			 found);
+}
+
+bool json_read_member(JsonObject *object, const char *name, GType type, JsonNode **member,
+		      GError **error)
+{
+	*member = json_object_get_member(object, name);
+	if (*member && JSON_NODE_HOLDS_NULL(*member))
+		*member = NULL;
+	return !*member || check_type(*member, type, "", name, error);
+}
+
+bool json_read_list(JsonObject *object, const char *name, GType type, JsonArray **list,
+		    GError **error)
+{
+	JsonNode *member;
+
+	*list = NULL;
+	if (!json_read_member(object, name, JSON_TYPE_ARRAY, &member, error))
+		return false;
+	*list = member ? json_node_get_array(member) : NULL;
+	for (guint i = 0; *list && i < json_array_get_length(*list); i++)
+		if (!check_type(json_array_get_element(*list, i), type, "each of ", name, error))
+			return false;
+	return true;
+}
+
+bool json_list_has(JsonArray *list, const char *text)
+{
+	for (guint i = 0; i < json_array_get_length(list); i++)
+		if (g_str_equal(json_array_get_string_element(list, i), text))
+			return true;
+	return false;
+}

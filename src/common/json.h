@@ -1,0 +1,29 @@
+#pragma once
+
+#include <json-glib/json-glib.h>
+#include <stdbool.h>
+
+/* Finds where a JSON object ends, in text that may come in pieces. Starts zeroed. */
+struct json_frame {
+	size_t length; /* how much has been looked at */
+	unsigned int depth, line;
+	bool in_string, escaped, complete;
+};
+
+/* Goes on through text. Returns NULL, or what is wrong with it. */
+const char *json_frame_scan(struct json_frame *frame, const char *text, size_t length);
+/* The text must be one object and nothing else. Returns NULL and sets error otherwise. */
+JsonObject *json_read_object(const char *text, size_t length, GError **error);
+
+/*
+ * Sets *member to the member, or to NULL if it is missing or null. Fails if it has another type
+ * than this: G_TYPE_STRING, G_TYPE_INT64, JSON_TYPE_OBJECT or JSON_TYPE_ARRAY.
+ */
+bool json_read_member(JsonObject *object, const char *name, GType type, JsonNode **member,
+		      GError **error);
+/* The same for an array in which every element has this type. */
+bool json_read_list(JsonObject *object, const char *name, GType type, JsonArray **list,
+		    GError **error);
+/* For a list of strings. */
+bool json_list_has(JsonArray *list, const char *text);
+bool json_fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -1,0 +1,76 @@
+/* Descriptors over UNIX sockets. */
+#include "common/passing.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum { MOST_FDS = 16 };
+
+union control {
+	struct cmsghdr header;
+	char room[CMSG_SPACE(MOST_FDS * sizeof(int))];
+};
+
+int passing_send(int socket, const char *text, int fd)
+{
+	union control control = { .header = { .cmsg_len = CMSG_LEN(sizeof(fd)),
+					      .cmsg_level = SOL_SOCKET,
+					      .cmsg_type = SCM_RIGHTS } };
+	struct iovec piece = { (void *)text, strlen(text) };
+	struct msghdr message = { .msg_iov = &piece,
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = fd < 0 ? 0 : CMSG_SPACE(sizeof(fd)) };
+
+	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
+	return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0 ? -errno : 0;
+}
+
+ssize_t passing_receive(int socket, void *buffer, size_t size, GArray *fds, int flags)
+{
+	union control control;
+	struct iovec piece = { buffer, size };
+	struct msghdr message = { .msg_iov = &piece,
+				  .msg_iovlen = 1,
+				  .msg_control = &control,
+				  .msg_controllen = sizeof(control) };
+	ssize_t length = TEMP_FAILURE_RETRY(recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC));
+
+	if (length < 0)
+		return -errno;
+	for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header;
+	     header = CMSG_NXTHDR(&message, header))
+		if (header->cmsg_level == SOL_SOCKET && header->cmsg_type == SCM_RIGHTS)
+			g_array_append_vals(
+				fds, CMSG_DATA(header),
+				(guint)((header->cmsg_len - CMSG_LEN(0)) / sizeof(int)));
+	return message.msg_flags & MSG_CTRUNC ? -EMFILE : length;
+}
+
+static void close_element(void *element)
+{
+	if (*(int *)element >= 0)
+		close(*(int *)element);
+}
+
+GArray *passing_new_fds(void)
+{
+	GArray *fds = g_array_new(FALSE, FALSE, sizeof(int));
+
+	g_array_set_clear_func(fds, close_element);
+	return fds;
+}
+
+int passing_take_fd(GArray *fds)
+{
+	int fd = -1;
+
+	if (fds->len) {
+		fd = g_array_index(fds, int, 0);
+		g_array_index(fds, int, 0) = -1;
+	}
+	g_array_set_size(fds, 0);
+	return fd;
+}

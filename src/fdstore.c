@@ -1,0 +1,98 @@
+/* systemd's protocol for keeping a service's descriptors. The keeper speaks it too. */
+#include "fdstore.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "common/passing.h"
+#include "endpoint.h"
+
+/* Without FDPOLL=0, systemd drops a socket that is not connected. */
+#define KEEP "FDSTORE=1\nFDPOLL=0\nFDNAME="
+#define FORGET "FDSTOREREMOVE=1\nFDNAME="
+
+enum { FIRST_PASSED_FD = 3 };
+
+static void close_value(void *fd)
+{
+	close(GPOINTER_TO_INT(fd));
+}
+
+GHashTable *fdstore_new(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_value);
+}
+
+int fdstore_take(GHashTable *store, const char *name)
+{
+	void *key, *fd;
+
+	if (!g_hash_table_steal_extended(store, name, &key, &fd))
+		return -1;
+	g_free(key);
+	return GPOINTER_TO_INT(fd);
+}
+
+bool fdstore_has_containers(GHashTable *store)
+{
+	GHashTableIter iterator;
+	void *name;
+
+	g_hash_table_iter_init(&iterator, store);
+	while (g_hash_table_iter_next(&iterator, &name, NULL))
+		if (g_str_has_prefix(name, "notify."))
+			return true;
+	return false;
+}
+
+int fdstore_send(int link, const char *name, int fd)
+{
+	g_autofree char *text = g_strconcat(fd < 0 ? FORGET : KEEP, name, NULL);
+
+	return passing_send(link, text, fd);
+}
+
+ssize_t fdstore_receive(int link, GHashTable *store, char *text, size_t size)
+{
+	g_autoptr(GArray) fds = passing_new_fds();
+	ssize_t length = passing_receive(link, text, size - 1, fds, 0);
+
+	text[MAX(length, 0)] = '\0';
+	if (g_str_has_prefix(text, KEEP) && fds->len)
+		g_hash_table_replace(store, g_strdup(text + strlen(KEEP)),
+				     GINT_TO_POINTER(passing_take_fd(fds)));
+	else if (g_str_has_prefix(text, FORGET))
+		g_hash_table_remove(store, text + strlen(FORGET));
+	return length;
+}
+
+static gint64 read_number(const char *variable)
+{
+	const char *text = g_getenv(variable);
+
+	return text ? g_ascii_strtoll(text, NULL, 10) : 0;
+}
+
+int fdstore_from_systemd(GHashTable *store, bool *can_store)
+{
+	const char *path = g_getenv("NOTIFY_SOCKET"), *listed = g_getenv("LISTEN_FDNAMES");
+	gint64 count = read_number("LISTEN_PID") == getpid() ? read_number("LISTEN_FDS") : 0;
+	g_auto(GStrv) names = g_strsplit(listed ? listed : "", ":", -1);
+	guint named = g_strv_length(names);
+	int link = path ? endpoint_connect(path, SOCK_DGRAM) : -1;
+
+	for (guint i = 0; i < count; i++) {
+		int fd = FIRST_PASSED_FD + (int)i, listening = 0;
+		socklen_t length = sizeof(listening);
+
+		/* Nothing that we store listens. A socket unit may call its socket anything. */
+		getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &length);
+		if (listening || i < named)
+			g_hash_table_replace(store,
+					     g_strdup(listening ? FDSTORE_LISTENER : names[i]),
+					     GINT_TO_POINTER(fd));
+	}
+	/* Only systemd 254 and later say whether there is a store. Our socket's unit has one. */
+	*can_store = link >= 0 && (count > 0 || read_number("FDSTORE") > 0);
+	return MAX(link, -1);
+}
