@@ -265,9 +265,9 @@ const struct b4ns_trap *b4ns_trap_get(size_t index);
 const char *b4ns_trap_get_syscall(const struct b4ns_trap *trap);
 /* 0 if the call is to be notified; otherwise the errno that the filter must give. */
 int b4ns_trap_get_errno(const struct b4ns_trap *trap);
-/* Whether the row applies only if (args[*argument] & *mask) == *value. */
-bool b4ns_trap_get_condition(const struct b4ns_trap *trap, unsigned int *argument, uint64_t *mask,
-			     uint64_t *value);
+/* A row applies if (args[*argument] & *mask) == *value for each index. False past the last. */
+bool b4ns_trap_get_condition(const struct b4ns_trap *trap, size_t index, unsigned int *argument,
+			     uint64_t *mask, uint64_t *value);
 
 /*
  * Puts the calling thread under a filter that has our traps and allows all else, and returns its

@@ -31,6 +31,7 @@ struct b4ns_container {
 	gint64 last_interrupted;   /* when a signal last cancelled one of its calls */
 	unsigned int epoll_credit; /* see switch/registration.c */
 	bool epoll_distrusted;
+	gint64 next_full_replay; /* see switch/options.c */
 	uint64_t counters[COUNTER_COUNT];
 	uint64_t kept[REASON_COUNT];
 };

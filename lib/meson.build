@@ -9,6 +9,7 @@ library_sources = files(
   'calls/name.c',
   'calls/parked.c',
   'calls/send.c',
+  'calls/setsockopt.c',
   'config.c',
   'container.c',
   'context.c',

@@ -42,7 +42,7 @@ bool call_is_ours(struct b4ns_context *context, const struct seccomp_data *data)
 
 static int unpack_socketcall(struct call *call)
 {
-	const struct b4ns_trap *trap = trap_for_socketcall(call->args[0]);
+	const struct b4ns_trap *trap = trap_for_socketcall(call->args);
 	uint32_t words[G_N_ELEMENTS(call->args)] = { 0 };
 	int result;
 
@@ -90,6 +90,8 @@ static struct reply dispatch(struct call *call)
 	case CALL_SENDMSG:
 	case CALL_SENDMMSG:
 		return handle_send(call);
+	case CALL_SETSOCKOPT:
+		return handle_setsockopt(call);
 	case CALL_CLONE:
 		state->shares_tables |= trap_matches(CALL_CLONE, call->args);
 		break;

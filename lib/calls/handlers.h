@@ -9,6 +9,7 @@ struct reply handle_epoll_ctl(struct call *call);
 struct reply handle_listen(struct call *call);
 struct reply handle_name(struct call *call);
 struct reply handle_send(struct call *call);
+struct reply handle_setsockopt(struct call *call);
 
 /* Connects the call's TCP socket to the call's address. */
 struct reply connect_tcp(struct call *call);

@@ -2,7 +2,6 @@
 #include "calls/handlers.h"
 #include "calls/parked.h"
 #include "config.h"
-#include "context.h"
 #include "event.h"
 #include "fd.h"
 #include "kernel.h"
@@ -37,7 +36,7 @@ static int switch_listener(struct call *call, const struct binding *inside,
 	fresh = sock_make(call->sock.family, call->sock.protocol);
 	if (fresh < 0)
 		return B4NS_REASON_RESOURCES;
-	if (options_replay(container->context->baselines, &call->sock, fresh))
+	if (options_replay(container, &call->sock, fresh))
 		return B4NS_REASON_OPTION;
 	if (port_join(fresh, call->sock.family, host) < 0 ||
 	    (backlog >= 0 && listen(fresh, backlog) < 0))

@@ -19,11 +19,17 @@ static bool has_sys_admin(void)
 static int add_trap(scmp_filter_ctx filter, const struct b4ns_trap *trap)
 {
 	uint32_t action = trap->error ? SCMP_ACT_ERRNO((uint32_t)trap->error) : SCMP_ACT_NOTIFY;
-	struct scmp_arg_cmp condition = { trap->argument, SCMP_CMP_MASKED_EQ, trap->mask,
-					  trap->value };
+	struct scmp_arg_cmp conditions[MAX_CONDITIONS];
+	unsigned int count = 0;
 
+	for (; count < MAX_CONDITIONS && trap->conditions[count].mask; count++) {
+		const struct trap_condition *from = &trap->conditions[count];
+
+		conditions[count] = (struct scmp_arg_cmp){ from->argument, SCMP_CMP_MASKED_EQ,
+							   from->mask, from->value };
+	}
 	return seccomp_rule_add_array(filter, action, seccomp_syscall_resolve_name(trap->syscall),
-				      trap->mask ? 1 : 0, &condition);
+				      count, conditions);
 }
 
 static int build_and_load(scmp_filter_ctx filter)

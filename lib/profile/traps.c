@@ -15,13 +15,13 @@
 #endif
 
 /* The kernel reads an int from the low half of a register, whatever is in the rest. */
-#define IS(index, number) .argument = (index), .mask = UINT32_MAX, .value = (number)
-#define HAS(index, flag) .argument = (index), .mask = (flag), .value = (flag)
-#define SOCKETCALL(name, count)                                                           \
-	{                                                                                 \
-		"socketcall", CALL_SOCKETCALL, IS(0, SYS_##name), .carries = CALL_##name, \
-								  .words = (count)        \
-	}
+// clang-format off
+#define IS(index, number) { index, UINT32_MAX, number }
+#define HAS(index, bits) { index, bits, bits }
+#define LACKS(index, bits) { index, bits, 0 }
+#define SOCKETCALL(name, words) \
+	{ "socketcall", CALL_SOCKETCALL, { IS(0, SYS_##name) }, CALL_##name, words }
+// clang-format on
 
 static const struct b4ns_trap traps[] = {
 	{ "connect", .kind = CALL_CONNECT },
@@ -29,26 +29,39 @@ static const struct b4ns_trap traps[] = {
 	{ "bind", .kind = CALL_BIND },
 	{ "getsockname", .kind = CALL_GETSOCKNAME },
 	{ "getpeername", .kind = CALL_GETPEERNAME },
-	{ "epoll_ctl", CALL_EPOLL_CTL, IS(1, EPOLL_CTL_ADD) },
-	/* Before the sends: libseccomp derives socketcall rules from those, on wrong arguments. */
+	{ "epoll_ctl", CALL_EPOLL_CTL, { IS(1, EPOLL_CTL_ADD) } },
+	/* Before the calls below: libseccomp derives socketcall rules from those, on wrong
+	   arguments. */
 	SOCKETCALL(CONNECT, 3),
 	SOCKETCALL(LISTEN, 2),
 	SOCKETCALL(BIND, 3),
 	SOCKETCALL(GETSOCKNAME, 3),
 	SOCKETCALL(GETPEERNAME, 3),
+	SOCKETCALL(SETSOCKOPT, 5),
 	SOCKETCALL(SENDTO, 6),
 	SOCKETCALL(SENDMSG, 3),
 	SOCKETCALL(SENDMMSG, 4),
-	{ "sendto", CALL_SENDTO, HAS(3, MSG_FASTOPEN) },
-	{ "sendmsg", CALL_SENDMSG, HAS(2, MSG_FASTOPEN) },
-	{ "sendmmsg", CALL_SENDMMSG, HAS(3, MSG_FASTOPEN) },
-	{ "clone", CALL_CLONE, CLONE_FLAGS_ARGUMENT, .mask = CLONE_FILES | CLONE_THREAD,
-	  .value = CLONE_FILES },
+	{ "sendto", CALL_SENDTO, { HAS(3, MSG_FASTOPEN) } },
+	{ "sendmsg", CALL_SENDMSG, { HAS(2, MSG_FASTOPEN) } },
+	{ "sendmmsg", CALL_SENDMMSG, { HAS(3, MSG_FASTOPEN) } },
+	/*
+	 * Rare options, so that replay need not read them all back. The masks are loose, which
+	 * keeps a profile's complement of them short. What programs set on each connection is left
+	 * out.
+	 */
+	{ "setsockopt", CALL_SETSOCKOPT, { HAS(2, 64) } },
+	{ "setsockopt", CALL_SETSOCKOPT, { HAS(2, 32) } },
+	{ "setsockopt", CALL_SETSOCKOPT, { HAS(1, 32) } },	      /* IPPROTO_IPV6 */
+	{ "setsockopt", CALL_SETSOCKOPT, { LACKS(1, 3) } },	      /* IPPROTO_IP */
+	{ "setsockopt", CALL_SETSOCKOPT, { HAS(1, 2), HAS(2, 16) } }, /* IPPROTO_TCP, from 16 on */
+	{ "clone",
+	  CALL_CLONE,
+	  { { CLONE_FLAGS_ARGUMENT, CLONE_FILES | CLONE_THREAD, CLONE_FILES } } },
 	/*
 	 * A runtime does not wait for us after the hand-over. These hold the first process in the
 	 * container's namespace until we have looked, or it could pass off one of its own making.
 	 */
-	{ "unshare", CALL_LEAVE_NAMESPACE, HAS(0, CLONE_NEWNET) },
+	{ "unshare", CALL_LEAVE_NAMESPACE, { HAS(0, CLONE_NEWNET) } },
 	{ "setns", .kind = CALL_LEAVE_NAMESPACE },
 	/* A filter cannot see into these. Programs fall back to the calls above. */
 	{ "io_uring_setup", .error = ENOSYS },
@@ -56,7 +69,7 @@ static const struct b4ns_trap traps[] = {
 };
 
 static const char *const nerdctl_only[] = {
-	"close", "setsockopt", "fcntl", "_exit", "exit", "exit_group", NULL,
+	"close", "fcntl", "_exit", "exit", "exit_group", NULL,
 };
 
 const uint32_t trap_architectures[] = {
@@ -88,21 +101,30 @@ enum call_kind trap_kind_of(uint32_t arch, int number)
 	return name && g_strv_contains(nerdctl_only, name) ? CALL_NERDCTL : CALL_FOREIGN;
 }
 
-const struct b4ns_trap *trap_for_socketcall(uint64_t number)
+static const struct b4ns_trap *find_row(enum call_kind kind, const uint64_t args[6])
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(traps); i++)
-		if (traps[i].carries && (number & traps[i].mask) == traps[i].value)
-			return &traps[i];
+	for (const struct b4ns_trap *row = traps; row < traps + G_N_ELEMENTS(traps); row++) {
+		bool matches = row->kind == kind && !row->error;
+
+		for (size_t i = 0; matches && i < MAX_CONDITIONS; i++) {
+			const struct trap_condition *condition = &row->conditions[i];
+
+			matches = (args[condition->argument] & condition->mask) == condition->value;
+		}
+		if (matches)
+			return row;
+	}
 	return NULL;
+}
+
+const struct b4ns_trap *trap_for_socketcall(const uint64_t args[6])
+{
+	return find_row(CALL_SOCKETCALL, args);
 }
 
 bool trap_matches(enum call_kind kind, const uint64_t args[6])
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(traps); i++)
-		if (traps[i].kind == kind &&
-		    (args[traps[i].argument] & traps[i].mask) == traps[i].value)
-			return true;
-	return false;
+	return find_row(kind, args) != NULL;
 }
 
 const struct b4ns_trap *b4ns_trap_get(size_t index)
@@ -120,11 +142,13 @@ int b4ns_trap_get_errno(const struct b4ns_trap *trap)
 	return trap->error;
 }
 
-bool b4ns_trap_get_condition(const struct b4ns_trap *trap, unsigned int *argument, uint64_t *mask,
-			     uint64_t *value)
+bool b4ns_trap_get_condition(const struct b4ns_trap *trap, size_t index, unsigned int *argument,
+			     uint64_t *mask, uint64_t *value)
 {
-	*argument = trap->argument;
-	*mask = trap->mask;
-	*value = trap->value;
-	return trap->mask != 0;
+	if (index >= MAX_CONDITIONS || !trap->conditions[index].mask)
+		return false;
+	*argument = trap->conditions[index].argument;
+	*mask = trap->conditions[index].mask;
+	*value = trap->conditions[index].value;
+	return true;
 }

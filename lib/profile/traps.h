@@ -15,17 +15,25 @@ enum call_kind {
 	CALL_SENDTO,
 	CALL_SENDMSG,
 	CALL_SENDMMSG,
+	CALL_SETSOCKOPT,
 	CALL_CLONE,
 	CALL_LEAVE_NAMESPACE,
 	CALL_SOCKETCALL,
 	CALL_NERDCTL, /* one that only nerdctl's profile traps */
 };
 
+/* (args[argument] & mask) == value. With a mask of 0 it always holds. */
+struct trap_condition {
+	unsigned int argument;
+	uint64_t mask, value;
+};
+
+enum { MAX_CONDITIONS = 2 };
+
 struct b4ns_trap {
 	const char *syscall;
 	enum call_kind kind;
-	unsigned int argument;
-	uint64_t mask, value;	/* a mask of 0 always matches */
+	struct trap_condition conditions[MAX_CONDITIONS];
 	enum call_kind carries; /* for socketcall: the call, and the words in its array */
 	unsigned int words;
 	int error;
@@ -36,5 +44,5 @@ extern const uint32_t trap_architectures[];
 
 bool trap_is_x32(uint32_t arch, int number);
 enum call_kind trap_kind_of(uint32_t arch, int number);
-const struct b4ns_trap *trap_for_socketcall(uint64_t number);
+const struct b4ns_trap *trap_for_socketcall(const uint64_t args[6]);
 bool trap_matches(enum call_kind kind, const uint64_t args[6]);

@@ -46,6 +46,8 @@ enum record_flag {
 	RECORD_HOST_V6ONLY = 1 << 12,
 	RECORD_REUSEADDR = 1 << 13, /* the program's own choices; the host socket has both */
 	RECORD_REUSEPORT = 1 << 14,
+	/* A container socket with an option that cannot be replayed. */
+	RECORD_ODD_OPTION = 1 << 15,
 };
 
 struct record {
@@ -58,11 +60,12 @@ struct record {
 struct state {
 	uint32_t version;
 	char name[256];
-	bool manual;	    /* B4NS_ATTACH_MANUAL */
-	bool shares_tables; /* some processes have one descriptor table between them */
-	bool has_unpinned;  /* it was given a host socket that can reach loopback */
-	bool nerdctl;	    /* its filter is nerdctl's, which lacks several of our traps */
-	bool search_epoll;  /* a registration went unrecorded */
+	bool manual;		   /* B4NS_ATTACH_MANUAL */
+	bool shares_tables;	   /* some processes have one descriptor table between them */
+	bool has_unpinned;	   /* it was given a host socket that can reach loopback */
+	bool nerdctl;		   /* its filter is nerdctl's, which lacks several of our traps */
+	bool search_epoll;	   /* a registration went unrecorded */
+	bool options_used[4][128]; /* by level and name: see switch/options.c */
 	struct uplink uplink;
 	uint32_t slots_used, records_used; /* nothing beyond these has been touched */
 	struct slot slots[MAX_PARKED + 1];

@@ -6,7 +6,7 @@
  * Each puts a new, non-blocking socket in the place of the call's, taking *fresh. The result is 0,
  * or the enum b4ns_reason why the old socket stays, or -ENOENT if the call was cancelled.
  */
-int install_socket(struct call *call, int *fresh);
+int install_socket(struct call *call, int *fresh, bool same_kind);
 /* Hands the old socket over in *old. Follow with install_copies(). */
 int install_listener(struct call *call, int *fresh, int *old);
 /* Replaces the duplicates too, where that is still to do for the call's socket. */

@@ -1,18 +1,27 @@
 /*
- * Option replay. setsockopt is not trapped: we read the options back, and set those that differ
- * from a new socket's. That new socket is the host's, so the container's own sysctls carry over.
+ * Option replay: we read the options back, and set those that differ from a new socket's. That new
+ * socket is the host's, so the container's own sysctls carry over.
+ *
+ * Reading all of them would be the largest cost of a switch. So setting a rare one is trapped, and
+ * those are read only once the container has used them. Now and then we read all the same, since a
+ * sysctl changes an option with no call at all.
  */
 #include "switch/options.h"
 
 #include <linux/sock_diag.h>
 #include <string.h>
 
+#include "container.h"
+#include "context.h"
 #include "fd.h"
 #include "kernel.h"
+#include "profile/traps.h"
+#include "switch/records.h"
 
 enum {
 	VALUE_SIZE = 16,
 	BASELINE_LIFE_US = G_USEC_PER_SEC, /* sysctls can change */
+	FULL_REPLAY_EVERY_US = 50 * 1000,
 	LOCK_SNDBUF = 1,
 	LOCK_RCVBUF = 2,
 };
@@ -125,6 +134,7 @@ struct value {
 struct baseline {
 	gint64 expires;
 	struct value values[G_N_ELEMENTS(options)];
+	bool trapped[G_N_ELEMENTS(options)];
 	int rcvbuf, sndbuf;
 };
 
@@ -138,6 +148,8 @@ struct replay {
 	b4ns_option_fn report;
 	void *data;
 	int missed;
+	struct state *state; /* learns which options are in use; may be NULL */
+	bool used_only;
 };
 
 struct baselines *baselines_new(void)
@@ -165,8 +177,15 @@ static int read_baseline(struct baseline *baseline, int family, int type, int pr
 
 	if (fresh < 0)
 		return -errno;
-	for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
+	for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
+		const uint64_t args[6] = { 0, (uint64_t)options[i].level,
+					   (uint64_t)options[i].name };
+
 		baseline->values[i] = read_value(fresh, &options[i]);
+		/* SO_BINDTODEVICE sets the same thing, and is not trapped. */
+		baseline->trapped[i] =
+			trap_matches(CALL_SETSOCKOPT, args) && options[i].name != SO_BINDTOIFINDEX;
+	}
 	baseline->rcvbuf = sock_get_int(fresh, SOL_SOCKET, SO_RCVBUF);
 	baseline->sndbuf = sock_get_int(fresh, SOL_SOCKET, SO_SNDBUF);
 	baseline->expires = g_get_monotonic_time() + BASELINE_LIFE_US;
@@ -181,6 +200,31 @@ static const struct baseline *find_baseline(struct baselines *baselines, const s
 	if (baseline->expires < g_get_monotonic_time())
 		read_baseline(baseline, sock->family, sock->type, sock->protocol);
 	return baseline->expires ? baseline : NULL;
+}
+
+static bool *used_flag(struct state *state, const struct option *option)
+{
+	int level = option->level == SOL_SOCKET	 ? 0 :
+		    option->level == IPPROTO_IP	 ? 1 :
+		    option->level == IPPROTO_TCP ? 2 :
+						   3;
+
+	return &state->options_used[level]
+				   [(size_t)option->name % G_N_ELEMENTS(*state->options_used)];
+}
+
+bool options_note(struct b4ns_container *container, int level, int name)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(options); i++) {
+		if (options[i].level == level && options[i].name == name) {
+			*used_flag(container->state, &options[i]) = true;
+			return true;
+		}
+	}
+	/* Other ways to set what is always read. */
+	return level == SOL_SOCKET &&
+	       (name == SO_RCVTIMEO_NEW || name == SO_SNDTIMEO_NEW || name == SO_BUF_LOCK ||
+		name == SO_RCVBUFFORCE || name == SO_SNDBUFFORCE);
 }
 
 static void check(struct replay *replay, const char *option, int result)
@@ -201,7 +245,9 @@ static void replay_table(struct replay *replay, const struct baseline *baseline)
 		const struct value *usual = &baseline->values[i];
 		struct value value = { 0 };
 
-		if (usual->readable && !(option->flags & replay->skip))
+		if (usual->readable && !(option->flags & replay->skip) &&
+		    (!replay->used_only || !baseline->trapped[i] ||
+		     *used_flag(replay->state, option)))
 			value = read_value(replay->from, option);
 		set_previous =
 			value.readable && ((set_previous && (option->flags & FOLLOWS)) ||
@@ -209,6 +255,8 @@ static void replay_table(struct replay *replay, const struct baseline *baseline)
 					   memcmp(value.bytes, usual->bytes, VALUE_SIZE) != 0);
 		if (!set_previous)
 			continue;
+		if (replay->state)
+			*used_flag(replay->state, option) = true;
 		check(replay, option->text,
 		      option->flags & STAYS ?
 			      -EXDEV :
@@ -256,15 +304,24 @@ static void remember_missed(const char *option, G_GNUC_UNUSED int error, void *d
 	*(const char **)data = option;
 }
 
-const char *options_replay(struct baselines *baselines, const struct sock *from, int to)
+const char *options_replay(struct b4ns_container *container, const struct sock *from, int to)
 {
-	const struct baseline *baseline = find_baseline(baselines, from);
-	const char *missed = baseline ? NULL : "any option";
+	const struct baseline *baseline = find_baseline(container->context->baselines, from);
+	const struct record *record = records_find(container->records, from->cookie);
+	gint64 now = g_get_monotonic_time();
+	const char *missed = NULL;
+	struct replay replay = { from->fd,
+				 to,
+				 .report = remember_missed,
+				 .data = (void *)&missed,
+				 .state = container->state,
+				 .used_only = now < container->next_full_replay };
 
-	if (baseline)
-		replay_all(&(struct replay){ from->fd, to, .report = remember_missed,
-					     .data = (void *)&missed },
-			   baseline);
+	if (!baseline || (record && (record->flags & RECORD_ODD_OPTION)))
+		return "an option that cannot be read back";
+	if (!replay.used_only)
+		container->next_full_replay = now + FULL_REPLAY_EVERY_US;
+	replay_all(&replay, baseline);
 	return missed;
 }
 

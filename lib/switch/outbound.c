@@ -30,7 +30,7 @@ static bool read_source(const struct call *call, const struct b4ns_verdict *verd
 static int prepare(struct call *call, const struct b4ns_verdict *verdict, int fresh)
 {
 	struct b4ns_context *context = call->container->context;
-	const char *missed = options_replay(context->baselines, &call->sock, fresh);
+	const char *missed = options_replay(call->container, &call->sock, fresh);
 	int result;
 
 	if (missed) {
@@ -92,7 +92,7 @@ int outbound_install(struct call *call, struct b4ns_verdict *verdict)
 		return B4NS_REASON_RESOURCES;
 	if (supplied) {
 		fcntl(fresh, F_SETFL, O_NONBLOCK);
-		options_replay(call->container->context->baselines, &call->sock, fresh);
+		options_replay(call->container, &call->sock, fresh);
 	} else {
 		result = prepare(call, verdict, fresh);
 	}
@@ -102,7 +102,7 @@ int outbound_install(struct call *call, struct b4ns_verdict *verdict)
 		return result;
 
 	call->container->state->has_unpinned |= supplied || !verdict->ifindex;
-	result = install_socket(call, &fresh);
+	result = install_socket(call, &fresh, !supplied);
 	if (result <= 0 && call->sock.side == SIDE_HOST && !supplied && verdict->ifindex)
 		call->task->pinned = call->sock.cookie;
 	return result;

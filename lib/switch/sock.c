@@ -36,6 +36,14 @@ int sock_adopt(struct sock *sock, const struct b4ns_container *container, int fd
 	return 0;
 }
 
+void sock_replace(struct sock *sock, int fd)
+{
+	sock_clear(sock);
+	sock->fd = fd;
+	sock->cookie = sock_get_u64(fd, SO_COOKIE);
+	sock->side = sock->side == SIDE_HOST ? SIDE_CONTAINER : SIDE_HOST;
+}
+
 void sock_clear(struct sock *sock)
 {
 	fd_clear(&sock->fd);

@@ -30,7 +30,9 @@ static size_t read_target(size_t row, struct target *target)
 		struct term term = { 0 };
 		unsigned int index;
 
-		if (b4ns_trap_get_condition(trap, &index, &condition.mask, &condition.value))
+		for (size_t i = 0;
+		     b4ns_trap_get_condition(trap, i, &index, &condition.mask, &condition.value);
+		     i++)
 			term.arguments[index] = condition;
 		g_array_append_val(target->terms, term);
 	}
