@@ -27,6 +27,7 @@ static struct reply bind_in_container(struct call *call)
 	struct address local;
 
 	if (sock_get_local(call->sock.fd, &local) && !local.port) {
+		container->state->has_picked |= !port;
 		if (!port)
 			call_note(call, RECORD_PORT_PICKED);
 		else if (record)

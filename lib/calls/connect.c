@@ -184,18 +184,35 @@ struct reply connect_tcp(struct call *call)
 	return keep(call, B4NS_REASON_NAMESPACE, NULL);
 }
 
+/* While a container has only its own sockets, a local address needs no look at the socket. */
+static bool is_plainly_local(struct call *call)
+{
+	struct b4ns_container *container = call->container;
+	struct address address;
+
+	if (container->state->has_switched || container->state->has_picked ||
+	    container_is_strict(container) || config_with_policy(container->config))
+		return false;
+	if (!address_from_sockaddr(&call->address.any, call->address.length, &address))
+		return true;
+	if (ip_is_routable(&address.ip))
+		return false;
+	event_kept(container, B4NS_REASON_LOCAL, "a connection to", &address);
+	return true;
+}
+
 struct reply handle_connect(struct call *call)
 {
+	int copied = call_read_address(call, call->args[1], (int)call->args[2]), result;
 	struct reply reply;
-	int result = call_open(call);
 
+	if (copied == 0 && is_plainly_local(call))
+		return reply_continue();
 	/* The kernel finds the descriptor, then copies the address, and only then wants a socket.
 	 */
-	if (result == 0 || result == -ENOTSOCK) {
-		int copied = call_read_address(call, call->args[1], (int)call->args[2]);
-
-		result = copied < 0 ? copied : result;
-	}
+	result = call_open(call);
+	if (copied < 0 && (result == 0 || result == -ENOTSOCK))
+		result = copied;
 	if (result < 0)
 		return call_fail(call, result);
 	if (call_recall(call, &reply))

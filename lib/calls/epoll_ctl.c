@@ -3,15 +3,14 @@
 
 #include "calls/handlers.h"
 #include "fd.h"
-#include "kernel.h"
 #include "switch/records.h"
 
-static bool is_unconnected_tcp(int fd)
+static bool is_unconnected_socket(int fd)
 {
-	uint8_t state = 0;
-	socklen_t length = sizeof(state);
+	sa_family_t family;
+	socklen_t length = sizeof(family);
 
-	return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &state, &length) == 0 && state == TCP_CLOSE;
+	return getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &family, &length) < 0 && errno == ENOTCONN;
 }
 
 struct reply handle_epoll_ctl(struct call *call)
@@ -26,7 +25,7 @@ struct reply handle_epoll_ctl(struct call *call)
 	fd = task_take_fd(call->task, (int)call->args[2]);
 	if (fd == -EMFILE)
 		call->container->state->search_epoll = true;
-	if (fd < 0 || !is_unconnected_tcp(fd) ||
+	if (fd < 0 || !is_unconnected_socket(fd) ||
 	    sock_adopt(&call->sock, call->container, fd_steal(&fd)) < 0 ||
 	    call->sock.side != SIDE_CONTAINER ||
 	    task_read(call->task, call->args[3], &event, sizeof(event)) < 0)

@@ -20,11 +20,13 @@ static const char *const legacy_lists[LEGACY_FAMILIES] = {
 	"/proc/self/net/ip6_tables_names",
 };
 
+enum { LOOK_EVERY_US = 50 * 1000 };
+
 struct firewall {
 	struct firewall_fds fds;
 	struct watch *watch;
-	bool known, has_nftables;
-	gint64 next_module_check;
+	bool known, has_nftables, has_legacy;
+	gint64 next_look; /* at legacy iptables */
 	timer_fn changed;
 	void *data;
 };
@@ -104,27 +106,26 @@ static bool has_nftables(const struct firewall *firewall)
 
 bool firewall_has_rules(struct firewall *firewall)
 {
-	char first;
-
 	if (!firewall->known)
 		firewall->has_nftables = has_nftables(firewall);
 	firewall->known = true;
-	for (size_t i = 0; i < LEGACY_FAMILIES; i++)
-		if (firewall->fds.legacy[i] >= 0 && pread(firewall->fds.legacy[i], &first, 1, 0))
-			return true;
-	return firewall->has_nftables;
+	return firewall->has_nftables || firewall->has_legacy;
 }
 
-bool firewall_is_outdated(struct firewall *firewall)
+bool firewall_look(struct firewall *firewall, bool now)
 {
-	gint64 now = g_get_monotonic_time();
+	bool complete = firewall->watch || firewall->fds.queries == -EPROTONOSUPPORT;
+	gint64 time = g_get_monotonic_time();
+	char first;
 
-	if (now < firewall->next_module_check)
-		return false;
-	firewall->next_module_check = now + G_USEC_PER_SEC / 10;
-	for (size_t i = 0; i < LEGACY_FAMILIES; i++)
-		if (firewall->fds.legacy[i] == -EMFILE ||
-		    (firewall->fds.legacy[i] == -ENOENT && access(legacy_lists[i], F_OK) == 0))
-			return true;
-	return !firewall->watch && firewall->fds.queries != -EPROTONOSUPPORT;
+	if (!now && time < firewall->next_look)
+		return true;
+	firewall->next_look = time + LOOK_EVERY_US;
+	for (size_t i = 0; i < LEGACY_FAMILIES; i++) {
+		int fd = firewall->fds.legacy[i];
+
+		firewall->has_legacy |= fd >= 0 && pread(fd, &first, 1, 0) > 0;
+		complete &= fd != -EMFILE && (fd != -ENOENT || access(legacy_lists[i], F_OK) < 0);
+	}
+	return complete;
 }

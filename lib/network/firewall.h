@@ -21,5 +21,8 @@ void firewall_free(struct firewall *firewall);
 
 /* True as well if we cannot tell. */
 bool firewall_has_rules(struct firewall *firewall);
-/* Whether the kernel has loaded a packet filter since the descriptors were opened. */
-bool firewall_is_outdated(struct firewall *firewall);
+/*
+ * Looks for legacy iptables, unless it has just done so. Returns false if the descriptors should be
+ * opened again, as when the kernel has loaded a module since.
+ */
+bool firewall_look(struct firewall *firewall, bool now);

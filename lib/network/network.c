@@ -246,6 +246,7 @@ static int open_watchers(struct network *network, int namespace)
 		return result;
 	g_clear_pointer(&network->firewall, firewall_free);
 	network->firewall = firewall_new(loop, &errand.firewall, note_change, network);
+	firewall_look(network->firewall, true);
 	if (network->routes)
 		return 0;
 	if (queries < 0 || events < 0)
@@ -319,17 +320,28 @@ struct route network_route(struct network *network, const struct in6_addr *ip)
 	return network->routes ? routes_lookup(network->routes, ip) : (struct route){ 0 };
 }
 
+/* Legacy iptables changes without an event. */
+static void look_at_firewall(struct network *network, bool now)
+{
+	if (!network->routes)
+		return;
+	if (!firewall_look(network->firewall, now))
+		open_watchers(network, network->namespace);
+	if (find_filtered(network) != network->filtered)
+		note_change(network);
+}
+
 bool network_is_filtered(struct network *network)
 {
-	bool filtered;
+	look_at_firewall(network, false);
+	return find_filtered(network);
+}
 
-	if (network->routes && firewall_is_outdated(network->firewall))
-		open_watchers(network, network->namespace);
-	filtered = find_filtered(network);
-	/* Legacy iptables changes without an event. */
-	if (network->routes && filtered != network->filtered)
-		note_change(network);
-	return filtered;
+void network_expect_rules(struct network *network)
+{
+	look_at_firewall(network, true);
+	if (network->stale)
+		catch_up(network);
 }
 
 struct in6_addr network_own_address(const struct network *network, int family)

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <glib.h>
 #include <linux/net.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/epoll.h>
@@ -21,6 +23,8 @@
 #define LACKS(index, bits) { index, bits, 0 }
 #define SOCKETCALL(name, words) \
 	{ "socketcall", CALL_SOCKETCALL, { IS(0, SYS_##name) }, CALL_##name, words }
+#define OPTION(level, name) \
+	{ "setsockopt", CALL_SETSOCKOPT, { { 1, 2, (level) & 2 }, { 2, 31, (name) & 31 } } }
 // clang-format on
 
 static const struct b4ns_trap traps[] = {
@@ -54,6 +58,21 @@ static const struct b4ns_trap traps[] = {
 	{ "setsockopt", CALL_SETSOCKOPT, { HAS(1, 32) } },	      /* IPPROTO_IPV6 */
 	{ "setsockopt", CALL_SETSOCKOPT, { LACKS(1, 3) } },	      /* IPPROTO_IP */
 	{ "setsockopt", CALL_SETSOCKOPT, { HAS(1, 2), HAS(2, 16) } }, /* IPPROTO_TCP, from 16 on */
+	OPTION(IPPROTO_TCP, TCP_MAXSEG),
+	OPTION(IPPROTO_TCP, TCP_SYNCNT),
+	OPTION(IPPROTO_TCP, TCP_LINGER2),
+	OPTION(IPPROTO_TCP, TCP_DEFER_ACCEPT),
+	OPTION(IPPROTO_TCP, TCP_WINDOW_CLAMP),
+	OPTION(IPPROTO_TCP, TCP_CONGESTION),
+	OPTION(IPPROTO_TCP, TCP_MD5SIG),
+	OPTION(SOL_SOCKET, SO_DONTROUTE),
+	OPTION(SOL_SOCKET, SO_BROADCAST),
+	OPTION(SOL_SOCKET, SO_OOBINLINE),
+	OPTION(SOL_SOCKET, SO_PRIORITY),
+	OPTION(SOL_SOCKET, SO_RCVLOWAT),
+	OPTION(SOL_SOCKET, SO_BINDTODEVICE),
+	OPTION(SOL_SOCKET, SO_ATTACH_FILTER),
+	OPTION(SOL_SOCKET, SO_TIMESTAMP),
 	{ "clone",
 	  CALL_CLONE,
 	  { { CLONE_FLAGS_ARGUMENT, CLONE_FILES | CLONE_THREAD, CLONE_FILES } } },

@@ -109,6 +109,7 @@ static int swap(struct call *call, int fresh, const struct fdinfo *info,
 	    !going_home)
 		return B4NS_REASON_EPOLL;
 
+	call->container->state->has_switched = true;
 	call->flags = flags;
 	call->slot->unblocked = !(flags & O_NONBLOCK);
 	result = put(call, fresh, call_fd(call), info);

@@ -182,9 +182,7 @@ static int read_baseline(struct baseline *baseline, int family, int type, int pr
 					   (uint64_t)options[i].name };
 
 		baseline->values[i] = read_value(fresh, &options[i]);
-		/* SO_BINDTODEVICE sets the same thing, and is not trapped. */
-		baseline->trapped[i] =
-			trap_matches(CALL_SETSOCKOPT, args) && options[i].name != SO_BINDTOIFINDEX;
+		baseline->trapped[i] = trap_matches(CALL_SETSOCKOPT, args);
 	}
 	baseline->rcvbuf = sock_get_int(fresh, SOL_SOCKET, SO_RCVBUF);
 	baseline->sndbuf = sock_get_int(fresh, SOL_SOCKET, SO_SNDBUF);
@@ -269,14 +267,17 @@ static void replay_table(struct replay *replay, const struct baseline *baseline)
 static void replay_buffers(struct replay *replay, const struct baseline *baseline)
 {
 	uint32_t memory[SK_MEMINFO_VARS] = { 0 };
-	socklen_t length = sizeof(memory);
-	int locks, rcvbuf, sndbuf;
+	int locks = -1, rcvbuf, sndbuf;
+	socklen_t length = sizeof(locks);
 
+	if (getsockopt(replay->from, SOL_SOCKET, SO_BUF_LOCK, &locks, &length) == 0 && !locks &&
+	    replay->used_only)
+		return;
+	length = sizeof(memory);
 	getsockopt(replay->from, SOL_SOCKET, SO_MEMINFO, memory, &length);
 	rcvbuf = (int)memory[SK_MEMINFO_RCVBUF];
 	sndbuf = (int)memory[SK_MEMINFO_SNDBUF];
-	length = sizeof(locks);
-	if (getsockopt(replay->from, SOL_SOCKET, SO_BUF_LOCK, &locks, &length) < 0)
+	if (locks < 0) /* before Linux 5.15 */
 		locks = replay->skip & DRIFTS ?
 				0 :
 				(rcvbuf != baseline->rcvbuf ? LOCK_RCVBUF : 0) |

@@ -142,11 +142,14 @@ static bool add_failing(GArray *set, const struct term *term, size_t index,
 	/* A 32-bit ABI ignores the upper half, so a test of one of those bits would always hold. */
 	if (condition->mask > UINT32_MAX)
 		return false;
-	/* A call fails the test if any one bit is wrong. */
-	for (uint64_t bit = 1; bit <= condition->mask; bit <<= 1) {
+	/* One term for each bit at which a call can first go wrong. */
+	for (uint64_t bit = 1U << 31, seen = 0; bit; bit >>= 1) {
+		if (!(condition->mask & bit))
+			continue;
+		seen |= bit;
 		failing.arguments[index] =
-			(struct condition){ MASKED_EQ, bit, ~condition->value & bit };
-		if ((condition->mask & bit) && !add_narrowed(set, *term, &failing))
+			(struct condition){ MASKED_EQ, seen, (condition->value ^ bit) & seen };
+		if (!add_narrowed(set, *term, &failing))
 			return false;
 	}
 	return true;
@@ -164,10 +167,17 @@ bool set_subtract(GArray *set, const struct term *without)
 			g_array_append_vals(set, term, 1);
 			continue;
 		}
-		for (size_t k = 0; k < ARGUMENTS; k++)
+		/* And one for each argument at which it can: what passed the earlier ones. */
+		common = *term;
+		for (size_t k = 0; k < ARGUMENTS; k++) {
+			struct condition passed = common.arguments[k];
+
 			if (without->arguments[k].comparison != ANY &&
-			    !add_failing(set, term, k, &without->arguments[k]))
+			    !add_failing(set, &common, k, &without->arguments[k]))
 				return false;
+			if (narrow(&passed, &without->arguments[k]) == OVERLAPS)
+				common.arguments[k] = passed;
+		}
 	}
 	return true;
 }
