@@ -13,15 +13,26 @@ enum { LONGEST_MESSAGE = 1000 };
 
 static int log_file = -1;
 
+static bool is_switch(const char *word)
+{
+	static const char *const switches[] = { "--debug", "--no-switch", "--ignore-bind", NULL };
+
+	return g_strv_contains(switches, word);
+}
+
 /* GOption knows only "-p VALUE". "-p=VALUE" is the Go implementation's, "-pVALUE" getopt's. */
 static void lengthen_publish(char **argv)
 {
 	static GStringChunk *kept;
 
-	for (; *argv && !g_str_equal(*argv, "--"); argv++) {
+	for (argv++; *argv && !g_str_equal(*argv, "--"); argv++) {
 		g_autofree char *lengthened = NULL;
 
-		if (!g_str_has_prefix(*argv, "-p") || !(*argv)[2] || !strchr(*argv, ':'))
+		/* The first word that is neither a flag nor a flag's value may start a command. */
+		if (**argv != '-' &&
+		    (*argv[-1] != '-' || strchr(argv[-1], '=') || is_switch(argv[-1])))
+			break;
+		if (!g_str_has_prefix(*argv, "-p") || !(*argv)[2])
 			continue;
 		lengthened = g_strconcat("--publish=", *argv + ((*argv)[2] == '=' ? 3 : 2), NULL);
 		kept = kept ? kept : g_string_chunk_new(64);

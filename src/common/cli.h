@@ -6,6 +6,13 @@
 
 enum { EXIT_USAGE = 2 };
 
+/* The description and the value's name, for a GOptionEntry. */
+#define CLI_PUBLISH_HELP \
+	"Publish a port, or a range such as 8080-8089:80-89", "[IP:]HOST:CONTAINER[/tcp]"
+#define CLI_IGNORE_HELP "Never switch connections to these subnets", "CIDR,..."
+#define CLI_STRICT_HELP \
+	"Guard against racing threads (auto: with published ports)", "auto|always|never"
+
 /* Handles --help and --version, and exits with EXIT_USAGE on a bad flag. Frees parser. */
 void cli_parse(GOptionContext *parser, int *argc, char ***argv);
 /* Applies each value to the config, or exits: with EXIT_USAGE if it is the value's fault. */

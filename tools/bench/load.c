@@ -1,0 +1,227 @@
+/* The benchmark's workloads. Each timed one prints its operations per second. */
+#include <arpa/inet.h>
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { CROWD = 10000 };
+
+static struct sockaddr_in target = { .sin_family = AF_INET };
+static const int on = 1;
+static int kept, instance;
+
+static int must(long result, const char *what)
+{
+	if (result < 0)
+		err(1, "%s", what);
+	return (int)result;
+}
+
+static double now(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static int make_socket(void)
+{
+	int fd = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	return fd;
+}
+
+static int dial(int fd)
+{
+	must(connect(fd, (struct sockaddr *)&target, sizeof(target)), "connect");
+	return fd;
+}
+
+static int watch(int fd, uint32_t events)
+{
+	must(epoll_ctl(instance, EPOLL_CTL_ADD, fd, &(struct epoll_event){ events, { .fd = fd } }),
+	     "epoll_ctl");
+	return fd;
+}
+
+/* A reset leaves no TIME_WAIT behind, so a run does not slow the next. */
+static void reset(int fd)
+{
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+	close(fd);
+}
+
+static int echo_byte(int fd)
+{
+	char byte = 'x';
+
+	if (write(fd, &byte, 1) != 1 || read(fd, &byte, 1) != 1)
+		err(1, "echo");
+	return fd;
+}
+
+static void start_listening(void)
+{
+	kept = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+	setsockopt(kept, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+	must(bind(kept, (struct sockaddr *)&target, sizeof(target)), "bind");
+	must(listen(kept, 4096), "listen");
+}
+
+static void serve(void)
+{
+	struct epoll_event event;
+	char data[256];
+
+	start_listening();
+	watch(kept, EPOLLIN);
+	puts("ready");
+	fflush(stdout);
+	for (;;) {
+		ssize_t length;
+
+		if (epoll_wait(instance, &event, 1, -1) != 1)
+			continue;
+		if (event.data.fd == kept) {
+			watch(must(accept(kept, NULL, NULL), "accept"), EPOLLIN);
+			continue;
+		}
+		length = read(event.data.fd, data, sizeof(data));
+		if (length <= 0 || write(event.data.fd, data, (size_t)length) != length)
+			close(event.data.fd);
+	}
+}
+
+static void churn(void)
+{
+	reset(echo_byte(dial(make_socket())));
+}
+
+/* As nginx does for its upstreams. */
+static void churn_registered(void)
+{
+	reset(echo_byte(dial(watch(make_socket(), EPOLLIN | EPOLLET))));
+}
+
+static void gather_crowd(void)
+{
+	for (int i = 0; i < CROWD; i++)
+		watch(dial(make_socket()), EPOLLIN | EPOLLET);
+}
+
+static void keep_connection(void)
+{
+	kept = dial(make_socket());
+}
+
+static void round_trip(void)
+{
+	echo_byte(kept);
+}
+
+static void connect_locally(void)
+{
+	int fd = dial(make_socket()), peer = must(accept(kept, NULL, NULL), "accept");
+
+	reset(fd);
+	close(peer);
+}
+
+static void use_file(void)
+{
+	int fd = must(open("/dev/null", O_RDONLY), "open");
+
+	must(fcntl(fd, F_GETFD), "fcntl");
+	close(fd);
+}
+
+static void ignore(int signal)
+{
+	(void)signal;
+}
+
+static void start_signals(void)
+{
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore, .sa_flags = SA_RESTART },
+		  NULL);
+	setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 200 }, { 0, 200 } }, NULL);
+}
+
+static void *idle(void *unused)
+{
+	for (;;)
+		pause();
+	return unused;
+}
+
+/* The second thread starts with every signal blocked, so that they all go to the first. */
+static void start_thread(void)
+{
+	sigset_t all, before;
+	pthread_t thread;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	pthread_create(&thread, NULL, idle, NULL);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+static const struct workload {
+	const char *name;
+	void (*prepare)(void);
+	void (*step)(void);
+} workloads[] = {
+	{ "serve", serve, NULL },
+	{ "churn", NULL, churn },
+	{ "crowded", gather_crowd, churn },
+	{ "proxy", gather_crowd, churn_registered },
+	{ "signals", start_signals, churn },
+	{ "pingpong", keep_connection, round_trip },
+	{ "local", start_listening, connect_locally },
+	{ "files", NULL, use_file },
+	{ 0 },
+};
+
+int main(int argc, char **argv)
+{
+	const struct workload *workload = workloads;
+	struct rlimit limit;
+	double start, seconds;
+	long count = 0;
+
+	while (argc >= 5 && workload->name && strcmp(workload->name, argv[1]) != 0)
+		workload++;
+	if (argc < 5 || !workload->name || inet_pton(AF_INET, argv[2], &target.sin_addr) != 1)
+		errx(2, "usage: b4ns-load WORKLOAD ADDRESS PORT SECONDS [threaded]");
+	target.sin_port = htons((uint16_t)strtol(argv[3], NULL, 10));
+	seconds = strtod(argv[4], NULL);
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+	signal(SIGPIPE, SIG_IGN);
+	instance = must(epoll_create1(0), "epoll_create1");
+	if (argc > 5)
+		start_thread();
+	if (workload->prepare)
+		workload->prepare();
+
+	start = now();
+	do
+		workload->step();
+	while (++count % 16 || now() - start < seconds);
+	printf("%.0f %ld\n", (double)count / (now() - start), count);
+	return 0;
+}

@@ -1,0 +1,133 @@
+/* The command and its reaper. The reaper adopts the command's orphans, and ends them at the last.
+ */
+#include "inside.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/cli.h"
+#include "common/passing.h"
+#include "namespaces.h"
+
+#define LAUNCHER_GONE SIGRTMIN
+
+/* Returns the descriptor that came with the word, or -1. */
+static int await_word(int link)
+{
+	g_autoptr(GArray) fds = passing_new_fds();
+	char word[16];
+
+	if (passing_receive(link, word, sizeof(word), fds, 0) <= 0)
+		_exit(EXIT_OWN_FAILURE);
+	return passing_take_fd(fds);
+}
+
+static G_NORETURN void run_command(const struct plan *plan, int link, const sigset_t *mask)
+{
+	g_autofree char *pid = g_strdup_printf("%d", getpid());
+	int notify_fd = plan->switching ? b4ns_filter_load() : -1;
+
+	if (plan->switching && notify_fd < 0)
+		cli_die(EXIT_OWN_FAILURE, "cannot load the seccomp filter: %s",
+			notify_fd == -EBUSY ?
+				"this process has a supervisor already; use --no-switch" :
+				g_strerror(-notify_fd));
+	passing_send(link, pid, notify_fd);
+	if (notify_fd >= 0)
+		close(notify_fd);
+	await_word(link);
+	sigprocmask(SIG_SETMASK, mask, NULL);
+	execvp(plan->command[0], plan->command);
+	cli_die(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run '%s': %s",
+		plan->command[0], g_strerror(errno));
+}
+
+static bool is_our_child(const char *pid)
+{
+	g_autofree char *path = g_strconcat("/proc/", pid, "/stat", NULL), *text = NULL;
+	/* The name comes first, and may hold anything. */
+	const char *rest = g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
+
+	return rest && g_ascii_strtoll(rest + strlen(") S "), NULL, 10) == getpid();
+}
+
+/* A child's id cannot pass to a stranger until we have waited for it. */
+static void end_descendants(void)
+{
+	while (waitpid(-1, NULL, WNOHANG | __WALL) >= 0) {
+		g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
+		const char *name;
+		int killed = 0;
+
+		while (all && (name = g_dir_read_name(all)))
+			if (g_ascii_isdigit(*name) && is_our_child(name))
+				killed +=
+					kill((pid_t)g_ascii_strtoll(name, NULL, 10), SIGKILL) == 0;
+		while (killed-- > 0)
+			waitpid(-1, NULL, __WALL);
+	}
+}
+
+static int await_command(pid_t command)
+{
+	sigset_t wanted;
+	int status;
+	pid_t ended;
+
+	sigemptyset(&wanted);
+	sigaddset(&wanted, SIGCHLD);
+	sigaddset(&wanted, LAUNCHER_GONE);
+	while (sigwaitinfo(&wanted, NULL) != LAUNCHER_GONE)
+		while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
+			if (ended == command)
+				return WIFEXITED(status) ? WEXITSTATUS(status) :
+							   128 + WTERMSIG(status);
+	return EXIT_OWN_FAILURE;
+}
+
+static G_NORETURN void reap(const struct plan *plan, int link)
+{
+	sigset_t all, before;
+	int stack, status;
+	pid_t command;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &before);
+	await_word(link);
+	namespaces_enter(plan->stack);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	prctl(PR_SET_PDEATHSIG, LAUNCHER_GONE);
+	passing_send(link, "made", -1);
+	stack = await_word(link);
+	namespaces_finish(plan->stack);
+
+	command = fork();
+	if (command < 0)
+		cli_die(EXIT_OWN_FAILURE, "cannot start a process: %s", g_strerror(errno));
+	if (command == 0)
+		run_command(plan, link, &before);
+	close(link);
+	status = await_command(command);
+	end_descendants();
+	if (stack >= 0)
+		syscall(SYS_pidfd_send_signal, stack, SIGKILL, NULL, 0);
+	_exit(status);
+}
+
+pid_t inside_fork(const struct plan *plan, int *link)
+{
+	int pair[2];
+	pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ? -1 : fork();
+
+	if (pid < 0)
+		cli_die(EXIT_OWN_FAILURE, "cannot start a process: %s", g_strerror(errno));
+	close(pair[pid == 0 ? 0 : 1]);
+	if (pid == 0)
+		reap(plan, pair[1]);
+	*link = pair[0];
+	return pid;
+}

@@ -1,0 +1,66 @@
+"""A bypass4netns daemon of the unprivileged user's."""
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from . import world
+
+_serial = itertools.count(1)
+
+
+class Daemon:
+    def __init__(self, *flags: str, listener: Path | None = None, **options: Any) -> None:
+        self.listener = listener or world.RUNTIME_DIR / f"b4ns-{next(_serial)}.sock"
+        self.log_file = world.RUNTIME_DIR / f"b4ns-{next(_serial)}.log"
+        self.pid_file = self.log_file.with_suffix(".pid")
+        program = options.pop("program", world.BIN / "bypass4netns")
+        argv = [program, f"--listener={self.listener}", f"--pid-file={self.pid_file}", *flags]
+        with self.log_file.open("w") as log:
+            try:
+                self.process = world.spawn_ready(
+                    argv, stdout=log, stderr=log, start_new_session=True, **options
+                )
+            except RuntimeError as error:
+                raise RuntimeError(f"{error}: {self.log}") from None
+
+    @property
+    def log(self) -> str:
+        return self.log_file.read_text(errors="replace")
+
+    @property
+    def worker(self) -> int:
+        """The serving process, which after a crash is not the one that was started."""
+        return int(self.pid_file.read_text() or 0)
+
+    def profile(self, *flags: str) -> dict[str, Any]:
+        generator = [str(world.BIN / "b4ns-seccomp-gen"), f"--listener={self.listener}"]
+        return dict(json.loads(subprocess.check_output([*generator, "--base=none", *flags])))
+
+    def processes(self) -> list[int]:
+        """The worker, its keeper and any helpers."""
+        found = []
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                state, _, _, session = (entry / "stat").read_text().rpartition(")")[2].split()[:4]
+                if int(session) == self.process.pid and state != "Z":
+                    found.append(int(entry.name))
+        return found
+
+    def __enter__(self) -> "Daemon":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Ask first, so that a sanitizer gets to report leaks."""
+        self.process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(20)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        world.wait_until(lambda: not self.processes(), "the daemon to end")

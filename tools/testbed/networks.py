@@ -1,0 +1,105 @@
+"""The ways in which an engine connects a container that is already running."""
+
+import contextlib
+import json
+import socket
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from . import world
+
+ADDRESS, ADDRESS6 = "10.0.2.100", "fd00::100"  # pasta gives a container the host's instead
+Forward = tuple[str, int, int]  # the host's address (or "") and port, and the container's port
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def parse_port(text: str) -> Forward:
+    *address, outer, inner = text.split(":")
+    return ":".join(address), int(outer), int(inner)
+
+
+@contextlib.contextmanager
+def running(process: world.Process) -> Iterator[world.Process]:
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextlib.contextmanager
+def slirp4netns(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator[None]:
+    api = folder / "api.sock"
+    flags = ["--configure", "--mtu=65520", "--enable-ipv6", "--disable-host-loopback"]
+    with running(world.spawn_ready(["slirp4netns", *flags, "-a", api, pid, "tap0"], **QUIET)):
+        world.sh(f"""nsenter -t {pid} -n sh -ec '
+            ip addr add {ADDRESS6}/64 dev tap0 nodad; ip -6 route replace default via fd00::2'""")
+        for address, outer, inner in forwards:
+            ends = {"host_addr": address or "0.0.0.0", "host_port": outer, "guest_port": inner}
+            request = {"execute": "add_hostfwd", "arguments": {"proto": "tcp", **ends}}
+            with socket.socket(socket.AF_UNIX) as link:
+                link.connect(str(api))
+                link.sendall(json.dumps(request).encode())
+                link.shutdown(socket.SHUT_WR)
+                link.recv(256)
+        yield
+
+
+@contextlib.contextmanager
+def pasta(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator[None]:
+    pid_file = folder / "pasta.pid"
+    argv: list[object] = ["pasta", "-f", "--config-net", "--no-map-gw", "-P", pid_file]
+    argv += ["-u", "none", "-T", "none", "-U", "none"]
+    ports = [f"{address}{address and '/'}{outer}:{inner}" for address, outer, inner in forwards]
+    for port in ports or ["none"]:
+        argv += ["-t", port]
+    with contextlib.ExitStack() as stack:
+        for kind in "user", "net":  # by path, since pasta cannot open another uid's
+            path = folder / f"{kind}ns"
+            world.sh(f"touch {path}; mount --bind /proc/{pid}/ns/{kind} {path}")
+            stack.callback(world.sh, f"umount -l {path}")
+            argv += [f"--{kind}ns", path]
+        stack.enter_context(running(world.spawn(argv, None, **QUIET)))
+        world.wait_until(lambda: pid_file.exists() and pid_file.read_text(), "pasta")
+        yield
+
+
+@contextlib.contextmanager
+def veth(pid: int, _folder: Path, forwards: Sequence[Forward]) -> Iterator[None]:
+    """As a rootful engine does it. This is the reference for what a program should see."""
+    rules = ""
+    for address, outer, inner in forwards:
+        match = f"{address and f'ip daddr {address}'} fib daddr type local tcp dport {outer}"
+        rules += f"{match} dnat ip to {ADDRESS}:{inner}; "
+        if not address:
+            rules += f"{match} dnat ip6 to [{ADDRESS6}]:{inner}; "
+    world.sh(f"""
+        ip link add ctr type veth peer tap0 netns {pid}
+        ip addr add 10.0.2.2/24 dev ctr; ip addr add fd00::2/64 dev ctr; ip link set ctr up
+        sysctl -qw net.ipv4.conf.ctr.route_localnet=1
+        nsenter -t {pid} -n sh -ec 'sysctl -qw net.ipv6.conf.tap0.accept_dad=0
+            ip addr add {ADDRESS}/24 dev tap0; ip addr add {ADDRESS6}/64 dev tap0
+            ip link set tap0 up; ip route add default via 10.0.2.2
+            ip -6 route add default via fd00::2'
+        nft 'table inet rootful {{
+            chain arriving {{ type nat hook prerouting priority -100; {rules} }};
+            chain local {{ type nat hook output priority -100; {rules} }};
+            chain leaving {{ type nat hook postrouting priority 100;
+                iifname ctr masquerade; ip saddr 127.0.0.0/8 oifname ctr masquerade; }}; }}'
+    """)
+    try:
+        yield
+    finally:
+        world.sh("nft delete table inet rootful; ip link del ctr 2>/dev/null || true")
+
+
+def attach(
+    kind: str, pid: int, folder: Path, ports: Sequence[str]
+) -> contextlib.AbstractContextManager[None]:
+    if kind != "host":
+        world.sh(f"nsenter -t {pid} -n sh -ec 'ip link set lo up; sysctl -qw net.ipv4.tcp_tw_reuse=1'")
+    if kind in ("host", "none"):
+        return contextlib.nullcontext()
+    method = {"slirp4netns": slirp4netns, "pasta": pasta, "veth": veth}[kind]
+    return method(pid, folder, [parse_port(port) for port in ports])
