@@ -35,6 +35,7 @@ int b4ns_context_new(struct b4ns_context **context)
 	if (b4ns_missing_feature())
 		return -ENOSYS;
 	made = g_new0(struct b4ns_context, 1);
+	made->spare.fd = -1;
 	made->store = store_new();
 	made->baselines = baselines_new();
 	made->containers = g_ptr_array_new();
@@ -59,6 +60,7 @@ void b4ns_context_free(struct b4ns_context *context)
 	g_clear_pointer(&context->routes, routes_free);
 	g_clear_pointer(&context->loop, loop_free);
 	fd_clear(&context->probe);
+	fd_clear(&context->spare.fd);
 	g_hash_table_unref(context->call_kinds);
 	g_ptr_array_unref(context->containers);
 	baselines_free(context->baselines);

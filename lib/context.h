@@ -3,12 +3,14 @@
 #include <glib.h>
 
 #include "bypass4netns.h"
+#include "switch/pin.h"
 
 struct b4ns_context {
 	struct loop *loop;
 	struct store *store;
 	struct routes *routes; /* the host's */
 	struct baselines *baselines;
+	struct spare spare;
 	uint64_t netns_cookie;
 	int probe; /* an epoll set that tells whether a socket outlives our reference */
 	GPtrArray *containers;

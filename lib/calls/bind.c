@@ -24,9 +24,8 @@ static struct reply bind_in_container(struct call *call)
 	struct b4ns_container *container = call->container;
 	struct record *record = records_find(container->records, call->sock.cookie);
 	uint16_t port = ntohs(call->address.in.sin_port);
-	struct address local;
 
-	if (sock_get_local(call->sock.fd, &local) && !local.port) {
+	if (!call->sock.local.port) {
 		container->state->has_picked |= !port;
 		if (!port)
 			call_note(call, RECORD_PORT_PICKED);

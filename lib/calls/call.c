@@ -163,6 +163,7 @@ void call_finish(struct call *call, struct reply reply)
 	if (call->acted && reply.kind == REPLY_RESULT)
 		remember(call, reply.result, !delivered);
 	channel_release(call->channel, call->slot);
+	pin_restock(&call->container->context->spare);
 }
 
 /*

@@ -83,7 +83,7 @@ struct reply handshake_carry_on(struct call *call, int result)
 
 	if ((result != -EINPROGRESS && result != -EALREADY) || !waits(call))
 		return conclude(call, result);
-	timeout = read_send_timeout(call->sock.fd);
+	timeout = call->untimed ? 0 : read_send_timeout(call->sock.fd);
 	/* After a timeout it would say EALREADY, where a first connect says EINPROGRESS. */
 	if (!timeout && kernel_may_finish(call))
 		return reply_continue();

@@ -36,7 +36,7 @@ static int switch_listener(struct call *call, const struct binding *inside,
 	fresh = sock_make(call->sock.family, call->sock.protocol);
 	if (fresh < 0)
 		return B4NS_REASON_RESOURCES;
-	if (options_replay(container, &call->sock, fresh))
+	if (options_replay(container, &call->sock, fresh, NULL))
 		return B4NS_REASON_OPTION;
 	if (port_join(fresh, call->sock.family, host) < 0 ||
 	    (backlog >= 0 && listen(fresh, backlog) < 0))
@@ -82,11 +82,9 @@ struct reply listen_publish(struct call *call, int backlog)
 static struct reply listen_in_container(struct call *call)
 {
 	struct listener *known;
-	struct address local = { 0 };
 	int result;
 
-	if (sock_get_local(call->sock.fd, &local))
-		listeners_refresh(call->container, local.port);
+	listeners_refresh(call->container, call->sock.local.port);
 	known = listeners_find(call->container, call->sock.cookie);
 	result = listen_now(call);
 	if (result < 0)

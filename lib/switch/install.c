@@ -119,7 +119,7 @@ static int swap(struct call *call, int fresh, const struct fdinfo *info,
 }
 
 /* Lets go of the old socket and takes the new; returns whether someone else still has the old. */
-static bool exchange(struct call *call, int *fresh, bool same_kind)
+static bool exchange(struct call *call, int *fresh, uint64_t fresh_cookie)
 {
 	int probe = call->container->context->probe;
 	uint64_t cookie = call->sock.cookie;
@@ -128,8 +128,8 @@ static bool exchange(struct call *call, int *fresh, bool same_kind)
 	bool watched = epoll_ctl(probe, EPOLL_CTL_ADD, call->sock.fd, &event) == 0 ||
 		       epoll_ctl(probe, EPOLL_CTL_MOD, call->sock.fd, &event) == 0;
 
-	if (same_kind)
-		sock_replace(&call->sock, fd_steal(fresh));
+	if (fresh_cookie)
+		sock_replace(&call->sock, fd_steal(fresh), fresh_cookie);
 	else
 		sock_adopt(&call->sock, call->container, fd_steal(fresh));
 	return !watched || (epoll_wait(probe, &event, 1, 0) == 1 && event.data.u64 == cookie);
@@ -180,7 +180,7 @@ int install_copies(struct call *call)
 	return result;
 }
 
-int install_socket(struct call *call, int *fresh, bool same_kind)
+int install_socket(struct call *call, int *fresh, uint64_t cookie)
 {
 	bool going_home = call->sock.side == SIDE_HOST, registered;
 	g_autoptr(GArray) registrations = NULL;
@@ -194,7 +194,7 @@ int install_socket(struct call *call, int *fresh, bool same_kind)
 	result = swap(call, *fresh, &info, registrations);
 	if (result != 0)
 		return result;
-	if (exchange(call, fresh, same_kind))
+	if (exchange(call, fresh, cookie))
 		find_copies(call, info.inode, !going_home);
 	if (going_home && registered)
 		call_note(call, RECORD_SEARCH);
@@ -221,7 +221,7 @@ int install_listener(struct call *call, int *fresh, int *old)
 		return result;
 	registrations_apply(call, registrations, EPOLL_CTL_DEL, call->sock.fd);
 	*old = fd_steal(&call->sock.fd);
-	sock_replace(&call->sock, fd_steal(fresh));
+	sock_adopt(&call->sock, call->container, fd_steal(fresh));
 	copies->cookie = call->sock.cookie;
 	return 0;
 }
@@ -254,7 +254,7 @@ int install_container_socket(struct call *call)
 	call_reblock(call);
 	options_replay_used(container->context->baselines, &call->sock, fresh);
 	restore_binding(call, fresh);
-	result = install_socket(call, &fresh, true);
+	result = install_socket(call, &fresh, 0);
 	call_reblock(call);
 	return result > 0 ? -ENOBUFS : result;
 }

@@ -150,6 +150,7 @@ struct replay {
 	int missed;
 	struct state *state; /* learns which options are in use; may be NULL */
 	bool used_only;
+	bool set_timeout; /* SO_SNDTIMEO */
 };
 
 struct baselines *baselines_new(void)
@@ -253,6 +254,7 @@ static void replay_table(struct replay *replay, const struct baseline *baseline)
 					   memcmp(value.bytes, usual->bytes, VALUE_SIZE) != 0);
 		if (!set_previous)
 			continue;
+		replay->set_timeout |= option->level == SOL_SOCKET && option->name == SO_SNDTIMEO;
 		if (replay->state)
 			*used_flag(replay->state, option) = true;
 		check(replay, option->text,
@@ -305,7 +307,8 @@ static void remember_missed(const char *option, G_GNUC_UNUSED int error, void *d
 	*(const char **)data = option;
 }
 
-const char *options_replay(struct b4ns_container *container, const struct sock *from, int to)
+const char *options_replay(struct b4ns_container *container, const struct sock *from, int to,
+			   bool *untimed)
 {
 	const struct baseline *baseline = find_baseline(container->context->baselines, from);
 	const struct record *record = records_find(container->records, from->cookie);
@@ -323,6 +326,8 @@ const char *options_replay(struct b4ns_container *container, const struct sock *
 	if (!replay.used_only)
 		container->next_full_replay = now + FULL_REPLAY_EVERY_US;
 	replay_all(&replay, baseline);
+	if (untimed)
+		*untimed = !replay.set_timeout;
 	return missed;
 }
 

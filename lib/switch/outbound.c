@@ -22,23 +22,24 @@ static bool read_source(const struct call *call, const struct b4ns_verdict *verd
 {
 	const struct record *record = records_find(call->container->records, call->sock.cookie);
 
-	return sock_get_local(call->sock.fd, source) &&
-	       (!source->port || (record && (record->flags & RECORD_PORT_PICKED))) &&
+	*source = call->sock.local;
+	return (!source->port || (record && (record->flags & RECORD_PORT_PICKED))) &&
 	       (ip_is_any(&source->ip) || ip_equal(&source->ip, &verdict->source));
 }
 
 static int prepare(struct call *call, const struct b4ns_verdict *verdict, int fresh)
 {
 	struct b4ns_context *context = call->container->context;
-	const char *missed = options_replay(call->container, &call->sock, fresh);
+	const char *missed = options_replay(call->container, &call->sock, fresh, &call->untimed);
 	int result;
 
 	if (missed) {
+		call->untimed = false;
 		container_log(call->container, B4NS_LOG_DEBUG, "cannot copy %s", missed);
 		return B4NS_REASON_OPTION;
 	}
 	if (verdict->ifindex)
-		result = pin_socket(fresh, call->sock.family, verdict->ifindex);
+		result = pin_secure(fresh, call->sock.family);
 	else
 		result = pin_source(context, fresh, call->sock.family, &verdict->target,
 				    !verdict->inside || ip_is_loopback(&verdict->destination.ip));
@@ -82,17 +83,21 @@ int outbound_install(struct call *call, struct b4ns_verdict *verdict)
 	bool supplied = verdict->action == B4NS_ACTION_SUPPLY;
 	auto_fd fresh = -1;
 	struct address source;
+	uint64_t cookie = 0;
 	int result = 0;
 
 	if (!read_source(call, verdict, &source))
 		return B4NS_REASON_SOURCE;
 	fresh = supplied ? fd_steal(&verdict->supplied) :
-			   sock_make(call->sock.family, call->sock.protocol);
+			   pin_take(&call->container->context->spare,
+				    (struct pin){ call->sock.family, call->sock.protocol,
+						  verdict->ifindex },
+				    &cookie);
 	if (fresh < 0)
 		return B4NS_REASON_RESOURCES;
 	if (supplied) {
 		fcntl(fresh, F_SETFL, O_NONBLOCK);
-		options_replay(call->container, &call->sock, fresh);
+		options_replay(call->container, &call->sock, fresh, &call->untimed);
 	} else {
 		result = prepare(call, verdict, fresh);
 	}
@@ -102,7 +107,7 @@ int outbound_install(struct call *call, struct b4ns_verdict *verdict)
 		return result;
 
 	call->container->state->has_unpinned |= supplied || !verdict->ifindex;
-	result = install_socket(call, &fresh, !supplied);
+	result = install_socket(call, &fresh, cookie);
 	if (result <= 0 && call->sock.side == SIDE_HOST && !supplied && verdict->ifindex)
 		call->task->pinned = call->sock.cookie;
 	return result;

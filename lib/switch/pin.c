@@ -4,9 +4,10 @@
  */
 #include "switch/pin.h"
 
-#include <errno.h>
+#include <string.h>
 
 #include "context.h"
+#include "fd.h"
 #include "network/routes.h"
 #include "switch/sock.h"
 
@@ -14,6 +15,7 @@ enum {
 	FIRST_PORT = 32768,
 	LAST_PORT = 60999,
 	PORT_TRIES = 8,
+	SPARE_LIFE_US = 100 * 1000,
 };
 
 /*
@@ -34,11 +36,43 @@ static int hold_port(int fd)
 	return result;
 }
 
-int pin_socket(int fd, int family, int ifindex)
+int pin_secure(int fd, int family)
 {
-	int result = sock_set_int(fd, SOL_SOCKET, SO_BINDTOIFINDEX, ifindex);
+	return family == AF_INET6 ? hold_port(fd) : 0;
+}
 
-	return result == 0 && family == AF_INET6 ? hold_port(fd) : result;
+static int make_pinned(struct pin pin, uint64_t *cookie)
+{
+	auto_fd fd = sock_make(pin.family, pin.protocol);
+	int result = fd < 0 ? fd : sock_set_int(fd, SOL_SOCKET, SO_BINDTOIFINDEX, pin.ifindex);
+
+	if (result < 0)
+		return result;
+	*cookie = sock_get_u64(fd, SO_COOKIE);
+	return fd_steal(&fd);
+}
+
+int pin_take(struct spare *spare, struct pin pin, uint64_t *cookie)
+{
+	bool same = memcmp(&spare->pin, &pin, sizeof(pin)) == 0;
+	gint64 now = g_get_monotonic_time();
+	auto_fd ready = fd_steal(&spare->fd);
+
+	/* Only a run of like connections is worth getting ahead of. */
+	spare->wanted = same && now < spare->expires;
+	spare->pin = pin;
+	spare->expires = now + SPARE_LIFE_US;
+	if (!spare->wanted || ready < 0)
+		return make_pinned(pin, cookie);
+	*cookie = spare->cookie;
+	return fd_steal(&ready);
+}
+
+void pin_restock(struct spare *spare)
+{
+	if (spare->wanted)
+		spare->fd = make_pinned(spare->pin, &spare->cookie);
+	spare->wanted = false;
 }
 
 /*

@@ -10,7 +10,9 @@
 int sock_adopt(struct sock *sock, const struct b4ns_container *container, int fd)
 {
 	socklen_t length = sizeof(sock->cookie);
+	struct raw_address name = { .length = sizeof(name.storage) };
 	uint64_t namespace;
+	bool internet, tcp;
 
 	sock_clear(sock);
 	if (fd < 0)
@@ -18,12 +20,14 @@ int sock_adopt(struct sock *sock, const struct b4ns_container *container, int fd
 	*sock = (struct sock){ .fd = fd };
 	if (getsockopt(fd, SOL_SOCKET, SO_COOKIE, &sock->cookie, &length) < 0)
 		return -errno;
-	sock->family = sock_get_int(fd, SOL_SOCKET, SO_DOMAIN);
-	sock->type = sock_get_int(fd, SOL_SOCKET, SO_TYPE);
-	if ((sock->family != AF_INET && sock->family != AF_INET6) || sock->type != SOCK_STREAM)
-		return 0;
-	sock->protocol = sock_get_int(fd, SOL_SOCKET, SO_PROTOCOL);
-	if (sock->protocol != IPPROTO_TCP && sock->protocol != IPPROTO_MPTCP)
+	internet = getsockname(fd, &name.any, &name.length) == 0 &&
+		   address_from_sockaddr(&name.any, name.length, &sock->local);
+	sock->family = name.any.sa_family;
+	sock->protocol = internet ? sock_get_int(fd, SOL_SOCKET, SO_PROTOCOL) : 0;
+	tcp = sock->protocol == IPPROTO_TCP || sock->protocol == IPPROTO_MPTCP;
+	/* Each call counts here. A raw socket for TCP has the protocol's number for a port. */
+	sock->type = tcp && !sock->local.port ? SOCK_STREAM : sock_get_int(fd, SOL_SOCKET, SO_TYPE);
+	if (!tcp || sock->type != SOCK_STREAM)
 		return 0;
 
 	namespace = sock_get_u64(fd, SO_NETNS_COOKIE);
@@ -36,11 +40,12 @@ int sock_adopt(struct sock *sock, const struct b4ns_container *container, int fd
 	return 0;
 }
 
-void sock_replace(struct sock *sock, int fd)
+void sock_replace(struct sock *sock, int fd, uint64_t cookie)
 {
 	sock_clear(sock);
 	sock->fd = fd;
-	sock->cookie = sock_get_u64(fd, SO_COOKIE);
+	sock->cookie = cookie;
+	sock->local = (struct address){ ip_any(sock->family), 0 };
 	sock->side = sock->side == SIDE_HOST ? SIDE_CONTAINER : SIDE_HOST;
 }
 

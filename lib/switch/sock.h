@@ -18,6 +18,7 @@ struct sock {
 	int family, type, protocol;
 	enum side side;
 	uint64_t cookie;
+	struct address local; /* of an internet socket, when we took it */
 };
 
 #define SOCK_INIT        \
@@ -27,8 +28,8 @@ struct sock {
 
 /* Takes fd, which may be a negative errno to pass on, in place of what sock held. */
 int sock_adopt(struct sock *sock, const struct b4ns_container *container, int fd);
-/* The same for a TCP socket like the one held, but of the other side. */
-void sock_replace(struct sock *sock, int fd);
+/* The same for a new TCP socket like the one held, but of the other side. */
+void sock_replace(struct sock *sock, int fd, uint64_t cookie);
 void sock_clear(struct sock *sock);
 
 typedef struct sock sock_t;
