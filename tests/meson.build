@@ -1,0 +1,26 @@
+# Programs for the test containers, which have none of our libraries.
+probes = ['race', 'ways'] + (host_machine.cpu_family() == 'x86_64' ? ['i386'] : [])
+foreach name : probes
+  executable(
+    'probe-' + name,
+    'probes' / name + '.c',
+    link_args: '-static',
+    override_options: 'b_sanitize=none',
+    dependencies: dependency('threads'),
+  )
+endforeach
+
+insides = declare_dependency(
+  link_with: internals,
+  include_directories: [public_include, private_include, program_include, generator_include],
+  dependencies: library_dependencies + json_glib,
+)
+
+executable(
+  'probe-unguarded',
+  'probes/unguarded.c',
+  daemon_sources,
+  common_sources,
+  link_args: '-Wl,--wrap=container_is_strict,--wrap=pin_secure,--wrap=sock_set_int',
+  dependencies: insides,
+)

@@ -4,14 +4,16 @@ import contextlib
 import json
 import socket
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from . import world
 
 ADDRESS, ADDRESS6 = "10.0.2.100", "fd00::100"  # pasta gives a container the host's instead
 Forward = tuple[str, int, int]  # the host's address (or "") and port, and the container's port
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+Attached = contextlib.AbstractContextManager[None]
+QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 def parse_port(text: str) -> Forward:
@@ -60,46 +62,57 @@ def pasta(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator[None]
             world.sh(f"touch {path}; mount --bind /proc/{pid}/ns/{kind} {path}")
             stack.callback(world.sh, f"umount -l {path}")
             argv += [f"--{kind}ns", path]
-        stack.enter_context(running(world.spawn(argv, None, **QUIET)))
+        stack.enter_context(running(world.spawn(argv, **QUIET)))
         world.wait_until(lambda: pid_file.exists() and pid_file.read_text(), "pasta")
         yield
 
 
 @contextlib.contextmanager
-def veth(pid: int, _folder: Path, forwards: Sequence[Forward]) -> Iterator[None]:
+def veth(pid: int, _folder: Path, forwards: Sequence[Forward], subnet: int = 2) -> Iterator[None]:
     """As a rootful engine does it. This is the reference for what a program should see."""
+    net, net6, name = f"10.0.{subnet}", f"fd0{subnet - 2}:", f"ctr{subnet}"
     rules = ""
     for address, outer, inner in forwards:
         match = f"{address and f'ip daddr {address}'} fib daddr type local tcp dport {outer}"
-        rules += f"{match} dnat ip to {ADDRESS}:{inner}; "
+        rules += f"{match} dnat ip to {net}.100:{inner}; "
         if not address:
-            rules += f"{match} dnat ip6 to [{ADDRESS6}]:{inner}; "
+            rules += f"{match} dnat ip6 to [{net6}:100]:{inner}; "
     world.sh(f"""
-        ip link add ctr type veth peer tap0 netns {pid}
-        ip addr add 10.0.2.2/24 dev ctr; ip addr add fd00::2/64 dev ctr; ip link set ctr up
-        sysctl -qw net.ipv4.conf.ctr.route_localnet=1
+        ip link add {name} type veth peer tap0 netns {pid}
+        ip addr add {net}.2/24 dev {name}; ip addr add {net6}:2/64 dev {name}
+        ip link set {name} up; sysctl -qw net.ipv4.conf.{name}.route_localnet=1
         nsenter -t {pid} -n sh -ec 'sysctl -qw net.ipv6.conf.tap0.accept_dad=0
-            ip addr add {ADDRESS}/24 dev tap0; ip addr add {ADDRESS6}/64 dev tap0
-            ip link set tap0 up; ip route add default via 10.0.2.2
-            ip -6 route add default via fd00::2'
-        nft 'table inet rootful {{
+            ip addr add {net}.100/24 dev tap0; ip addr add {net6}:100/64 dev tap0
+            ip link set tap0 up; ip route add default via {net}.2
+            ip -6 route add default via {net6}:2'
+        nft 'table inet {name} {{
             chain arriving {{ type nat hook prerouting priority -100; {rules} }};
             chain local {{ type nat hook output priority -100; {rules} }};
             chain leaving {{ type nat hook postrouting priority 100;
-                iifname ctr masquerade; ip saddr 127.0.0.0/8 oifname ctr masquerade; }}; }}'
+                iifname {name} masquerade; ip saddr 127.0.0.0/8 oifname {name} masquerade; }}; }}'
     """)
     try:
         yield
     finally:
-        world.sh("nft delete table inet rootful; ip link del ctr 2>/dev/null || true")
+        world.sh(f"nft delete table inet {name}; ip link del {name} 2>/dev/null || true")
+
+
+def second_veth(pid: int, folder: Path, forwards: Sequence[Forward]) -> Attached:
+    """The same, at 10.0.3.100 and fd01::100."""
+    return veth(pid, folder, forwards, 3)
 
 
 def attach(
     kind: str, pid: int, folder: Path, ports: Sequence[str]
-) -> contextlib.AbstractContextManager[None]:
+) -> Attached:
     if kind != "host":
         world.sh(f"nsenter -t {pid} -n sh -ec 'ip link set lo up; sysctl -qw net.ipv4.tcp_tw_reuse=1'")
     if kind in ("host", "none"):
         return contextlib.nullcontext()
-    method = {"slirp4netns": slirp4netns, "pasta": pasta, "veth": veth}[kind]
-    return method(pid, folder, [parse_port(port) for port in ports])
+    methods: dict[str, Callable[[int, Path, Sequence[Forward]], Attached]] = {
+        "slirp4netns": slirp4netns,
+        "pasta": pasta,
+        "veth": veth,
+        "second-veth": second_veth,
+    }
+    return methods[kind](pid, folder, [parse_port(port) for port in ports])

@@ -1,0 +1,72 @@
+import os
+from collections import Counter
+
+import kit
+import pytest
+import support
+from testbed import world
+
+REPORTS = world.ROOT / "sanitizer-reports"
+outcomes = {}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="the long forms of the stress tests")
+
+
+@pytest.fixture
+def scale(request):
+    """Picks between a quick size and the one for --full."""
+    return lambda quick, full: full if request.config.getoption("--full") else quick
+
+
+@pytest.fixture(scope="session", autouse=True)
+def servers():
+    REPORTS.mkdir()
+    REPORTS.chmod(0o777)
+    for name in "ASAN_OPTIONS", "UBSAN_OPTIONS":
+        world.ENV[name] = os.environ[name] = f"log_path={REPORTS}/report:print_stacktrace=1"
+    with world.remote():
+        kit.serve(kit.listen(("::", kit.ECHO[1]), backlog=4096))
+        world.spawn(["b4ns-load", "serve", "0.0.0.0", kit.LOAD[1], 0], **support.QUIET)
+    for address in "127.0.0.1", "::1":
+        kit.serve(kit.listen((address, kit.PRIVATE_PORT), backlog=4096), support.intruders.append)
+
+
+@pytest.fixture(autouse=True)
+def invariants():
+    """Whatever a test is about: the host stays closed, and no sanitizer has a complaint."""
+    support.intruders.clear()
+    yield
+    reports = [path.read_text() for path in REPORTS.iterdir()]
+    for path in REPORTS.iterdir():
+        path.unlink()
+    assert not reports, reports[0]
+    assert not support.intruders, "something reached the service on the host's loopback"
+
+
+@pytest.fixture
+def folder():
+    """An empty folder of the user's, which containers see too."""
+    path = world.ROOT / f"t{len(outcomes)}"
+    path.mkdir()
+    os.chown(path, world.UID, world.UID)
+    yield path
+    world.sh(f"rm -rf {path}")
+
+
+def pytest_runtest_logreport(report):
+    if report.when == "call" or not report.passed:
+        if outcomes.get(report.nodeid) != "failed":
+            outcomes[report.nodeid] = report.outcome
+
+
+def pytest_collectreport(report):
+    if report.failed:
+        outcomes[report.nodeid] = "failed"
+
+
+def pytest_unconfigure():
+    count = Counter(outcomes.values())
+    skipped = f", {count['skipped']} skipped" if count["skipped"] else ""
+    print(f"{count['passed']} passed, {count['failed']} failed{skipped}")

@@ -1,0 +1,223 @@
+"""What must stay in the container, or out of it. The host's loopback is watched in every case."""
+
+import os
+import socket
+import subprocess
+
+from kit import *
+
+WEB = {"publish": ["8080:80"]}
+PRIVATE = ("127.0.0.1", PRIVATE_PORT)
+NEWUSER, NEWNET = 0x10000000, 0x40000000
+
+
+@case()
+def loopback_is_the_containers_by_every_name():
+    for host in "127.0.0.1", "0.0.0.0", "::1", "::", "::ffff:127.0.0.1", "::ffff:0.0.0.0":
+        for protocol in 0, IPPROTO_MPTCP:
+            sock = switched(dial(ECHO6 if ":" in host else ECHO, protocol))
+            disconnect(sock)
+            fails("ECONNREFUSED", sock.connect, (host, PRIVATE_PORT))
+
+
+@case(**WEB)
+def a_listener_or_accepted_socket_cannot_be_turned_round():
+    server = switched(listen())
+    dial((SELF, 80))
+    accepted = switched(server.accept()[0])
+    disconnect(accepted), server.shutdown(socket.SHUT_RDWR)
+    fails("ECONNREFUSED", accepted.sendto, b"x", socket.MSG_FASTOPEN, PRIVATE)
+    fails("ECONNREFUSED", server.connect, PRIVATE)
+
+
+@case()
+def an_outbound_socket_listens_only_inside():
+    sock = switched(dial())
+    disconnect(sock)
+    sock.bind(("0.0.0.0", 9090)), sock.listen()
+    serve(kept(sock)), echoes(dial(("127.0.0.1", 9090)))
+    same(outside("remote", visit, HOST, 9090), "ECONNREFUSED")
+
+
+@case(on="ours")
+def io_uring_and_clone3_are_absent():
+    for number in 425, 435:
+        fails("ENOSYS", raw, "syscall", number, 0, 0)
+
+
+@case(**WEB)
+def a_nested_namespace_stays_offline_even_with_a_route():
+    raw("unshare", NEWUSER | NEWNET)
+    fails("ENETUNREACH", dial)
+    inner = "ip link add out type veth peer in netns $$; ip link set out up; ip link set in up"
+    routes = "ip addr add 10.9.0.2/24 dev out; ip route add default via 10.9.0.1"
+    with open("/proc/self/uid_map", "w") as ids:
+        attempt(lambda: (ids.write("0 0 1"), ids.flush()))
+    subprocess.run(["sh", "-c", f"{inner}; {routes}"], stderr=subprocess.DEVNULL)
+    sock = socket.socket()
+    sock.setblocking(False)
+    sock.connect_ex(ECHO)
+    kept(sock), kept(serve(listen()))
+    assert outside("remote", visit, HOST, 8080, 0.5) != "hello"
+
+
+def is_switched(address=ECHO):
+    with socket.socket(family_of(address)) as sock:
+        sock.setblocking(False)
+        sock.connect_ex(address)
+        return on_host(sock)
+
+
+def inside(script):
+    outside("sidecar", shell, script)
+
+
+@case(on="ours")
+def the_containers_own_routes_are_followed():
+    assert is_switched(FAR_ECHO)
+    inside("ip route add unreachable 198.51.100.0/24")
+    fails("EHOSTUNREACH", dial, FAR_ECHO)
+    for mode in "tun", "tap":
+        inside(f"""ip tuntap add vpn mode {mode}; ip link set vpn up
+            ip route replace 198.51.100.0/24 dev vpn""")
+        assert not is_switched(FAR_ECHO) and is_switched(ECHO6)
+        inside("ip route add 0.0.0.0/1 dev vpn; ip route add 128.0.0.0/1 dev vpn")
+        assert not is_switched(("203.0.113.1", 1))
+        inside("ip link del vpn")
+    assert is_switched(FAR_ECHO)
+
+
+@case(on="ours")
+def the_containers_routing_rules_are_followed():
+    inside("""ip tuntap add vpn mode tun; ip link set vpn up; ip route add default dev vpn table 9
+        ip rule add to 198.51.100.0/24 table 9""")
+    assert not is_switched(FAR_ECHO) and is_switched()
+    inside("ip rule add uidrange 0-0 table 9")
+    assert not is_switched()
+
+
+@case(on="slirp4netns")
+def the_stacks_own_addresses_stay():
+    for address in ("10.0.2.2", PRIVATE_PORT), ("10.0.2.3", 53), ("169.254.1.2", 7000):
+        assert not is_switched(address)
+
+
+@case(on="pasta")
+def under_pasta_the_gateway_stays_and_the_neighbours_do_not():
+    gateway = outside("sidecar", shell, "ip route show default").split()[2]
+    assert not is_switched((gateway, 7000)) and is_switched(("192.0.2.77", 7000))
+
+
+@case(on="our-veth")
+def on_a_bridge_neighbours_and_their_routes_stay():
+    assert is_switched() and not is_switched(("10.0.2.77", 7000))
+    inside("ip route replace default via 10.0.2.77")
+    assert not is_switched()
+
+
+@step
+def open_service(host, port):
+    services.append(serve(listen((host, port))))
+
+
+@step
+def close_services():
+    while services:
+        stop(services.pop())
+
+
+services = []
+
+
+@case(on="slirp4netns")
+def the_hosts_own_address_works_but_not_one_on_its_loopback():
+    outside("host", shell, "ip addr add 203.0.113.7 dev lo")
+    try:
+        outside("host", open_service, "::", 7200)
+        echoes(switched(dial((HOST, 7200)))), echoes(switched(dial((HOST6, 7200))))
+        echoes(kept(dial(("203.0.113.7", 7200))))
+    finally:
+        outside("host", close_services)
+        outside("host", shell, "ip addr del 203.0.113.7 dev lo")
+
+
+@case(on="ours")
+def the_hosts_default_route_moves():
+    def source_seen():
+        sock = echoes(switched(dial(FAR_ECHO)))
+        listing = f"ss -Htn state established dport = :{sock.getsockname()[1]}"
+        return outside("remote", shell, listing).split()[3].split("]")[0].split(":")[-1]
+
+    before = echoes(dial(FAR_ECHO))
+    same(source_seen(), HOST)
+    cable = """ip link add eth1 type veth peer eth1 netns remote
+        ip addr add 192.0.3.1/24 dev eth1; ip -n remote addr add 192.0.3.2/24 dev eth1
+        ip link set eth1 up; ip -n remote link set eth1 up"""
+    outside("host", shell, cable)
+    try:
+        outside("host", shell, "ip route replace default via 192.0.3.2")
+        same(source_seen(), "192.0.3.1")
+        echoes(before), echoes(switched(dial()))
+        outside("host", shell, "ip route del default")
+        assert not is_switched(FAR_ECHO)
+    finally:
+        outside("host", shell, f"ip link del eth1; ip route replace default via {REMOTE}")
+    same(source_seen(), HOST)
+
+
+def rule(hook, text):
+    chain = f"chain {hook} {{ type filter hook {hook} priority 0; {text}; }}"
+    subprocess.run(["nft", f"table inet own {{ {chain}; }}"], check=True)
+
+
+def clear_rules():
+    subprocess.run(["nft", "flush", "ruleset"], check=True)
+
+
+@case(caps=["NET_ADMIN"], log="firewall")
+def a_kill_switch_holds():
+    switched(dial())
+    rule("output", f"ip daddr {FAR_ECHO[0]} reject")
+    fails("ECONNREFUSED", dial, FAR_ECHO)
+    echoes(kept(dial()))
+    clear_rules()
+    switched(dial(FAR_ECHO))
+    rule("output", "policy drop")
+    assert not is_switched()
+
+
+@case(caps=["NET_ADMIN", "NET_RAW"], needs="iptables-legacy", log="firewall")
+def a_legacy_kill_switch_holds():
+    switched(dial())
+    command = ["iptables-legacy", "-A", "OUTPUT", "-d", FAR_ECHO[0], "-j", "DROP"]
+    subprocess.run(command, check=True, env=os.environ | {"XTABLES_LOCKFILE": "/tmp/lock"})
+    assert not is_switched(FAR_ECHO)
+
+
+def shut_out(host=HOST):
+    return outside("remote", visit, host, 8080, 0.3) != "hello"
+
+
+@case(caps=["NET_ADMIN"], log="firewall", **WEB)
+def input_rules_before_listening_hold():
+    rule("input", "tcp dport 81 drop")
+    kept(serve(listen()))
+    reachable()
+    rule("input", "tcp dport 80 drop")
+    assert shut_out()
+
+
+@case(caps=["NET_ADMIN"], log="firewall", **WEB)
+def input_rules_after_listening_hold():
+    peers = []
+    for _ in range(2):
+        switched(serve(listen(("::", 80), reuse_port=True), lambda s: peers.append(s.getpeername())))
+    rule("input", "tcp dport 80 drop")
+    eventually(shut_out, True)
+    assert all(shut_out(host) for host in (HOST, HOST6) * 3)
+    clear_rules()
+    rule("input", "tcp dport 81 drop")
+    for _ in range(10):
+        reachable(), reachable(HOST6)
+    clear_rules()
+    eventually(lambda: reachable() or peers[-1][0], "::ffff:" + REMOTE)

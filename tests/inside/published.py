@@ -1,0 +1,212 @@
+"""Serving published ports."""
+
+import os
+import select
+import socket
+import struct
+import subprocess
+import sys
+
+from kit import *
+
+WEB = {"publish": ["8080:80"]}
+
+
+@case(**WEB)
+def names_are_the_containers_and_the_clients():
+    seen = []
+    server = switched(serve(listen(), lambda s: seen.append((s.getsockname(), s.getpeername()[0]))))
+    same(server.getsockname(), ("0.0.0.0", 80))
+    reachable()
+    same(seen, [((SELF, 80), REMOTE)])
+    reachable("127.0.0.1", place="host")
+
+
+@case(**WEB)
+def accept_and_getpeername_agree():
+    server = listen()
+    for host in "127.0.0.1", SELF:
+        client = dial((host, 80))
+        sock, peer = server.accept()
+        same((sock.getpeername(), sock.getsockname()), (peer, (host, 80)))
+        same((client.getpeername(), client.getsockname()), ((host, 80), (host, peer[1])))
+        same(peer[0].startswith("127."), host != SELF)
+        switched(client)
+
+
+@case(**WEB)
+def dual_stack():
+    switched(serve(listen(("::", 80))))
+    reachable(), reachable(HOST6)
+    for host in "::1", "127.0.0.1", "::ffff:127.0.0.1":
+        same(echoes(dial((host, 80))).getpeername()[:2], (host, 80))
+
+
+@case(**WEB)
+def a_listener_for_each_family():
+    four, six = [], []
+    switched(serve(listen(), four.append)), switched(serve(listen(("::", 80), True), six.append))
+    reachable(), reachable(HOST6)
+    same((len(four), len(six)), (1, 1))
+
+
+@case(**WEB)
+def one_port_on_several_addresses():
+    inner, outer = [], []
+    kept(serve(listen(("127.0.0.1", 80)), inner.append))
+    assert outside("remote", visit, HOST, 8080) != "hello"
+    switched(serve(listen((SELF, 80)), outer.append))
+    reachable(), echoes(dial(("127.0.0.1", 80)))
+    same((len(inner), len(outer)), (1, 1))
+
+
+@case(**WEB)
+def workers_share_the_port():
+    first, second = [], []
+    one = switched(serve(listen(reuse_port=True), first.append))
+    switched(serve(listen(reuse_port=True), second.append))
+    for _ in range(40):
+        reachable()
+    assert first and second
+    stop(one)
+    for _ in range(10):
+        reachable(), reachable(SELF, 80, "sidecar")
+
+
+@case(**WEB)
+def the_port_is_busy_then_free():
+    for _ in range(3):
+        server = switched(serve(listen()))
+        fails("EADDRINUSE", listen)
+        reachable()
+        stop(server)
+        same(outside("remote", visit, HOST, 8080), "ECONNREFUSED")
+        fails("ECONNREFUSED", dial, ("127.0.0.1", 80))
+
+
+@case(**WEB)
+def listening_again_after_a_shutdown():
+    server = listen()
+    server.listen(5)
+    server.shutdown(socket.SHUT_RD)
+    fails("ECONNREFUSED", dial, ("127.0.0.1", 80))
+    server.listen(5)
+    serve(switched(server))
+    reachable(), reachable(SELF, 80, "sidecar")
+
+
+@case(**WEB)
+def registered_and_duplicated_before_listening():
+    server, poll = socket.socket(), select.epoll()
+    twin = server.dup()
+    poll.register(server, select.EPOLLIN)
+    server.bind(("0.0.0.0", 80)), server.listen()
+    same(poll.poll(0), [])
+    same(outside("sidecar", visit, SELF, 80, 0.2), "timeout")
+    same(poll.poll(10), [(server.fileno(), select.EPOLLIN)])
+    switched(twin).accept()
+    same(poll.poll(0), [])
+
+
+@case(**WEB)
+def inherited_and_passed_on():
+    server = switched(listen())
+    ours, theirs = socket.socketpair()
+    code = f"""if 1:
+        import socket
+        link = socket.socket(fileno={theirs.fileno()})
+        for fd in {server.fileno()}, socket.recv_fds(link, 1, 1)[1][0]:
+            server = socket.socket(fileno=fd)
+            assert server.getsockname() == ("0.0.0.0", 80)
+            server.listen(9)
+            sock = server.accept()[0]
+            sock.send(sock.recv(5))
+    """
+    heir = subprocess.Popen([sys.executable, "-Sc", code], pass_fds=[server.fileno(), theirs.fileno()])
+    socket.send_fds(ours, [b"x"], [server.fileno()])
+    server.close()
+    reachable(), reachable()
+    same(heir.wait(), 0)
+
+
+@case(**WEB)
+def one_that_another_process_holds_is_relayed():
+    server, peers = socket.socket(), []
+    server.bind(("0.0.0.0", 80))
+    in_child(server.listen)
+    serve(kept(server), lambda sock: peers.append(sock.getpeername()[0]))
+    reachable(), reachable("127.0.0.1", place="host")
+    assert not any(peer.startswith("127.") for peer in peers)
+
+
+@step
+def pour(host, port, size):
+    """Send it all, half-close, and only then finish reading."""
+    data = os.urandom(size)
+    with socket.create_connection((host, port), 30) as sock:
+        background(lambda: (sock.sendall(data), sock.shutdown(socket.SHUT_WR)))
+        return sock.makefile("rb").read() == data
+
+
+@case(**WEB)
+def a_sidecar_comes_through_the_door():
+    seen = []
+    switched(serve(listen(), lambda s: seen.append((s.getsockname(), s.getpeername()[0][:4]))))
+    reachable("127.0.0.1", 80, "sidecar")
+    same(outside("sidecar", pour, SELF, 80, 8 << 20), True)
+    same(seen[0], (("127.0.0.1", 80), "127."))
+    assert seen[1][0] == (SELF, 80) and seen[1][1] != "127."
+
+
+@case(**WEB)
+def a_reset_passes_through_the_door():
+    def reset():
+        sock = server.accept()[0]
+        sock.recv(5)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        sock.close()
+
+    server = listen()
+    background(reset)
+    same(outside("sidecar", visit, SELF, 80), "ECONNRESET")
+
+
+@case(publish=["8080:80", "8081:80"])
+def two_host_ports_for_one():
+    switched(serve(listen()))
+    reachable(), same(outside("remote", pour, HOST, 8081, 1 << 20), True)
+
+
+@case(on="ours", publish=["127.0.0.1:8080-8082:80-82/tcp", f"[{HOST6}]:8090:90"])
+def host_addresses_and_ranges():
+    for port in 80, 81, 82, 90:
+        switched(serve(listen(("::", port))))
+        echoes(dial(("127.0.0.1", port))), echoes(dial(("::1", port)))
+    for port in 8080, 8081, 8082:
+        reachable("127.0.0.1", port, "host")
+        same(outside("remote", visit, HOST, port), "ECONNREFUSED")
+    reachable(HOST6, 8090)
+    same(outside("remote", visit, HOST, 8090), "ECONNREFUSED")
+
+
+@step
+def take_port(port, reuse_port):
+    listen(("0.0.0.0", port), reuse_port=reuse_port).close()
+
+
+@case(on="ours", **WEB)
+def the_port_is_reserved_from_the_start():
+    for reuse_port in False, True:
+        same(outside("host", take_port, 8080, reuse_port), "EADDRINUSE")
+    same(outside("remote", visit, HOST, 8080), "ECONNREFUSED")
+
+
+@case(on="ours", flags=["--ignore-bind"], **WEB)
+def ignore_bind_leaves_the_port_alone():
+    kept(listen()), switched(dial())
+    same(outside("host", take_port, 8080, False), None)
+
+
+@case(user=1000, **WEB)
+def a_low_port_needs_the_capability():
+    fails("EACCES", listen)

@@ -1,0 +1,20 @@
+"""Runs pytest on the sealed network. Usage: main.py BUILD [PYTEST ARGUMENTS]"""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path[:0] = [str(HERE.parent / "tools"), str(HERE / "inside")]
+
+import pytest  # noqa: E402
+from testbed import world  # noqa: E402
+
+world.enter()
+os.environ["B4NS_BUILD"] = str(Path(sys.argv[1]).resolve())
+world.install(Path(sys.argv[1]))
+shutil.copytree(HERE / "inside", world.ROOT / "inside")
+world.sh(f"chmod -R a+rX {world.ROOT}/inside")
+os.chdir(HERE)
+sys.exit(pytest.main(["-p", "no:cacheprovider", "-q", "-rs", "--tb=short", *sys.argv[2:]]))

@@ -1,0 +1,57 @@
+"""Runs each case of inside/ in a real container. A plain veth container is the reference."""
+
+import contextlib
+
+import guards  # noqa: F401
+import kit
+import outbound  # noqa: F401
+import published  # noqa: F401
+import pytest
+from support import converse, need, python
+from testbed import world
+from testbed.container import Container, Spec
+from testbed.daemon import Daemon
+
+SETUPS = {  # network and runtime
+    "reference": ("veth", "crun"),
+    "slirp4netns": ("slirp4netns", "crun"),
+    "pasta": ("pasta", "runc"),
+    "our-veth": ("veth", "runc"),
+}
+
+
+def applies(options, setup):
+    only = options.get("on")
+    return only in (None, setup) or (only == "ours" and setup != "reference")
+
+
+@pytest.mark.parametrize(
+    ("name", "setup"),
+    [(name, s) for name, (_, options) in kit.CASES.items() for s in SETUPS if applies(options, s)],
+)
+def test_case(name, setup):
+    options = kit.CASES[name][1]
+    network, runtime = SETUPS[setup]
+    need(network if network != "veth" else "nft", runtime, options.get("needs", "sh"))
+    ports = options.get("publish", [])
+    spec = Spec(network, runtime, user=options.get("user", 0), caps=options.get("caps", ()))
+    # Outside an engine's user namespace, runc 1.1 cannot fetch a filter that was loaded after
+    # the change of user. Without no_new_privs it loads the filter before.
+    spec.no_new_privileges = options.get("no_new_privileges", not (spec.user and runtime == "runc"))
+    spec.env = {"REFERENCE": str(int(setup == "reference"))}
+    if network == "pasta":
+        spec.env["SELF"] = world.HOST
+    with contextlib.ExitStack() as stack:
+        if setup == "reference":
+            spec.forwards = ports
+        else:
+            flags = [*options.get("flags", []), *(f"--publish={port}" for port in ports)]
+            daemon = stack.enter_context(Daemon(*flags))
+            spec.profile = daemon.profile()
+        script = f"import {name.partition('.')[0]}; run_case('{name}')"
+        container = stack.enter_context(Container(spec, python(script)))
+        failure = converse(container)
+        assert not failure, failure + container.errors
+        if setup != "reference":
+            assert daemon.process.poll() is None, daemon.log
+            assert options.get("log", "attached") in daemon.log
