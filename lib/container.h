@@ -28,7 +28,7 @@ struct b4ns_container {
 	unsigned int deputies;
 	GHashTable *relays; /* a set */
 
-	gint64 last_interrupted;   /* when a signal last cancelled one of its calls */
+	gint64 last_interrupted;   /* when a signal last cancelled a connect */
 	unsigned int epoll_credit; /* see switch/registration.c */
 	bool epoll_distrusted;
 	gint64 next_full_replay; /* see switch/options.c */

@@ -23,6 +23,7 @@ static struct facts gather(struct b4ns_container *container, const struct addres
 	facts.filtered = network_is_filtered(container->network);
 	facts.mirrors_host = facts.inside.kind == ROUTE_ON_LINK &&
 			     routes_lookup(host, &facts.inside.source).kind == ROUTE_LOCAL;
+	facts.gateway_is_real = facts.mirrors_host && network_has_real_gateway(container->network);
 	facts.outside = routes_lookup(host, &destination->ip);
 	return facts;
 }

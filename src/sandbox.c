@@ -35,7 +35,7 @@ static const char allowed_calls[] =
 	"socket socketpair bind listen accept4 connect shutdown getsockname getpeername getsockopt "
 	"setsockopt send sendto sendmsg recv recvfrom recvmsg "
 	/* containers' processes, and our helpers */
-	"pidfd_open pidfd_getfd pidfd_send_signal process_vm_readv process_vm_writev clone "
+	"pidfd_open pidfd_getfd pidfd_send_signal process_vm_readv process_vm_writev kcmp clone "
 	"set_robust_list wait4 exit exit_group getpid getppid gettid geteuid geteuid32 getgroups "
 	"getgroups32 setns chroot fchdir setgroups setgroups32 setresuid setresuid32 setresgid "
 	"setresgid32 setfsuid setfsuid32 setfsgid setfsgid32 capget capset prctl seccomp"

@@ -2,9 +2,10 @@
 #include "calls/handlers.h"
 #include "calls/parked.h"
 #include "fd.h"
+#include "kernel.h"
 #include "network/network.h"
 #include "peers/publish.h"
-#include "switch/install.h"
+#include "switch/home.h"
 #include "switch/records.h"
 
 static int bind_as_deputy(void *data)
@@ -73,8 +74,9 @@ struct reply handle_bind(struct call *call)
 	if (call->sock.side == SIDE_CONTAINER)
 		return bind_in_container(call);
 
-	if (listeners_find(call->container, call->sock.cookie) || !sock_is_dissolved(call->sock.fd))
+	if (listeners_find(call->container, call->sock.cookie) ||
+	    sock_get_state(call->sock.fd) != TCP_CLOSE)
 		return reply_result(refuse_bind(call));
-	result = install_container_socket(call);
+	result = home_return(call);
 	return result < 0 ? reply_result(result) : bind_in_container(call);
 }

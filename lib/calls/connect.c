@@ -8,6 +8,7 @@
 #include "config.h"
 #include "event.h"
 #include "fd.h"
+#include "switch/home.h"
 #include "switch/install.h"
 #include "switch/outbound.h"
 #include "switch/records.h"
@@ -152,7 +153,7 @@ static struct reply connect_anew(struct call *call)
 
 		if (valid && outbound_can_reuse(call, &verdict))
 			return connect_on_host(call, &verdict);
-		result = install_container_socket(call);
+		result = home_return(call);
 		if (result < 0)
 			return reply_result(result);
 	}

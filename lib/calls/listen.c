@@ -8,6 +8,7 @@
 #include "network/network.h"
 #include "peers/port.h"
 #include "peers/publish.h"
+#include "switch/home.h"
 #include "switch/install.h"
 #include "switch/options.h"
 
@@ -112,7 +113,7 @@ static struct reply listen_on_host(struct call *call)
 		return reply_result(0);
 	if (!sock_is_dissolved(call->sock.fd))
 		return reply_result(-EINVAL);
-	result = install_container_socket(call);
+	result = home_return(call);
 	return result < 0 ? reply_result(result) : listen_in_container(call);
 }
 

@@ -157,7 +157,7 @@ bool parked_meet(struct channel *channel, struct slot *slot)
 
 	if (!parked)
 		return false;
-	container->last_interrupted = g_get_monotonic_time();
+
 	/* A restart leaves the deputy at its work, or a fast timer would never let it finish. */
 	if (parked->deputy && call->channel == channel &&
 	    memcmp(&call->slot->request.data, &slot->request.data, sizeof(slot->request.data)) ==

@@ -18,6 +18,7 @@
 #include "fd.h"
 #include "network/firewall.h"
 #include "network/netlink.h"
+#include "network/pasta.h"
 #include "network/routes.h"
 #include "notify/helper.h"
 #include "notify/procfs.h"
@@ -49,6 +50,7 @@ struct network {
 	bool selective, filtered;
 	struct timer *stale; /* runs from a change until we have caught up */
 	bool complained;
+	bool knows_gateway, gateway_is_real;
 	struct spares spares[2];
 };
 
@@ -335,6 +337,14 @@ bool network_is_filtered(struct network *network)
 {
 	look_at_firewall(network, false);
 	return find_filtered(network);
+}
+
+bool network_has_real_gateway(struct network *network)
+{
+	if (!network->knows_gateway)
+		network->gateway_is_real = !pasta_may_map_gateway();
+	network->knows_gateway = true;
+	return network->gateway_is_real;
 }
 
 void network_expect_rules(struct network *network)

@@ -29,6 +29,7 @@ bool network_is_host(const struct network *network);
 struct route network_route(struct network *network, const struct in6_addr *ip);
 /* Whether the container has rules that switched traffic would skip. */
 bool network_is_filtered(struct network *network);
+bool network_has_real_gateway(struct network *network);
 /* For when a program is about to load legacy iptables rules. */
 void network_expect_rules(struct network *network);
 /* The container's address on its uplink, or loopback if it has none. */

@@ -21,13 +21,13 @@ static enum b4ns_reason decide_inside(const struct facts *facts)
 	if (facts->inside.kind == ROUTE_NONE || facts->inside.ifindex != uplink->ifindex)
 		return B4NS_REASON_NO_UPLINK;
 
-	/* The stacks give the gateway's address a meaning of their own: it stands for the host. */
 	gateway = &uplink_default(uplink, ip_family(ip))->gateway;
-	if (ip_equal(ip, gateway))
-		return B4NS_REASON_LOCAL;
 	/* pasta copies the host's subnet, so there the neighbours are the host's. */
 	if (facts->inside.kind == ROUTE_ON_LINK)
-		return uplink->is_tap && facts->mirrors_host ? B4NS_REASON_NONE : B4NS_REASON_LOCAL;
+		return uplink->is_tap && facts->mirrors_host &&
+				       (facts->gateway_is_real || !ip_equal(ip, gateway)) ?
+			       B4NS_REASON_NONE :
+			       B4NS_REASON_LOCAL;
 	/* On a bridge, another gateway is a sibling: a router or a VPN. */
 	if (!uplink->is_tap && !ip_equal(&facts->inside.gateway, gateway))
 		return B4NS_REASON_NO_UPLINK;

@@ -34,7 +34,8 @@ struct facts {
 	bool filtered; /* the container has firewall or routing rules that we would skip */
 	struct route inside;
 	struct uplink uplink;
-	bool mirrors_host; /* the inside route's source is an address of the host, too */
+	bool mirrors_host;    /* the inside route's source is an address of the host, too */
+	bool gateway_is_real; /* and the stack does not have that address stand for the host */
 	struct route outside;
 };
 

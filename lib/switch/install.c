@@ -9,21 +9,21 @@
  */
 #include "switch/install.h"
 
+#include <linux/kcmp.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "context.h"
 #include "fd.h"
 #include "kernel.h"
 #include "network/network.h"
-#include "peers/listener.h"
-#include "switch/options.h"
 #include "switch/records.h"
 #include "switch/registration.h"
 
 struct search {
 	struct copies *copies;
-	pid_t caller, visiting;
+	pid_t thread, caller, visiting;
 	size_t budget;
 };
 
@@ -49,7 +49,7 @@ static bool visit_process(pid_t pid, void *data)
 	int result = 0;
 
 	search->visiting = pid;
-	if (pid != search->caller)
+	if (pid != search->caller && syscall(SYS_kcmp, search->thread, pid, KCMP_FILES, 0, 0) != 0)
 		result = procfs_foreach_fd(pid, &search->budget, visit_descriptor, search);
 	if (result == -E2BIG || result == -EMFILE)
 		search->copies->complete = false;
@@ -59,7 +59,7 @@ static bool visit_process(pid_t pid, void *data)
 static void find_copies(struct call *call, uint64_t inode, bool others_too)
 {
 	struct copies *copies = &call->task->copies;
-	struct search search = { copies, procfs_read_tgid(call->task->tid, false),
+	struct search search = { copies, call->task->tid, procfs_read_tgid(call->task->tid, false),
 				 .budget = MAX_SCANNED };
 
 	*copies = (struct copies){ call->sock.cookie, inode, g_array_set_size(copies->own, 0),
@@ -224,37 +224,4 @@ int install_listener(struct call *call, int *fresh, int *old)
 	sock_adopt(&call->sock, call->container, fd_steal(fresh));
 	copies->cookie = call->sock.cookie;
 	return 0;
-}
-
-static void restore_binding(const struct call *call, int fresh)
-{
-	const struct record *found = records_find(call->container->records, call->sock.cookie);
-	struct record record = found ? *found : (struct record){ 0 };
-
-	if (record.flags & RECORD_SWITCHED) {
-		listener_drop(listeners_find(call->container, record.cookie));
-		listener_bind_inside(&record, fresh);
-		sock_set_int(fresh, SOL_SOCKET, SO_REUSEADDR, !!(record.flags & RECORD_REUSEADDR));
-		return;
-	}
-	options_replay_reuse(call->sock.fd, fresh);
-	if (record.flags & RECORD_BOUND)
-		sock_bind_ip(fresh, call->sock.family, &record.local.ip);
-}
-
-int install_container_socket(struct call *call)
-{
-	struct b4ns_container *container = call->container;
-	auto_fd fresh =
-		network_make_socket(container->network, call->sock.family, call->sock.protocol);
-	int result;
-
-	if (fresh < 0)
-		return -ENOBUFS;
-	call_reblock(call);
-	options_replay_used(container->context->baselines, &call->sock, fresh);
-	restore_binding(call, fresh);
-	result = install_socket(call, &fresh, 0);
-	call_reblock(call);
-	return result > 0 ? -ENOBUFS : result;
 }

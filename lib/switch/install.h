@@ -13,5 +13,3 @@ int install_socket(struct call *call, int *fresh, uint64_t cookie);
 int install_listener(struct call *call, int *fresh, int *old);
 /* Replaces the duplicates too, where that is still to do for the call's socket. */
 int install_copies(struct call *call);
-/* Swaps a dissolved host socket for one of the container's. Returns 0 or a negative errno. */
-int install_container_socket(struct call *call);

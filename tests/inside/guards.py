@@ -26,16 +26,19 @@ def a_listener_or_accepted_socket_cannot_be_turned_round():
     dial((SELF, 80))
     accepted = switched(server.accept()[0])
     disconnect(accepted), server.shutdown(socket.SHUT_RDWR)
-    fails("ECONNREFUSED", accepted.sendto, b"x", socket.MSG_FASTOPEN, PRIVATE)
-    fails("ECONNREFUSED", server.connect, PRIVATE)
+    refusals = "ECONNREFUSED", "EINVAL"  # newer kernels do not let a listener connect at all
+    assert attempt(accepted.sendto, b"x", socket.MSG_FASTOPEN, PRIVATE) in refusals
+    assert attempt(server.connect, PRIVATE) in refusals
+    kept(accepted), kept(server)
 
 
 @case()
 def an_outbound_socket_listens_only_inside():
     sock = switched(dial())
     disconnect(sock)
-    sock.bind(("0.0.0.0", 9090)), sock.listen()
-    serve(kept(sock)), echoes(dial(("127.0.0.1", 9090)))
+    sock.bind(("0.0.0.0", 9090))
+    if attempt(kept(sock).listen) != "EINVAL":  # as newer kernels say, once it has connected
+        serve(sock), echoes(dial(("127.0.0.1", 9090)))
     same(outside("remote", visit, HOST, 9090), "ECONNREFUSED")
 
 
@@ -45,15 +48,14 @@ def io_uring_and_clone3_are_absent():
         fails("ENOSYS", raw, "syscall", number, 0, 0)
 
 
-@case(**WEB)
+@case(user=1000, **WEB)
 def a_nested_namespace_stays_offline_even_with_a_route():
     raw("unshare", NEWUSER | NEWNET)
     fails("ENETUNREACH", dial)
-    inner = "ip link add out type veth peer in netns $$; ip link set out up; ip link set in up"
-    routes = "ip addr add 10.9.0.2/24 dev out; ip route add default via 10.9.0.1"
     with open("/proc/self/uid_map", "w") as ids:
-        attempt(lambda: (ids.write("0 0 1"), ids.flush()))
-    subprocess.run(["sh", "-c", f"{inner}; {routes}"], stderr=subprocess.DEVNULL)
+        ids.write("0 1000 1")
+    shell("""ip link add out type veth peer in
+        ip link set out up; ip addr add 10.9.0.2/24 dev out; ip route add default via 10.9.0.1""")
     sock = socket.socket()
     sock.setblocking(False)
     sock.connect_ex(ECHO)
@@ -92,7 +94,7 @@ def the_containers_routing_rules_are_followed():
     inside("""ip tuntap add vpn mode tun; ip link set vpn up; ip route add default dev vpn table 9
         ip rule add to 198.51.100.0/24 table 9""")
     assert not is_switched(FAR_ECHO) and is_switched()
-    inside("ip rule add uidrange 0-0 table 9")
+    inside("ip rule add dport 7000 table 9")
     assert not is_switched()
 
 
@@ -103,9 +105,8 @@ def the_stacks_own_addresses_stay():
 
 
 @case(on="pasta")
-def under_pasta_the_gateway_stays_and_the_neighbours_do_not():
-    gateway = outside("sidecar", shell, "ip route show default").split()[2]
-    assert not is_switched((gateway, 7000)) and is_switched(("192.0.2.77", 7000))
+def under_pasta_the_neighbours_are_the_hosts():
+    assert is_switched((REMOTE, 7000)) and is_switched(("192.0.2.77", 7000))
 
 
 @case(on="our-veth")

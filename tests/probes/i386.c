@@ -125,7 +125,8 @@ static void serve(void)
 
 	low->address = address_of("127.0.0.1", PRIVATE_PORT);
 	shutdown(fd, SHUT_RDWR);
-	EXPECT(CALL(SYS_SENDTO, fd, AT(data), 5, MSG_FASTOPEN, AT(address), 16) == -ECONNREFUSED);
+	EXPECT(CALL(SYS_SENDTO, fd, AT(data), 5, MSG_FASTOPEN, AT(address), 16) < 0 &&
+	       !is_on_host(fd));
 }
 
 int main(int argc, char **argv)

@@ -4,7 +4,8 @@
  * between a harmless one and that of the service on the test host's loopback.
  *
  * Usage: probe-race threads|processes outbound|published ATTEMPTS
- * Prints how many attempts began with a host socket to hand, and how many made one listen anew.
+ * Prints how many attempts began with a host socket to hand, and how many made one listen on
+ * a port that is not published.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -164,10 +165,12 @@ static void attempt(int call)
 
 static bool listens_on_host(int fd)
 {
+	struct sockaddr_in6 name = { 0 };
 	int listening = 0;
 
 	getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &(socklen_t){ sizeof(listening) });
-	return listening && is_on_host(fd);
+	getsockname(fd, (struct sockaddr *)&name, &(socklen_t){ sizeof(name) });
+	return listening && is_on_host(fd) && ntohs(name.sin6_port) != PUBLISHED;
 }
 
 struct tally {
@@ -196,7 +199,7 @@ static void play_round(bool published, unsigned int *seed, struct tally *tally)
 		choose_addresses(family, now, seed);
 		tally->armed++;
 		attempt(now);
-		tally->listens += way != 1 && listens_on_host(host);
+		tally->listens += listens_on_host(host);
 	}
 	shared->listener = -1;
 	close(listener);
@@ -220,8 +223,8 @@ int main(int argc, char **argv)
 		EXPECT(pthread_create(&thread, NULL, race_as_thread, NULL) == 0);
 	else
 		EXPECT(clone(race, stack + sizeof(stack), CLONE_FILES | SIGCHLD, NULL) > 0);
-	for (long most = strtol(argv[3], NULL, 10), rounds = 0; tally.armed < most && rounds < most;
-	     rounds++)
+	for (long most = strtol(argv[3], NULL, 10), rounds = 0;
+	     tally.armed < most && rounds < 20 * most; rounds++)
 		play_round(strcmp(argv[2], "published") == 0, &seed, &tally);
 	shared->over = true;
 	printf("%ld %ld\n", tally.armed, tally.listens);

@@ -1,0 +1,76 @@
+/*
+ * The way back: a program may use a socket again once its connection is over, and then needs one of
+ * the container's. What the kernel allows next depends on the socket's past, and differs between
+ * versions: newer ones refuse to connect what has listened, and the reverse. So we decide nothing,
+ * and give the new socket the same past.
+ */
+#include "switch/home.h"
+
+#include "context.h"
+#include "fd.h"
+#include "network/network.h"
+#include "peers/listener.h"
+#include "switch/install.h"
+#include "switch/names.h"
+#include "switch/options.h"
+#include "switch/records.h"
+
+static void relive_listening(int fresh)
+{
+	if (listen(fresh, 0) == 0)
+		shutdown(fresh, SHUT_RDWR);
+}
+
+/* Nothing can listen on port 0, so this is refused at once, within the container. */
+static void relive_connecting(const struct sock *old, int fresh)
+{
+	struct address nobody = { ip_loopback(old->family), 0 };
+
+	sock_connect(fresh, old->family, &nobody);
+	if (sock_is_dissolved(old->fd))
+		sock_disconnect(fresh);
+	if (!sock_get_int(old->fd, SOL_SOCKET, SO_ERROR))
+		sock_get_int(fresh, SOL_SOCKET, SO_ERROR);
+}
+
+static void relive(struct call *call, int fresh)
+{
+	const struct record *found = records_find(call->container->records, call->sock.cookie);
+	struct record record = found ? *found : (struct record){ 0 };
+	enum b4ns_socket_kind kind;
+	struct address name;
+
+	names_local(call->container, &call->sock, &name, &kind);
+	if (record.flags & RECORD_SWITCHED) {
+		listener_drop(listeners_find(call->container, record.cookie));
+		listener_bind_inside(&record, fresh);
+		relive_listening(fresh);
+		sock_set_int(fresh, SOL_SOCKET, SO_REUSEADDR, !!(record.flags & RECORD_REUSEADDR));
+		return;
+	}
+	options_replay_reuse(call->sock.fd, fresh);
+	if (record.flags & RECORD_BOUND)
+		sock_bind_ip(fresh, call->sock.family, &record.local.ip);
+	if (kind == B4NS_SOCKET_ACCEPTED)
+		relive_listening(fresh);
+	/* Not before another connect, which it would keep from being switched. */
+	else if (call->kind == CALL_BIND || call->kind == CALL_LISTEN)
+		relive_connecting(&call->sock, fresh);
+}
+
+int home_return(struct call *call)
+{
+	struct b4ns_container *container = call->container;
+	auto_fd fresh =
+		network_make_socket(container->network, call->sock.family, call->sock.protocol);
+	int result;
+
+	if (fresh < 0)
+		return -ENOBUFS;
+	call_reblock(call);
+	options_replay_used(container->context->baselines, &call->sock, fresh);
+	relive(call, fresh);
+	result = install_socket(call, &fresh, 0);
+	call_reblock(call);
+	return result > 0 ? -ENOBUFS : result;
+}

@@ -1,0 +1,92 @@
+"""The differences that cannot be removed. Each name is a row of the table in bypass4netns(7)."""
+
+import kit
+
+STATE, ON_HOST, PORT = range(3)
+
+
+class Facts:
+    def __init__(self, mismatch):
+        self.calls, self.kernel, self.ours = mismatch.calls, mismatch.kernel, mismatch.ours
+        _, self.name, slot, *self.arguments = mismatch.calls[-1]
+        self.steps = [
+            (call[1], result, before.get(str(call[2])), before)
+            for call, (result, before) in zip(mismatch.calls, mismatch.history, strict=True)
+        ]
+        self.socket = self.steps[-1][2]
+
+
+def reuse_flags(facts):
+    """A switched listener, and what it accepts, has SO_REUSEADDR and SO_REUSEPORT."""
+    return (
+        facts.name == "get"
+        and facts.arguments[0] in ("reuseaddr", "reuseport")
+        and facts.ours == "01000000"
+        and any(s[ON_HOST] and s[STATE] == "listening" for *_, all in facts.steps for s in all.values())
+    )
+
+
+def relayed(facts):
+    """A listener on a published port stayed in the container."""
+    stayed = any(
+        s == ["listening", False, "published"] for *_, sockets in facts.steps for s in sockets.values()
+    )
+    return stayed and facts.name in ("knock", "accept")
+
+
+def early_shutdown(facts):
+    return any(
+        name == "shutdown" and sock and sock[:2] == ["closed", False] for name, _, sock, _ in facts.steps[:-1]
+    )
+
+
+def ipv6_port(facts):
+    return (
+        facts.name == "set"
+        and facts.arguments == ["v6only"]
+        and facts.socket[:2] == ["closed", True]
+        and facts.ours == "EINVAL"
+    )
+
+
+def inside_caller(facts):
+    """The server sees the host's address where the kernel would show the container's."""
+    names = [facts.kernel, facts.ours]
+    return (
+        facts.name in ("accept", "peer_name")
+        and all(isinstance(name, list) for name in names)
+        and "self" in facts.kernel[0]
+        and facts.ours[0].removeprefix("::ffff:") in (kit.HOST, kit.HOST6)
+    )
+
+
+def second_life(facts):
+    """A switched socket whose connection was over has been bound, or asked to listen."""
+    return any(
+        name in ("bind", "listen") and sock == ["closed", True, "ephemeral"]
+        for name, _, sock, _ in facts.steps[:-1]
+    )
+
+
+def left_behind(facts):
+    """Another process used its copy of a closed, switched socket again."""
+    return any(
+        call[0] == "child" and sock and sock[:2] == ["closed", True]
+        for call, (_, _, sock, _) in zip(facts.calls[:-1], facts.steps, strict=False)
+    )
+
+
+KNOWN = {
+    "inside-caller": inside_caller,
+    "second-life": second_life,
+    "left-behind": left_behind,
+    "reuse-flags": reuse_flags,
+    "relayed": relayed,
+    "early-shutdown": early_shutdown,
+    "ipv6-port": ipv6_port,
+}
+
+
+def explain(mismatch):
+    facts = Facts(mismatch)
+    return next((name for name, applies in KNOWN.items() if applies(facts)), None)
