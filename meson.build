@@ -24,6 +24,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzzers')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 glib = dependency('glib-2.0', version: '>= 2.68')
 json_glib = dependency('json-glib-1.0', version: '>= 1.6')
 libcap = dependency('libcap')

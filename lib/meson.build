@@ -2,6 +2,7 @@ library_sources = files(
   'calls/bind.c',
   'calls/call.c',
   'calls/connect.c',
+  'calls/decode.c',
   'calls/epoll_ctl.c',
   'calls/handshake.c',
   'calls/listen.c',

@@ -1,7 +1,9 @@
 /* bypass4netns: supervises the containers that OCI runtimes hand over. This file reads its flags.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "common/cli.h"
 #include "daemon.h"
@@ -18,6 +20,15 @@ static int check_fd(const char *flag, const char *text)
 	if (fcntl((int)fd, F_GETFD) < 0)
 		cli_die(EXIT_USAGE, "bad %s '%s': no such descriptor is open", flag, text);
 	return (int)fd;
+}
+
+/* It is written only once the listener is ours, since it may be a live daemon's. */
+static void check_pid_file(const char *path)
+{
+	g_autofree char *folder = path ? g_path_get_dirname(path) : NULL;
+
+	if (path && access(path, W_OK) < 0 && (errno != ENOENT || access(folder, W_OK) < 0))
+		cli_die(EXIT_USAGE, "bad --pid-file '%s': %s", path, g_strerror(errno));
 }
 
 static void read_flags(struct options *options, int argc, char **argv)
@@ -61,6 +72,7 @@ static void read_flags(struct options *options, int argc, char **argv)
 	options->listener = cli_check_listener(listener);
 	options->ready_fd = check_fd("--ready-fd", ready_fd);
 	options->exit_fd = check_fd("--exit-fd", exit_fd);
+	check_pid_file(options->pid_file);
 	options->log_fd = log_file ? cli_log_to(log_file) : -1;
 	if (log_file && options->log_fd < 0)
 		cli_die(EXIT_USAGE, "bad --log-file '%s': %s", log_file,

@@ -24,3 +24,24 @@ executable(
   link_args: '-Wl,--wrap=container_is_strict,--wrap=pin_secure,--wrap=sock_set_int',
   dependencies: insides,
 )
+
+executable('probe-policy', 'unit/policy.c', dependencies: insides)
+executable('probe-api', 'unit/api.c', dependencies: insides)
+
+fuzzers = {
+  'call': [],
+  'handover': json_source + oci_source,
+  'procfs': [],
+  'profile': json_source + generator_sources,
+  'settings': [],
+}
+foreach name, sources : fuzzers
+  executable(
+    'probe-fuzz-' + name,
+    'fuzz' / name + '.c',
+    sources,
+    get_option('fuzzers') ? [] : 'fuzz/replay.c',
+    link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
+    dependencies: insides,
+  )
+endforeach

@@ -2,9 +2,9 @@
 #include "calls/call.h"
 
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <string.h>
 
+#include "calls/decode.h"
 #include "calls/handlers.h"
 #include "calls/parked.h"
 #include "config.h"
@@ -17,58 +17,6 @@ enum {
 	RESTART_WITHIN_US = 20 * 1000,
 	SIGNALS_FLY_FOR_US = 10 * G_USEC_PER_SEC,
 };
-
-static enum call_kind kind_of(struct b4ns_context *context, const struct seccomp_data *data)
-{
-	guint64 key = (guint64)data->arch << 32 | (guint32)data->nr;
-	void *kind;
-
-	if (!g_hash_table_lookup_extended(context->call_kinds, &key, NULL, &kind)) {
-		kind = GINT_TO_POINTER(trap_kind_of(data->arch, data->nr));
-		if (g_hash_table_size(context->call_kinds) < MAX_ROUTES)
-			g_hash_table_insert(context->call_kinds, g_memdup2(&key, sizeof(key)),
-					    kind);
-	}
-	return GPOINTER_TO_INT(kind);
-}
-
-bool call_is_ours(struct b4ns_context *context, const struct seccomp_data *data)
-{
-	uint64_t args[G_N_ELEMENTS(data->args)];
-
-	memcpy(args, data->args, sizeof(args));
-	return trap_matches(kind_of(context, data), args);
-}
-
-static int unpack_socketcall(struct call *call)
-{
-	const struct b4ns_trap *trap = trap_for_socketcall(call->args);
-	uint32_t words[G_N_ELEMENTS(call->args)] = { 0 };
-	int result;
-
-	call->kind = trap ? trap->carries : CALL_FOREIGN;
-	call->indirect = true;
-	if (!trap)
-		return 0;
-	/* Of the 64-bit ABIs that have socketcall, each has the direct calls as well. */
-	if (!call->narrow)
-		return -ENOSYS;
-	result = task_read(call->task, call->args[1], words, trap->words * sizeof(*words));
-	for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
-		call->args[i] = words[i];
-	return result;
-}
-
-static int decode(struct call *call)
-{
-	const struct seccomp_data *data = &call->slot->request.data;
-
-	call->kind = kind_of(call->container->context, data);
-	call->narrow = !(data->arch & __AUDIT_ARCH_64BIT) || trap_is_x32(data->arch, data->nr);
-	for (size_t i = 0; i < G_N_ELEMENTS(call->args); i++)
-		call->args[i] = call->narrow ? (uint32_t)data->args[i] : data->args[i];
-	return call->kind == CALL_SOCKETCALL ? unpack_socketcall(call) : 0;
-}
 
 static struct reply dispatch(struct call *call)
 {
@@ -128,7 +76,7 @@ void call_handle(struct channel *channel, struct slot *slot, bool resumed)
 		call_finish(&call, reply_continue());
 		return;
 	}
-	result = decode(&call);
+	result = decode_call(&call);
 	call_finish(&call, result < 0 ? call_fail(&call, result) : dispatch(&call));
 }
 

@@ -56,7 +56,6 @@ static inline int call_fd(const struct call *call)
 	return (int)call->args[0];
 }
 
-bool call_is_ours(struct b4ns_context *context, const struct seccomp_data *data);
 /* Decodes the call in the slot, handles it, and answers or parks it. */
 void call_handle(struct channel *channel, struct slot *slot, bool resumed);
 void call_finish(struct call *call, struct reply reply);

@@ -86,7 +86,8 @@ static int read_vector(const struct call *call, GByteArray *data, uint64_t point
 	return result;
 }
 
-int message_convert_control(const uint8_t *theirs, size_t size, size_t word_size, GByteArray *ours)
+/* From control messages whose lengths have word_size bytes. */
+static int convert_control(const uint8_t *theirs, size_t size, size_t word_size, GByteArray *ours)
 {
 	size_t header_size = word_size + 2 * sizeof(int);
 
@@ -146,8 +147,7 @@ static int read_control(struct call *call, struct message *message, uint64_t poi
 	theirs = g_malloc(size);
 	result = task_read(call->task, pointer, theirs, size);
 	if (result == 0)
-		result =
-			message_convert_control(theirs, size, word_size_of(call), message->control);
+		result = convert_control(theirs, size, word_size_of(call), message->control);
 	return result < 0 ? result : take_passed_fds(call, message);
 }
 

@@ -16,8 +16,5 @@ void message_clear(struct message *message);
 /* The call's result, given how much was sent. */
 int64_t message_report(struct call *call, int sent);
 
-/* Converts control messages whose lengths have word_size bytes. Descriptors stay the caller's. */
-int message_convert_control(const uint8_t *theirs, size_t size, size_t word_size, GByteArray *ours);
-
 typedef struct message message_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(message_t, message_clear)

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "calls/call.h"
+#include "calls/decode.h"
 #include "calls/parked.h"
 #include "context.h"
 #include "fd.h"
@@ -162,7 +162,7 @@ int b4ns_container_handle_request(struct b4ns_container *container, int notify_f
 	}
 	if (!channel)
 		return container->config ? -EBADF : -ESRCH;
-	if (!call_is_ours(container->context, &request->data))
+	if (!decode_is_ours(container->context, &request->data))
 		return 0;
 	slot = claim_slot(channel);
 	slot->request = *request;

@@ -4,6 +4,7 @@
  */
 #include "notify/task.h"
 
+#include <poll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -42,6 +43,31 @@ void tasks_free(struct tasks *tasks)
 	g_free(tasks);
 }
 
+static void forget(struct tasks *tasks, struct task *task)
+{
+	g_queue_unlink(&tasks->recent, &task->link);
+	g_hash_table_remove(tasks->by_tid, GINT_TO_POINTER(task->tid));
+}
+
+/* Drops the threads that have exited and, if that is not enough, the one longest unheard of. */
+static void make_room(struct tasks *tasks)
+{
+	struct pollfd fds[MAX_TASKS];
+	struct task *all[MAX_TASKS];
+	nfds_t count = 0;
+
+	for (const GList *item = tasks->recent.head; item; item = item->next, count++) {
+		all[count] = item->data;
+		fds[count] = (struct pollfd){ .fd = all[count]->pidfd, .events = POLLIN };
+	}
+	poll(fds, count, 0);
+	for (nfds_t i = 0; i < count; i++)
+		if (fds[i].revents)
+			forget(tasks, all[i]);
+	if (tasks->recent.length >= MAX_TASKS)
+		forget(tasks, tasks->recent.tail->data);
+}
+
 struct task *tasks_get(struct tasks *tasks, pid_t tid)
 {
 	struct task *task = g_hash_table_lookup(tasks->by_tid, GINT_TO_POINTER(tid));
@@ -49,11 +75,7 @@ struct task *tasks_get(struct tasks *tasks, pid_t tid)
 	if (task) {
 		g_queue_unlink(&tasks->recent, &task->link);
 	} else {
-		if (tasks->recent.length >= MAX_TASKS) {
-			const struct task *oldest = g_queue_pop_tail_link(&tasks->recent)->data;
-
-			g_hash_table_remove(tasks->by_tid, GINT_TO_POINTER(oldest->tid));
-		}
+		make_room(tasks);
 		task = g_new0(struct task, 1);
 		task->tid = tid;
 		task->pidfd = task->threads = task->fdinfo = -1;

@@ -121,6 +121,7 @@ class Player:
     def patiently(self, sock, port, call):
         """A blocking call to a silent peer is ended by a signal."""
         waits = port == kit.SILENT[1] or self.state(sock) == "connecting"
+        waits |= sock.getsockname()[0] == "::1" and port in (kit.ECHO[1], kit.REFUSED[1])
         if not (waits and os.get_blocking(sock.fileno())):
             return call()
         thread, done = threading.get_ident(), threading.Event()

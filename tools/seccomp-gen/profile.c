@@ -255,7 +255,7 @@ GArray *rule_get_set(JsonObject *rule)
 	return repeats ? g_steal_pointer(&each) : set_new(&all);
 }
 
-JsonObject *object_copy(JsonObject *object)
+static JsonObject *object_copy(JsonObject *object)
 {
 	g_autoptr(GList) names = json_object_get_members(object);
 	JsonObject *copy = json_object_new();

@@ -19,4 +19,3 @@ bool rule_names(JsonObject *rule, const char *syscall);
 GArray *rule_get_set(JsonObject *rule);
 /* A rule like model, but for one call and one term. */
 JsonObject *rule_derive(JsonObject *model, const char *syscall, const struct term *term);
-JsonObject *object_copy(JsonObject *object);

@@ -47,14 +47,6 @@ bool term_is_all(const struct term *term)
 	return true;
 }
 
-bool term_matches(const struct term *term, const uint64_t args[ARGUMENTS])
-{
-	for (size_t i = 0; i < ARGUMENTS; i++)
-		if (!holds(&term->arguments[i], args[i]))
-			return false;
-	return true;
-}
-
 /* Narrows *ours to what other allows too. */
 static enum overlap narrow(struct condition *ours, const struct condition *other)
 {

@@ -22,7 +22,6 @@ struct term {
 extern const char *const comparison_names[COMPARISONS];
 
 bool term_is_all(const struct term *term);
-bool term_matches(const struct term *term, const uint64_t args[ARGUMENTS]);
 
 /*
  * A set is a GArray of terms, and holds the calls that any of them matches. These change the set in

@@ -127,7 +127,12 @@ class Container:
 
     def exec(self, *argv: object, **options: Any) -> world.Process:
         command: list[object] = [self.spec.runtime, "exec", self.name, *argv]
-        return world.spawn(command, **options)
+        if self.spec.runtime != "runc":
+            return world.spawn(command, **options)
+        # runc must be allowed to trace its child, as it is within an engine's user namespace.
+        ids = [f"--reuid={world.UID}", f"--regid={world.UID}", "--clear-groups"]
+        caps = ["--inh-caps=+sys_ptrace", "--ambient-caps=+sys_ptrace"]
+        return world.spawn(["setpriv", *ids, *caps, *command], user=0, **options)
 
     def inside(self) -> contextlib.AbstractContextManager[None]:
         """Be an unsupervised process in its network namespace, as a sidecar is."""

@@ -1,0 +1,292 @@
+"""The daemon's flags, its listener and the hand-over."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+
+import kit
+import pytest
+from support import assert_one_line, cpu_ticks, need, open_fds, python, run, status_number, supervised
+from testbed import world
+from testbed.container import Container, Spec
+from testbed.daemon import Daemon
+
+DIAL = python("while input() or True: print(on_host(echoes(dial())))")
+SERVE = python("print(on_host(serve(listen()))); input()")
+
+
+def switches(container):
+    container.say("")
+    return container.readline() == "True"
+
+
+def visit(port):
+    with world.remote():
+        return kit.attempt(kit.visit, kit.HOST, port)
+
+
+@pytest.mark.parametrize("program", ["bypass4netns", "b4ns-run", "b4ns-seccomp-gen"])
+def test_help_and_version(program):
+    assert run(program, "--version").stdout.startswith(f"{program} 0.")
+    manual = next((world.PREFIX / "share/man").rglob(f"{program}.1")).read_text()
+    flags = [word.split("=")[0] for word in run(program, "--help").stdout.split() if word[:2] == "--"]
+    assert "--version" in flags
+    assert [flag for flag in flags if flag.replace("-", r"\-") not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "cause"),
+    [
+        ("--bogus", "--bogus", "Unknown option"),
+        ("stray", "stray", "unexpected argument"),
+        ("--publish", "--publish", "Missing argument"),
+        ("--publish=8080", "'8080'", "HOST:CONTAINER"),
+        ("-p=0:80", "'0:80'", "from 1 to 65535"),
+        ("-p8080:65536", "'8080:65536'", "from 1 to 65535"),
+        ("--publish=8080:80/udp", "8080:80/udp", "only tcp"),
+        ("--publish=8080-8082:80-81", "8080-8082:80-81", "equally long"),
+        ("--publish=nowhere:8080:80", "nowhere", "not an IPv4 or IPv6 address"),
+        ("--publish=::1:8080:80", "::1", "brackets"),
+        ("--publish=80\n80:80", r"80\x0a80", "from 1 to 65535"),
+        ("--ignore=10.0.0.0/33", "10.0.0.0/33", "from 0 to 32"),
+        ("--ignore=10.0.0.0/8,lan", "'lan'", "address"),
+        ("--strict=maybe", "maybe", "auto, always, never"),
+        ("--ready-fd=99", "99", "no such descriptor"),
+        ("--exit-fd=x", "'x'", "number"),
+        ("--listener=/" + "x" * 120, "xxx", "at most 107"),
+        ("--log-file=/nowhere/log", "/nowhere/log", "No such file"),
+        ("--pid-file=/nowhere/pid", "/nowhere/pid", "No such file"),
+    ],
+)
+def test_a_bad_flag(flag, value, cause, folder):
+    assert_one_line(run("bypass4netns", f"--listener={folder}/s", flag), 2, value, cause)
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("port", "cause"),
+    [("8080:80", "in use"), ("81:80", "privilege"), ("203.0.113.1:8081:80", "does not have")],
+)
+def test_a_port_that_cannot_be_had(port, cause, folder):
+    with Daemon("-p", "8080:81"):
+        result = run("bypass4netns", f"--listener={folder}/s", "-p", port)
+    assert_one_line(result, 1, f"cannot publish {port.rpartition(':')[0]}/tcp", cause)
+
+
+@pytest.mark.parametrize("call", ["pidfd_getfd", "process_vm_readv", "seccomp"])
+def test_a_missing_kernel_feature_is_named(call):
+    refusal = {"names": [call], "action": "SCMP_ACT_ERRNO", "errnoRet": 38}
+    spec = Spec("none", profile={"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [refusal]})
+    script = "bypass4netns --listener=/tmp/s 2>&1; echo $?"
+    with Container(spec, ["env", "ASAN_OPTIONS=detect_leaks=0", "sh", "-c", script]) as container:
+        assert f"lacks {call}" in container.readline()
+        assert container.readline() == "1"
+
+
+def test_the_listener_is_made_replaced_when_stale_and_never_when_live(folder):
+    path = folder / "new/deep/b4ns.sock"
+    with Daemon(listener=path) as first:
+        assert path.stat().st_mode & 0o777 == 0o600
+        assert_one_line(run("bypass4netns", f"--listener={path}"), 1, str(path), "another daemon")
+        os.killpg(first.process.pid, signal.SIGKILL)
+    assert path.is_socket()
+    with Daemon(listener=path) as second, Container(Spec(profile=second.profile()), DIAL) as box:
+        assert switches(box)
+    assert not list(path.parent.iterdir()) and not second.pid_file.exists()
+    assert second.process.returncode == 0
+    path.write_text("precious")
+    assert_one_line(run("bypass4netns", f"--listener={path}"), 1, "not a socket")
+    assert path.read_text() == "precious"
+
+
+def test_no_flags_exit_fd_log_file_and_sighup(folder):
+    theirs, ours = os.pipe()
+    flags = [f"--exit-fd={theirs}", f"--log-file={folder}/log", "--debug"]
+    process = world.spawn_ready(["bypass4netns", *flags], pass_fds=[theirs])
+    process.send_signal(signal.SIGHUP)
+    profile = json.loads(run("b4ns-seccomp-gen", "--base=none").stdout)
+    with Container(Spec(profile=profile), DIAL) as container:
+        assert switches(container)
+        os.close(ours), os.close(theirs)
+        assert process.wait(20) == 0
+    assert "switched a connection to 192.0.2.2:7000" in (folder / "log").read_text()
+    assert not list(world.RUNTIME_DIR.glob("bypass4netns.sock*"))
+
+
+def test_it_idles_and_has_dropped_its_privileges():
+    with supervised(DIAL) as container:
+        daemon = container.daemon
+        assert switches(container)
+        with Container(Spec(profile=daemon.profile()), ["true"]):
+            world.wait_until(lambda: "detached" in daemon.log, "the second container to end")
+        time.sleep(0.3)
+        before = [status_number(pid, "voluntary_ctxt_switches") for pid in daemon.processes()]
+        ticks = cpu_ticks(daemon.processes())
+        time.sleep(1)
+        assert before == [status_number(pid, "voluntary_ctxt_switches") for pid in daemon.processes()]
+        assert ticks == cpu_ticks(daemon.processes())
+        assert status_number(daemon.worker, "NoNewPrivs") == 1
+        assert status_number(daemon.worker, "Seccomp_filters") > status_number("self", "Seccomp_filters")
+
+
+def test_capabilities_are_dropped_inside_an_engines_namespace(folder):
+    wrapper = folder / "wrapper"
+    wrapper.write_text('#!/bin/sh\nexec unshare -Ur bypass4netns "$@"\n')
+    wrapper.chmod(0o755)
+    with Daemon(program=wrapper) as daemon:
+        held = world.sh(f"grep CapPrm /proc/{daemon.worker}/status").split()[1]
+    assert int(held, 16).bit_count() == 9
+
+
+@pytest.mark.parametrize("runtime", ["crun", "runc"])
+def test_exec_and_its_orphans(runtime):
+    orphan = python(
+        "import os\nif os.fork(): os._exit(0)\n"
+        "time.sleep(0.5); print(on_host(echoes(dial())), on_host(echoes(dial((SELF, 80)))))"
+    )
+    with supervised(SERVE, "-p8080:80", runtime=runtime) as container:
+        assert container.readline() == "True"
+        before = open_fds(container.daemon.worker)
+        process = container.exec(*orphan, stdout=subprocess.PIPE)
+        assert process.communicate(timeout=60)[0] == b"True True\n"
+        assert container.daemon.log.count("attached") == 1
+        world.wait_until(lambda: open_fds(container.daemon.worker) <= before + 4, "its filter to go")
+
+
+def test_each_container_carries_its_own_settings():
+    with Daemon() as daemon, contextlib.ExitStack() as stack:
+
+        def start(argv, *flags, **annotations):
+            named = {f"bypass4netns{key and '.'}{key}": value for key, value in annotations.items()}
+            spec = Spec(profile=daemon.profile(*flags), annotations=named | {"big": "x" * 300_000})
+            return stack.enter_context(Container(spec, argv))
+
+        assert start(SERVE, publish="8080:80, 8090:90").readline() == "True"
+        assert start(SERVE, "--metadata=-p 8081:80 ignore=10.0.0.0/8").readline() == "True"
+        assert start(SERVE, publish="8082:80", **{"ignore-bind": "true"}).readline() == "False"
+        assert [visit(port) for port in (8080, 8081, 8082)] == ["hello", "hello", "ECONNREFUSED"]
+        assert not switches(start(DIAL, ignore="192.0.2.0/24"))
+        assert not switches(start(DIAL, **{"": "false"}))
+        assert switches(start(DIAL, publish="8080:80"))
+        assert "cannot publish 8080/tcp: the port is in use on the host" in daemon.log
+        assert not switches(start(DIAL, ignroe="10.0.0.0/8"))
+        assert "unknown setting 'ignroe'" in daemon.log
+        assert switches(start(DIAL, strict="never"))
+        assert "strict=never is ignored" in daemon.log
+        stack.close()
+        world.wait_until(lambda: daemon.log.count("detached") == 8, "the containers to end")
+        kit.listen(("0.0.0.0", 8080)).close()
+
+
+def test_the_daemons_port_goes_to_the_first_listener_and_then_the_next():
+    with Daemon("-p8080:80") as daemon:
+        spec = Spec(profile=daemon.profile())
+        with Container(spec, DIAL), contextlib.ExitStack() as first:
+            assert first.enter_context(Container(spec, SERVE)).readline() == "True"
+            with Container(spec, SERVE) as second:
+                assert second.readline() == "False"
+                assert "went to another listener" in daemon.log
+                first.close()
+                world.wait_until(lambda: visit(8080) == "hello", "the second to get the port")
+
+
+def test_a_container_is_offline_until_it_has_a_route():
+    script = "serve(listen())\nwhile input() or True: print(attempt(lambda: on_host(dial())))"
+    with supervised(python(script), "-p8080:80", network="none") as container:
+        container.say("")
+        assert container.readline() == "ENETUNREACH"
+        assert visit(8080) == "ECONNREFUSED"
+        container.connect("slirp4netns")
+        assert switches(container)
+        assert visit(8080) == "hello"
+
+
+def test_a_container_on_the_hosts_network_is_left_alone():
+    with supervised(python("echoes(dial()); serve(listen(('', 8085))); print(); input()"), network="host") as box:
+        box.readline()
+        assert visit(8085) == "hello"
+
+
+def test_a_pasta_that_maps_the_gateway_keeps_it(folder):
+    need("pasta")
+    with supervised(python("input(); print(on_host(dial()), on_host(dial(FAR_ECHO)))"), network="pasta") as box:
+        other = world.spawn(["pasta", "-fq", "--", "sleep", "60"], stdin=subprocess.DEVNULL)
+        box.say("")
+        assert box.readline() == "False True"
+        other.kill(), other.wait()
+
+
+def state(**changes):
+    return json.dumps({"fds": ["seccompFd"], "pid": 1, "state": {"id": "x"}} | changes).encode()
+
+
+def connect_as_user(path):
+    sock = socket.socket(socket.AF_UNIX)
+    os.seteuid(world.UID)
+    try:
+        sock.connect(str(path))
+    finally:
+        os.seteuid(0)
+    return sock
+
+
+BAD_MESSAGES = {
+    "not a JSON object": (b"GET / HTTP/1.0\r\n\r\n", 1),
+    "ended before": (b'{"fds": [', 1),
+    "line 1": (b'{"fds" 1}', 1),
+    "nested too deeply": (b'{"a":' + b"[" * 100_000, 1),
+    "larger than 4 MiB": (b'{"a":"' + b"x" * (5 << 20), 1),
+    '"pid" must be a whole number, not "one"': (state(pid="one"), 1),
+    '"pid" -5': (state(pid=-5), 1),
+    'no "id"': (state(state={}), 1),
+    "does not name": (state(fds=[]), 1),
+    "no seccompFd came": (state(), 0),
+    "not a seccomp notify descriptor": (state(), 1),
+    "more descriptors": (state(), 100),
+}
+
+
+def test_bad_handovers_get_one_line_and_harm_nobody():
+    with supervised(DIAL) as container, open("/dev/null") as junk:
+        daemon = container.daemon
+        assert switches(container)
+        before = open_fds(daemon.worker)
+        silent = connect_as_user(daemon.listener)
+        for cause, (message, fds) in BAD_MESSAGES.items():
+            lines = len(daemon.log.splitlines())
+            with connect_as_user(daemon.listener) as sock, contextlib.suppress(ConnectionError):
+                sent = socket.send_fds(sock, [message[:9]], [junk.fileno()] * fds)
+                sock.sendall(message[sent:]), sock.shutdown(socket.SHUT_WR), sock.recv(1)
+            assert [cause in line for line in daemon.log.splitlines()[lines:]] == [True], daemon.log
+            assert switches(container)
+        with socket.socket(socket.AF_UNIX) as stranger:
+            stranger.connect(str(daemon.listener))
+            assert stranger.recv(1) == b""
+        assert "refused a hand-over from uid 0" in daemon.log
+        silent.close()
+        world.wait_until(lambda: open_fds(daemon.worker) <= before + 1, "its descriptors to go")
+
+
+def test_an_unfinished_handover_runs_out_of_time():
+    with Daemon() as daemon, connect_as_user(daemon.listener) as sock:
+        sock.sendall(b"{")
+        sock.settimeout(30)
+        assert sock.recv(1) == b""
+        assert "not finished in 10 seconds" in daemon.log
+
+
+def test_nerdctls_profile_is_served():
+    traps = ["bind", "close", "connect", "setsockopt", "fcntl", "_exit", "exit_group", "getpeername"]
+    script = (
+        "import outbound; outbound.epoll_registrations_carry_over(); outbound.options_carry_over()\n"
+        "print(on_host(serve(listen())), on_host(echoes(dial(('127.0.0.1', 80))))); input()"
+    )
+    with Daemon("-p8080:80") as daemon:
+        rules = [{"names": traps, "action": "SCMP_ACT_NOTIFY"}]
+        with Container(Spec(profile=daemon.profile() | {"syscalls": rules}), python(script)) as box:
+            assert box.readline() == "True True"
+            assert visit(8080) == "hello"

@@ -1,0 +1,47 @@
+"""Random sequences of calls give the kernel's results, but for the manual's table."""
+
+import os
+from collections import Counter
+
+import pytest
+from differential.compare import pair
+from differential.generate import generate
+from differential.known import KNOWN, explain
+from support import SOURCE
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_only_known_differences(half, scale):
+    count = scale(750, 50_000)
+    first = int(os.environ.get("B4NS_SEED", "0")) + half * count
+    tally, unexplained = Counter(), {}
+    # With a published port a program is strict, which takes other paths once it has threads.
+    with pair(*(["--strict=never"] if half else [])) as containers:
+        for seed in range(first, first + count):
+            if not (mismatch := containers.compare(generate(seed))):
+                tally["alike"] += 1
+            elif not (mismatch := containers.confirm(mismatch.calls)):
+                tally["not repeatable"] += 1
+            elif name := explain(mismatch):
+                tally[name] += 1
+            else:
+                shrunk = containers.shrink(mismatch)
+                unexplained.setdefault(str((shrunk.calls[-1][1], shrunk.kernel, shrunk.ours)), f"seed {seed}:\n{shrunk}")
+    print(dict(tally))
+    assert not unexplained, "\n\n".join(unexplained.values())
+    assert tally["alike"] > 0.9 * count
+
+
+def test_a_difference_would_be_found_and_shrunk():
+    calls = [["plain", "socket", slot, 4, True, True] for slot in range(3)]
+    calls += [["plain", "bind", 0, "any", "published"], ["plain", "set", 1, "nodelay"]]
+    calls += [["plain", "listen", 0], ["plain", "flags", 2], ["plain", "get", 0, "reuseport"]]
+    with pair() as containers:
+        shrunk = containers.shrink(containers.confirm(calls))
+    assert [call[1] for call in shrunk.calls] == ["socket", "bind", "listen", "get"]
+    assert explain(shrunk) == "reuse-flags"
+
+
+def test_the_manual_has_each_known_difference():
+    manual = (SOURCE / "man/bypass4netns.7").read_text().replace(r"\-", "-")
+    assert [name for name in KNOWN if f"\n.B {name}\n" not in manual] == []

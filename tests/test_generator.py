@@ -1,0 +1,215 @@
+"""b4ns-seccomp-gen. Profiles are judged by the filter that libseccomp makes of them."""
+
+import json
+import platform
+import random
+from pathlib import Path
+
+import bpf
+import pytest
+from support import assert_one_line, need, python, run
+from testbed import world
+from testbed.container import Container, Spec
+from testbed.daemon import Daemon
+
+ENGINE_DEFAULT = Path("/usr/share/containers/seccomp.json")
+ALWAYS = ["connect", "listen", "bind", "getsockname", "getpeername", "setns"]
+SOMETIMES = ["epoll_ctl", "sendto", "sendmsg", "sendmmsg", "clone", "unshare", "setsockopt"]
+NAMES = [*ALWAYS, *SOMETIMES, "clone3", "io_uring_setup", "mount", "getpid"]
+VALUES = [0, 1, 2, 3, 6, 41, 0x400, 0x10400, 0x20000000, 0x40000000, 0x10000400, 1 << 32 | 1]
+DIRECT_X86 = {"bind": 361, "connect": 362, "listen": 363, "setsockopt": 366, "getsockname": 367}
+DIRECT_X86 |= {"getpeername": 368, "sendto": 369, "sendmsg": 370, "sendmmsg": 345, "socketcall": 102}
+ARCHITECTURES = ["SCMP_ARCH_X86_64", "SCMP_ARCH_X86"]
+x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="knows x86's call numbers")
+
+
+def generate(folder, base, *flags):
+    (folder / "base").write_bytes(base if isinstance(base, bytes) else json.dumps(base).encode())
+    return run("b4ns-seccomp-gen", "--listener=/run/s", f"--base={folder}/base", *flags)
+
+
+def must_trap(name, args):
+    """What safety rests on, stated apart from the library's table."""
+    low = [arg & 0xFFFFFFFF for arg in args]
+    return {
+        "epoll_ctl": low[1] == 1,
+        "sendto": low[3] & 0x20000000,
+        "sendmmsg": low[3] & 0x20000000,
+        "sendmsg": low[2] & 0x20000000,
+        "clone": low[0] & 0x10400 == 0x400,
+        "unshare": low[0] & 0x40000000,
+        "socketcall": low[0] in (2, 3, 4, 6, 7, 11, 14, 16, 20),
+    }.get(name, name in ALWAYS)
+
+
+def random_args(rng):
+    return [rng.choice([rng.choice(VALUES), rng.randrange(70), rng.getrandbits(64)]) for _ in range(6)]
+
+
+def check_against(base, ours, rng, samples):
+    theirs, mine = bpf.build(base), bpf.build(ours)
+    everything = bpf.build(json.loads(run("b4ns-seccomp-gen", "--listener=/s", "--base=none").stdout))
+    calls = [(bpf.X86_64, name) for name in NAMES]
+    calls += [(bpf.X86, name) for name in [*NAMES, *["socketcall"] * 8] if "architectures" in base]
+    for arch, name in calls * samples:
+        args = random_args(rng)
+        if name == "socketcall":
+            args[0] = rng.randint(1, 20)
+        number = DIRECT_X86[name] if arch == bpf.X86 and name in DIRECT_X86 else bpf.number_of(name, arch)
+        before, after, full = (bpf.decide(p, arch, number, args) for p in (theirs, mine, everything))
+        assert full == bpf.NOTIFY or not must_trap(name, args), (arch, name, args)
+        if before == bpf.ALLOW:
+            assert after == full, (arch, name, args)
+        else:
+            assert after == before, (arch, name, args)
+
+
+def engine_default(folder, *flags):
+    need("crun")
+    if not ENGINE_DEFAULT.exists():
+        need("golang-github-containers-common")
+    return generate(folder, ENGINE_DEFAULT.read_bytes(), *flags)
+
+
+@x86_only
+@pytest.mark.parametrize("caps", [[], ["CAP_SYS_ADMIN", "CAP_SYS_CHROOT"]])
+def test_the_engines_default_gains_our_traps_and_nothing_else(folder, caps):
+    def applies(rule):
+        includes, excludes = rule.get("includes", {}), rule.get("excludes", {})
+        arches = includes.get("arches", ["amd64"])
+        return "amd64" in arches and set(includes.get("caps", [])) <= set(caps) and not set(excludes.get("caps", [])) & set(caps)
+
+    ours = json.loads(engine_default(folder, *(f"--cap={cap.lower()[4:]}" for cap in caps)).stdout)
+    base = json.loads(ENGINE_DEFAULT.read_text())
+    base |= {"architectures": ARCHITECTURES, "syscalls": list(filter(applies, base["syscalls"]))}
+    check_against(base, ours, random.Random(1), 60)
+    theirs, mine = bpf.build(base), bpf.build(ours)
+    for number in set(range(460)) - {bpf.number_of(name) for name in NAMES}:
+        assert len({bpf.decide(p, bpf.X86_64, number, [0] * 6) for p in (theirs, mine)}) == 1
+    assert not {"archMap", "defaultErrno"} & set(ours)
+    assert not any({"includes", "excludes", "errno"} & set(rule) for rule in ours["syscalls"])
+
+
+def random_base(rng):
+    """One rule for each call, since what libseccomp makes of overlapping ones is not defined."""
+    is_open = rng.random() < 0.5
+    rules = []
+    for name in rng.sample(NAMES, 10):
+        conditions = []
+        for index in rng.sample(range(4), rng.choice([0, 0, 1, 1, 2])):
+            value, operator = rng.choice(VALUES[:-1]), rng.choice(["EQ", "MASKED_EQ", "MASKED_EQ", "NE"])
+            masked = {"value": value | 2, "valueTwo": value & rng.getrandbits(32)}
+            conditions.append({"index": index, "op": f"SCMP_CMP_{operator}", "value": value})
+            conditions[-1] |= masked if operator == "MASKED_EQ" else {}
+        action = rng.choice(["ERRNO", "KILL"]) if is_open or rng.random() < 0.2 else "ALLOW"
+        rules.append({"names": [name], "action": f"SCMP_ACT_{action}", "args": conditions})
+    return {"defaultAction": "SCMP_ACT_ALLOW" if is_open else "SCMP_ACT_TRAP", "syscalls": rules}
+
+
+@x86_only
+def test_random_profiles_are_never_loosened(folder):
+    woven = 0
+    for seed in range(80):
+        rng = random.Random(seed)
+        result = generate(folder, base := random_base(rng))
+        if result.returncode:
+            assert_one_line(result, 2, "cannot be combined exactly")
+        else:
+            check_against(base, json.loads(result.stdout), rng, 15)
+            woven += 1
+    assert woven >= 30
+
+
+@pytest.mark.parametrize("runtime", ["crun", "runc"])
+def test_the_engines_default_runs_and_still_refuses(runtime, folder):
+    script = """import outbound, published
+outbound.fast_open(); outbound.epoll_registrations_carry_over(); outbound.options_carry_over()
+if os.path.exists(i386 := "/run/testbed/prefix/bin/probe-i386"):
+    subprocess.run([i386, "socketcall", "published"], check=True)
+print(on_host(listen()), attempt(socket.socket, socket.AF_NETLINK, socket.SOCK_RAW, 9))"""
+    engine_default(folder)
+    with Daemon("-p8080:80") as daemon:
+        spec = Spec(runtime=runtime, profile=daemon.profile("--base=auto"))
+        with Container(spec, python(script)) as container:
+            assert container.readline() == "True EINVAL"
+
+
+def test_the_docker_dialect_keeps_what_is_the_engines_to_decide(folder):
+    clone = {"index": 0, "value": 0x7E020000, "op": "SCMP_CMP_MASKED_EQ"}
+    huge = {"index": 0, "value": 2**64 - 1, "op": "SCMP_CMP_EQ"}
+    base = {
+        "defaultAction": "SCMP_ACT_ERRNO",
+        "archMap": [{"architecture": "SCMP_ARCH_S390X", "subArchitectures": None}],
+        "flags": ["SECCOMP_FILTER_FLAG_LOG", "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"],
+        "ours": "unknown",
+        "syscalls": [
+            {"name": "clone", "action": "SCMP_ACT_ALLOW", "args": [clone], "excludes": {"caps": ["CAP_SYS_ADMIN"]}},
+            {"names": ["personality"], "action": "SCMP_ACT_ALLOW", "args": [huge]},
+        ],
+    }
+    assert generate(folder, base, "--format=docker", "-o", f"{folder}/out").stdout == ""
+    ours = json.loads((folder / "out").read_text())
+    *clones, other = ours["syscalls"]
+    assert other == base["syscalls"][1] and ours["flags"] == ["SECCOMP_FILTER_FLAG_LOG"]
+    assert (ours["archMap"], ours["ours"], ours["listenerPath"]) == (base["archMap"], "unknown", "/run/s")
+    assert all(rule["excludes"] == {"caps": ["CAP_SYS_ADMIN"]} for rule in clones)
+    trapped = [rule["args"] for rule in clones if rule["action"] == "SCMP_ACT_NOTIFY"]
+    assert trapped == [[clone | {"value": 0x7E030400, "valueTwo": 0x400}]]
+    assert json.loads(generate(folder, ours, "--format=docker").stdout) == ours
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_profile_as_windows_saves_it(folder, encoding):
+    base = {"defaultAction": "SCMP_ACT_ERRNO", "syscalls": [{"names": ["bind"], "action": "SCMP_ACT_ALLOW"}]}
+    saved = (json.dumps(base, indent=2) + "\n").replace("\n", "\r\n").encode(encoding)
+    assert generate(folder, saved).stdout == generate(folder, base).stdout != ""
+
+
+def with_rule(**rule):
+    rule = {"names": ["bind"], "action": "SCMP_ACT_ALLOW"} | rule
+    return {"defaultAction": "SCMP_ACT_ERRNO", "syscalls": [rule]}
+
+
+@pytest.mark.parametrize(
+    ("base", "cause"),
+    [
+        (b"", "empty"),
+        (b"[]", "not a JSON object"),
+        (b'{\n"a": 1,\n"b" 2}', "line 3"),
+        (b'{"defaultAction": "SCMP_ACT_ALLOW"', "ends before"),
+        (b'{"defaultAction": "SCMP_ACT_ALLOW"} {}', "more after"),
+        ({}, '"defaultAction" is missing'),
+        ({"ociVersion": "1"}, "linux.seccomp"),
+        (with_rule(action="SCMP_ACT_ALOW"), "rule 1 of \"syscalls\": \"action\" is the unknown action 'SCMP_ACT_ALOW'"),
+        (with_rule(names="bind"), '"names" must be a list, not "bind"'),
+        (with_rule(args=[{"index": 6, "op": "SCMP_CMP_EQ"}]), '"index" 6'),
+        (with_rule(args=[{"index": 0, "op": "=="}]), "unknown comparison '=='"),
+        (with_rule(action="SCMP_ACT_ERRNO", errno="EWHAT"), "unknown errno 'EWHAT'"),
+        (with_rule(names=["mount"], action="SCMP_ACT_NOTIFY"), "another listener of mount"),
+        (with_rule() | {"listenerPath": "/theirs"}, "/theirs"),
+    ],
+)
+def test_a_bad_profile_is_named_and_nothing_is_lost(folder, base, cause):
+    (folder / "out").write_text("earlier")
+    assert_one_line(generate(folder, base, "-o", f"{folder}/out"), 2, f"{folder}/base", cause)
+    assert (folder / "out").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("flag", "status", "cause"),
+    [
+        ("--format=yaml", 2, "oci or docker"),
+        ("--cap=flying", 2, "no such capability"),
+        ("--base=/nowhere", 2, "No such file"),
+        ("--output=/nowhere/out", 1, "No such file"),
+        ("--output=/dev/full", 1, "No space"),
+    ],
+)
+def test_a_bad_flag(flag, status, cause):
+    assert_one_line(run("b4ns-seccomp-gen", "--base=none", flag), status, flag.partition("=")[2], cause)
+
+
+def test_without_an_engine_the_choices_are_named():
+    hide = "for d in /usr/share/containers /etc/containers; do mount -t tmpfs none $d 2>/dev/null; done"
+    result = run("unshare", "-Urm", "sh", "-c", f"{hide}; {world.BIN}/b4ns-seccomp-gen")
+    assert_one_line(result, 1, "--base=FILE", "--base=none")

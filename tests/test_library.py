@@ -1,0 +1,65 @@
+"""The library by itself: unit tests, the fuzzers' corpus, its symbols, and an installed copy."""
+
+import re
+import subprocess
+
+import pytest
+from support import SANITIZED, SOURCE, need, python, run
+from testbed import world
+
+CORPUS = SOURCE / "tests/fuzz/corpus"
+SEED = "--seed=R02S0123456789abcdef0123456789abcdef"
+
+
+def test_address_logic():
+    result = run("probe-policy", SEED)
+    assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("name", ["tracking", "manual", "changes", "policy", "options"])
+def test_api(name):
+    result = run("unshare", "-Ur", "probe-api", "-p", f"/api/{name}")
+    assert result.returncode == 0 and f"ok 1 /api/{name}" in result.stdout, result
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in CORPUS.iterdir()))
+def test_corpus(name):
+    samples = sorted((CORPUS / name).iterdir())
+    result = run(f"probe-fuzz-{name}", *samples, env={"G_DEBUG": "fatal-warnings"}, user=0)
+    assert result.stdout == f"{len(samples)}\n", result.stderr
+
+
+def test_the_libraries_export_the_header_and_the_manual_covers_it():
+    header = re.sub(r"/\*.*?\*/", "", (SOURCE / "include/bypass4netns.h").read_text(), flags=re.S)
+    declared = set(re.findall(r"\b(b4ns_\w+)\(", header))
+    for name, flag in ("libbypass4netns.so", "-D"), ("libbypass4netns.a", "-g"):
+        listing = world.sh(f"nm {flag} --defined-only {next(world.PREFIX.rglob(name))}")
+        assert set(re.findall(r" [B-Z] (?!__odr_asan)(\w+)", listing)) == declared
+    needed = world.sh(f"objdump -p {next(world.PREFIX.rglob('libbypass4netns.so'))}")
+    assert "libglib" in needed and not re.search("libjson|libgio|libcurl", needed)
+    manual = (SOURCE / "man/libbypass4netns.3").read_text()
+    assert declared <= set(re.findall(r"b4ns_\w+", manual))
+
+
+@pytest.mark.skipif(SANITIZED, reason="makes a build of its own, so once is enough")
+@pytest.mark.parametrize("origin", ["clone", "tarball"])
+def test_an_installed_copy_stands_alone(origin, folder):
+    need("git")
+    if not (SOURCE / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    steps = f"git -c safe.directory='*' clone -q {SOURCE} source"
+    if origin == "tarball":
+        steps += """; mv source clone; meson setup dist clone; meson dist -C dist --no-tests
+            mkdir source; tar -C source --strip-components=1 -xf dist/meson-dist/*.tar.xz"""
+    subprocess.run(["sh", "-ec", f"""{steps}
+        meson setup build source --prefix={folder}/prefix -Dtests=false; meson install -C build
+        rm -rf source clone dist build
+        export PKG_CONFIG_PATH=$(dirname $(find {folder}/prefix -name bypass4netns.pc))
+        example=prefix/share/doc/bypass4netns/supervise.c; test $(wc -l < $example) -lt 80
+        cc $example -o shared $(pkg-config --cflags --libs bypass4netns)
+        rest=$(pkg-config --static --cflags --libs bypass4netns | sed 's/-lbypass4netns//')
+        cc $example -o static -l:libbypass4netns.a $rest"""],
+        cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    for launcher in "prefix/bin/b4ns-run", "shared", "static":
+        result = run(folder / launcher, *python("print(on_host(echoes(dial())))"))
+        assert result.stdout == "True\n", result.stderr

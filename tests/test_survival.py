@@ -1,0 +1,181 @@
+"""Containers outlive the serving process."""
+
+import contextlib
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import kit
+import pytest
+from support import QUIET, need, python, run, supervised
+from testbed import world
+from testbed.container import Container, Spec
+from testbed.daemon import Daemon
+
+# Threads keep making connections of each kind, and any error ends the program.
+LOAD = python("""
+import itertools, os, select, threading
+threading.excepthook = lambda e: (traceback.print_exception(e.exc_value), os._exit(1))
+server = switched(serve(listen(backlog=4096)))
+unix = socket.socket(socket.AF_UNIX); unix.bind("\\0load"); unix.listen(4096); serve(unix)
+kept_open = [switched(dial()), switched(dial(("127.0.0.1", 80)))]
+counts = [0] * 4
+
+def outward():
+    return switched(dial())
+def inward():
+    return dial((SELF, 80))
+def local():
+    sock = socket.socket(socket.AF_UNIX); sock.connect("\\0load"); return sock
+def registered():
+    sock = socket.socket(); sock.setblocking(False)
+    with select.epoll() as poll:
+        poll.register(sock, select.EPOLLOUT)
+        fails("EINPROGRESS", sock.connect, ECHO)
+        same(poll.poll(30), [(sock.fileno(), select.EPOLLOUT)])
+    return switched(sock)
+
+def churn(index, make):
+    while True:
+        with make() as sock:
+            same(os.get_blocking(sock.fileno()), make is not registered)
+            echoes(sock).setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        counts[index] += 1
+
+for index, make in enumerate([outward, inward, local, registered]):
+    threading.Thread(target=churn, args=(index, make), daemon=True).start()
+while True:
+    before = list(counts)
+    eventually(lambda: all(now > then + 1 for now, then in zip(counts, before)), True, 30)
+    for sock in kept_open: echoes(sock)
+    same((server.getsockname(), kept_open[1].getpeername()), (("0.0.0.0", 80), ("127.0.0.1", 80)))
+    print("well"); input()
+""")
+
+
+def check(container):
+    assert container.readline() == "well"
+    with world.remote():
+        assert kit.visit(kit.HOST, 8080) == "hello"
+    container.say("")
+
+
+def kill_worker(daemon):
+    victim = daemon.worker
+    os.kill(victim, signal.SIGKILL)
+    world.wait_until(lambda: daemon.worker not in (0, victim), "a stand-in")
+
+
+def test_kills_under_load_lose_nothing(scale):
+    rng, slowest = random.Random(3), 0
+    with supervised(LOAD, annotations={"bypass4netns.publish": "8080:80"}) as container:
+        check(container)
+        with container.inside():
+            relayed = kit.echoes(kit.dial((kit.SELF, 80)))
+        for _ in range(scale(25, 100)):
+            time.sleep(0.05 + rng.random() * 0.03)
+            relayed.sendall(b"in flight")
+            start = time.monotonic()
+            kill_worker(container.daemon)
+            assert relayed.makefile("rb", 0).read(9) == b"in flight"
+            check(container), check(container)  # the second began after the kill
+            slowest = max(slowest, time.monotonic() - start)
+        with container.inside():
+            assert kit.visit(kit.SELF, 80) == "hello"
+        with Container(Spec(profile=container.daemon.profile()), python("print(on_host(dial()))")) as new:
+            assert new.readline() == "True"
+    print(f"slowest recovery: {slowest:.2f} s")
+
+
+def test_a_parked_caller_is_released():
+    script = """with_company(); sock = socket.socket()
+sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 1, 0)); print()
+print(attempt(raw, "connect", sock.fileno(), sockaddr(SILENT), 16), os.get_blocking(sock.fileno()))"""
+    with supervised(python(script), "--strict=always") as container:
+        container.readline()
+        time.sleep(0.3)
+        kill_worker(container.daemon)
+        assert container.readline() == "EINPROGRESS True"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_new_daemon_takes_over(stop):
+    with contextlib.ExitStack() as stack:
+        old = stack.enter_context(Daemon("-p8080:80"))
+        with Container(Spec(profile=old.profile()), LOAD) as container:
+            check(container)
+            old.process.send_signal(stop), old.process.wait()
+            check(container), check(container)
+            new = stack.enter_context(Daemon("-p8080:80", listener=old.listener))
+            check(container), check(container)
+            assert "resumed" in new.log and new.worker == new.process.pid
+        new.process.terminate()
+        world.wait_until(lambda: not old.processes(), "the keeper to end")
+    kit.listen(("0.0.0.0", 8080)).close()
+
+
+def test_a_stopped_daemon_sees_its_containers_out():
+    with Daemon("-p8080:80") as daemon:
+        with Container(Spec(profile=daemon.profile()), LOAD) as container:
+            check(container)
+            daemon.process.terminate()
+            assert daemon.process.wait() == 0 and not daemon.listener.exists()
+            check(container), check(container)
+        world.wait_until(lambda: not daemon.processes(), "the stand-in and the keeper to end")
+
+
+def test_a_dead_keeper_is_replaced():
+    with supervised(LOAD, "-p8080:80") as container:
+        daemon = container.daemon
+        check(container)
+
+        def keepers():
+            return [pid for pid in daemon.processes() if "keeper" in kit.attempt(Path(f"/proc/{pid}/comm").read_text)]
+
+        os.kill(dead := keepers()[0], signal.SIGKILL)
+        world.wait_until(lambda: set(keepers()) - {dead}, "a new keeper")
+        check(container), check(container)
+        kill_worker(daemon)
+        check(container), check(container)
+
+
+def test_under_systemd(folder):
+    need("systemctl")
+    units = folder / "systemd/user"
+    units.mkdir(parents=True)
+    for unit in (world.PREFIX / "share/systemd/user").iterdir():
+        lines = unit.read_text().splitlines()
+        start = next((line for line in lines if line.startswith("ExecStart")), "none").split()[0]
+        (units / unit.name).write_text(unit.read_text().replace(start, f"ExecStart={world.BIN}/bypass4netns"))
+    group = Path(f"/sys/fs/cgroup/b4ns-test-{random.getrandbits(32):x}")
+    world.sh(f"mkdir -p /run/systemd/system {group}; chown -R {world.UID} {group} {folder}")
+    env = {"XDG_CONFIG_HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}
+
+    def systemctl(*words):
+        return run("systemctl", "--user", *words, env=env)
+
+    def join_group():
+        (group / "cgroup.procs").write_text("0")
+        os.setgroups([]), os.setgid(world.UID), os.setuid(world.UID)
+
+    argv = ["/lib/systemd/systemd", "--user", "--unit=bypass4netns.socket"]
+    manager = world.spawn(argv, env, user=None, group=None, preexec_fn=join_group, **QUIET)
+    try:
+        world.wait_until((folder / "bypass4netns.sock").exists, "systemd to listen")
+        made = run("b4ns-seccomp-gen", "--base=none", "--metadata=-p 8080:80", env=env)
+        with Container(Spec(profile=json.loads(made.stdout)), LOAD) as container:
+            check(container)
+            assert "b4ns-keeper" not in subprocess.getoutput("cat /proc/[0-9]*/comm")
+            seen = set()
+            for action in ["kill", "-sKILL"], ["restart"], ["kill", "-sKILL"]:
+                seen.add(systemctl("show", "-pMainPID", "bypass4netns.service").stdout)
+                assert systemctl(*action, "bypass4netns.service").returncode == 0
+                check(container), check(container), check(container)
+            assert len(seen) == 3
+    finally:
+        manager.terminate(), manager.wait(30)
+        world.sh(f"rm -r /run/systemd; find {group} -depth -type d -exec rmdir {{}} +")

@@ -1,0 +1,331 @@
+/*
+ * The public API, as an embedder uses it. This process makes a "host" of its own, whose address
+ * 192.0.2.1 is outside for each container, and gives those a veth.
+ */
+#include <errno.h>
+#include <glib.h>
+#include <linux/seccomp.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "../probes/probe.h"
+#include "bypass4netns.h"
+
+#define OUTSIDE "192.0.2.1"
+
+struct rig {
+	struct b4ns_context *context;
+	struct b4ns_config *config;
+	struct b4ns_container *container;
+	pid_t pid;
+	int link, notify_fd;
+	bool manual;
+	int events[3], foreign;
+};
+
+static void shell(const char *script)
+{
+	g_assert_cmpint(system(script), ==, 0); // NOLINT(cert-env33-c)
+}
+
+static int listen_on(const char *ip, uint16_t port)
+{
+	struct sockaddr_in address = address_of(ip, port);
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+	EXPECT(!bind(fd, (struct sockaddr *)&address, sizeof(address)) && !listen(fd, 16));
+	return fd;
+}
+
+static int dial(const char *ip, uint16_t port)
+{
+	struct sockaddr_in address = address_of(ip, port);
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+	return connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ? -errno : fd;
+}
+
+static void count_event(const struct b4ns_event *event, void *data)
+{
+	struct rig *rig = data;
+
+	g_assert_true(b4ns_event_get_container(event) == rig->container);
+	g_assert_cmpint(b4ns_event_get_socket(event) != NULL, ==,
+			b4ns_event_get_type(event) == B4NS_EVENT_SWITCHED);
+	g_assert_cmpint(b4ns_event_get_reason(event) != 0, ==,
+			b4ns_event_get_type(event) == B4NS_EVENT_KEPT);
+	rig->events[b4ns_event_get_type(event)]++;
+}
+
+static void set_up(struct rig *rig, G_GNUC_UNUSED const void *data)
+{
+	g_assert_cmpint(b4ns_context_new(&rig->context), ==, 0);
+	b4ns_context_set_event_handler(rig->context, count_event, rig);
+	rig->config = b4ns_config_new(rig->context, NULL);
+}
+
+static void receive(struct rig *rig)
+{
+	struct seccomp_notif request = { 0 }, foreign;
+
+	if (ioctl(rig->notify_fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
+		return;
+	foreign = request;
+	foreign.data.nr = SYS_mknodat;
+	rig->foreign +=
+		b4ns_container_handle_request(rig->container, rig->notify_fd, &foreign) == 0;
+	g_assert_cmpint(b4ns_container_handle_request(rig->container, rig->notify_fd, &request), ==,
+			1);
+}
+
+/* Runs the program in a container, up to its end. It then keeps its sockets until tear_down(). */
+static void run(struct rig *rig, void (*program)(void))
+{
+	g_autofree char *script = NULL;
+	int pair[2], fd;
+
+	EXPECT(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+	rig->pid = fork();
+	if (rig->pid == 0) {
+		EXPECT(dup2(pair[1], 3) == 3);
+		pair[1] = 3;
+		closefrom(4);
+		EXPECT(!unshare(CLONE_NEWNET) && (fd = b4ns_filter_load()) >= 0);
+		EXPECT(write(pair[1], &fd, sizeof(fd)) > 0 && read(pair[1], &fd, 1) == 1);
+		program();
+		_exit(write(pair[1], "", 1) != 1 || read(pair[1], &fd, 1) != 0);
+	}
+	close(pair[1]);
+	rig->link = pair[0];
+	EXPECT(read(rig->link, &fd, sizeof(fd)) > 0);
+	rig->notify_fd = (int)syscall(SYS_pidfd_getfd, syscall(SYS_pidfd_open, rig->pid, 0), fd, 0);
+	g_assert_cmpint(b4ns_container_attach(rig->context, rig->config, rig->notify_fd, rig->pid,
+					      rig->manual ? B4NS_ATTACH_MANUAL : 0,
+					      &rig->container),
+			==, 0);
+	script = g_strdup_printf(
+		"ip link add ctr type veth peer eth0 netns %d; ip link set ctr up;"
+		"ip addr add 10.0.2.2/24 dev ctr; nsenter -t %d -n sh -ec 'ip link set lo up;"
+		"ip link set eth0 up; ip addr add 10.0.2.100/24 dev eth0;"
+		"ip route add default via 10.0.2.2'",
+		rig->pid, rig->pid);
+	shell(script);
+	EXPECT(write(rig->link, "", 1) == 1);
+
+	struct pollfd fds[] = { { rig->link, POLLIN, 0 },
+				{ b4ns_context_get_fd(rig->context), POLLIN, 0 },
+				{ rig->manual ? rig->notify_fd : -1, POLLIN, 0 } };
+	while (poll(fds, G_N_ELEMENTS(fds), -1) > 0 && !fds[0].revents) {
+		g_assert_cmpint(b4ns_context_dispatch(rig->context), ==, 0);
+		if (fds[2].revents & POLLIN)
+			receive(rig);
+	}
+	g_assert_cmpint(read(rig->link, &fd, 1), ==, 1);
+}
+
+static void tear_down(struct rig *rig, G_GNUC_UNUSED const void *data)
+{
+	int status;
+
+	if (rig->pid) {
+		shell("ip link del ctr");
+		close(rig->link);
+		/* The library's helpers are not for wait() to see. */
+		g_assert_cmpint(wait(&status), ==, rig->pid);
+		g_assert_cmpint(status, ==, 0);
+		while (b4ns_container_is_attached(rig->container))
+			b4ns_context_dispatch(rig->context);
+		g_assert_cmpint(rig->events[B4NS_EVENT_DETACHED], ==, 1);
+		g_assert_null(b4ns_context_get_container(rig->context, 0));
+	}
+	b4ns_container_unref(rig->container);
+	b4ns_config_unref(rig->config);
+	b4ns_context_free(rig->context);
+}
+
+static void open_each_kind(void)
+{
+	int server = listen_on("0.0.0.0", 80);
+
+	EXPECT(dup2(dial(OUTSIDE, 7000), 50) == 50 && is_on_host(50));
+	EXPECT(dial("127.0.0.1", 80) >= 0 && accept(server, NULL, NULL) >= 0);
+	EXPECT(dup2(listen_on("127.0.0.1", 81), 51) == 51 && !is_on_host(dial("127.0.0.1", 81)));
+}
+
+static void describe(const struct b4ns_socket *socket, void *data)
+{
+	g_string_append_printf(data, "\n%d", b4ns_socket_get_kind(socket));
+	g_assert_cmpuint(b4ns_socket_get_cookie(socket), !=, 0);
+	for (enum b4ns_name name = 0; name <= B4NS_NAME_REAL_PEER; name++) {
+		struct sockaddr_storage storage;
+		const struct sockaddr_in *in = (const struct sockaddr_in *)&storage;
+
+		if (b4ns_socket_get_name(socket, name, &storage))
+			g_string_append_printf(data, " %s:%u", inet_ntoa(in->sin_addr),
+					       ntohs(in->sin_port) < 32768 ? ntohs(in->sin_port) :
+									     0);
+	}
+}
+
+static void test_tracking(struct rig *rig, G_GNUC_UNUSED const void *data)
+{
+	g_autoptr(GString) all = g_string_new(NULL), one = g_string_new(NULL);
+
+	g_assert_cmpint(b4ns_config_publish(rig->config, "8080:80"), ==, 0);
+	run(rig, open_each_kind);
+	g_assert_cmpint(b4ns_container_list_sockets(rig->container, describe, all), ==, 4);
+	g_assert_nonnull(strstr(all->str, "\n1 0.0.0.0:80 0.0.0.0:8080"));
+	g_assert_nonnull(
+		strstr(all->str, "\n0 127.0.0.1:0 127.0.0.1:80 127.0.0.1:0 127.0.0.1:8080"));
+	g_assert_nonnull(
+		strstr(all->str, "\n2 127.0.0.1:80 127.0.0.1:0 127.0.0.1:8080 127.0.0.1:0"));
+	g_assert_cmpint(b4ns_container_lookup_socket(rig->container, rig->pid, 50, describe, one),
+			==, 0);
+	g_assert_cmpstr(one->str, ==, "\n0 10.0.2.100:0 192.0.2.1:7000 192.0.2.1:0 192.0.2.1:7000");
+	g_assert_cmpint(b4ns_container_lookup_socket(rig->container, rig->pid, 51, NULL, NULL), ==,
+			-ENOENT);
+	g_assert_cmpuint(b4ns_container_get_counter(rig->container, B4NS_COUNTER_CONNECTS), ==, 2);
+	g_assert_cmpuint(b4ns_container_get_counter(rig->container, B4NS_COUNTER_LISTENERS), ==, 1);
+	g_assert_cmpuint(b4ns_container_get_kept(rig->container, B4NS_REASON_LOCAL), ==, 1);
+	g_assert_cmpint(rig->events[B4NS_EVENT_SWITCHED], ==, 3);
+	g_assert_cmpint(b4ns_config_unpublish(rig->config, "8080:80"), ==, -EBUSY);
+}
+
+static void dial_out(void)
+{
+	listen_on("0.0.0.0", 80);
+	EXPECT(is_on_host(dial(OUTSIDE, 7000)));
+}
+
+static void test_manual(struct rig *rig, G_GNUC_UNUSED const void *data)
+{
+	rig->manual = true;
+	run(rig, dial_out);
+	g_assert_cmpint(rig->foreign, ==, 3);
+}
+
+static enum b4ns_reason reason_for(struct rig *rig, const char *ip)
+{
+	struct sockaddr_in address = address_of(ip, 7000);
+	struct b4ns_verdict *verdict;
+	enum b4ns_reason reason;
+
+	g_assert_cmpint(b4ns_container_get_verdict(rig->container, (struct sockaddr *)&address,
+						   sizeof(address), &verdict),
+			==, 0);
+	reason = b4ns_verdict_get_reason(verdict);
+	g_assert_cmpint(b4ns_verdict_get_action(verdict), ==,
+			reason ? B4NS_ACTION_KEEP : B4NS_ACTION_SWITCH);
+	b4ns_verdict_free(verdict);
+	return reason;
+}
+
+static void test_changes_while_running(struct rig *rig, G_GNUC_UNUSED const void *data)
+{
+	run(rig, dial_out);
+	g_assert_cmpint(reason_for(rig, OUTSIDE), ==, B4NS_REASON_NONE);
+	g_assert_cmpint(reason_for(rig, "10.0.2.2"), ==, B4NS_REASON_LOCAL);
+	g_assert_cmpint(reason_for(rig, "203.0.113.1"), ==, B4NS_REASON_NO_HOST_ROUTE);
+	g_assert_cmpint(b4ns_config_ignore(rig->config, "192.0.2.0/24,bad"), ==, -EINVAL);
+	g_assert_cmpint(reason_for(rig, OUTSIDE), ==, B4NS_REASON_NONE);
+	g_assert_cmpint(b4ns_config_ignore(rig->config, "192.0.2.0/24"), ==, 0);
+	g_assert_cmpint(reason_for(rig, OUTSIDE), ==, B4NS_REASON_IGNORED);
+
+	g_assert_cmpint(b4ns_config_publish(rig->config, "8081:80,7000:80"), ==, -EADDRINUSE);
+	g_assert_cmpint(dial(OUTSIDE, 8081), ==, -ECONNREFUSED);
+	g_assert_cmpint(b4ns_config_publish(rig->config, "8081:80"), ==, 0);
+	g_assert_cmpint(dial(OUTSIDE, 8081), >=, 0);
+	while (!b4ns_container_get_counter(rig->container, B4NS_COUNTER_RELAYS))
+		b4ns_context_dispatch(rig->context);
+	g_assert_cmpint(b4ns_config_unpublish(rig->config, "8081:80"), ==, 0);
+	g_assert_cmpint(dial(OUTSIDE, 8081), ==, -ECONNREFUSED);
+}
+
+static void by_port(G_GNUC_UNUSED struct b4ns_container *container, struct b4ns_verdict *verdict,
+		    G_GNUC_UNUSED void *data)
+{
+	struct sockaddr_in target = address_of(OUTSIDE, 7000);
+	struct sockaddr_storage dialled;
+	int pair[2];
+
+	b4ns_verdict_get_destination(verdict, &dialled);
+	switch (ntohs(((struct sockaddr_in *)&dialled)->sin_port)) {
+	case 1:
+		b4ns_verdict_refuse(verdict, EACCES);
+		break;
+	case 2:
+		g_assert_cmpint(
+			b4ns_verdict_redirect(verdict, (struct sockaddr *)&target, sizeof(target)),
+			==, 0);
+		break;
+	case 3:
+		EXPECT(!socketpair(AF_UNIX, SOCK_STREAM, 0, pair) && write(pair[1], "u", 1) == 1);
+		b4ns_verdict_supply(verdict, pair[0]);
+		break;
+	default:
+		b4ns_verdict_keep(verdict);
+	}
+}
+
+static void dial_by_port(void)
+{
+	char byte;
+
+	EXPECT(dial("203.0.113.1", 1) == -EACCES && !is_on_host(dial(OUTSIDE, 7000)));
+	for (uint16_t port = 2; port <= 3; port++) {
+		struct sockaddr_in dialled = address_of("203.0.113.1", port), peer;
+		int fd = dial("203.0.113.1", port);
+
+		EXPECT(is_on_host(fd) &&
+		       !getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) }));
+		EXPECT(!memcmp(&peer, &dialled, sizeof(peer)));
+		EXPECT(port == 2 || (read(fd, &byte, 1) == 1 && byte == 'u'));
+	}
+}
+
+static void test_policy(struct rig *rig, G_GNUC_UNUSED const void *data)
+{
+	b4ns_config_set_policy(rig->config, by_port, NULL);
+	run(rig, dial_by_port);
+}
+
+static void note_missed(const char *option, G_GNUC_UNUSED int error, void *data)
+{
+	g_string_append(data, option);
+}
+
+static void test_options(struct rig *rig, G_GNUC_UNUSED const void *data)
+{
+	g_autoptr(GString) missed = g_string_new(NULL);
+	int from = socket(AF_INET, SOCK_STREAM, 0), to = socket(AF_INET, SOCK_STREAM, 0), value = 0;
+
+	setsockopt(from, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ 12 }, sizeof(int));
+	g_assert_cmpint(b4ns_options_copy(from, to, note_missed, missed), ==, 0);
+	getsockopt(to, IPPROTO_TCP, TCP_KEEPIDLE, &value, &(socklen_t){ sizeof(value) });
+	g_assert_cmpint(value, ==, 12);
+	g_assert_cmpint(
+		b4ns_options_copy(from, socket(AF_UNIX, SOCK_STREAM, 0), note_missed, missed), ==,
+		1);
+	g_assert_cmpstr(missed->str, ==, "TCP_KEEPIDLE");
+	g_assert_cmpint(b4ns_options_copy(from, -1, NULL, NULL), ==, -EBADF);
+	g_assert_cmpint(b4ns_container_attach(rig->context, rig->config, from, getpid(), 0, NULL),
+			==, -EBADF);
+}
+
+int main(int argc, char **argv)
+{
+	g_test_init(&argc, &argv, NULL);
+	EXPECT(unshare(CLONE_NEWNET) == 0);
+	shell("ip link set lo up; ip link add out type veth peer far; ip link set out up;"
+	      "ip link set far up; ip addr add " OUTSIDE "/24 dev out");
+	listen_on("0.0.0.0", 7000);
+	g_test_add("/api/tracking", struct rig, NULL, set_up, test_tracking, tear_down);
+	g_test_add("/api/manual", struct rig, NULL, set_up, test_manual, tear_down);
+	g_test_add("/api/changes", struct rig, NULL, set_up, test_changes_while_running, tear_down);
+	g_test_add("/api/policy", struct rig, NULL, set_up, test_policy, tear_down);
+	g_test_add("/api/options", struct rig, NULL, set_up, test_options, tear_down);
+	return g_test_run();
+}

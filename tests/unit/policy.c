@@ -1,0 +1,160 @@
+/* Properties of addresses, mappings and the decision. The seed is on the command line. */
+#include <arpa/inet.h>
+
+#include "policy/decide.h"
+#include "policy/mapping.h"
+
+enum { ROUNDS = 20000 };
+
+static struct in6_addr ip(const char *text)
+{
+	struct in6_addr parsed;
+
+	g_assert_true(ip_parse(text, &parsed));
+	return parsed;
+}
+
+static struct in6_addr random_ip(void)
+{
+	static const char *const edges[] = { "0.0.0.0",	    "127.0.0.1", "127.255.0.9",
+					     "::",	    "::1",	 "fe80::1",
+					     "169.254.1.1", "224.0.0.1", "ff02::1" };
+	uint32_t words[4];
+
+	if (g_test_rand_int_range(0, 4) == 0)
+		return ip(edges[g_test_rand_int_range(0, G_N_ELEMENTS(edges))]);
+	for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+		words[i] = (uint32_t)g_test_rand_int();
+	return ip_from_bytes(g_test_rand_bit() ? AF_INET : AF_INET6, words);
+}
+
+static uint16_t random_port(void)
+{
+	return (uint16_t)g_test_rand_int_range(1, 65536);
+}
+
+static void test_sockaddr_round_trip(void)
+{
+	for (int i = 0; i < ROUNDS; i++) {
+		struct address address = { random_ip(), random_port() }, back;
+		struct raw_address own = address_to_raw(&address, ip_family(&address.ip));
+		struct raw_address wide = address_to_raw(&address, AF_INET6);
+
+		g_assert_true(address_from_sockaddr(&own.any, own.length, &back));
+		g_assert_true(address_equal(&address, &back));
+		g_assert_true(address_from_sockaddr(&wide.any, 24, &back));
+		g_assert_true(address_equal(&address, &back));
+		g_assert_false(address_from_sockaddr(&wide.any, 23, &back));
+		g_assert_false(address_from_sockaddr(&own.any, 15, &back));
+	}
+}
+
+static void test_subnets_follow_their_bits(void)
+{
+	for (int i = 0; i < ROUNDS; i++) {
+		struct in6_addr base = random_ip(), other = base;
+		int family = ip_family(&base), width = family == AF_INET ? 32 : 128;
+		int bits = g_test_rand_int_range(0, width + 1),
+		    flipped = g_test_rand_int_range(0, width);
+		char text[INET6_ADDRSTRLEN];
+		g_autofree char *cidr = NULL, *again = NULL;
+		struct subnet subnet, reread;
+
+		inet_ntop(family, &base.s6_addr[16 - width / 8], text, sizeof(text));
+		cidr = g_strdup_printf("%s/%d", text, bits);
+		g_assert_null(subnet_parse(cidr, &subnet));
+		other.s6_addr[(128 - width + flipped) / 8] ^= (uint8_t)(0x80 >> flipped % 8);
+		g_assert_true(subnet_contains(&subnet, &base));
+		g_assert_cmpint(subnet_contains(&subnet, &other), ==, flipped >= bits);
+		other = ip_loopback(family == AF_INET ? AF_INET6 : AF_INET);
+		g_assert_false(subnet_contains(&subnet, &other));
+		again = subnet_format(&subnet);
+		g_assert_null(subnet_parse(again, &reread));
+		g_assert_cmpmem(&subnet, sizeof(subnet), &reread, sizeof(reread));
+	}
+}
+
+static void test_mappings_read_back(void)
+{
+	for (int i = 0; i < ROUNDS; i++) {
+		g_autoptr(GArray) parsed = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+		struct mapping first = { { random_ip(), random_port() }, random_port() };
+		unsigned int more = (unsigned int)g_test_rand_int_range(0, 2000);
+		g_autofree char *text = g_strdup_printf(
+			"%s-%u:%u-%u%s", address_format(&first.host).text, first.host.port + more,
+			first.container_port, first.container_port + more, i % 2 ? "/tcp" : "");
+		bool fits = MAX(first.host.port, first.container_port) + more <= UINT16_MAX;
+
+		g_assert_cmpint(mapping_parse(text, parsed) == NULL, ==, fits);
+		g_assert_cmpuint(parsed->len, ==, fits ? more + 1 : 0);
+		first.host.port += more;
+		first.container_port += more;
+		if (fits)
+			g_assert_true(mapping_equal(&g_array_index(parsed, struct mapping, more),
+						    &first));
+	}
+}
+
+/* The host listener takes just what both the mapping and the program's listener would. */
+static void test_placing_never_widens(void)
+{
+	for (int i = 0; i < ROUNDS; i++) {
+		struct mapping mapping = { { random_ip(), 8080 }, 80 };
+		struct binding inside = { { random_ip(), 80 }, g_test_rand_bit() }, host;
+		struct binding offered = { mapping.host, false };
+		struct address arriving = { g_test_rand_bit() ? random_ip() : mapping.host.ip,
+					    8080 };
+		bool placed = mapping_place(&mapping, &inside, &host);
+
+		g_assert_cmpint(placed && binding_takes(&host, &arriving), ==,
+				binding_takes(&offered, &arriving) &&
+					binding_takes_family(&inside, ip_family(&arriving.ip)));
+	}
+}
+
+static struct route random_route(void)
+{
+	return (struct route){ (enum route_kind)g_test_rand_int_range(0, 4),
+			       g_test_rand_int_range(1, 4),
+			       ip(g_test_rand_bit() ? "10.0.2.2" : "10.0.2.9") };
+}
+
+static void test_only_outside_is_switched(void)
+{
+	int switched = 0;
+
+	for (int i = 0; i < 5 * ROUNDS; i++) {
+		struct facts facts = { .destination = { random_ip(), random_port() },
+				       .ignored = g_test_rand_bit(),
+				       .filtered = g_test_rand_bit(),
+				       .inside = random_route(),
+				       .uplink = { 2, g_test_rand_bit(), random_route(),
+						   random_route() },
+				       .mirrors_host = g_test_rand_bit(),
+				       .outside = random_route() };
+
+		if (decide_outbound(&facts) != B4NS_REASON_NONE)
+			continue;
+		switched++;
+		g_assert_false(ip_is_loopback(&facts.destination.ip) ||
+			       ip_is_any(&facts.destination.ip));
+		g_assert_false(facts.ignored || facts.filtered);
+		g_assert_cmpint(facts.inside.ifindex, ==, 2);
+		g_assert_true(facts.inside.kind == ROUTE_GATEWAY ||
+			      (facts.inside.kind == ROUTE_ON_LINK && facts.mirrors_host));
+		g_assert_true(facts.outside.kind != ROUTE_NONE &&
+			      facts.outside.ifindex != LOOPBACK_IFINDEX);
+	}
+	g_assert_cmpint(switched, >, 100);
+}
+
+int main(int argc, char **argv)
+{
+	g_test_init(&argc, &argv, NULL);
+	g_test_add_func("/address/round-trip", test_sockaddr_round_trip);
+	g_test_add_func("/address/subnets", test_subnets_follow_their_bits);
+	g_test_add_func("/mapping/text", test_mappings_read_back);
+	g_test_add_func("/mapping/place", test_placing_never_widens);
+	g_test_add_func("/decide/outside", test_only_outside_is_switched);
+	return g_test_run();
+}
