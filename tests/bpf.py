@@ -23,7 +23,9 @@ def action_of(name, error):
 
 def pack(condition):
     operator = OPERATORS.index(condition["op"].removeprefix("SCMP_CMP_"))
-    return struct.pack("IIQQ", condition["index"], operator, condition["value"], condition.get("valueTwo", 0))
+    return struct.pack(
+        "IIQQ", condition["index"], operator, condition["value"], condition.get("valueTwo", 0)
+    )
 
 
 def build(profile):
@@ -32,14 +34,19 @@ def build(profile):
     if "SCMP_ARCH_X86" in profile.get("architectures", []):
         lib.seccomp_arch_add(context, X86)
     for rule in profile["syscalls"]:
-        action, conditions = action_of(rule["action"], rule.get("errnoRet", 1)), rule.get("args") or []
+        action, conditions = (
+            action_of(rule["action"], rule.get("errnoRet", 1)),
+            rule.get("args") or [],
+        )
         repeats = len({condition["index"] for condition in conditions}) < len(conditions)
         for name in rule["names"]:
             if action.value == default.value or number_of(name) == -1:
                 continue
             for group in [[condition] for condition in conditions] if repeats else [conditions]:
                 packed = b"".join(map(pack, group))
-                result = lib.seccomp_rule_add_array(context, action, number_of(name), len(group), packed)
+                result = lib.seccomp_rule_add_array(
+                    context, action, number_of(name), len(group), packed
+                )
                 assert result == 0, (result, name, group)
     with open(os.memfd_create("bpf"), "rb") as file:
         assert lib.seccomp_export_bpf(context, file.fileno()) == 0

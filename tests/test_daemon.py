@@ -10,7 +10,16 @@ import time
 
 import kit
 import pytest
-from support import assert_one_line, cpu_ticks, need, open_fds, python, run, status_number, supervised
+from support import (
+    assert_one_line,
+    cpu_ticks,
+    need,
+    open_fds,
+    python,
+    run,
+    status_number,
+    supervised,
+)
 from testbed import world
 from testbed.container import Container, Spec
 from testbed.daemon import Daemon
@@ -33,7 +42,9 @@ def visit(port):
 def test_help_and_version(program):
     assert run(program, "--version").stdout.startswith(f"{program} 0.")
     manual = next((world.PREFIX / "share/man").rglob(f"{program}.1")).read_text()
-    flags = [word.split("=")[0] for word in run(program, "--help").stdout.split() if word[:2] == "--"]
+    flags = [
+        word.split("=")[0] for word in run(program, "--help").stdout.split() if word[:2] == "--"
+    ]
     assert "--version" in flags
     assert [flag for flag in flags if flag.replace("-", r"\-") not in manual] == []
 
@@ -127,10 +138,14 @@ def test_it_idles_and_has_dropped_its_privileges():
         before = [status_number(pid, "voluntary_ctxt_switches") for pid in daemon.processes()]
         ticks = cpu_ticks(daemon.processes())
         time.sleep(1)
-        assert before == [status_number(pid, "voluntary_ctxt_switches") for pid in daemon.processes()]
+        assert before == [
+            status_number(pid, "voluntary_ctxt_switches") for pid in daemon.processes()
+        ]
         assert ticks == cpu_ticks(daemon.processes())
         assert status_number(daemon.worker, "NoNewPrivs") == 1
-        assert status_number(daemon.worker, "Seccomp_filters") > status_number("self", "Seccomp_filters")
+        assert status_number(daemon.worker, "Seccomp_filters") > status_number(
+            "self", "Seccomp_filters"
+        )
 
 
 def test_capabilities_are_dropped_inside_an_engines_namespace(folder):
@@ -154,7 +169,9 @@ def test_exec_and_its_orphans(runtime):
         process = container.exec(*orphan, stdout=subprocess.PIPE)
         assert process.communicate(timeout=60)[0] == b"True True\n"
         assert container.daemon.log.count("attached") == 1
-        world.wait_until(lambda: open_fds(container.daemon.worker) <= before + 4, "its filter to go")
+        world.wait_until(
+            lambda: open_fds(container.daemon.worker) <= before + 4, "its filter to go"
+        )
 
 
 def test_each_container_carries_its_own_settings():
@@ -206,14 +223,18 @@ def test_a_container_is_offline_until_it_has_a_route():
 
 
 def test_a_container_on_the_hosts_network_is_left_alone():
-    with supervised(python("echoes(dial()); serve(listen(('', 8085))); print(); input()"), network="host") as box:
+    with supervised(
+        python("echoes(dial()); serve(listen(('', 8085))); print(); input()"), network="host"
+    ) as box:
         box.readline()
         assert visit(8085) == "hello"
 
 
 def test_a_pasta_that_maps_the_gateway_keeps_it(folder):
     need("pasta")
-    with supervised(python("input(); print(on_host(dial()), on_host(dial(FAR_ECHO)))"), network="pasta") as box:
+    with supervised(
+        python("input(); print(on_host(dial()), on_host(dial(FAR_ECHO)))"), network="pasta"
+    ) as box:
         other = world.spawn(["pasta", "-fq", "--", "sleep", "60"], stdin=subprocess.DEVNULL)
         box.say("")
         assert box.readline() == "False True"
@@ -280,7 +301,16 @@ def test_an_unfinished_handover_runs_out_of_time():
 
 
 def test_nerdctls_profile_is_served():
-    traps = ["bind", "close", "connect", "setsockopt", "fcntl", "_exit", "exit_group", "getpeername"]
+    traps = [
+        "bind",
+        "close",
+        "connect",
+        "setsockopt",
+        "fcntl",
+        "_exit",
+        "exit_group",
+        "getpeername",
+    ]
     script = (
         "import outbound; outbound.epoll_registrations_carry_over(); outbound.options_carry_over()\n"
         "print(on_host(serve(listen())), on_host(echoes(dial(('127.0.0.1', 80))))); input()"

@@ -26,7 +26,10 @@ def test_only_known_differences(half, scale):
                 tally[name] += 1
             else:
                 shrunk = containers.shrink(mismatch)
-                unexplained.setdefault(str((shrunk.calls[-1][1], shrunk.kernel, shrunk.ours)), f"seed {seed}:\n{shrunk}")
+                unexplained.setdefault(
+                    str((shrunk.calls[-1][1], shrunk.kernel, shrunk.ours)),
+                    f"seed {seed}:\n{shrunk}",
+                )
     print(dict(tally))
     assert not unexplained, "\n\n".join(unexplained.values())
     assert tally["alike"] > 0.9 * count

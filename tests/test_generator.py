@@ -18,7 +18,13 @@ SOMETIMES = ["epoll_ctl", "sendto", "sendmsg", "sendmmsg", "clone", "unshare", "
 NAMES = [*ALWAYS, *SOMETIMES, "clone3", "io_uring_setup", "mount", "getpid"]
 VALUES = [0, 1, 2, 3, 6, 41, 0x400, 0x10400, 0x20000000, 0x40000000, 0x10000400, 1 << 32 | 1]
 DIRECT_X86 = {"bind": 361, "connect": 362, "listen": 363, "setsockopt": 366, "getsockname": 367}
-DIRECT_X86 |= {"getpeername": 368, "sendto": 369, "sendmsg": 370, "sendmmsg": 345, "socketcall": 102}
+DIRECT_X86 |= {
+    "getpeername": 368,
+    "sendto": 369,
+    "sendmsg": 370,
+    "sendmmsg": 345,
+    "socketcall": 102,
+}
 ARCHITECTURES = ["SCMP_ARCH_X86_64", "SCMP_ARCH_X86"]
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="knows x86's call numbers")
 
@@ -43,20 +49,30 @@ def must_trap(name, args):
 
 
 def random_args(rng):
-    return [rng.choice([rng.choice(VALUES), rng.randrange(70), rng.getrandbits(64)]) for _ in range(6)]
+    return [
+        rng.choice([rng.choice(VALUES), rng.randrange(70), rng.getrandbits(64)]) for _ in range(6)
+    ]
 
 
 def check_against(base, ours, rng, samples):
     theirs, mine = bpf.build(base), bpf.build(ours)
-    everything = bpf.build(json.loads(run("b4ns-seccomp-gen", "--listener=/s", "--base=none").stdout))
+    everything = bpf.build(
+        json.loads(run("b4ns-seccomp-gen", "--listener=/s", "--base=none").stdout)
+    )
     calls = [(bpf.X86_64, name) for name in NAMES]
     calls += [(bpf.X86, name) for name in [*NAMES, *["socketcall"] * 8] if "architectures" in base]
     for arch, name in calls * samples:
         args = random_args(rng)
         if name == "socketcall":
             args[0] = rng.randint(1, 20)
-        number = DIRECT_X86[name] if arch == bpf.X86 and name in DIRECT_X86 else bpf.number_of(name, arch)
-        before, after, full = (bpf.decide(p, arch, number, args) for p in (theirs, mine, everything))
+        number = (
+            DIRECT_X86[name]
+            if arch == bpf.X86 and name in DIRECT_X86
+            else bpf.number_of(name, arch)
+        )
+        before, after, full = (
+            bpf.decide(p, arch, number, args) for p in (theirs, mine, everything)
+        )
         assert full == bpf.NOTIFY or not must_trap(name, args), (arch, name, args)
         if before == bpf.ALLOW:
             assert after == full, (arch, name, args)
@@ -77,7 +93,11 @@ def test_the_engines_default_gains_our_traps_and_nothing_else(folder, caps):
     def applies(rule):
         includes, excludes = rule.get("includes", {}), rule.get("excludes", {})
         arches = includes.get("arches", ["amd64"])
-        return "amd64" in arches and set(includes.get("caps", [])) <= set(caps) and not set(excludes.get("caps", [])) & set(caps)
+        return (
+            "amd64" in arches
+            and set(includes.get("caps", [])) <= set(caps)
+            and not set(excludes.get("caps", [])) & set(caps)
+        )
 
     ours = json.loads(engine_default(folder, *(f"--cap={cap.lower()[4:]}" for cap in caps)).stdout)
     base = json.loads(ENGINE_DEFAULT.read_text())
@@ -97,7 +117,10 @@ def random_base(rng):
     for name in rng.sample(NAMES, 10):
         conditions = []
         for index in rng.sample(range(4), rng.choice([0, 0, 1, 1, 2])):
-            value, operator = rng.choice(VALUES[:-1]), rng.choice(["EQ", "MASKED_EQ", "MASKED_EQ", "NE"])
+            value, operator = (
+                rng.choice(VALUES[:-1]),
+                rng.choice(["EQ", "MASKED_EQ", "MASKED_EQ", "NE"]),
+            )
             masked = {"value": value | 2, "valueTwo": value & rng.getrandbits(32)}
             conditions.append({"index": index, "op": f"SCMP_CMP_{operator}", "value": value})
             conditions[-1] |= masked if operator == "MASKED_EQ" else {}
@@ -143,7 +166,12 @@ def test_the_docker_dialect_keeps_what_is_the_engines_to_decide(folder):
         "flags": ["SECCOMP_FILTER_FLAG_LOG", "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"],
         "ours": "unknown",
         "syscalls": [
-            {"name": "clone", "action": "SCMP_ACT_ALLOW", "args": [clone], "excludes": {"caps": ["CAP_SYS_ADMIN"]}},
+            {
+                "name": "clone",
+                "action": "SCMP_ACT_ALLOW",
+                "args": [clone],
+                "excludes": {"caps": ["CAP_SYS_ADMIN"]},
+            },
             {"names": ["personality"], "action": "SCMP_ACT_ALLOW", "args": [huge]},
         ],
     }
@@ -151,7 +179,11 @@ def test_the_docker_dialect_keeps_what_is_the_engines_to_decide(folder):
     ours = json.loads((folder / "out").read_text())
     *clones, other = ours["syscalls"]
     assert other == base["syscalls"][1] and ours["flags"] == ["SECCOMP_FILTER_FLAG_LOG"]
-    assert (ours["archMap"], ours["ours"], ours["listenerPath"]) == (base["archMap"], "unknown", "/run/s")
+    assert (ours["archMap"], ours["ours"], ours["listenerPath"]) == (
+        base["archMap"],
+        "unknown",
+        "/run/s",
+    )
     assert all(rule["excludes"] == {"caps": ["CAP_SYS_ADMIN"]} for rule in clones)
     trapped = [rule["args"] for rule in clones if rule["action"] == "SCMP_ACT_NOTIFY"]
     assert trapped == [[clone | {"value": 0x7E030400, "valueTwo": 0x400}]]
@@ -160,7 +192,10 @@ def test_the_docker_dialect_keeps_what_is_the_engines_to_decide(folder):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_profile_as_windows_saves_it(folder, encoding):
-    base = {"defaultAction": "SCMP_ACT_ERRNO", "syscalls": [{"names": ["bind"], "action": "SCMP_ACT_ALLOW"}]}
+    base = {
+        "defaultAction": "SCMP_ACT_ERRNO",
+        "syscalls": [{"names": ["bind"], "action": "SCMP_ACT_ALLOW"}],
+    }
     saved = (json.dumps(base, indent=2) + "\n").replace("\n", "\r\n").encode(encoding)
     assert generate(folder, saved).stdout == generate(folder, base).stdout != ""
 
@@ -180,7 +215,10 @@ def with_rule(**rule):
         (b'{"defaultAction": "SCMP_ACT_ALLOW"} {}', "more after"),
         ({}, '"defaultAction" is missing'),
         ({"ociVersion": "1"}, "linux.seccomp"),
-        (with_rule(action="SCMP_ACT_ALOW"), "rule 1 of \"syscalls\": \"action\" is the unknown action 'SCMP_ACT_ALOW'"),
+        (
+            with_rule(action="SCMP_ACT_ALOW"),
+            'rule 1 of "syscalls": "action" is the unknown action \'SCMP_ACT_ALOW\'',
+        ),
         (with_rule(names="bind"), '"names" must be a list, not "bind"'),
         (with_rule(args=[{"index": 6, "op": "SCMP_CMP_EQ"}]), '"index" 6'),
         (with_rule(args=[{"index": 0, "op": "=="}]), "unknown comparison '=='"),
@@ -206,7 +244,9 @@ def test_a_bad_profile_is_named_and_nothing_is_lost(folder, base, cause):
     ],
 )
 def test_a_bad_flag(flag, status, cause):
-    assert_one_line(run("b4ns-seccomp-gen", "--base=none", flag), status, flag.partition("=")[2], cause)
+    assert_one_line(
+        run("b4ns-seccomp-gen", "--base=none", flag), status, flag.partition("=")[2], cause
+    )
 
 
 def test_without_an_engine_the_choices_are_named():

@@ -64,25 +64,38 @@ def test_dns_works_with_a_resolver_on_the_hosts_loopback(stack):
             query, asker = received
             question = query[12 : query.index(b"\0", 12) + 5]
             record = b"\xc0\x0c" + struct.pack("!HHIH", 1, 1, 1, 4) + socket.inet_aton(kit.REMOTE)
-            server.sendto(query[:2] + struct.pack("!5H", 0x8180, 1, 1, 0, 0) + question + record, asker)
+            server.sendto(
+                query[:2] + struct.pack("!5H", 0x8180, 1, 1, 0, 0) + question + record, asker
+            )
 
     with socket.socket(type=socket.SOCK_DGRAM) as server:
         server.bind(("127.0.0.53", 53))
         thread = kit.background(answer)
-        result = run("b4ns-run", f"--network={stack}", *python("print(on_host(dial(('echo.test', 7000))))"))
+        result = run(
+            "b4ns-run", f"--network={stack}", *python("print(on_host(dial(('echo.test', 7000))))")
+        )
         kit.attempt(server.shutdown, socket.SHUT_RDWR), thread.join()
     assert result.stdout == "True\n", result.stderr
     assert Path("/etc/resolv.conf").read_text() == "nameserver 127.0.0.53\n"
 
 
 def test_without_a_network_it_is_offline():
-    result = run("b4ns-run", "--network=none", *python("echoes(dial(serve(listen()).getsockname())); print(attempt(dial))"))
+    result = run(
+        "b4ns-run",
+        "--network=none",
+        *python("echoes(dial(serve(listen()).getsockname())); print(attempt(dial))"),
+    )
     assert result.stdout == "ENETUNREACH\n"
 
 
 @pytest.mark.parametrize(
     ("command", "status"),
-    [(["sh", "-c", "exit 7"], 7), (["sh", "-c", "kill -TERM $$"], 143), (["nowhere"], 127), (["/"], 126)],
+    [
+        (["sh", "-c", "exit 7"], 7),
+        (["sh", "-c", "kill -TERM $$"], 143),
+        (["nowhere"], 127),
+        (["/"], 126),
+    ],
 )
 def test_the_exit_status(command, status):
     assert run("b4ns-run", "--", *command).returncode == status
@@ -116,7 +129,9 @@ def test_a_missing_stack_is_named():
 def test_signals_pass_and_daemons_end_with_it(stack, sent, status):
     need(stack)
     script = "trap 'exit 9' TERM; (setsid sleep 1000 &); sleep 1000 & echo; wait"
-    process = world.spawn(["b4ns-run", f"--network={stack}", "sh", "-c", script], stdout=subprocess.PIPE)
+    process = world.spawn(
+        ["b4ns-run", f"--network={stack}", "sh", "-c", script], stdout=subprocess.PIPE
+    )
     process.stdout.readline()
     process.send_signal(sent)
     assert process.wait(30) == status
@@ -131,7 +146,11 @@ print("terminal", os.tcgetpgrp(0) == os.getpgrp()); input(); print("switched", o
     process = world.spawn(["setsid", "--ctty", "b4ns-run", *python(script)], **ends)
     os.close(theirs)
     seen = b""
-    for typed, awaited in (b"", b"terminal True"), (b"\x03", b"interrupted"), (b"\n", b"switched True"):
+    for typed, awaited in (
+        (b"", b"terminal True"),
+        (b"\x03", b"interrupted"),
+        (b"\n", b"switched True"),
+    ):
         os.write(ours, typed)
         while awaited not in seen:
             seen += os.read(ours, 1000)

@@ -51,15 +51,23 @@ def test_an_installed_copy_stands_alone(origin, folder):
     if origin == "tarball":
         steps += """; mv source clone; meson setup dist clone; meson dist -C dist --no-tests
             mkdir source; tar -C source --strip-components=1 -xf dist/meson-dist/*.tar.xz"""
-    subprocess.run(["sh", "-ec", f"""{steps}
+    subprocess.run(
+        [
+            "sh",
+            "-ec",
+            f"""{steps}
         meson setup build source --prefix={folder}/prefix -Dtests=false; meson install -C build
         rm -rf source clone dist build
         export PKG_CONFIG_PATH=$(dirname $(find {folder}/prefix -name bypass4netns.pc))
         example=prefix/share/doc/bypass4netns/supervise.c; test $(wc -l < $example) -lt 80
         cc $example -o shared $(pkg-config --cflags --libs bypass4netns)
         rest=$(pkg-config --static --cflags --libs bypass4netns | sed 's/-lbypass4netns//')
-        cc $example -o static -l:libbypass4netns.a $rest"""],
-        cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        cc $example -o static -l:libbypass4netns.a $rest""",
+        ],
+        cwd=folder,
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
     for launcher in "prefix/bin/b4ns-run", "shared", "static":
         result = run(folder / launcher, *python("print(on_host(echoes(dial())))"))
         assert result.stdout == "True\n", result.stderr

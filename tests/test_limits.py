@@ -51,7 +51,9 @@ def test_running_out_of_descriptors_gives_an_errno_and_no_spin():
     with supervised(python(script), "-p8080:80") as container:
         worker = container.daemon.worker
         assert container.readline() == "True"
-        limit = f"setpriv --reuid={world.UID} --regid={world.UID} --clear-groups prlimit -p {worker}"
+        limit = (
+            f"setpriv --reuid={world.UID} --regid={world.UID} --clear-groups prlimit -p {worker}"
+        )
         world.sh(f"{limit} --nofile=3:")
         with container.inside():
             knocking = kit.dial((kit.SELF, 80))
@@ -84,7 +86,9 @@ def test_floods_starve_nobody():
     with Daemon() as daemon, contextlib.ExitStack() as stack:
         spec = Spec(profile=daemon.profile())
         for flood in FLOODS.values():
-            stack.enter_context(Container(spec, python(f"{MANY_FILES}print()\n{flood}\ninput()"))).readline()
+            stack.enter_context(
+                Container(spec, python(f"{MANY_FILES}print()\n{flood}\ninput()"))
+            ).readline()
         script = "print(all(on_host(echoes(dial())) for _ in range(300)))"
         assert stack.enter_context(Container(spec, python(script))).readline(120) == "True"
 
@@ -119,7 +123,9 @@ print()""")
                     for _ in range(size):
                         assert stack.enter_context(Container(spec, script)).readline() == "uid 0"
                     crowded = cost(daemon, steady)[1]
-                world.wait_until(lambda: daemon.log.count("detached") == daemon.log.count("attached") - 1, "ends")
+                world.wait_until(
+                    lambda: daemon.log.count("detached") == daemon.log.count("attached") - 1, "ends"
+                )
                 time.sleep(0.2)
                 return crowded
 

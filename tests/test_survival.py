@@ -86,7 +86,9 @@ def test_kills_under_load_lose_nothing(scale):
             slowest = max(slowest, time.monotonic() - start)
         with container.inside():
             assert kit.visit(kit.SELF, 80) == "hello"
-        with Container(Spec(profile=container.daemon.profile()), python("print(on_host(dial()))")) as new:
+        with Container(
+            Spec(profile=container.daemon.profile()), python("print(on_host(dial()))")
+        ) as new:
             assert new.readline() == "True"
     print(f"slowest recovery: {slowest:.2f} s")
 
@@ -134,7 +136,11 @@ def test_a_dead_keeper_is_replaced():
         check(container)
 
         def keepers():
-            return [pid for pid in daemon.processes() if "keeper" in kit.attempt(Path(f"/proc/{pid}/comm").read_text)]
+            return [
+                pid
+                for pid in daemon.processes()
+                if "keeper" in kit.attempt(Path(f"/proc/{pid}/comm").read_text)
+            ]
 
         os.kill(dead := keepers()[0], signal.SIGKILL)
         world.wait_until(lambda: set(keepers()) - {dead}, "a new keeper")
@@ -150,7 +156,9 @@ def test_under_systemd(folder):
     for unit in (world.PREFIX / "share/systemd/user").iterdir():
         lines = unit.read_text().splitlines()
         start = next((line for line in lines if line.startswith("ExecStart")), "none").split()[0]
-        (units / unit.name).write_text(unit.read_text().replace(start, f"ExecStart={world.BIN}/bypass4netns"))
+        (units / unit.name).write_text(
+            unit.read_text().replace(start, f"ExecStart={world.BIN}/bypass4netns")
+        )
     group = Path(f"/sys/fs/cgroup/b4ns-test-{random.getrandbits(32):x}")
     world.sh(f"mkdir -p /run/systemd/system {group}; chown -R {world.UID} {group} {folder}")
     env = {"XDG_CONFIG_HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}

@@ -11,7 +11,6 @@
 #include "network/network.h"
 #include "peers/listener.h"
 #include "switch/install.h"
-#include "switch/names.h"
 #include "switch/options.h"
 #include "switch/records.h"
 
@@ -37,10 +36,7 @@ static void relive(struct call *call, int fresh)
 {
 	const struct record *found = records_find(call->container->records, call->sock.cookie);
 	struct record record = found ? *found : (struct record){ 0 };
-	enum b4ns_socket_kind kind;
-	struct address name;
 
-	names_local(call->container, &call->sock, &name, &kind);
 	if (record.flags & RECORD_SWITCHED) {
 		listener_drop(listeners_find(call->container, record.cookie));
 		listener_bind_inside(&record, fresh);
@@ -51,10 +47,9 @@ static void relive(struct call *call, int fresh)
 	options_replay_reuse(call->sock.fd, fresh);
 	if (record.flags & RECORD_BOUND)
 		sock_bind_ip(fresh, call->sock.family, &record.local.ip);
-	if (kind == B4NS_SOCKET_ACCEPTED)
-		relive_listening(fresh);
+
 	/* Not before another connect, which it would keep from being switched. */
-	else if (call->kind == CALL_BIND || call->kind == CALL_LISTEN)
+	if (call->kind == CALL_BIND || call->kind == CALL_LISTEN)
 		relive_connecting(&call->sock, fresh);
 }
 

@@ -11,7 +11,9 @@ from testbed import world
 from testbed.container import Container, Spec
 from testbed.daemon import Daemon
 
-LANES = 16  # a sequence gets ports of its own, so that no connection of an earlier one is in its way
+LANES = (
+    16  # a sequence gets ports of its own, so that no connection of an earlier one is in its way
+)
 
 
 @dataclass
@@ -22,7 +24,10 @@ class Mismatch:
     history: list  # for each call: our result, and slot -> [state, on the host, port] before it
 
     def __str__(self):
-        lines = [" ".join(map(str, call)) + f" -> {r}" for call, (r, _) in zip(self.calls, self.history, strict=False)]
+        lines = [
+            " ".join(map(str, call)) + f" -> {r}"
+            for call, (r, _) in zip(self.calls, self.history, strict=False)
+        ]
         return "\n".join(lines) + f"\n  but the kernel gives {self.kernel}; {self.history[-1][1]}"
 
 
@@ -53,7 +58,11 @@ class Pair:
         while (index := min(index, len(mismatch.calls) - 1) - 1) >= 0:
             fewer = mismatch.calls[:index] + mismatch.calls[index + 1 :]
             found = self.compare(fewer, describe=True)
-            if found and (found.calls, found.kernel, found.ours) == (fewer, mismatch.kernel, mismatch.ours):
+            if found and (found.calls, found.kernel, found.ours) == (
+                fewer,
+                mismatch.kernel,
+                mismatch.ours,
+            ):
                 mismatch = found
         return mismatch
 
@@ -63,7 +72,9 @@ def pair(*flags):
     def start(network, subnet, first_port, **spec):
         env = {"SELF": f"10.0.{subnet}.100", "SELF6": f"fd0{subnet - 2}::100"}
         env["FIRST_HOST_PORT"] = str(first_port)
-        container = Container(Spec(network, env=env, **spec), python("import sequences; sequences.main()"))
+        container = Container(
+            Spec(network, env=env, **spec), python("import sequences; sequences.main()")
+        )
         world.sh(f"nsenter -t {container.pid} -n sysctl -qw net.ipv4.tcp_max_tw_buckets=0")
         return container
 

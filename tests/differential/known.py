@@ -22,21 +22,26 @@ def reuse_flags(facts):
         facts.name == "get"
         and facts.arguments[0] in ("reuseaddr", "reuseport")
         and facts.ours == "01000000"
-        and any(s[ON_HOST] and s[STATE] == "listening" for *_, all in facts.steps for s in all.values())
+        and any(
+            s[ON_HOST] and s[STATE] == "listening" for *_, all in facts.steps for s in all.values()
+        )
     )
 
 
 def relayed(facts):
     """A listener on a published port stayed in the container."""
     stayed = any(
-        s == ["listening", False, "published"] for *_, sockets in facts.steps for s in sockets.values()
+        s == ["listening", False, "published"]
+        for *_, sockets in facts.steps
+        for s in sockets.values()
     )
     return stayed and facts.name in ("knock", "accept")
 
 
 def early_shutdown(facts):
     return any(
-        name == "shutdown" and sock and sock[:2] == ["closed", False] for name, _, sock, _ in facts.steps[:-1]
+        name == "shutdown" and sock and sock[:2] == ["closed", False]
+        for name, _, sock, _ in facts.steps[:-1]
     )
 
 

@@ -212,7 +212,9 @@ def input_rules_before_listening_hold():
 def input_rules_after_listening_hold():
     peers = []
     for _ in range(2):
-        switched(serve(listen(("::", 80), reuse_port=True), lambda s: peers.append(s.getpeername())))
+        switched(
+            serve(listen(("::", 80), reuse_port=True), lambda s: peers.append(s.getpeername()))
+        )
     rule("input", "tcp dport 80 drop")
     eventually(shut_out, True)
     assert all(shut_out(host) for host in (HOST, HOST6) * 3)

@@ -122,7 +122,9 @@ def inherited_and_passed_on():
             sock = server.accept()[0]
             sock.send(sock.recv(5))
     """
-    heir = subprocess.Popen([sys.executable, "-Sc", code], pass_fds=[server.fileno(), theirs.fileno()])
+    heir = subprocess.Popen(
+        [sys.executable, "-Sc", code], pass_fds=[server.fileno(), theirs.fileno()]
+    )
     socket.send_fds(ours, [b"x"], [server.fileno()])
     server.close()
     reachable(), reachable()

@@ -121,7 +121,7 @@ class Player:
     def patiently(self, sock, port, call):
         """A blocking call to a silent peer is ended by a signal."""
         waits = port == kit.SILENT[1] or self.state(sock) == "connecting"
-        waits |= sock.getsockname()[0] == "::1" and port in (kit.ECHO[1], kit.REFUSED[1])
+        waits |= sock.getsockname()[0] == "::1"  # from there, other addresses never answer
         if not (waits and os.get_blocking(sock.fileno())):
             return call()
         thread, done = threading.get_ident(), threading.Event()
@@ -144,7 +144,10 @@ class Player:
     def fast_open(self, sock, _, place, port):
         to, flags = self.address(sock, place, port), socket.MSG_FASTOPEN | socket.MSG_NOSIGNAL
         args = sock.fileno(), b"", 0, flags, to, len(to)
-        return self.patiently(sock, port, lambda: raw("sendto", *args))
+        try:
+            return self.patiently(sock, port, lambda: raw("sendto", *args))
+        finally:  # the handshake's last ACK waits for data, and there is none
+            sock.setsockopt(IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def disconnect(self, sock, _):
         return kit.disconnect(sock)

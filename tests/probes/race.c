@@ -192,9 +192,9 @@ static void play_round(bool published, unsigned int *seed, struct tally *tally)
 	dup2(decoy, shared->decoy);
 	dup2(host, shared->host);
 	shared->listener = listener;
-	for (int i = 0; i < 4 && is_on_host(host); i++) {
+	for (int i = 0; i < 32 && is_on_host(host); i++) {
 		/* After an attempt on the pin, see where the socket can go. */
-		int now = call == BIND && i >= 2 ? CONNECT : call;
+		int now = call == BIND && i % 4 >= 2 ? CONNECT : call;
 
 		choose_addresses(family, now, seed);
 		tally->armed++;

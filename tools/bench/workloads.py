@@ -82,12 +82,22 @@ class Bench:
     def measure(self, workload: str, network: str) -> float:
         whole_seconds = max(1, round(self.seconds))
         if workload == "out-Gbps":
-            client = ["timeout", whole_seconds + 10, "iperf3", "-Jc", world.REMOTE, "-t", whole_seconds]
+            client = [
+                "timeout",
+                whole_seconds + 10,
+                "iperf3",
+                "-Jc",
+                world.REMOTE,
+                "-t",
+                whole_seconds,
+            ]
             with self.container(network, client) as container:
                 return read_gbps(container.stdout.read())
         if workload == "in-Gbps":
             client = ["iperf3", "-Jc", world.HOST, "-p", PUBLISHED, "-t", whole_seconds]
-            return read_gbps(self._serve(network, ["iperf3", "-4sp", "PORT", "--forceflush"], client))
+            return read_gbps(
+                self._serve(network, ["iperf3", "-4sp", "PORT", "--forceflush"], client)
+            )
         if workload == "accepts/s":
             client = ["b4ns-load", "churn", world.HOST, PUBLISHED, self.seconds]
             report = self._serve(network, ["b4ns-load", "serve", "0.0.0.0", "PORT", 0], client)

@@ -61,7 +61,10 @@ def _configure(spec: Spec, argv: Sequence[object]) -> dict[str, Any]:
                 {"destination": path, "type": "tmpfs", "source": "tmpfs", "options": ["mode=1777"]}
                 for path in ("/tmp", "/dev/shm")
             ),
-            *({"destination": p, "type": "bind", "source": p, "options": ["rbind"]} for p in shared),
+            *(
+                {"destination": p, "type": "bind", "source": p, "options": ["rbind"]}
+                for p in shared
+            ),
         ],
         "linux": {
             "uidMappings": ids,
@@ -106,7 +109,9 @@ class Container:
         self._cleanup.callback(self._delete)
         try:
             flags = [f"--bundle={self.bundle}", f"--pid-file={self.bundle}/pid"]
-            self._must("create", *flags, self.name, stdin=their_in, stdout=their_out, stderr=their_errors)
+            self._must(
+                "create", *flags, self.name, stdin=their_in, stdout=their_out, stderr=their_errors
+            )
         finally:
             for fd in their_in, their_out, their_errors:
                 os.close(fd)
@@ -117,13 +122,17 @@ class Container:
             raise RuntimeError(f"{self.spec.runtime} {argv[0]} failed: {self.errors}")
 
     def _delete(self) -> None:
-        world.spawn([self.spec.runtime, "delete", "--force", self.name], stderr=subprocess.DEVNULL).wait()
+        world.spawn(
+            [self.spec.runtime, "delete", "--force", self.name], stderr=subprocess.DEVNULL
+        ).wait()
         if hasattr(self, "pid"):
             world.wait_until(lambda: not Path(f"/proc/{self.pid}").exists(), "the container to end")
 
     def connect(self, network: str) -> None:
         """Attach a network, which for one that began with "none" may be done later."""
-        self._cleanup.enter_context(networks.attach(network, self.pid, self.bundle, self.spec.forwards))
+        self._cleanup.enter_context(
+            networks.attach(network, self.pid, self.bundle, self.spec.forwards)
+        )
 
     def exec(self, *argv: object, **options: Any) -> world.Process:
         command: list[object] = [self.spec.runtime, "exec", self.name, *argv]

@@ -102,11 +102,11 @@ def second_veth(pid: int, folder: Path, forwards: Sequence[Forward]) -> Attached
     return veth(pid, folder, forwards, 3)
 
 
-def attach(
-    kind: str, pid: int, folder: Path, ports: Sequence[str]
-) -> Attached:
+def attach(kind: str, pid: int, folder: Path, ports: Sequence[str]) -> Attached:
     if kind != "host":
-        world.sh(f"nsenter -t {pid} -n sh -ec 'ip link set lo up; sysctl -qw net.ipv4.tcp_tw_reuse=1'")
+        world.sh(
+            f"nsenter -t {pid} -n sh -ec 'ip link set lo up; sysctl -qw net.ipv4.tcp_tw_reuse=1'"
+        )
     if kind in ("host", "none"):
         return contextlib.nullcontext()
     methods: dict[str, Callable[[int, Path, Sequence[Forward]], Attached]] = {

@@ -112,7 +112,7 @@ def _make_machine() -> None:
         mkdir -p {ROOT}/home {ROOT}/etc {RUNTIME_DIR}
         chown {UID}:{UID} {ROOT}/home {RUNTIME_DIR}
         # crun refuses a mix of cgroup versions, and /dev/net/tun may be for root alone.
-        umount -l /sys/fs/cgroup || true
+        umount -lq /sys/fs/cgroup || true
         mount -t cgroup2 none /sys/fs/cgroup
         mkdir -p /dev/net; mount -t tmpfs testbed /dev/net; mknod -m 666 /dev/net/tun c 10 200
         cp -a /etc/. {ROOT}/etc; mount --bind {ROOT}/etc /etc
