@@ -114,7 +114,7 @@ def test_postgres_and_its_peer_authentication(stage):
     server = stage.server(
         f"""PATH={binaries}:$PATH; initdb -N --auth-local=peer /tmp/db >/dev/null
         echo 'host all all all trust' >> /tmp/db/pg_hba.conf
-        pg_ctl -D /tmp/db -w -o '-h * -k /tmp' start >&2
+        pg_ctl -D /tmp/db -w -o '-h 0.0.0.0 -k /tmp' start >&2
         psql -h /tmp -Atc 'select current_user' postgres
         echo 'select 1' > /tmp/one; pgbench -h /tmp -n -C -c 2 -j 2 -t 5 -f /tmp/one postgres | grep actually
         read -r _""",

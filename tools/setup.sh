@@ -2,7 +2,7 @@
 # Sourced by the entry points: installs what is missing, builds, and becomes root.
 
 SOURCE=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-BUILD=${B4NS_BUILD:-$SOURCE/build}
+export BUILD=${B4NS_BUILD:-$SOURCE/build}
 BUILD_PACKAGES=(gcc libc6-dev meson pkg-config libcap-dev libglib2.0-dev libjson-glib-dev
 	libmnl-dev libseccomp-dev)
 TESTBED_PACKAGES=(crun iperf3 iproute2 nftables passt procps python3 slirp4netns uidmap)
@@ -29,13 +29,14 @@ install_packages() {
 		apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Arguments are for "meson setup".
+# Takes the build folder, and then options for "meson setup".
 build() {
-	install_packages "${BUILD_PACKAGES[@]}" "${TESTBED_PACKAGES[@]}"
-	echo "Building in $BUILD" >&2
-	[[ -e $BUILD/build.ninja ]] || meson setup "$@" "$BUILD" "$SOURCE" >/dev/null
 	local output
-	output=$(meson compile -C "$BUILD" 2>&1) || {
+
+	install_packages "${BUILD_PACKAGES[@]}" "${TESTBED_PACKAGES[@]}"
+	echo "Building in $1" >&2
+	output=$({ [[ -e $1/build.ninja ]] || meson setup "$@" "$SOURCE"; } 2>&1 &&
+		meson compile -C "$1" 2>&1) || {
 		echo "$output" >&2
 		return 1
 	}

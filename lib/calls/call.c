@@ -184,7 +184,7 @@ struct reply call_fail(struct call *call, int error)
 
 	/* The caller's own fault, and what the kernel would say. */
 	if (error == -EBADF || error == -ENOTSOCK || error == -EFAULT || error == -EINVAL ||
-	    error == -EMSGSIZE || error == -ENOSYS)
+	    error == -EMSGSIZE)
 		return reply_result(error);
 	if (!opens_a_way || !call_is_waiting(call))
 		return reply_continue();

@@ -40,9 +40,9 @@ static int unpack_socketcall(struct call *call)
 	call->indirect = true;
 	if (!trap)
 		return 0;
-	/* Of the 64-bit ABIs that have socketcall, each has the direct calls as well. */
 	if (!call->narrow)
-		return -ENOSYS;
+		return task_read(call->task, call->args[1], call->args,
+				 trap->words * sizeof(*call->args));
 	result = task_read(call->task, call->args[1], words, trap->words * sizeof(*words));
 	for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
 		call->args[i] = words[i];

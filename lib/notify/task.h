@@ -21,9 +21,9 @@ struct memo {
  */
 struct copies {
 	uint64_t cookie; /* of the socket at the call's descriptor; 0 if there is no search */
-	uint64_t inode;	 /* of the socket that is being replaced */
-	GArray *own;	 /* descriptor numbers in the caller's table */
-	pid_t other_pid; /* another process that has one, or 0 */
+	uint64_t old_cookie, inode; /* of the socket that is being replaced */
+	GArray *own;		    /* descriptor numbers in the caller's table */
+	pid_t other_pid;	    /* another process that has one, or 0 */
 	int other_fd;
 	bool complete;
 };

@@ -56,14 +56,14 @@ static bool visit_process(pid_t pid, void *data)
 	return search->copies->complete && !search->copies->other_pid;
 }
 
-static void find_copies(struct call *call, uint64_t inode, bool others_too)
+static void find_copies(struct call *call, uint64_t old_cookie, uint64_t inode, bool others_too)
 {
 	struct copies *copies = &call->task->copies;
 	struct search search = { copies, call->task->tid, procfs_read_tgid(call->task->tid, false),
 				 .budget = MAX_SCANNED };
 
-	*copies = (struct copies){ call->sock.cookie, inode, g_array_set_size(copies->own, 0),
-				   .complete = true };
+	*copies = (struct copies){ call->sock.cookie, old_cookie, inode,
+				   g_array_set_size(copies->own, 0), .complete = true };
 	if (procfs_foreach_fd(call->task->tid, &search.budget, visit_descriptor, &search) < 0 ||
 	    (others_too &&
 	     network_foreach_process(call->container->network, visit_process, &search) < 0))
@@ -139,12 +139,14 @@ static int put_back(struct call *call, const struct copies *copies)
 {
 	auto_fd old = process_take_fd(copies->other_pid, copies->other_fd);
 	struct fdinfo info;
-	struct stat status;
 	int result;
 
-	/* The other process has let go in the meantime. */
-	if (old < 0 || fstat(old, &status) < 0 || !S_ISSOCK(status.st_mode) ||
-	    status.st_ino != copies->inode ||
+	/*
+	 * The other process may have let go. And only the cookie is sure to be the old socket's: a
+	 * racing thread can have shown us the inode of a host socket, for us to connect as if
+	 * inside.
+	 */
+	if (old < 0 || sock_get_u64(old, SO_COOKIE) != copies->old_cookie ||
 	    task_read_fdinfo(call->task, call_fd(call), &info) < 0)
 		return 0;
 	result = put(call, old, call_fd(call), &info);
@@ -183,6 +185,7 @@ int install_copies(struct call *call)
 int install_socket(struct call *call, int *fresh, uint64_t cookie)
 {
 	bool going_home = call->sock.side == SIDE_HOST, registered;
+	uint64_t old_cookie = call->sock.cookie;
 	g_autoptr(GArray) registrations = NULL;
 	struct fdinfo info;
 	int result;
@@ -195,7 +198,7 @@ int install_socket(struct call *call, int *fresh, uint64_t cookie)
 	if (result != 0)
 		return result;
 	if (exchange(call, fresh, cookie))
-		find_copies(call, info.inode, !going_home);
+		find_copies(call, old_cookie, info.inode, !going_home);
 	if (going_home && registered)
 		call_note(call, RECORD_SEARCH);
 	return install_copies(call);
@@ -212,7 +215,7 @@ int install_listener(struct call *call, int *fresh, int *old)
 	if (task_read_fdinfo(call->task, call_fd(call), &info) < 0)
 		return B4NS_REASON_NO_ACCESS;
 	if (copies->cookie != call->sock.cookie)
-		find_copies(call, info.inode, true);
+		find_copies(call, call->sock.cookie, info.inode, true);
 	if (copies->other_pid || !copies->complete)
 		return copies->other_pid ? B4NS_REASON_SHARED : B4NS_REASON_RESOURCES;
 	registrations = registrations_find(call, info.inode);

@@ -350,7 +350,7 @@ void options_replay_used(struct baselines *baselines, const struct sock *from, i
 int b4ns_options_copy(int from, int to, b4ns_option_fn missed, void *data)
 {
 	struct replay replay = { from, to, .report = missed, .data = data };
-	struct baseline baseline;
+	struct baseline baseline = { 0 };
 	int type, result;
 	socklen_t length = sizeof(type);
 

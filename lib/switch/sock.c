@@ -27,10 +27,14 @@ int sock_adopt(struct sock *sock, const struct b4ns_container *container, int fd
 	tcp = sock->protocol == IPPROTO_TCP || sock->protocol == IPPROTO_MPTCP;
 	/* Each call counts here. A raw socket for TCP has the protocol's number for a port. */
 	sock->type = tcp && !sock->local.port ? SOCK_STREAM : sock_get_int(fd, SOL_SOCKET, SO_TYPE);
-	if (!tcp || sock->type != SOCK_STREAM)
+	if (!internet || sock->type != SOCK_STREAM)
 		return 0;
 
 	namespace = sock_get_u64(fd, SO_NETNS_COOKIE);
+	/* On some kernels TCP_ULP turns a TCP socket into an SMC one, which connects just as well.
+	 */
+	if (!tcp)
+		return namespace == container->context->netns_cookie ? -EPERM : 0;
 	if (namespace == container->context->netns_cookie)
 		sock->side = SIDE_HOST;
 	else if (namespace == network_get_cookie(container->network))

@@ -224,3 +224,12 @@ def input_rules_after_listening_hold():
         reachable(), reachable(HOST6)
     clear_rules()
     eventually(lambda: reachable() or peers[-1][0], "::ffff:" + REMOTE)
+
+
+@case(on="ours", **WEB)
+def a_host_socket_is_not_let_through_as_another_protocol():
+    attempt(socket.socket, 43)  # AF_SMC, to have its module loaded
+    server = switched(listen())
+    server.shutdown(socket.SHUT_RDWR)
+    attempt(server.setsockopt, socket.IPPROTO_TCP, 31, b"smc")  # TCP_ULP
+    assert attempt(server.connect, PRIVATE) is not None

@@ -104,7 +104,8 @@ class Container:
         self.stdin = self._cleanup.enter_context(open(our_in, "wb", 0))
         self.stdout = self._cleanup.enter_context(open(our_out, "rb", 0))
         their_errors = os.open(self.bundle / "stderr", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        for owned in self.bundle, rootfs, their_in, their_out, their_errors:
+        theirs: list[Path | int] = [self.bundle, rootfs, their_in, their_out, their_errors]
+        for owned in theirs:
             os.chown(owned, world.UID, world.UID)
         self._cleanup.callback(self._delete)
         try:
