@@ -40,7 +40,7 @@ static const char allowed_calls[] =
 	"getgroups32 setns chroot fchdir setgroups setgroups32 setresuid setresuid32 setresgid "
 	"setresgid32 setfsuid setfsuid32 setfsgid setfsgid32 capget capset prctl seccomp"
 #ifdef __SANITIZE_ADDRESS__
-	" ptrace"
+	" ptrace getdents" /* for the leak check */
 #endif
 	;
 
