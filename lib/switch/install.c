@@ -102,8 +102,10 @@ static int swap(struct call *call, int fresh, const struct fdinfo *info,
 
 	if (!copy_owner(call->sock.fd, fresh, flags) && !going_home)
 		return B4NS_REASON_OPTION;
-	if (flags & ~O_NONBLOCK)
-		fcntl(fresh, F_SETFL, flags | O_NONBLOCK);
+	/* A blocking socket gets its flags last: with O_ASYNC, our connect would interrupt the
+	 * call. */
+	if ((flags & O_NONBLOCK) && flags != O_NONBLOCK)
+		fcntl(fresh, F_SETFL, flags);
 	if ((!registrations ||
 	     registrations_apply(call, registrations, EPOLL_CTL_ADD, fresh) < 0) &&
 	    !going_home)
