@@ -22,15 +22,14 @@ def test_only_known_differences(half, scale):
                 tally["alike"] += 1
             elif not (mismatch := containers.confirm(mismatch.calls)):
                 tally["not repeatable"] += 1
-            elif name := explain(mismatch):
+            elif name := explain(mismatch) or explain(shrunk := containers.shrink(mismatch)):
                 tally[name] += 1
             else:
-                shrunk = containers.shrink(mismatch)
                 unexplained.setdefault(
                     str((shrunk.calls[-1][1], shrunk.kernel, shrunk.ours)),
                     f"seed {seed}:\n{shrunk}",
                 )
-    print(dict(tally))
+    print(dict(tally), *unexplained.values(), sep="\n", flush=True)
     assert not unexplained, "\n\n".join(unexplained.values())
     assert tally["alike"] > 0.9 * count
 

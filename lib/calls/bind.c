@@ -6,6 +6,7 @@
 #include "network/network.h"
 #include "peers/publish.h"
 #include "switch/home.h"
+#include "switch/install.h"
 #include "switch/records.h"
 
 static int bind_as_deputy(void *data)
@@ -68,6 +69,8 @@ struct reply handle_bind(struct call *call)
 		result = call_read_address(call, call->args[1], (int)call->args[2]);
 	if (result < 0)
 		return call->sock.side == SIDE_HOST ? call_fail(call, result) : reply_continue();
+	if (install_copies(call) < 0)
+		return reply_cancelled();
 	if (call_recall(call, &reply))
 		return call->sock.side == SIDE_CONTAINER ? publish_bound(call, (int)reply.result) :
 							   reply;

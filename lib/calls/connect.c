@@ -163,12 +163,9 @@ static struct reply connect_anew(struct call *call)
 static struct reply connect_host_socket(struct call *call)
 {
 	struct reply reply;
-	int result = install_copies(call);
 
-	if (result < 0 || !call_is_waiting(call))
+	if (!call_is_waiting(call))
 		return reply_cancelled();
-	if (result > 0)
-		return keep(call, result, NULL);
 	if (call->address.length < sizeof(sa_family_t))
 		return reply_result(-EINVAL);
 	if (call->address.any.sa_family == AF_UNSPEC)
@@ -178,6 +175,10 @@ static struct reply connect_host_socket(struct call *call)
 
 struct reply connect_tcp(struct call *call)
 {
+	int result = install_copies(call); /* a signal may have cut the last swap short */
+
+	if (result != 0)
+		return result < 0 ? reply_cancelled() : keep(call, result, NULL);
 	if (call->sock.side == SIDE_HOST)
 		return connect_host_socket(call);
 	if (call->sock.side == SIDE_CONTAINER)

@@ -100,10 +100,7 @@ static struct reply listen_in_container(struct call *call)
 static struct reply listen_on_host(struct call *call)
 {
 	struct listener *known = listeners_find(call->container, call->sock.cookie);
-	int result = install_copies(call);
-
-	if (result != 0)
-		return result < 0 ? reply_cancelled() : listen_in_container(call);
+	int result;
 	if (known) {
 		result = listener_listen_again(known);
 		return reply_result(result < 0 ? result : listen_now(call));
@@ -123,7 +120,7 @@ struct reply handle_listen(struct call *call)
 
 	if (result < 0)
 		return call_fail(call, result);
-	if (!call_is_waiting(call))
+	if (install_copies(call) < 0 || !call_is_waiting(call))
 		return reply_cancelled();
 	if (call->sock.side == SIDE_CONTAINER)
 		return listen_in_container(call);

@@ -32,19 +32,38 @@ static void relive_connecting(const struct sock *old, int fresh)
 		sock_get_int(fresh, SOL_SOCKET, SO_ERROR);
 }
 
+/* Its door has the port. The record stays, for a restart and for copies in other processes. */
+static void retire_listener(struct call *call, const struct record *record)
+{
+	struct listener *listener = listeners_find(call->container, record->cookie);
+	struct record *kept;
+
+	if (!listener)
+		return;
+	listener_drop(listener);
+	kept = call_note(call, 0);
+	if (kept) {
+		*kept = *record;
+		kept->flags &= ~(uint32_t)RECORD_LISTENER;
+	}
+}
+
 static void relive(struct call *call, int fresh)
 {
 	const struct record *found = records_find(call->container->records, call->sock.cookie);
 	struct record record = found ? *found : (struct record){ 0 };
 
 	if (record.flags & RECORD_SWITCHED) {
-		listener_drop(listeners_find(call->container, record.cookie));
+		retire_listener(call, &record);
 		listener_bind_inside(&record, fresh);
 		relive_listening(fresh);
 		sock_set_int(fresh, SOL_SOCKET, SO_REUSEADDR, !!(record.flags & RECORD_REUSEADDR));
 		return;
 	}
 	options_replay_reuse(call->sock.fd, fresh);
+	/* Our own bind to a source address has turned this on. */
+	if ((record.flags & RECORD_INSIDE) && call->sock.family == AF_INET6)
+		sock_set_int(fresh, IPPROTO_IPV6, IPV6_V6ONLY, !!(record.flags & RECORD_V6ONLY));
 	if (record.flags & RECORD_BOUND)
 		sock_bind_ip(fresh, call->sock.family, &record.local.ip);
 

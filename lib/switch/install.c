@@ -165,7 +165,8 @@ int install_copies(struct call *call)
 	struct copies *copies = &call->task->copies;
 	int result = 0;
 
-	if (copies->cookie != call->sock.cookie)
+	/* If the socket is still the old one, the search was made ahead of a swap. */
+	if (copies->cookie != call->sock.cookie || copies->cookie == copies->old_cookie)
 		return 0;
 	if (copies->other_pid)
 		result = put_back(call, copies);
@@ -216,7 +217,7 @@ int install_listener(struct call *call, int *fresh, int *old)
 
 	if (task_read_fdinfo(call->task, call_fd(call), &info) < 0)
 		return B4NS_REASON_NO_ACCESS;
-	if (copies->cookie != call->sock.cookie)
+	if (copies->cookie != call->sock.cookie || copies->old_cookie != call->sock.cookie)
 		find_copies(call, call->sock.cookie, info.inode, true);
 	if (copies->other_pid || !copies->complete)
 		return copies->other_pid ? B4NS_REASON_SHARED : B4NS_REASON_RESOURCES;

@@ -19,6 +19,11 @@ static bool name_accepted(struct b4ns_container *container, int fd, struct addre
 			break;
 	if (!port)
 		return false;
+	/* It has been disconnected. */
+	if (ip_is_any(&name->ip)) {
+		name->port = port->mapping.container_port;
+		return true;
+	}
 	caller = sock_get_peer(fd, &peer) ? records_find_by_port(container->records, peer.port) :
 					    NULL;
 	if (caller && ip_equal(&caller->host.ip, &peer.ip) &&

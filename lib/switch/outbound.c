@@ -62,6 +62,8 @@ static int record_names(struct call *call, const struct b4ns_verdict *verdict, i
 	record->flags = RECORD_LOCAL | RECORD_PEER | (ip_is_any(&source->ip) ? 0 : RECORD_BOUND) |
 			(verdict->inside ? RECORD_INSIDE : 0) | (supplied ? RECORD_SUPPLIED : 0) |
 			(call->sock.family == AF_INET6 ? RECORD_INET6 : 0);
+	if (verdict->inside && sock_get_int(call->sock.fd, IPPROTO_IPV6, IPV6_V6ONLY))
+		record->flags |= RECORD_V6ONLY;
 	record->peer = verdict->destination;
 	record->local = (struct address){ verdict->source, source->port };
 	if (ip_is_any(&record->local.ip))

@@ -85,6 +85,8 @@ int pin_source(struct b4ns_context *context, int fd, int family, const struct ad
 	int target_family = ip_family(&target->ip);
 	struct in6_addr source = ip_loopback(target_family);
 
+	if (from_loopback && ip_is_loopback(&target->ip))
+		return 0;
 	if (!from_loopback) {
 		struct route route = routes_default(context->routes, target_family);
 

@@ -65,27 +65,52 @@ def inside_caller(facts):
     )
 
 
+def is_closed_on_host(sock):
+    return bool(sock) and sock[:2] == ["closed", True]
+
+
 def second_life(facts):
-    """A switched socket whose connection was over has been bound, or asked to listen."""
-    return any(
-        name in ("bind", "listen") and sock == ["closed", True, "ephemeral"]
-        for name, _, sock, _ in facts.steps[:-1]
-    )
+    """A closed, switched socket has returned to the container."""
+    returns = [(name, sock) for name, _, sock, _ in facts.steps[:-1] if is_closed_on_host(sock)]
+    bound = any(name in ("bind", "listen") and sock[PORT] == "ephemeral" for name, sock in returns)
+    connected = any(name in ("bind", "listen", "connect", "fast_open") for name, _ in returns)
+    return bound or (connected and facts.name == "wait")
 
 
 def left_behind(facts):
-    """Another process used its copy of a closed, switched socket again."""
-    return any(
-        call[0] == "child" and sock and sock[:2] == ["closed", True]
-        for call, (_, _, sock, _) in zip(facts.calls[:-1], facts.steps, strict=False)
+    """A closed, switched socket was used again while another process had a copy."""
+    shared = False
+    for call, (name, _, sock, _) in zip(facts.calls[:-1], facts.steps, strict=False):
+        shared |= name == "fork"
+        reused = name in ("bind", "listen", "connect", "fast_open") and is_closed_on_host(sock)
+        if reused and (shared or call[0] == "child"):
+            return True
+    return False
+
+
+def late_reuse(facts):
+    """One of those two was set on a listener that was switched already."""
+    return facts.name in ("bind", "listen", "get") and any(
+        call[1] == "set"
+        and call[3].startswith("reuse")
+        and sock
+        and sock[1:] == [True, "published"]
+        for call, (_, _, sock, _) in zip(facts.calls, facts.steps, strict=True)
     )
 
 
+def port_not_taken(facts):
+    """The kernel finds a port taken by a connection that for us is on the host."""
+    connections = [s for s in facts.steps[-1][3].values() if s[ON_HOST] and s[STATE] != "listening"]
+    return facts.kernel == "EADDRINUSE" and any(s[PORT] == "published" for s in connections)
+
+
 KNOWN = {
+    "host-socket": port_not_taken,
     "inside-caller": inside_caller,
     "second-life": second_life,
     "left-behind": left_behind,
-    "reuse-flags": reuse_flags,
+    "reuse-flags": lambda facts: reuse_flags(facts) or late_reuse(facts),
     "relayed": relayed,
     "early-shutdown": early_shutdown,
     "ipv6-port": ipv6_port,

@@ -434,3 +434,17 @@ def a_unix_connect_waits_for_the_backlog():
     server.accept()
     waiting.join(10)
     assert not waiting.is_alive()
+
+
+@case(**WEB)
+def duplicates_follow_under_restarting_signals():
+    serve(listen(backlog=512))
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.siginterrupt(signal.SIGALRM, False)
+    for address in [ECHO, ("127.0.0.1", 80)] * 15:
+        sock = socket.socket()
+        twin = sock.dup()
+        signal.setitimer(signal.ITIMER_REAL, 0.0001, 0.002)
+        raw("connect", sock.fileno(), sockaddr(address), 16)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        same(echoes(switched(twin)).getpeername(), address)

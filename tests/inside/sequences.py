@@ -9,6 +9,7 @@ import socket
 import struct
 import sys
 import threading
+import time
 from socket import AF_INET, AF_INET6, IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET
 
 import kit
@@ -153,7 +154,11 @@ class Player:
         return kit.disconnect(sock)
 
     def shutdown(self, sock, _):
+        to_echo = attempt(lambda: sock.getpeername()[1]) == kit.ECHO[1]
         sock.shutdown(socket.SHUT_RDWR)
+        deadline = time.monotonic() + 5
+        while to_echo and self.state(sock) != "closed" and time.monotonic() < deadline:
+            time.sleep(0.0002)  # for the server to close its side
 
     def local_name(self, sock, _):
         return self.name(sock.getsockname())

@@ -38,7 +38,11 @@ def slirp4netns(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator
         world.sh(f"""nsenter -t {pid} -n sh -ec '
             ip addr add {ADDRESS6}/64 dev tap0 nodad; ip -6 route replace default via fd00::2'""")
         for address, outer, inner in forwards:
-            ends: dict[str, object] = {"host_addr": address or "0.0.0.0", "host_port": outer, "guest_port": inner}
+            ends: dict[str, object] = {
+                "host_addr": address or "0.0.0.0",
+                "host_port": outer,
+                "guest_port": inner,
+            }
             request = {"execute": "add_hostfwd", "arguments": ends | {"proto": "tcp"}}
             with socket.socket(socket.AF_UNIX) as link:
                 link.connect(str(api))
