@@ -110,6 +110,7 @@ class Container:
         self._cleanup.callback(self._delete)
         try:
             flags = [f"--bundle={self.bundle}", f"--pid-file={self.bundle}/pid"]
+            flags.append("--no-new-keyring")  # a user may have only 200
             self._must(
                 "create", *flags, self.name, stdin=their_in, stdout=their_out, stderr=their_errors
             )
