@@ -35,7 +35,7 @@ build() {
 
 	install_packages "${BUILD_PACKAGES[@]}" "${TESTBED_PACKAGES[@]}"
 	echo "Building in $1" >&2
-	output=$({ [[ -e $1/build.ninja ]] || meson setup "$@" "$SOURCE"; } 2>&1 &&
+	output=$({ [[ -e $1/build.ninja ]] || meson setup "${@:2}" "$1" "$SOURCE"; } 2>&1 &&
 		meson compile -C "$1" 2>&1) || {
 		echo "$output" >&2
 		return 1
