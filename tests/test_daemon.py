@@ -134,14 +134,18 @@ def test_it_idles_and_has_dropped_its_privileges():
         assert switches(container)
         with Container(Spec(profile=daemon.profile()), ["true"]):
             world.wait_until(lambda: "detached" in daemon.log, "the second container to end")
-        time.sleep(0.3)
-        before = [status_number(pid, "voluntary_ctxt_switches") for pid in daemon.processes()]
-        ticks = cpu_ticks(daemon.processes())
-        time.sleep(1)
-        assert before == [
-            status_number(pid, "voluntary_ctxt_switches") for pid in daemon.processes()
-        ]
-        assert ticks == cpu_ticks(daemon.processes())
+
+        def activity():
+            pids = daemon.processes()
+            return cpu_ticks(pids), [status_number(pid, "voluntary_ctxt_switches") for pid in pids]
+
+        def sleeps_a_second():
+            before = activity()
+            time.sleep(1)
+            return activity() == before
+
+        # A new network has events of its own for a while, such as IPv6 autoconfiguration.
+        world.wait_until(sleeps_a_second, "a second without a wake-up")
         assert status_number(daemon.worker, "NoNewPrivs") == 1
         assert status_number(daemon.worker, "Seccomp_filters") > status_number(
             "self", "Seccomp_filters"
