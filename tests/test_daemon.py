@@ -239,10 +239,10 @@ def test_a_pasta_that_maps_the_gateway_keeps_it(folder):
     with supervised(
         python("input(); print(on_host(dial()), on_host(dial(FAR_ECHO)))"), network="pasta"
     ) as box:
-        other = world.spawn(["pasta", "-fq", "--", "sleep", "60"], stdin=subprocess.DEVNULL)
+        other = world.spawn(["pasta", "-fq", "--", "sleep", "60"], start_new_session=True)
         box.say("")
         assert box.readline() == "False True"
-        other.kill(), other.wait()
+        os.killpg(other.pid, signal.SIGKILL), other.wait()  # with a child that has yet to exec
 
 
 def state(**changes):

@@ -93,10 +93,10 @@ struct reply handshake_carry_on(struct call *call, int result)
 }
 
 /* What is a second call to the socket is still the first to a thread that we take over. */
-static int as_first_call(const struct call *call, int result)
+static int as_first_call(struct call *call, int result)
 {
-	if (call->resumed && result == -EISCONN)
-		return 0;
+	if (call->resumed && (result == 0 || result == -EISCONN))
+		return call->sock.side == SIDE_HOST && !waits(call) ? -EINPROGRESS : 0;
 	return call->resumed && result == -EALREADY ? -EINPROGRESS : result;
 }
 
