@@ -21,6 +21,7 @@ extern "C" {
 
 #pragma GCC visibility push(default)
 
+struct b4ns_cluster;
 struct b4ns_config;
 struct b4ns_container;
 struct b4ns_context;
@@ -99,8 +100,15 @@ void b4ns_config_set_ignore_bind(struct b4ns_config *config, bool ignore);
 void b4ns_config_set_strict(struct b4ns_config *config, enum b4ns_strict strict);
 /* With switching off, sockets stay in the container and published ports are relayed. */
 void b4ns_config_set_switching(struct b4ns_config *config, bool on);
-/* Any of the above from text. Keys: publish, ignore, ignore-bind, strict, switch. */
+/* Any setting from text: those above, and the rest that bypass4netns(1) has under SETTINGS. */
 int b4ns_config_set(struct b4ns_config *config, const char *key, const char *value);
+/*
+ * Puts these in the place of all the config's own settings, or fails and changes nothing. settings
+ * is keys and values in turn, then NULL. On failure, *failed is the number of the pair, from 0.
+ */
+int b4ns_config_replace(struct b4ns_config *config, const char *const *settings, size_t *failed);
+/* parent may be NULL. Fails with -ELOOP if it descends from config. */
+int b4ns_config_set_parent(struct b4ns_config *config, struct b4ns_config *parent);
 
 /* ---- Containers ---- */
 
@@ -131,6 +139,28 @@ const char *b4ns_container_get_name(const struct b4ns_container *container);
 bool b4ns_container_is_attached(const struct b4ns_container *container);
 /* Whether the process is in the container's network namespace. */
 bool b4ns_container_has_process(const struct b4ns_container *container, pid_t pid);
+/* Borrowed; NULL once the container is detached. */
+struct b4ns_config *b4ns_container_get_config(const struct b4ns_container *container);
+
+enum b4ns_port_state {
+	B4NS_PORT_IDLE, /* reserved, and nothing listens */
+	B4NS_PORT_SWITCHED,
+	B4NS_PORT_RELAYED,
+	B4NS_PORT_TAKEN, /* by another container of a shared config */
+};
+
+/*
+ * The published ports that apply to the container. Returns an enum b4ns_port_state, or -ENOENT
+ * past the last. protocol is IPPROTO_TCP or IPPROTO_UDP.
+ */
+int b4ns_container_get_port(struct b4ns_container *container, size_t index,
+			    struct sockaddr_storage *host, uint16_t *container_port, int *protocol);
+/*
+ * The TCP listeners that face the container's network and are not switched. Returns the enum
+ * b4ns_reason, or -ENOENT past the last.
+ */
+int b4ns_container_get_slow_listener(struct b4ns_container *container, size_t index,
+				     struct sockaddr_storage *address);
 
 /* ---- Address rewriting ---- */
 
@@ -157,6 +187,9 @@ enum b4ns_reason {
 	B4NS_REASON_PORT_TAKEN,
 	B4NS_REASON_NO_ACCESS,
 	B4NS_REASON_RESOURCES,
+	B4NS_REASON_NOT_PUBLISHED,
+	B4NS_REASON_PUBLISHED_LATE,
+	B4NS_REASON_UNPROVEN,
 };
 
 /* A phrase for people, or NULL past the last reason. */
@@ -219,6 +252,11 @@ uint64_t b4ns_socket_get_cookie(const struct b4ns_socket *socket);
 socklen_t b4ns_socket_get_name(const struct b4ns_socket *socket, enum b4ns_name name,
 			       struct sockaddr_storage *address);
 
+/* IPPROTO_TCP, IPPROTO_MPTCP or IPPROTO_UDP; 0 for a supplied socket of another family. */
+int b4ns_socket_get_protocol(const struct b4ns_socket *socket);
+/* What the peer has acknowledged, and what has arrived. False where the kernel does not count. */
+bool b4ns_socket_get_bytes(const struct b4ns_socket *socket, uint64_t *sent, uint64_t *received);
+
 enum b4ns_counter {
 	B4NS_COUNTER_CALLS,
 	B4NS_COUNTER_CONNECTS,	/* switched */
@@ -247,6 +285,18 @@ struct b4ns_container *b4ns_event_get_container(const struct b4ns_event *event);
 /* NULL unless the type is SWITCHED. */
 const struct b4ns_socket *b4ns_event_get_socket(const struct b4ns_event *event);
 enum b4ns_reason b4ns_event_get_reason(const struct b4ns_event *event);
+
+/* ---- Other nodes ---- */
+
+/* Shares the context's published ports with other nodes through etcd. Free it before the context. */
+struct b4ns_cluster *b4ns_cluster_new(struct b4ns_context *context);
+void b4ns_cluster_free(struct b4ns_cluster *cluster);
+/* The keys are the daemon's flags that begin with "multinode-". Fails with -EINVAL for bad text. */
+int b4ns_cluster_set(struct b4ns_cluster *cluster, const char *key, const char *value);
+/* Loads the etcd module, and from then on keeps in touch while the context is dispatched. */
+int b4ns_cluster_start(struct b4ns_cluster *cluster);
+/* One line about the last failure of the two above. */
+const char *b4ns_cluster_get_error(const struct b4ns_cluster *cluster);
 
 /* ---- Option replay ---- */
 
