@@ -56,11 +56,13 @@ library_sources = files(
 )
 library_dependencies = [glib, libcap, libmnl, libseccomp]
 private_include = include_directories('.')
+subdir('etcd')
 
 # Everything, with its inner names still visible: for the two libraries below, and for unit tests.
 internals = static_library(
   'internals',
   library_sources,
+  cluster_sources,
   include_directories: public_include,
   dependencies: library_dependencies,
   gnu_symbol_visibility: 'hidden',

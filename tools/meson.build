@@ -23,16 +23,11 @@ executable(
   install_rpath: program_rpath,
 )
 
-executable('supervise', 'examples/supervise.c', dependencies: libbypass4netns)
-install_data('examples/supervise.c', install_dir: get_option('datadir') / 'doc/bypass4netns')
-
-# The benchmark's workloads. Static, so that it also stands for programs that cannot be preloaded.
-if get_option('tests')
-  executable(
-    'b4ns-load',
-    'bench/load.c',
-    link_args: '-static',
-    override_options: 'b_sanitize=none',
-    dependencies: dependency('threads'),
-  )
-endif
+subdir('engines')
+subdir('ctl')
+subdir('cni')
+subdir('crun-plugin')
+subdir('trace')
+subdir('examples')
+subdir('completion')
+subdir('bench')

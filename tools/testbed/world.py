@@ -146,7 +146,7 @@ def install(build: Path) -> None:
     meson = ["meson", "install", "-C", str(build), "--quiet", "--no-rebuild"]
     subprocess.run([*meson, "--destdir", str(staging)], check=True)
     next(staging.rglob("bin/bypass4netns")).parent.parent.rename(PREFIX)
-    for program in [build / "tools/b4ns-load", *build.glob("tests/probe-*")]:
-        if program.is_file():
+    for program in [*build.rglob("b4ns-load"), *build.rglob("probe-*")]:
+        if program.is_file() and not program.suffix:
             shutil.copy(program, BIN)
     sh(f"chmod -R a+rX {PREFIX}")
