@@ -1,0 +1,308 @@
+/* The cluster's part in the core library: it checks the settings, and loads the etcd module. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "context.h"
+#include "etcd/module.h"
+#include "etcd/place.h"
+#include "fd.h"
+
+enum { MAX_ENDPOINTS = 64, MAX_PASSWORD = 1024, ETCD_PORT = 2379 };
+
+struct b4ns_cluster {
+	struct b4ns_context *context;
+	struct etcd_settings settings;
+	struct core core;
+	const struct etcd_module *module;
+	struct session *session;
+	char *error;
+};
+
+struct b4ns_cluster *b4ns_cluster_new(struct b4ns_context *context)
+{
+	struct b4ns_cluster *cluster = g_new0(struct b4ns_cluster, 1);
+
+	cluster->context = context;
+	cluster->settings.endpoints = g_ptr_array_new_with_free_func(g_free);
+	return cluster;
+}
+
+void b4ns_cluster_free(struct b4ns_cluster *cluster)
+{
+	if (!cluster)
+		return;
+	if (cluster->session)
+		cluster->module->stop(cluster->session);
+	g_ptr_array_unref(cluster->settings.endpoints);
+	for (enum etcd_file file = 0; file < ETCD_FILE_COUNT; file++)
+		g_free(cluster->settings.files[file]);
+	g_free(cluster->settings.user);
+	g_free(cluster->settings.password);
+	g_free(cluster->error);
+	g_free(cluster);
+}
+
+const char *b4ns_cluster_get_error(const struct b4ns_cluster *cluster)
+{
+	return cluster->error ? cluster->error : "";
+}
+
+static void replace(char **text, char *with)
+{
+	g_free(*text);
+	*text = with;
+}
+
+/* Takes the message. */
+static int fail(struct b4ns_cluster *cluster, int error, char *message)
+{
+	replace(&cluster->error, g_strdelimit(message, "\r\n", ' '));
+	return error;
+}
+
+/* Without a scheme it stays so, as the TLS settings that choose one may come later. */
+static const char *add_endpoint(GPtrArray *endpoints, const char *text)
+{
+	bool bare = !strstr(text, "://");
+	g_autofree char *full = g_strconcat(bare ? "http://" : "", text, NULL);
+	g_autoptr(GUri) uri = g_uri_parse(full, G_URI_FLAGS_ENCODED, NULL);
+	const char *host = uri ? g_uri_get_host(uri) : NULL;
+	g_autofree char *url = NULL;
+	int port;
+
+	if (!host || !*host || host[strspn(host, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.:")] ||
+	    g_uri_get_port(uri) == 0)
+		return "expected [http[s]://]HOST[:PORT], with an IPv6 address in brackets";
+	if (!g_str_equal(g_uri_get_scheme(uri), "http") &&
+	    !g_str_equal(g_uri_get_scheme(uri), "https"))
+		return "the scheme must be http or https";
+	if (g_uri_get_userinfo(uri))
+		return "use multinode-etcd-user and multinode-etcd-password-file to log in";
+	if (strlen(g_uri_get_path(uri)) > 1 || g_uri_get_query(uri) || g_uri_get_fragment(uri))
+		return "nothing may follow the port";
+	if (endpoints->len == MAX_ENDPOINTS)
+		return "that makes more than 64 endpoints";
+	port = g_uri_get_port(uri) < 0 ? ETCD_PORT : g_uri_get_port(uri);
+	url = g_uri_join(G_URI_FLAGS_ENCODED, g_uri_get_scheme(uri), NULL, host, port, "", NULL,
+			 NULL);
+	g_ptr_array_add(endpoints, g_strdup(url + (bare ? strlen("http://") : 0)));
+	return NULL;
+}
+
+static const char *set_endpoints(struct etcd_settings *settings, const char *value)
+{
+	g_auto(GStrv) items = g_strsplit(value, ",", -1);
+	guint before = settings->endpoints->len;
+	const char *problem = NULL;
+
+	for (GStrv item = items; *item && !problem; item++)
+		problem = add_endpoint(settings->endpoints, g_strstrip(*item));
+	if (problem)
+		g_ptr_array_set_size(settings->endpoints, (gint)before);
+	return problem;
+}
+
+static const char *set_host(struct etcd_settings *settings, const char *value)
+{
+	struct in6_addr ip;
+
+	if (!ip_parse(value, &ip))
+		return "it is not an IPv4 or IPv6 address";
+	if (!ip_is_routable(&ip))
+		return "other nodes cannot reach such an address";
+	settings->host = ip;
+	return NULL;
+}
+
+static const char *set_user(struct etcd_settings *settings, const char *value)
+{
+	if (!g_utf8_validate(value, -1, NULL))
+		return "it is not UTF-8";
+	replace(&settings->user, g_strdup(value));
+	return NULL;
+}
+
+/* These files are read more than once, and in the loop, so a pipe will not do. */
+static const char *open_file(const char *path, int *fd)
+{
+	struct stat status;
+
+	*fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	if (*fd < 0 || fstat(*fd, &status) < 0)
+		return g_strerror(errno);
+	return S_ISREG(status.st_mode) ? NULL : "it is not a regular file";
+}
+
+static const char *set_password(struct etcd_settings *settings, const char *path)
+{
+	auto_fd fd = -1;
+	const char *problem = open_file(path, &fd);
+	char text[MAX_PASSWORD + 2] = "", *password = text;
+	ssize_t length;
+
+	if (problem)
+		return problem;
+	length = read(fd, text, MAX_PASSWORD + 1);
+	if (length < 0)
+		return g_strerror(errno);
+	if (length > MAX_PASSWORD)
+		return "it is longer than 1024 bytes";
+	if (!g_utf8_validate(text, length, NULL))
+		return "it is not UTF-8 text";
+	if (g_str_has_prefix(text, "\xef\xbb\xbf"))
+		password += 3;
+	password[strcspn(password, "\r\n")] = '\0';
+	if (!*password)
+		return "its first line is empty";
+	replace(&settings->password, g_strdup(password));
+	return NULL;
+}
+
+static const char *set_file(char **setting, const char *path)
+{
+	auto_fd fd = -1;
+	const char *problem = open_file(path, &fd);
+	g_autofree char *here = g_get_current_dir();
+
+	if (!problem)
+		replace(setting,
+			g_build_filename(g_path_is_absolute(path) ? "" : here, path, NULL));
+	return problem;
+}
+
+static const struct {
+	const char *key;
+	const char *(*set)(struct etcd_settings *settings, const char *value); /* or else: */
+	enum etcd_file file;
+} keys[] = {
+	{ "multinode-etcd-address", set_endpoints },
+	{ "multinode-host-address", set_host },
+	{ "multinode-etcd-cacert", NULL, ETCD_CACERT },
+	{ "multinode-etcd-cert", NULL, ETCD_CERT },
+	{ "multinode-etcd-key", NULL, ETCD_KEY },
+	{ "multinode-etcd-user", set_user },
+	{ "multinode-etcd-password-file", set_password },
+};
+
+int b4ns_cluster_set(struct b4ns_cluster *cluster, const char *key, const char *value)
+{
+	if (cluster->session)
+		return fail(cluster, -EBUSY,
+			    g_strdup_printf("cannot set %s: the cluster has started", key));
+	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+		const char *problem, *login = strrchr(value, '@');
+
+		if (!g_str_equal(key, keys[i].key))
+			continue;
+		if (!*value)
+			problem = "it is empty";
+		else if (keys[i].set)
+			problem = keys[i].set(&cluster->settings, value);
+		else
+			problem = set_file(&cluster->settings.files[keys[i].file], value);
+		if (!problem)
+			return 0;
+		if (keys[i].set != set_endpoints)
+			login = NULL;
+		/* A password in a URL stays out of the log. */
+		return fail(cluster, -EINVAL,
+			    g_strdup_printf("bad %s '%s%s': %s", key, login ? "..." : "",
+					    login ? login : value, problem));
+	}
+	return fail(cluster, -EINVAL, g_strdup_printf("unknown setting '%s'", key));
+}
+
+/* Returns NULL, or a new string that says what is missing or at odds. */
+static char *complete(struct etcd_settings *settings)
+{
+	bool tls = settings->files[ETCD_CACERT] || settings->files[ETCD_CERT];
+
+	if (!settings->endpoints->len)
+		return g_strdup("multinode needs multinode-etcd-address");
+	if (ip_is_any(&settings->host))
+		return g_strdup("multinode needs multinode-host-address");
+	if (!settings->files[ETCD_CERT] != !settings->files[ETCD_KEY])
+		return g_strdup("multinode-etcd-cert and multinode-etcd-key need each other");
+	if (!settings->user != !settings->password)
+		return g_strdup(
+			"multinode-etcd-user and multinode-etcd-password-file need each other");
+	for (guint i = 0; i < settings->endpoints->len; i++) {
+		char **url = (char **)&settings->endpoints->pdata[i];
+
+		if (!strstr(*url, "://"))
+			replace(url, g_strconcat(tls ? "https://" : "http://", *url, NULL));
+		if (tls && g_str_has_prefix(*url, "http://"))
+			return g_strdup_printf(
+				"bad multinode-etcd-address '%s': certificates need https", *url);
+	}
+	return NULL;
+}
+
+/* Beside the shared library, wherever that is now. A program that has us built in says nothing. */
+static char *find_module(void)
+{
+	static const char *const folders[] = { ETCD_MODULE_FOLDER, "etcd" /* in the build tree */ };
+	Dl_info self;
+
+	if (dladdr(keys, &self) && self.dli_fname &&
+	    strstr(self.dli_fname, "/libbypass4netns.so")) {
+		g_autofree char *beside = g_path_get_dirname(self.dli_fname);
+
+		for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+			g_autofree char *path =
+				g_build_filename(beside, folders[i], ETCD_MODULE_FILE, NULL);
+
+			if (access(path, F_OK) == 0)
+				return g_steal_pointer(&path);
+		}
+	}
+	return g_build_filename(ETCD_MODULE_LIBDIR, ETCD_MODULE_FOLDER, ETCD_MODULE_FILE, NULL);
+}
+
+/* It is never unloaded: json-glib's types cannot be. */
+static int load_module(struct b4ns_cluster *cluster)
+{
+	g_autofree char *path = find_module();
+	void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+	const struct etcd_module *module = handle ? dlsym(handle, MODULE_SYMBOL) : NULL;
+
+	if (!module)
+		return fail(cluster, -ELIBACC,
+			    g_strdup_printf("cannot load the etcd module: %s", dlerror()));
+	if (!g_str_equal(module->version, MODULE_VERSION))
+		return fail(cluster, -ELIBBAD,
+			    g_strdup_printf("cannot load %s: its version is %s, and ours is %s",
+					    path, module->version, MODULE_VERSION));
+	cluster->module = module;
+	return 0;
+}
+
+int b4ns_cluster_start(struct b4ns_cluster *cluster)
+{
+	const char *problem = NULL;
+	char *lack;
+	int result;
+
+	if (cluster->session)
+		return 0;
+	lack = complete(&cluster->settings);
+	if (lack)
+		return fail(cluster, -EINVAL, lack);
+	result = load_module(cluster);
+	if (result < 0)
+		return result;
+	cluster->core = (struct core){
+		.context = cluster->context,
+		.loop = cluster->context->loop,
+		.log = context_log,
+		.watch_new = watch_new,
+		.watch_free = watch_free,
+		.timer_start = timer_start,
+		.timer_cancel = timer_cancel,
+	};
+	cluster->session = cluster->module->start(&cluster->core, &cluster->settings, &problem);
+	if (!cluster->session)
+		return fail(cluster, -EIO, g_strdup_printf("cannot use etcd: %s", problem));
+	return 0;
+}
