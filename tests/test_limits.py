@@ -1,11 +1,13 @@
 """No container can use the supervisor up, and use leaves nothing behind."""
 
 import contextlib
+import os
 import resource
+import signal
 import time
 
 import kit
-from support import SANITIZED, cpu_ticks, open_fds, python, status_number, supervised
+from support import QUIET, SANITIZED, cpu_ticks, open_fds, python, status_number, supervised
 from testbed import world
 from testbed.container import Container, Spec
 from testbed.daemon import Daemon
@@ -142,3 +144,16 @@ print()""")
     print(f"descriptors {fds} -> {after[0]}, resident KiB {memory} -> {after[1]}")
     assert after[0] <= fds + 1
     assert SANITIZED or after[1] < memory + 1024
+
+
+def test_a_busy_relay_outlasts_the_supervisors_alarm():
+    with supervised(["b4ns-load", "serve", "0.0.0.0", 80, 0], "-p8080:80") as container:
+        container.readline()
+        with container.inside():
+            client = world.spawn(["b4ns-load", "pingpong", kit.SELF, 80, 1], **QUIET)
+        worker, deadline = container.daemon.worker, time.monotonic() + 20
+        while client.poll() is None and time.monotonic() < deadline:
+            os.kill(worker, signal.SIGALRM)
+            time.sleep(0.00005)
+        client.kill()
+        assert client.wait() == 0

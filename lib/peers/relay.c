@@ -31,9 +31,10 @@ struct relay {
 	struct side_of_relay sides[2];
 };
 
+/* splice gives up for any pending signal, even though it would not wait. */
 static ssize_t move(int from, int to)
 {
-	ssize_t moved = splice(from, NULL, to, NULL, CHUNK, SPLICE_F_NONBLOCK);
+	ssize_t moved = TEMP_FAILURE_RETRY(splice(from, NULL, to, NULL, CHUNK, SPLICE_F_NONBLOCK));
 
 	return moved < 0 ? -errno : moved;
 }
