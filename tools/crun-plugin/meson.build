@@ -1,0 +1,16 @@
+# In the library's own folder, so that an annotation can name it without a path.
+plugin_symbols = meson.current_source_dir() / 'plugin.map'
+shared_module(
+  'bypass4netns-crun',
+  files('bundle.c', 'plugin.c', 'shift.c'),
+  json_source,
+  oci_source,
+  name_prefix: '',
+  dependencies: [common, json_glib, dependency('threads')],
+  # crun calls dlclose(), and glib's types cannot be unloaded.
+  link_args: ['-Wl,--version-script=' + plugin_symbols, '-Wl,-z,nodelete'],
+  link_depends: plugin_symbols,
+  install: true,
+  install_rpath: program_rpath == '' ? '' : '$ORIGIN',
+)
+install_man(meson.project_source_root() / 'man/bypass4netns-crun.7')

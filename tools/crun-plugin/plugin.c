@@ -1,0 +1,166 @@
+/*
+ * A seccomp plugin that makes "crun run" its container's supervisor.
+ *
+ * crun receives each call, and it is handled there and then, on crun's thread. But crun has no way
+ * to watch a plugin's descriptor, so a thread of ours does what comes later: it finishes parked
+ * calls, relays connections and follows the routes.
+ */
+#include "plugin.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "bundle.h"
+#include "common/cli.h"
+#include "shift.h"
+
+struct plugin {
+	char *id;
+	GMutex lock; /* for the next three */
+	struct b4ns_context *context;
+	struct b4ns_config *config;
+	struct b4ns_container *container;
+	struct shift runtime; /* the shift of crun's thread */
+	pthread_t thread;
+	int stop; /* an eventfd, for as long as the thread runs */
+};
+
+static void *dispatch_until_stopped(void *data)
+{
+	struct plugin *plugin = data;
+	struct pollfd fds[] = { { plugin->stop, POLLIN, 0 },
+				{ b4ns_context_get_fd(plugin->context), POLLIN, 0 } };
+	struct shift shift;
+	int result = shift_init(&shift, &plugin->lock);
+
+	if (result < 0)
+		cli_die(EXIT_FAILURE, "cannot make a timer: %s", g_strerror(-result));
+	while (poll(fds, G_N_ELEMENTS(fds), -1) < 0 || !fds[0].revents) {
+		shift_begin(&shift);
+		b4ns_context_dispatch(plugin->context);
+		shift_end(&shift);
+	}
+	shift_clear(&shift);
+	return NULL;
+}
+
+/* The thread blocks every signal, since the runtime's are not for it. */
+static int start_thread(struct plugin *plugin)
+{
+	sigset_t all, before;
+	int error;
+
+	plugin->stop = eventfd(0, EFD_CLOEXEC);
+	if (plugin->stop < 0)
+		return -errno;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = pthread_create(&plugin->thread, NULL, dispatch_until_stopped, plugin);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (error) {
+		close(plugin->stop);
+		plugin->stop = -1;
+	}
+	return -error;
+}
+
+static int start(struct plugin *plugin, const struct plugin_facts *facts)
+{
+	int result = b4ns_context_new(&plugin->context);
+
+	if (result == -ENOSYS && b4ns_missing_feature())
+		cli_say(B4NS_LOG_ERROR, "this system lacks %s", b4ns_missing_feature());
+	if (result < 0)
+		return result;
+	b4ns_context_set_log(plugin->context,
+			     g_getenv("B4NS_DEBUG") ? B4NS_LOG_DEBUG : B4NS_LOG_WARNING, cli_log,
+			     NULL);
+	plugin->config = b4ns_config_new(plugin->context, NULL);
+	result = bundle_configure(plugin->config, facts);
+	if (result == 0)
+		result = shift_init(&plugin->runtime, &plugin->lock);
+	return result < 0 ? result : start_thread(plugin);
+}
+
+int run_oci_seccomp_notify_version(void)
+{
+	return 1;
+}
+
+int run_oci_seccomp_notify_start(void **data, const struct plugin_facts *facts, size_t size)
+{
+	struct plugin *plugin;
+	int result;
+
+	if (size < sizeof(*facts))
+		return -EINVAL;
+	if (!g_get_prgname())
+		g_set_prgname("bypass4netns");
+	/* The container has been forked, and keeps the limit that it was given. */
+	cli_raise_file_limit();
+	plugin = g_new(struct plugin, 1);
+	*plugin = (struct plugin){ .id = g_strdup(facts->id), .stop = -1 };
+	g_mutex_init(&plugin->lock);
+	result = start(plugin, facts);
+	if (result < 0) {
+		bundle_end_container(facts);
+		run_oci_seccomp_notify_stop(plugin);
+		return result;
+	}
+	*data = plugin;
+	return 0;
+}
+
+/* The first call is the first that we hear of the filter, or of any process under it. */
+static int attach(struct plugin *plugin, int notify_fd)
+{
+	int result = b4ns_container_attach(plugin->context, plugin->config, notify_fd, 0,
+					   B4NS_ATTACH_MANUAL, &plugin->container);
+
+	if (result == 0)
+		b4ns_container_set_name(plugin->container, plugin->id);
+	return result;
+}
+
+int run_oci_seccomp_notify_handle_request(void *data,
+					  G_GNUC_UNUSED struct seccomp_notif_sizes *sizes,
+					  struct seccomp_notif *request,
+					  G_GNUC_UNUSED struct seccomp_notif_resp *response,
+					  int notify_fd, int *outcome)
+{
+	struct plugin *plugin = data;
+	int result;
+
+	shift_begin(&plugin->runtime);
+	result = plugin->container ? 0 : attach(plugin, notify_fd);
+	if (result == 0)
+		result = b4ns_container_handle_request(plugin->container, notify_fd, request);
+	shift_end(&plugin->runtime);
+	*outcome = result > 0 ? PLUGIN_ANSWERS_ITSELF : PLUGIN_NOT_MINE;
+	/* A container that has ended meanwhile is no failure: crun has its status to collect. */
+	return result == -ESRCH ? 0 : MIN(result, 0);
+}
+
+/* crun calls this after a failed start too, with NULL. */
+int run_oci_seccomp_notify_stop(void *data)
+{
+	struct plugin *plugin = data;
+
+	if (!plugin)
+		return 0;
+	if (plugin->stop >= 0) {
+		eventfd_write(plugin->stop, 1);
+		pthread_join(plugin->thread, NULL);
+		close(plugin->stop);
+	}
+	shift_clear(&plugin->runtime);
+	b4ns_container_unref(plugin->container);
+	g_clear_pointer(&plugin->config, b4ns_config_unref);
+	b4ns_context_free(plugin->context);
+	g_mutex_clear(&plugin->lock);
+	g_free(plugin->id);
+	g_free(plugin);
+	return 0;
+}
