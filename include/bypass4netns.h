@@ -70,7 +70,7 @@ struct b4ns_container *b4ns_context_get_container(const struct b4ns_context *con
 /* ---- Configuration: may be shared by containers, and changed while they run ---- */
 
 enum b4ns_strict {
-	B4NS_STRICT_AUTO, /* strict with published ports or a policy callback */
+	B4NS_STRICT_AUTO, /* with published TCP ports, deny rules or a policy callback */
 	B4NS_STRICT_ALWAYS,
 	B4NS_STRICT_NEVER,
 };
@@ -85,12 +85,15 @@ const char *b4ns_config_get_error(const struct b4ns_config *config);
 
 /*
  * Reserves host ports now, all or none. ports is a comma-separated list of
- * [IP:]HOST[-LAST]:CONTAINER[-LAST][/tcp]. Fails with -EINVAL for bad text.
+ * [IP:]HOST[-LAST]:CONTAINER[-LAST][/tcp|/udp]. Fails with -EINVAL for bad text.
  */
 int b4ns_config_publish(struct b4ns_config *config, const char *ports);
-/* Fails with -EBUSY while a program holds a switched listener on one of the ports. */
+/* A switched listener keeps its host port taken until it is closed, but callers are reset. */
 int b4ns_config_unpublish(struct b4ns_config *config, const char *ports);
-/* Reads back this config's own ports; -ENOENT past the last. "Any address" is AF_INET6's. */
+/*
+ * Reads back this config's own ports. Returns 0 for TCP, IPPROTO_UDP, or -ENOENT past the last.
+ * "Any address" is AF_INET6's.
+ */
 int b4ns_config_get_port(const struct b4ns_config *config, size_t index,
 			 struct sockaddr_storage *host, uint16_t *container_port);
 /* Never switches connections to these subnets: a comma-separated list of CIDRs. */
@@ -288,7 +291,8 @@ enum b4ns_reason b4ns_event_get_reason(const struct b4ns_event *event);
 
 /* ---- Other nodes ---- */
 
-/* Shares the context's published ports with other nodes through etcd. Free it before the context. */
+/* Shares the context's published ports with other nodes through etcd. Free it before the context.
+ */
 struct b4ns_cluster *b4ns_cluster_new(struct b4ns_context *context);
 void b4ns_cluster_free(struct b4ns_cluster *cluster);
 /* The keys are the daemon's flags that begin with "multinode-". Fails with -EINVAL for bad text. */

@@ -1,4 +1,4 @@
-/* Configuration: published ports, ignored subnets and modes, in layers. */
+/* Configuration in layers, and what the layers add up to. settings.c reads and writes one. */
 #include "config.h"
 
 #include <errno.h>
@@ -6,19 +6,9 @@
 #include "container.h"
 #include "context.h"
 #include "peers/port.h"
-#include "peers/publish.h"
-
-enum { INHERITED = -1 };
-
-static const struct {
-	const char *key;
-	const char *values[4]; /* a value's index is its meaning */
-	int fallback;
-} choices[CHOICE_COUNT] = {
-	[CHOICE_IGNORE_BIND] = { "ignore-bind", { "false", "true" }, false },
-	[CHOICE_STRICT] = { "strict", { "auto", "always", "never" }, B4NS_STRICT_AUTO },
-	[CHOICE_SWITCHING] = { "switch", { "false", "true" }, true },
-};
+#include "policy/rewrite.h"
+#include "policy/rules.h"
+#include "settings.h"
 
 struct b4ns_config *b4ns_config_new(struct b4ns_context *context, struct b4ns_config *parent)
 {
@@ -27,10 +17,7 @@ struct b4ns_config *b4ns_config_new(struct b4ns_context *context, struct b4ns_co
 	g_ref_count_init(&config->references);
 	config->context = context;
 	config->parent = parent ? b4ns_config_ref(parent) : NULL;
-	config->ports = g_ptr_array_new_with_free_func((GDestroyNotify)port_free);
-	config->ignored = g_array_new(FALSE, FALSE, sizeof(struct subnet));
-	for (enum choice choice = 0; choice < CHOICE_COUNT; choice++)
-		config->choices[choice] = INHERITED;
+	settings_init(&config->own);
 	return config;
 }
 
@@ -45,8 +32,7 @@ void b4ns_config_unref(struct b4ns_config *config)
 	while (config && g_ref_count_dec(&config->references)) {
 		struct b4ns_config *parent = config->parent;
 
-		g_ptr_array_unref(config->ports);
-		g_array_unref(config->ignored);
+		settings_clear(&config->own);
 		g_free(config->error);
 		g_free(config);
 		config = parent;
@@ -58,8 +44,7 @@ const char *b4ns_config_get_error(const struct b4ns_config *config)
 	return config->error ? config->error : "";
 }
 
-G_GNUC_PRINTF(3, 4)
-static int fail(struct b4ns_config *config, int error, const char *format, ...)
+int config_fail(struct b4ns_config *config, int error, const char *format, ...)
 {
 	va_list arguments;
 
@@ -70,162 +55,47 @@ static int fail(struct b4ns_config *config, int error, const char *format, ...)
 	return error;
 }
 
-static int changed(const struct b4ns_config *config)
+static bool descends_from(const struct b4ns_config *config, const struct b4ns_config *ancestor)
+{
+	while (config && config != ancestor)
+		config = config->parent;
+	return config != NULL;
+}
+
+bool config_applies_to(const struct b4ns_config *config, const struct b4ns_container *container)
+{
+	return descends_from(container->config, config);
+}
+
+int config_changed(const struct b4ns_config *config)
 {
 	const GPtrArray *containers = config->context->containers;
 
-	for (guint i = 0; i < containers->len; i++) {
-		struct b4ns_container *container = containers->pdata[i];
-
-		for (const struct b4ns_config *at = container->config; at; at = at->parent)
-			if (at == config)
-				container_config_changed(container);
-	}
+	for (guint i = 0; !config->outgoing && i < containers->len; i++)
+		if (config_applies_to(config, containers->pdata[i]))
+			container_config_changed(containers->pdata[i]);
 	return 0;
 }
 
-/* Never empty, so that empty text is reported like any other bad item. */
-static GStrv split_list(const char *text)
+int b4ns_config_set_parent(struct b4ns_config *config, struct b4ns_config *parent)
 {
-	GStrv items = g_strsplit(*text ? text : " ", ",", -1);
+	struct b4ns_config *before = config->parent;
 
-	for (GStrv item = items; *item; item++)
-		g_strstrip(*item);
-	return items;
-}
+	if (parent && parent->context != config->context)
+		return config_fail(config, -EINVAL, "the parent is of another context");
+	if (descends_from(parent, config))
+		return config_fail(config, -ELOOP, "a config cannot descend from itself");
+	config->parent = parent ? b4ns_config_ref(parent) : NULL;
+	for (const struct b4ns_config *left = before; left; left = left->parent)
+		for (guint i = 0; i < left->own.ports->len; i++) {
+			struct port *port = left->own.ports->pdata[i];
 
-static int parse_ports(struct b4ns_config *config, const char *text, GArray *mappings)
-{
-	g_auto(GStrv) items = split_list(text);
-
-	for (GStrv item = items; *item; item++) {
-		const char *problem = mapping_parse(*item, mappings);
-
-		if (!problem && mappings->len > UINT16_MAX)
-			problem = "that makes more than 65535 ports";
-		if (problem)
-			return fail(config, -EINVAL, "bad port '%s': %s", *item, problem);
-	}
-	return 0;
-}
-
-static bool find_port(const struct b4ns_config *config, const struct mapping *mapping, guint *index)
-{
-	for (*index = 0; *index < config->ports->len; ++*index)
-		if (mapping_equal(&((struct port *)config->ports->pdata[*index])->mapping, mapping))
-			return true;
-	return false;
-}
-
-int b4ns_config_publish(struct b4ns_config *config, const char *ports)
-{
-	g_autoptr(GArray) mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
-	guint before = config->ports->len, index;
-	int result = parse_ports(config, ports, mappings);
-
-	if (result < 0 || config_choice(config, CHOICE_IGNORE_BIND))
-		return result;
-	for (guint i = 0; i < mappings->len; i++) {
-		const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
-		g_autofree char *problem = NULL;
-		struct port *port;
-
-		if (find_port(config, mapping, &index))
-			continue;
-		result = port_reserve(config->context, mapping, &port);
-		if (result < 0) {
-			g_ptr_array_set_size(config->ports, (gint)before);
-			problem = port_explain(mapping, -result);
-			return fail(config, result, "%s", problem);
+			if (port->owner && !config_applies_to(left, port->owner))
+				port->owner = NULL;
 		}
-		g_ptr_array_add(config->ports, port);
-	}
-	return changed(config);
-}
-
-int b4ns_config_unpublish(struct b4ns_config *config, const char *ports)
-{
-	g_autoptr(GArray) mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
-	int result = parse_ports(config, ports, mappings);
-	guint index;
-
-	for (guint i = 0; result == 0 && i < mappings->len; i++) {
-		const struct mapping *mapping = &g_array_index(mappings, struct mapping, i);
-		const struct port *port;
-
-		if (!find_port(config, mapping, &index))
-			return fail(config, -ENOENT, "cannot unpublish %u/tcp: it is not published",
-				    mapping->host.port);
-		port = config->ports->pdata[index];
-		if (port->owner && publish_is_held(port->owner, mapping))
-			return fail(config, -EBUSY,
-				    "cannot unpublish %u/tcp: a program is listening on it",
-				    mapping->host.port);
-	}
-	if (result < 0)
-		return result;
-	for (guint i = 0; i < mappings->len; i++)
-		if (find_port(config, &g_array_index(mappings, struct mapping, i), &index))
-			g_ptr_array_remove_index(config->ports, index);
-	return changed(config);
-}
-
-int b4ns_config_get_port(const struct b4ns_config *config, size_t index,
-			 struct sockaddr_storage *host, uint16_t *container_port)
-{
-	const struct port *port;
-
-	if (index >= config->ports->len)
-		return -ENOENT;
-	port = config->ports->pdata[index];
-	address_export(&port->mapping.host, host);
-	*container_port = port->mapping.container_port;
+	config_changed(config);
+	b4ns_config_unref(before);
 	return 0;
-}
-
-int b4ns_config_ignore(struct b4ns_config *config, const char *subnets)
-{
-	g_auto(GStrv) items = split_list(subnets);
-	guint before = config->ignored->len;
-
-	for (GStrv item = items; *item; item++) {
-		struct subnet subnet;
-		const char *problem;
-
-		/* The Go implementation's word for the container's own subnets, which always stay.
-		 */
-		if (g_str_equal(*item, "auto"))
-			continue;
-		problem = subnet_parse(*item, &subnet);
-		if (problem) {
-			g_array_set_size(config->ignored, before);
-			return fail(config, -EINVAL, "bad CIDR '%s': %s", *item, problem);
-		}
-		g_array_append_val(config->ignored, subnet);
-	}
-	return changed(config);
-}
-
-static int choose(struct b4ns_config *config, enum choice choice, int value)
-{
-	config->choices[choice] = value;
-	return changed(config);
-}
-
-void b4ns_config_set_ignore_bind(struct b4ns_config *config, bool ignore)
-{
-	choose(config, CHOICE_IGNORE_BIND, ignore);
-}
-
-void b4ns_config_set_strict(struct b4ns_config *config, enum b4ns_strict strict)
-{
-	choose(config, CHOICE_STRICT,
-	       (int)((unsigned int)strict <= B4NS_STRICT_NEVER ? strict : B4NS_STRICT_ALWAYS));
-}
-
-void b4ns_config_set_switching(struct b4ns_config *config, bool on)
-{
-	choose(config, CHOICE_SWITCHING, on);
 }
 
 void b4ns_config_set_policy(struct b4ns_config *config, b4ns_policy_fn policy, void *data)
@@ -234,37 +104,12 @@ void b4ns_config_set_policy(struct b4ns_config *config, b4ns_policy_fn policy, v
 	config->policy_data = data;
 }
 
-int b4ns_config_set(struct b4ns_config *config, const char *key, const char *value)
-{
-	if (g_str_equal(key, "publish"))
-		return b4ns_config_publish(config, value);
-	if (g_str_equal(key, "ignore"))
-		return b4ns_config_ignore(config, value);
-
-	for (enum choice choice = 0; choice < CHOICE_COUNT; choice++) {
-		const char *const *values = choices[choice].values;
-		g_autofree char *allowed = NULL;
-
-		if (!g_str_equal(key, choices[choice].key))
-			continue;
-		for (int i = 0; values[i]; i++)
-			if (g_ascii_strcasecmp(value, values[i]) == 0)
-				return choose(config, choice, i);
-		allowed = g_strjoinv(", ", (GStrv)values);
-		return fail(config, -EINVAL, "bad value '%s' for %s: expected one of %s", value,
-			    key, allowed);
-	}
-	return fail(config, -EINVAL,
-		    "unknown setting '%s': expected publish, ignore, ignore-bind, strict or switch",
-		    key);
-}
-
 int config_choice(const struct b4ns_config *config, enum choice choice)
 {
 	for (; config; config = config->parent)
-		if (config->choices[choice] != INHERITED)
-			return config->choices[choice];
-	return choices[choice].fallback;
+		if (config->own.choices[choice] != INHERITED)
+			return config->own.choices[choice];
+	return choice == CHOICE_SWITCHING || choice == CHOICE_PEERS;
 }
 
 bool config_ignores(const struct b4ns_config *config, const struct in6_addr *ip)
@@ -272,9 +117,20 @@ bool config_ignores(const struct b4ns_config *config, const struct in6_addr *ip)
 	if (!config_choice(config, CHOICE_SWITCHING))
 		return true;
 	for (; config; config = config->parent)
-		for (guint i = 0; i < config->ignored->len; i++)
-			if (subnet_contains(&g_array_index(config->ignored, struct subnet, i), ip))
+		for (guint i = 0; i < config->own.ignored->len; i++)
+			if (subnet_contains(&g_array_index(config->own.ignored, struct subnet, i),
+					    ip))
 				return true;
+	return false;
+}
+
+static bool has_tcp_port(const struct b4ns_config *config)
+{
+	const struct port *port;
+
+	for (size_t i = 0; (port = config_port(config, i)); i++)
+		if (!port->mapping.udp)
+			return true;
 	return false;
 }
 
@@ -284,8 +140,30 @@ bool config_is_strict(const struct b4ns_config *config)
 
 	if (strict != B4NS_STRICT_AUTO)
 		return strict == B4NS_STRICT_ALWAYS;
-	return config_with_policy(config) ||
-	       (config_port(config, 0) && config_choice(config, CHOICE_SWITCHING));
+	return config_can_refuse(config) || config_choice(config, CHOICE_STANDALONE) ||
+	       (has_tcp_port(config) && config_choice(config, CHOICE_SWITCHING));
+}
+
+static bool has_deny_rules(const struct b4ns_config *config)
+{
+	for (; config; config = config->parent) {
+		if (config->own.choices[CHOICE_DEFAULT_DENY] == true)
+			return true;
+		for (guint i = 0; i < config->own.rules->len; i++)
+			if (!g_array_index(config->own.rules, struct rule, i).allows)
+				return true;
+	}
+	return false;
+}
+
+/* A host socket for UDP can send anywhere, whatever a rule says. */
+enum udp_level config_udp(const struct b4ns_config *config)
+{
+	enum udp_level level = config_choice(config, CHOICE_STANDALONE) ?
+				       UDP_ALL :
+				       (enum udp_level)config_choice(config, CHOICE_UDP);
+
+	return level && !has_deny_rules(config) ? level : UDP_OFF;
 }
 
 const struct b4ns_config *config_with_policy(const struct b4ns_config *config)
@@ -295,37 +173,55 @@ const struct b4ns_config *config_with_policy(const struct b4ns_config *config)
 	return config;
 }
 
+bool config_can_refuse(const struct b4ns_config *config)
+{
+	return config_with_policy(config) || has_deny_rules(config);
+}
+
+/* Each layer judges by its own rules, so that none can allow what another denies. */
+bool config_denies(const struct b4ns_config *config, const struct address *address, bool is_own)
+{
+	for (; config; config = config->parent) {
+		enum ruling ruling = rules_judge(config->own.rules, address);
+
+		if (ruling == RULING_DENY || (ruling == RULING_NONE && !is_own &&
+					      config->own.choices[CHOICE_DEFAULT_DENY] == true))
+			return true;
+	}
+	return false;
+}
+
+bool config_has_rewrites(const struct b4ns_config *config)
+{
+	while (config && !g_hash_table_size(config->own.rewrites))
+		config = config->parent;
+	return config != NULL;
+}
+
+struct rewrite *config_rewrite(const struct b4ns_config *config, const struct address *address)
+{
+	struct rewrite *found = NULL;
+
+	for (; config && !found; config = config->parent)
+		found = g_hash_table_lookup(config->own.rewrites, address);
+	return found;
+}
+
+const GArray *config_addresses(const struct b4ns_config *config)
+{
+	while (config && !config->own.addresses->len)
+		config = config->parent;
+	return config ? config->own.addresses : NULL;
+}
+
 struct port *config_port(const struct b4ns_config *config, size_t index)
 {
 	if (config_choice(config, CHOICE_IGNORE_BIND))
 		return NULL;
 	for (; config; config = config->parent) {
-		if (index < config->ports->len)
-			return config->ports->pdata[index];
-		index -= config->ports->len;
+		if (index < config->own.ports->len)
+			return config->own.ports->pdata[index];
+		index -= config->own.ports->len;
 	}
 	return NULL;
-}
-
-char *config_serialize(const struct b4ns_config *config)
-{
-	GString *text = g_string_new(NULL);
-
-	for (enum choice choice = 0; choice < CHOICE_COUNT; choice++)
-		if (config->choices[choice] != INHERITED)
-			g_string_append_printf(text, "%s=%s\n", choices[choice].key,
-					       choices[choice].values[config->choices[choice]]);
-	for (guint i = 0; i < config->ignored->len; i++) {
-		g_autofree char *subnet =
-			subnet_format(&g_array_index(config->ignored, struct subnet, i));
-
-		g_string_append_printf(text, "ignore=%s\n", subnet);
-	}
-	for (guint i = 0; i < config->ports->len; i++) {
-		const struct mapping *mapping = &((struct port *)config->ports->pdata[i])->mapping;
-
-		g_string_append_printf(text, "publish=%s:%u\n", address_format(&mapping->host).text,
-				       mapping->container_port);
-	}
-	return g_string_free(text, FALSE);
 }

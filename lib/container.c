@@ -9,9 +9,12 @@
 #include "network/network.h"
 #include "notify/channel.h"
 #include "notify/task.h"
+#include "peers/directory.h"
 #include "peers/listener.h"
 #include "peers/port.h"
+#include "peers/probe.h"
 #include "peers/relay.h"
+#include "settings.h"
 #include "store/store.h"
 #include "switch/records.h"
 
@@ -23,6 +26,8 @@ static void release_parts(struct b4ns_container *container)
 	parked_cancel_all(container, NULL);
 	g_ptr_array_set_size(container->channels, 0);
 	g_hash_table_remove_all(container->relays);
+	directory_forget_container(container->context->directory, container);
+	g_clear_pointer(&container->probes, probes_free);
 	g_clear_pointer(&container->listeners, listeners_free);
 	g_clear_pointer(&container->records, records_free);
 	g_clear_pointer(&container->tasks, tasks_free);
@@ -41,6 +46,7 @@ static bool make_parts(struct b4ns_container *container, bool resuming)
 	if (!resuming)
 		store_put(store, container->state_fd, "state.%s", container->key);
 	container->tasks = tasks_new();
+	container->probes = probes_new(container);
 	container->network = network_new(container);
 	container->records = records_new(container);
 	container->listeners = container->records ? listeners_new(container) : NULL;
@@ -111,8 +117,8 @@ static void release_ports(struct b4ns_container *container, const struct b4ns_co
 	bool released = false;
 
 	for (; config; config = config->parent) {
-		for (guint i = 0; i < config->ports->len; i++) {
-			struct port *port = config->ports->pdata[i];
+		for (guint i = 0; i < config->own.ports->len; i++) {
+			struct port *port = config->own.ports->pdata[i];
 
 			if (port->owner == container) {
 				port->owner = NULL;
@@ -160,7 +166,7 @@ void container_config_changed(struct b4ns_container *container)
 {
 	/* The bottom layer is the embedder's, which gives it again when it resumes. */
 	if (container->config->parent) {
-		g_autofree char *text = config_serialize(container->config);
+		g_autofree char *text = settings_serialize(&container->config->own);
 
 		state_write_settings(container->state_fd, text);
 	}
@@ -208,6 +214,11 @@ bool b4ns_container_is_attached(const struct b4ns_container *container)
 bool b4ns_container_has_process(const struct b4ns_container *container, pid_t pid)
 {
 	return container->network && network_has_process(container->network, pid);
+}
+
+struct b4ns_config *b4ns_container_get_config(const struct b4ns_container *container)
+{
+	return container->config;
 }
 
 uint64_t b4ns_container_get_counter(const struct b4ns_container *container,

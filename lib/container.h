@@ -7,14 +7,15 @@
 
 enum {
 	COUNTER_COUNT = B4NS_COUNTER_REFUSED + 1,
-	REASON_COUNT = B4NS_REASON_RESOURCES + 1,
+	REASON_COUNT = B4NS_REASON_UNPROVEN + 1,
+	CONTAINER_KEY_SIZE = 17,
 };
 
 struct b4ns_container {
 	grefcount references;
 	struct b4ns_context *context;
-	struct b4ns_config *config; /* NULL once detached */
-	char key[17];		    /* its part of the names in the store */
+	struct b4ns_config *config;   /* NULL once detached */
+	char key[CONTAINER_KEY_SIZE]; /* its part of the names in the store */
 	int state_fd;
 	struct state *state;
 
@@ -22,12 +23,14 @@ struct b4ns_container {
 	struct tasks *tasks;
 	struct records *records;
 	struct listeners *listeners;
+	struct probes *probes;
 	GPtrArray *channels;
 	GArray *free_slots;
 	GHashTable *parked; /* thread id -> struct parked */
 	unsigned int deputies;
 	GHashTable *relays; /* a set */
 
+	bool has_withdrawn;	   /* a switched listener has lost its port */
 	gint64 last_interrupted;   /* when a signal last cancelled a connect */
 	unsigned int epoll_credit; /* see switch/registration.c */
 	bool epoll_distrusted;

@@ -6,6 +6,7 @@
 #include "loop.h"
 #include "network/netlink.h"
 #include "network/routes.h"
+#include "peers/directory.h"
 #include "store/store.h"
 #include "switch/options.h"
 #include "switch/sock.h"
@@ -36,6 +37,9 @@ int b4ns_context_new(struct b4ns_context **context)
 		return -ENOSYS;
 	made = g_new0(struct b4ns_context, 1);
 	made->spare.fd = -1;
+	made->diag = netlink_open(NETLINK_SOCK_DIAG, 0);
+	made->directory = directory_new();
+	made->engines = g_ptr_array_new();
 	made->store = store_new();
 	made->baselines = baselines_new();
 	made->containers = g_ptr_array_new();
@@ -60,6 +64,9 @@ void b4ns_context_free(struct b4ns_context *context)
 	g_clear_pointer(&context->routes, routes_free);
 	g_clear_pointer(&context->loop, loop_free);
 	fd_clear(&context->probe);
+	fd_clear(&context->diag);
+	directory_free(context->directory);
+	g_ptr_array_unref(context->engines);
 	fd_clear(&context->spare.fd);
 	g_hash_table_unref(context->call_kinds);
 	g_ptr_array_unref(context->containers);
@@ -120,4 +127,14 @@ int b4ns_context_dispatch_pollfds(struct b4ns_context *context, const struct pol
 struct b4ns_container *b4ns_context_get_container(const struct b4ns_context *context, size_t index)
 {
 	return index < context->containers->len ? context->containers->pdata[index] : NULL;
+}
+
+struct b4ns_container *context_find_container(const struct b4ns_context *context, const char *key)
+{
+	struct b4ns_container *container;
+
+	for (size_t i = 0; (container = b4ns_context_get_container(context, i)); i++)
+		if (g_str_equal(container->key, key))
+			break;
+	return container;
 }

@@ -9,6 +9,9 @@ struct b4ns_context {
 	struct loop *loop;
 	struct store *store;
 	struct routes *routes; /* the host's */
+	int diag;
+	struct directory *directory;
+	GPtrArray *engines; /* see network/engine.h */
 	struct baselines *baselines;
 	struct spare spare;
 	uint64_t netns_cookie;
@@ -23,6 +26,7 @@ struct b4ns_context {
 	void *event_data;
 };
 
+struct b4ns_container *context_find_container(const struct b4ns_context *context, const char *key);
 void context_log(const struct b4ns_context *context, enum b4ns_log_level level, const char *format,
 		 ...) G_GNUC_PRINTF(3, 4);
 

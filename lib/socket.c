@@ -1,6 +1,8 @@
 /* Socket tracking. The kernel is the table: a listing walks the processes' descriptors. */
 #include "socket.h"
 
+#include <linux/tcp.h>
+
 #include "container.h"
 #include "fd.h"
 #include "network/network.h"
@@ -24,7 +26,9 @@ bool socket_describe(struct b4ns_container *container, const struct sock *sock,
 	struct address *names = socket->names;
 	bool *has = socket->has;
 
-	*socket = (struct b4ns_socket){ .cookie = sock->cookie };
+	*socket = (struct b4ns_socket){ .cookie = sock->cookie,
+					.fd = sock->fd,
+					.protocol = sock->protocol };
 	has[B4NS_NAME_REAL_LOCAL] = sock_get_local(sock->fd, &names[B4NS_NAME_REAL_LOCAL]);
 	has[B4NS_NAME_REAL_PEER] = sock_get_peer(sock->fd, &names[B4NS_NAME_REAL_PEER]);
 	has[B4NS_NAME_VIRTUAL_PEER] = names_peer(container, sock, &names[B4NS_NAME_VIRTUAL_PEER]);
@@ -103,4 +107,24 @@ socklen_t b4ns_socket_get_name(const struct b4ns_socket *socket, enum b4ns_name 
 	if ((size_t)name >= NAME_COUNT || !socket->has[name])
 		return 0;
 	return address_export(&socket->names[name], address);
+}
+
+int b4ns_socket_get_protocol(const struct b4ns_socket *socket)
+{
+	return socket->protocol;
+}
+
+bool b4ns_socket_get_bytes(const struct b4ns_socket *socket, uint64_t *sent, uint64_t *received)
+{
+	struct tcp_info info = { 0 };
+	socklen_t length = sizeof(info);
+
+	if (socket->kind == B4NS_SOCKET_LISTENER ||
+	    getsockopt(socket->fd, IPPROTO_TCP, TCP_INFO, &info, &length) < 0)
+		return false;
+	/* The kernel counts a client's SYN as a byte. */
+	*sent = info.tcpi_bytes_acked -
+		(socket->kind == B4NS_SOCKET_OUTBOUND && info.tcpi_bytes_acked);
+	*received = info.tcpi_bytes_received;
+	return true;
 }

@@ -8,6 +8,7 @@ enum { NAME_COUNT = B4NS_NAME_REAL_PEER + 1 };
 struct b4ns_socket {
 	enum b4ns_socket_kind kind;
 	uint64_t cookie;
+	int fd, protocol; /* fd is borrowed */
 	bool has[NAME_COUNT];
 	struct address names[NAME_COUNT];
 };

@@ -5,57 +5,121 @@
 #include "container.h"
 #include "context.h"
 #include "fd.h"
+#include "network/engine.h"
 #include "network/network.h"
 #include "network/routes.h"
+#include "peers/directory.h"
+#include "peers/peer.h"
 #include "peers/publish.h"
+#include "policy/rewrite.h"
+
+static void compare_with_host(struct b4ns_container *container, struct hop *hop)
+{
+	hop->mirrors_host =
+		hop->route.kind == ROUTE_ON_LINK &&
+		routes_lookup(container->context->routes, &hop->route.source).kind == ROUTE_LOCAL;
+	hop->gateway_is_real = hop->mirrors_host && network_has_real_gateway(container->network);
+}
 
 static struct facts gather(struct b4ns_container *container, const struct address *destination)
 {
-	struct routes *host = container->context->routes;
-	struct facts facts = { .destination = *destination, .uplink = container->state->uplink };
+	struct facts facts = { *destination, .inside.uplink = container->state->uplink };
+	struct engine *engine;
 
 	if (!ip_is_routable(&destination->ip))
 		return facts;
-	facts.inside = network_route(container->network, &destination->ip);
-	if (facts.inside.kind == ROUTE_NONE || facts.inside.kind == ROUTE_LOCAL)
+	facts.inside.route = network_route(container->network, &destination->ip);
+	if (facts.inside.route.kind == ROUTE_NONE || facts.inside.route.kind == ROUTE_LOCAL)
 		return facts;
+	compare_with_host(container, &facts.inside);
+	engine = facts.inside.route.kind == ROUTE_GATEWAY ? network_get_engine(container->network) :
+							    NULL;
+	if (engine) {
+		facts.has_engine = true;
+		facts.engine = engine_hop(engine, &destination->ip);
+		compare_with_host(container, &facts.engine);
+	}
 	facts.ignored = config_ignores(container->config, &destination->ip);
 	facts.filtered = network_is_filtered(container->network);
-	facts.mirrors_host = facts.inside.kind == ROUTE_ON_LINK &&
-			     routes_lookup(host, &facts.inside.source).kind == ROUTE_LOCAL;
-	facts.gateway_is_real = facts.mirrors_host && network_has_real_gateway(container->network);
-	facts.outside = routes_lookup(host, &destination->ip);
+	facts.outside = routes_lookup(container->context->routes, &destination->ip);
 	return facts;
 }
 
-void verdict_init(struct b4ns_verdict *verdict, struct b4ns_container *container,
-		  const struct address *destination)
+/* To dial "any address" is to dial loopback. */
+static struct address as_meant(const struct address *dialled)
 {
-	struct facts facts = gather(container, destination);
-	struct address dialled = *destination;
+	struct address meant = *dialled;
 
-	*verdict = (struct b4ns_verdict){ .container = container,
-					  .reason = decide_outbound(&facts),
-					  .destination = *destination,
-					  .target = *destination,
-					  .source = facts.inside.source,
-					  .ifindex = facts.outside.ifindex,
-					  .supplied = -1 };
-	/* To dial "any address" is to dial loopback. */
-	if (ip_is_any(&dialled.ip))
-		dialled.ip = ip_loopback(ip_family(&dialled.ip));
-	if ((ip_is_loopback(&dialled.ip) ||
-	     (facts.inside.kind == ROUTE_LOCAL && ip_is_routable(&dialled.ip))) &&
-	    publish_redirect(container, &dialled, &verdict->target)) {
-		verdict->destination = dialled;
-		verdict->source = ip_is_loopback(&dialled.ip) ?
-					  ip_loopback(ip_family(&dialled.ip)) :
-					  dialled.ip;
-		verdict->reason = B4NS_REASON_NONE;
-		verdict->ifindex = 0;
-		verdict->inside = true;
-	}
+	if (ip_is_any(&meant.ip))
+		meant.ip = ip_loopback(ip_family(&meant.ip));
+	return meant;
+}
+
+static bool is_own(struct b4ns_container *container, const struct in6_addr *ip)
+{
+	return ip_is_loopback(ip) ||
+	       (ip_is_routable(ip) && network_route(container->network, ip).kind == ROUTE_LOCAL);
+}
+
+static void redirect_inside(struct b4ns_verdict *verdict, const struct address *meant)
+{
+	if (!publish_redirect(verdict->container, meant, &verdict->target))
+		return;
+	verdict->destination = as_meant(&verdict->destination);
+	verdict->source =
+		ip_is_loopback(&meant->ip) ? ip_loopback(ip_family(&meant->ip)) : meant->ip;
+	verdict->reason = B4NS_REASON_NONE;
+	verdict->ifindex = 0;
+	verdict->inside = true;
+}
+
+void verdict_aim(struct b4ns_verdict *verdict, const struct address *address)
+{
+	struct facts facts = gather(verdict->container, address);
+	struct address meant = as_meant(address);
+	enum route_kind kind = facts.inside.route.kind;
+
+	verdict->reason = decide_outbound(&facts);
+	verdict->ordinary = verdict->target = *address;
+	verdict->source = facts.inside.route.source;
+	verdict->ifindex = facts.outside.ifindex;
+	verdict->inside = verdict->sibling = false;
+	if (!verdict->udp && (ip_is_loopback(&meant.ip) || kind == ROUTE_LOCAL))
+		redirect_inside(verdict, &meant);
+	else if (!verdict->udp && kind != ROUTE_NONE)
+		peer_redirect(verdict);
 	verdict->action = verdict->reason ? B4NS_ACTION_KEEP : B4NS_ACTION_SWITCH;
+}
+
+bool verdict_is_denied(struct b4ns_container *container, const struct address *destination)
+{
+	struct address meant = as_meant(destination);
+
+	return config_can_refuse(container->config) &&
+	       config_denies(container->config, &meant, is_own(container, &meant.ip));
+}
+
+void verdict_init(struct b4ns_verdict *verdict, struct b4ns_container *container,
+		  const struct address *destination, bool udp)
+{
+	struct rewrite *rewrite = udp ? NULL : config_rewrite(container->config, destination);
+
+	*verdict = (struct b4ns_verdict){ container, .destination = *destination,
+					  .ordinary = *destination, .udp = udp, .supplied = -1 };
+	if (!udp && verdict_is_denied(container, destination)) {
+		b4ns_verdict_refuse(verdict, EACCES);
+		return;
+	}
+	if (!udp && !rewrite)
+		rewrite = directory_get_service(container->context->directory, destination);
+	if (rewrite && rewrite->path) {
+		b4ns_verdict_supply(verdict, -1);
+		verdict->source = ip_any(ip_family(&destination->ip));
+	} else {
+		verdict_aim(verdict, rewrite ? &rewrite->backends[rewrite->turn % rewrite->count] :
+					       destination);
+	}
+	verdict->rewrite = rewrite;
 }
 
 void verdict_consult(struct b4ns_verdict *verdict)
@@ -82,7 +146,7 @@ int b4ns_container_get_verdict(struct b4ns_container *container, const struct so
 		return -ESRCH;
 	network_open_through_any(container->network);
 	*verdict = g_new(struct b4ns_verdict, 1);
-	verdict_init(*verdict, container, &address);
+	verdict_init(*verdict, container, &address, false);
 	return 0;
 }
 
@@ -120,8 +184,10 @@ static void overrule(struct b4ns_verdict *verdict, enum b4ns_action action)
 	verdict_clear(verdict);
 	verdict->action = action;
 	verdict->reason = action == B4NS_ACTION_KEEP ? B4NS_REASON_IGNORED : B4NS_REASON_NONE;
-	verdict->target = verdict->destination;
-	verdict->inside = false;
+	verdict->ordinary = verdict->target = verdict->destination;
+	verdict->inside = verdict->sibling = false;
+	verdict->exclusive = action == B4NS_ACTION_SUPPLY;
+	verdict->rewrite = NULL;
 }
 
 void b4ns_verdict_keep(struct b4ns_verdict *verdict)
@@ -155,6 +221,7 @@ int b4ns_verdict_redirect(struct b4ns_verdict *verdict, const struct sockaddr *t
 		return -EPERM;
 	overrule(verdict, B4NS_ACTION_SWITCH);
 	verdict->target = address;
+	verdict->exclusive = !address_equal(&address, &verdict->destination);
 	verdict->ifindex = route.ifindex == LOOPBACK_IFINDEX ? 0 : route.ifindex;
 	return 0;
 }

@@ -4,7 +4,7 @@
 SOURCE=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export BUILD=${B4NS_BUILD:-$SOURCE/build}
 BUILD_PACKAGES=(gcc libc6-dev meson pkg-config libcap-dev libglib2.0-dev libjson-glib-dev
-	libmnl-dev libseccomp-dev)
+	libcurl4-openssl-dev libmnl-dev libseccomp-dev)
 TESTBED_PACKAGES=(crun iperf3 iproute2 nftables passt procps python3 slirp4netns uidmap)
 
 as_root() {

@@ -37,7 +37,7 @@ static struct reply bind_in_container(struct call *call)
 	listeners_refresh(container, port);
 	/* nerdctl does not trap listen, so this is our last chance. Only the caller's rights count.
 	 */
-	if (container->state->nerdctl && publish_covers(container, port))
+	if (container->state->nerdctl && publish_covers(container, port, false))
 		return park_for_deputy(call, NULL, bind_as_deputy, call, publish_bound);
 	return reply_continue();
 }

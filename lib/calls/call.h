@@ -7,6 +7,12 @@
 #include "profile/traps.h"
 #include "switch/sock.h"
 
+/* How far the search for a service's back end has come. */
+struct choice_of_backend {
+	gint64 began;
+	unsigned int first, tried;
+};
+
 /* One trapped call, from its arrival to its answer. */
 struct call {
 	struct b4ns_container *container;
@@ -28,6 +34,7 @@ struct call {
 	bool untimed;		    /* the socket is known to have no SO_SNDTIMEO */
 	gint64 deadline;
 	int64_t pending; /* the result if the deadline passes */
+	struct choice_of_backend choice;
 };
 
 struct reply {

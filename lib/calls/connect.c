@@ -5,9 +5,12 @@
 #include "calls/handlers.h"
 #include "calls/handshake.h"
 #include "calls/parked.h"
+#include "calls/service.h"
 #include "config.h"
 #include "event.h"
 #include "fd.h"
+#include "peers/redirect.h"
+#include "policy/rewrite.h"
 #include "switch/home.h"
 #include "switch/install.h"
 #include "switch/outbound.h"
@@ -45,18 +48,40 @@ static void spell_out_self(struct raw_address *address, pid_t tid)
 	address->length = (socklen_t)SUN_LEN(local);
 }
 
+static struct reply refuse(struct call *call, int error)
+{
+	call->container->counters[B4NS_COUNTER_REFUSED]++;
+	return reply_result(-error);
+}
+
+/* For sockets that get no verdict: those of nested namespaces, and SCTP's or SMC's. */
+static bool is_denied(struct call *call)
+{
+	struct address destination;
+
+	return address_from_sockaddr(&call->address.any, call->address.length, &destination) &&
+	       verdict_is_denied(call->container, &destination);
+}
+
+/* A refusal must hold even against a process that only shares the address. */
+static bool must_connect(const struct call *call)
+{
+	return call->must_act ||
+	       (config_can_refuse(call->container->config) && container_is_strict(call->container));
+}
+
 static struct reply connect_other(struct call *call)
 {
 	struct errand errand = { call->sock.fd, call->address, call->resumed };
 	bool internet = call->sock.family == AF_INET || call->sock.family == AF_INET6;
-	const struct record *record = records_find(call->container->records, call->sock.cookie);
-
-	if (record && (record->flags & RECORD_SUPPLIED))
-		return reply_result(call->resumed ? 0 : -EISCONN);
-	if (!call->must_act)
-		return reply_continue();
 	/* These neither wait nor care who calls. */
-	if (internet && (call->sock.type == SOCK_DGRAM || call->sock.type == SOCK_RAW))
+	bool instant = internet && (call->sock.type == SOCK_DGRAM || call->sock.type == SOCK_RAW);
+
+	if (internet && !instant && is_denied(call))
+		return refuse(call, EACCES);
+	if (!(internet && !instant ? must_connect(call) : call->must_act))
+		return reply_continue();
+	if (instant)
 		return call_is_waiting(call) ? reply_result(connect_as_deputy(&errand)) :
 					       reply_cancelled();
 	spell_out_self(&errand.address, call->task->tid);
@@ -67,13 +92,10 @@ static struct reply connect_in_place(struct call *call)
 {
 	struct record *record = records_find(call->container->records, call->sock.cookie);
 
-	/* Having a port will now mean that it has been used, and a used socket is never switched.
-	 */
+	/* Having a port will now mean that it has been used, and then it is never switched. */
 	if (record)
-		record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
-	/* A policy's refusal must hold even against a process that only shares the address. */
-	if (!call->must_act &&
-	    !(config_with_policy(call->container->config) && container_is_strict(call->container)))
+		record->flags &= ~(uint32_t)(RECORD_PORT_PICKED | RECORD_PEER);
+	if (!must_connect(call))
 		return reply_continue();
 	if (!call_is_waiting(call))
 		return reply_cancelled();
@@ -86,13 +108,33 @@ static struct reply keep(struct call *call, enum b4ns_reason reason, const struc
 	return connect_in_place(call);
 }
 
+static struct reply connect_ordinarily(struct call *call, const struct b4ns_verdict *verdict,
+				       enum b4ns_reason reason)
+{
+	struct raw_address backend = address_to_raw(&verdict->ordinary, call->sock.family);
+	struct record *record;
+
+	if (address_equal(&verdict->ordinary, &verdict->destination) ||
+	    ip_is_any(&verdict->ordinary.ip))
+		return keep(call, reason, &verdict->destination);
+	event_kept(call->container, reason, "a connection to", &verdict->ordinary);
+	if (!call_is_waiting(call))
+		return reply_cancelled();
+	record = call_note(call, RECORD_PEER);
+	if (!record)
+		return reply_result(-ENOBUFS);
+	record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
+	record->peer = verdict->destination;
+	return handshake_carry_on(call, handshake_begin(call, &backend));
+}
+
 static struct reply connect_on_host(struct call *call, const struct b4ns_verdict *verdict)
 {
 	struct raw_address target = address_to_raw(&verdict->target, call->sock.family);
 	struct b4ns_container *container = call->container;
 	int result = handshake_begin(call, &target);
 
-	if (verdict->inside)
+	if (verdict->inside || verdict->sibling)
 		records_link_port(container->records,
 				  records_find(container->records, call->sock.cookie),
 				  call->sock.fd);
@@ -104,12 +146,12 @@ static struct reply act(struct call *call, struct b4ns_verdict *verdict)
 {
 	int result;
 
-	if (verdict->action == B4NS_ACTION_REFUSE) {
-		call->container->counters[B4NS_COUNTER_REFUSED]++;
-		return reply_result(-verdict->error);
-	}
+	if (verdict->action == B4NS_ACTION_SUPPLY && verdict->rewrite)
+		redirect_follow(verdict, call->sock.family);
+	if (verdict->action == B4NS_ACTION_REFUSE)
+		return refuse(call, verdict->error);
 	if (verdict->action == B4NS_ACTION_KEEP)
-		return keep(call, verdict->reason, &verdict->destination);
+		return connect_ordinarily(call, verdict, verdict->reason);
 
 	result = outbound_install(call, verdict);
 	if (result < 0)
@@ -121,12 +163,11 @@ static struct reply act(struct call *call, struct b4ns_verdict *verdict)
 		return handshake_carry_on(call, 0);
 	}
 	/* What the policy sent elsewhere must not go to the address that was dialled instead. */
-	if (!verdict->inside && (verdict->action == B4NS_ACTION_SUPPLY ||
-				 !address_equal(&verdict->target, &verdict->destination))) {
+	if (verdict->exclusive) {
 		event_kept(call->container, result, "a connection to", &verdict->destination);
 		return reply_result(-ENETUNREACH);
 	}
-	return keep(call, verdict->inside ? B4NS_REASON_LOCAL : result, &verdict->destination);
+	return connect_ordinarily(call, verdict, verdict->inside ? B4NS_REASON_LOCAL : result);
 }
 
 /* False for an address that the kernel will refuse, or that does not mean "connect". */
@@ -138,14 +179,23 @@ static bool read_destination(const struct call *call, struct address *destinatio
 		 sock_get_int(call->sock.fd, IPPROTO_IPV6, IPV6_V6ONLY));
 }
 
+static struct reply resume_connect(struct call *call, G_GNUC_UNUSED int woken)
+{
+	return connect_tcp(call);
+}
+
 static struct reply connect_anew(struct call *call)
 {
+	struct reply reply;
 	g_auto(verdict_t) verdict = { .supplied = -1 };
 	struct address destination;
 	bool valid = read_destination(call, &destination);
 
 	if (valid) {
-		verdict_init(&verdict, call->container, &destination);
+		verdict_init(&verdict, call->container, &destination, false);
+		if (verdict.rewrite && !verdict.rewrite->path &&
+		    !service_choose(call, &verdict, resume_connect, &reply))
+			return reply;
 		verdict_consult(&verdict);
 	}
 	if (call->sock.side == SIDE_HOST && verdict.action != B4NS_ACTION_REFUSE) {
@@ -173,6 +223,19 @@ static struct reply connect_host_socket(struct call *call)
 	return handshake_rejoin(call, &reply) ? reply : connect_anew(call);
 }
 
+/* A second call on a socket that has begun must not be given to another back end. */
+static struct reply connect_container_socket(struct call *call)
+{
+	const struct record *record = records_find(call->container->records, call->sock.cookie);
+	struct reply reply;
+
+	if (record && (record->flags & RECORD_PEER) &&
+	    call->address.length >= sizeof(sa_family_t) &&
+	    call->address.any.sa_family != AF_UNSPEC && handshake_rejoin(call, &reply))
+		return reply;
+	return connect_anew(call);
+}
+
 struct reply connect_tcp(struct call *call)
 {
 	int result = install_copies(call); /* a signal may have cut the last swap short */
@@ -182,8 +245,8 @@ struct reply connect_tcp(struct call *call)
 	if (call->sock.side == SIDE_HOST)
 		return connect_host_socket(call);
 	if (call->sock.side == SIDE_CONTAINER)
-		return connect_anew(call);
-	return keep(call, B4NS_REASON_NAMESPACE, NULL);
+		return connect_container_socket(call);
+	return is_denied(call) ? refuse(call, EACCES) : keep(call, B4NS_REASON_NAMESPACE, NULL);
 }
 
 /* While a container has only its own sockets, a local address needs no look at the socket. */
@@ -193,7 +256,8 @@ static bool is_plainly_local(struct call *call)
 	struct address address;
 
 	if (container->state->has_switched || container->state->has_picked ||
-	    container_is_strict(container) || config_with_policy(container->config))
+	    container_is_strict(container) || config_can_refuse(container->config) ||
+	    config_has_rewrites(container->config))
 		return false;
 	if (!address_from_sockaddr(&call->address.any, call->address.length, &address))
 		return true;
@@ -206,6 +270,7 @@ static bool is_plainly_local(struct call *call)
 struct reply handle_connect(struct call *call)
 {
 	int copied = call_read_address(call, call->args[1], (int)call->args[2]), result;
+	const struct record *record;
 	struct reply reply;
 
 	if (copied == 0 && is_plainly_local(call))
@@ -219,5 +284,8 @@ struct reply handle_connect(struct call *call)
 		return call_fail(call, result);
 	if (call_recall(call, &reply))
 		return reply;
+	record = records_find(call->container->records, call->sock.cookie);
+	if (record && (record->flags & RECORD_SUPPLIED) && call->sock.side != SIDE_HOST)
+		return reply_result(call->resumed ? 0 : -EISCONN);
 	return call->sock.side == SIDE_NOT_TCP ? connect_other(call) : connect_tcp(call);
 }

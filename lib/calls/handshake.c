@@ -49,7 +49,7 @@ static gint64 read_send_timeout(int fd)
 static bool kernel_may_finish(const struct call *call)
 {
 	return call->kind == CALL_CONNECT && call->sock.cookie == call->task->pinned &&
-	       !call->must_act && !config_with_policy(call->container->config);
+	       !call->must_act && !config_can_refuse(call->container->config);
 }
 
 static bool waits(struct call *call)

@@ -11,6 +11,7 @@
 #include "switch/home.h"
 #include "switch/install.h"
 #include "switch/options.h"
+#include "switch/records.h"
 
 /* Also runs in a deputy. */
 static int listen_now(void *data)
@@ -74,8 +75,10 @@ struct reply listen_publish(struct call *call, int backlog)
 	if (result != B4NS_REASON_LOCAL)
 		event_kept(container, result, "a listener on", &inside.address);
 	listener = listener_new(container, &call->sock, &inside, -1, NULL);
-	if (listener)
+	if (listener) {
+		records_find(container->records, listener->cookie)->reason = (uint32_t)result;
 		listener_open(listener, NULL);
+	}
 	return reply_result(0);
 }
 

@@ -18,6 +18,7 @@ struct parked {
 	struct call call;
 	resume_fn resume;
 	struct helper *deputy;
+	int other; /* what is waited on, if that is not the socket */
 	struct watch *watch;
 	struct timer *timer;
 };
@@ -37,6 +38,7 @@ static int unpark(struct parked *parked, struct call *call, int result)
 	call->flags = -1;
 	g_hash_table_remove(container->parked, key_of(call->slot));
 	watch_free(parked->watch);
+	fd_clear(&parked->other);
 	timer_cancel(&parked->timer);
 	if (parked->deputy) {
 		result = helper_stop(parked->deputy);
@@ -97,25 +99,28 @@ static struct reply refuse(struct call *call, int error)
 	return reply_result(error == EACCES || error == EPERM ? -EPERM : -ENOBUFS);
 }
 
-static struct reply park(struct call *call, struct helper *deputy, resume_fn resume)
+static struct reply park(struct call *call, struct helper *deputy, int other, resume_fn resume)
 {
 	struct b4ns_container *container = call->container;
+	int own = other < 0 ? call->sock.fd : other;
 	g_autofree struct parked *parked = g_new0(struct parked, 1);
 
 	parked->watch = watch_new(container->context->loop, WATCH_CHORE,
-				  deputy ? helper_get_fd(deputy) : call->sock.fd,
-				  deputy ? EPOLLIN : EPOLLOUT, on_ready, parked);
+				  deputy ? helper_get_fd(deputy) : own, deputy ? EPOLLIN : EPOLLOUT,
+				  on_ready, parked);
 	if (!parked->watch) {
 		int error = errno;
 
 		if (deputy)
 			helper_stop(deputy);
+		fd_clear(&other);
 		return refuse(call, error);
 	}
 	call_reblock(call);
 	parked->call = *call;
 	parked->resume = resume;
 	parked->deputy = deputy;
+	parked->other = other;
 	container->deputies += deputy != NULL;
 	look_later(parked);
 	g_hash_table_insert(container->parked, key_of(call->slot), g_steal_pointer(&parked));
@@ -129,7 +134,16 @@ static bool is_full(const struct b4ns_container *container)
 
 struct reply park_until_writable(struct call *call, resume_fn resume)
 {
-	return is_full(call->container) ? refuse(call, E2BIG) : park(call, NULL, resume);
+	return is_full(call->container) ? refuse(call, E2BIG) : park(call, NULL, -1, resume);
+}
+
+struct reply park_until_ready(struct call *call, int other, resume_fn resume)
+{
+	auto_fd fd = other;
+
+	if (fd < 0 || is_full(call->container))
+		return refuse(call, fd < 0 ? -fd : E2BIG);
+	return park(call, NULL, fd_steal(&fd), resume);
 }
 
 struct reply park_for_deputy(struct call *call, const GArray *also, helper_fn work, void *data,
@@ -145,7 +159,7 @@ struct reply park_for_deputy(struct call *call, const GArray *also, helper_fn wo
 	if (also)
 		g_array_append_vals(keep, also->data, also->len);
 	deputy = deputy_start(call->channel, call->slot, owner, keep, work, data);
-	return deputy ? park(call, deputy, resume) : refuse(call, errno);
+	return deputy ? park(call, deputy, -1, resume) : refuse(call, errno);
 }
 
 bool parked_meet(struct channel *channel, struct slot *slot)

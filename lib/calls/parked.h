@@ -8,6 +8,8 @@ typedef struct reply (*resume_fn)(struct call *call, int result);
 
 /* These take the call over, and return the reply for its handler to return. */
 struct reply park_until_writable(struct call *call, resume_fn resume);
+/* The same for another socket, which it takes; that may be a negative errno. */
+struct reply park_until_ready(struct call *call, int other, resume_fn resume);
 /*
  * Has a deputy do work(data), with the call's socket and the descriptors in also (may be NULL).
  * Without resume, its result is the answer.

@@ -9,18 +9,19 @@
 
 #include <fcntl.h>
 #include <linux/nsfs.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "container.h"
 #include "context.h"
 #include "fd.h"
+#include "network/diag.h"
+#include "network/engine.h"
+#include "network/enter.h"
 #include "network/firewall.h"
 #include "network/netlink.h"
 #include "network/pasta.h"
 #include "network/routes.h"
-#include "notify/helper.h"
 #include "notify/procfs.h"
 #include "peers/listener.h"
 #include "store/store.h"
@@ -28,7 +29,6 @@
 
 enum {
 	SPARES = 8,	      /* sockets made by one helper */
-	FIRST_LINKS = 16,     /* kernel modules put a few idle tunnels into every new namespace */
 	SETTLE_US = 5 * 1000, /* a burst of changes is looked at once */
 };
 
@@ -47,20 +47,21 @@ struct network {
 	uint64_t cookie;
 	struct routes *routes;
 	struct firewall *firewall;
+	int diag;
+	struct engine *engine;
+	int engine_link; /* the uplink that it was sought for */
 	bool selective, filtered;
 	struct timer *stale; /* runs from a change until we have caught up */
 	bool complained;
 	bool knows_gateway, gateway_is_real;
-	struct spares spares[2];
+	struct spares spares[2][2]; /* by IPv6, by UDP */
 };
 
 /* What a helper is to open in the namespace. */
 struct errand {
-	int namespace;
-	bool wants_routes, wants_firewall;
-	int queries, events;
+	bool wants_routes;
+	int queries, events, diag;
 	struct firewall_fds firewall;
-	struct spares spares;
 };
 
 struct network *network_new(struct b4ns_container *container)
@@ -68,7 +69,7 @@ struct network *network_new(struct b4ns_container *container)
 	struct network *network = g_new0(struct network, 1);
 
 	network->container = container;
-	network->anchor = network->namespace = -1;
+	network->anchor = network->namespace = network->diag = -1;
 	return network;
 }
 
@@ -83,8 +84,10 @@ void network_free(struct network *network)
 	timer_cancel(&network->stale);
 	g_clear_pointer(&network->routes, routes_free);
 	g_clear_pointer(&network->firewall, firewall_free);
-	for (size_t i = 0; i < G_N_ELEMENTS(network->spares); i++)
-		drop_spares(&network->spares[i]);
+	g_clear_pointer(&network->engine, engine_release);
+	for (size_t i = 0; i < 4; i++)
+		drop_spares(&network->spares[i / 2][i % 2]);
+	fd_clear(&network->diag);
 	fd_clear(&network->namespace);
 	store_close(network->container->context->store, &network->anchor);
 	g_free(network);
@@ -123,80 +126,50 @@ void network_resume(struct network *network)
 
 bool network_has_process(const struct network *network, pid_t pid)
 {
-	char path[PROCFS_PATH_MAX];
-	struct stat status;
+	return network->inode && procfs_network_of(pid) == network->inode;
+}
 
-	g_snprintf(path, sizeof(path), "/proc/%d/net/dev", pid);
-	return stat(path, &status) == 0 && status.st_ino == network->inode;
+struct visitor {
+	const struct network *network;
+	process_fn visit;
+	void *data;
+};
+
+static bool visit_if_inside(pid_t pid, void *data)
+{
+	const struct visitor *visitor = data;
+
+	return !network_has_process(visitor->network, pid) || visitor->visit(pid, visitor->data);
 }
 
 int network_foreach_process(const struct network *network, process_fn visit, void *data)
 {
-	g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
-	const char *name;
-
-	if (!all)
-		return -EMFILE;
-	while ((name = g_dir_read_name(all))) {
-		pid_t pid = (pid_t)g_ascii_strtoll(name, NULL, 10);
-
-		if (pid > 0 && network_has_process(network, pid) && !visit(pid, data))
-			break;
-	}
-	return 0;
+	return procfs_foreach_process(visit_if_inside, &(struct visitor){ network, visit, data });
 }
 
-/* Runs in a helper that shares our descriptor table. */
-static int run_errand(void *data)
+static int open_inside(void *data)
 {
 	struct errand *errand = data;
-	struct spares *spares = &errand->spares;
-	auto_fd owner = ioctl(errand->namespace, NS_GET_USERNS);
 
-	/* This fails if we are in that user namespace already, and then the next call decides. */
-	setns(owner, CLONE_NEWUSER);
-	if (setns(errand->namespace, CLONE_NEWNET) < 0)
-		return -errno;
 	if (errand->wants_routes) {
 		errand->queries = netlink_open(NETLINK_ROUTE, 0);
 		errand->events = netlink_open(NETLINK_ROUTE, ROUTE_EVENTS);
+		errand->diag = netlink_open(NETLINK_SOCK_DIAG, 0);
 	}
-	if (errand->wants_firewall)
-		firewall_open(&errand->firewall);
-	for (; spares->family && spares->count < SPARES; spares->count++) {
+	firewall_open(&errand->firewall);
+	return 0;
+}
+
+static int make_spares(void *data)
+{
+	struct spares *spares = data;
+
+	for (; spares->count < SPARES; spares->count++) {
 		spares->fds[spares->count] = sock_make(spares->family, spares->protocol);
 		if (spares->fds[spares->count] < 0)
 			return spares->count ? 0 : spares->fds[0];
 	}
 	return 0;
-}
-
-/* A tap that comes after the engine's link is the container's own doing: a VPN. */
-static bool can_be_uplink(struct routes *routes, int ifindex, bool *is_tap)
-{
-	enum link_kind kind = routes_link_kind(routes, ifindex);
-
-	*is_tap = kind == LINK_TAP;
-	for (int earlier = LOOPBACK_IFINDEX + 1; *is_tap && earlier < MIN(ifindex, FIRST_LINKS);
-	     earlier++)
-		if (routes_link_kind(routes, earlier) >= LINK_TAP)
-			return false;
-	return kind >= LINK_TAP;
-}
-
-/* The uplink is the first fit link seen to carry a default route, for as long as it exists. */
-static void learn_uplink(struct routes *routes, struct uplink *uplink, int family)
-{
-	struct route *known = family == AF_INET ? &uplink->default4 : &uplink->default6;
-	struct route route = routes_default(routes, family);
-
-	if (route.kind != ROUTE_GATEWAY && route.kind != ROUTE_ON_LINK)
-		return;
-	if (!uplink->ifindex && can_be_uplink(routes, route.ifindex, &uplink->is_tap))
-		uplink->ifindex = route.ifindex;
-	if (route.ifindex == uplink->ifindex &&
-	    (uplink->is_tap || !known->kind || ip_equal(&known->gateway, &route.gateway)))
-		*known = route;
 }
 
 static bool find_filtered(struct network *network)
@@ -216,13 +189,9 @@ static void set_filtered(struct network *network, bool filtered)
 static void catch_up(void *data)
 {
 	struct network *network = data;
-	struct uplink *uplink = &network->container->state->uplink;
 
 	timer_cancel(&network->stale);
-	if (uplink->ifindex && routes_link_kind(network->routes, uplink->ifindex) == LINK_MISSING)
-		*uplink = (struct uplink){ 0 };
-	learn_uplink(network->routes, uplink, AF_INET);
-	learn_uplink(network->routes, uplink, AF_INET6);
+	routes_learn_uplink(network->routes, &network->container->state->uplink);
 	network->selective = routes_are_selective(network->routes);
 	set_filtered(network, find_filtered(network));
 }
@@ -239,10 +208,11 @@ static void note_change(void *data)
 static int open_watchers(struct network *network, int namespace)
 {
 	struct loop *loop = network->container->context->loop;
-	struct errand errand = { namespace, !network->routes, true, .queries = -1, .events = -1 };
-	int result = helper_run(CLONE_FILES, run_errand, &errand, sizeof(errand));
+	struct errand errand = { !network->routes, -1, -1, -1 };
+	int result = enter_and_run(namespace, open_inside, &errand, sizeof(errand));
 	auto_fd queries = errand.queries;
 	auto_fd events = errand.events;
+	auto_fd diag = errand.diag;
 
 	if (result < 0)
 		return result;
@@ -255,7 +225,10 @@ static int open_watchers(struct network *network, int namespace)
 		return MIN(queries, events);
 	network->cookie = sock_get_u64(queries, SO_NETNS_COOKIE);
 	network->routes = routes_new(loop, &queries, &events, note_change, network);
-	return network->routes ? 0 : -errno;
+	if (!network->routes)
+		return -errno;
+	network->diag = fd_steal(&diag);
+	return 0;
 }
 
 /* Returns whether it is worth trying another process. */
@@ -322,6 +295,27 @@ struct route network_route(struct network *network, const struct in6_addr *ip)
 	return network->routes ? routes_lookup(network->routes, ip) : (struct route){ 0 };
 }
 
+struct engine *network_get_engine(struct network *network)
+{
+	const struct uplink *uplink = &network->container->state->uplink;
+
+	if (network->engine_link != uplink->ifindex) {
+		network->engine_link = uplink->ifindex;
+		g_clear_pointer(&network->engine, engine_release);
+		if (uplink->ifindex && !uplink->is_tap)
+			network->engine =
+				engine_find(network->container->context, network->routes,
+					    routes_peer_id(network->routes, uplink->ifindex));
+	}
+	return network->engine;
+}
+
+bool network_has_connection(const struct network *network, const struct address *local,
+			    const struct address *peer)
+{
+	return diag_find(network->diag, local, peer, 0) != 0;
+}
+
 /* Legacy iptables changes without an event. */
 static void look_at_firewall(struct network *network, bool now)
 {
@@ -361,18 +355,23 @@ struct in6_addr network_own_address(const struct network *network, int family)
 	return route->kind && !ip_is_any(&route->source) ? route->source : ip_loopback(family);
 }
 
+int network_run(const struct network *network, helper_fn work, void *data, size_t size)
+{
+	return enter_and_run(network->namespace, work, data, size);
+}
+
 int network_make_socket(struct network *network, int family, int protocol)
 {
-	struct spares *spares = &network->spares[family == AF_INET6];
+	struct spares *spares = &network->spares[family == AF_INET6][protocol == IPPROTO_UDP];
 
 	if (!spares->count || spares->protocol != protocol) {
-		struct errand errand = { network->namespace, .spares = { family, protocol } };
-		int result = helper_run(CLONE_FILES, run_errand, &errand, sizeof(errand));
+		struct spares fresh = { family, protocol };
+		int result = network_run(network, make_spares, &fresh, sizeof(fresh));
 
 		if (result < 0)
 			return result;
 		drop_spares(spares);
-		*spares = errand.spares;
+		*spares = fresh;
 	}
 	return spares->fds[--spares->count];
 }

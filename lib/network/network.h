@@ -1,10 +1,10 @@
 #pragma once
 
+#include "notify/helper.h"
+#include "notify/procfs.h"
 #include "policy/decide.h"
 
 struct network;
-
-typedef bool (*process_fn)(pid_t pid, void *data);
 
 struct network *network_new(struct b4ns_container *container);
 void network_free(struct network *network);
@@ -27,6 +27,11 @@ int network_open_owner(const struct network *network);
 bool network_is_host(const struct network *network);
 
 struct route network_route(struct network *network, const struct in6_addr *ip);
+/* The namespace behind its uplink, or NULL if there is none to ask. */
+struct engine *network_get_engine(struct network *network);
+/* Whether it has a TCP connection, even a half-made one, with these ends. */
+bool network_has_connection(const struct network *network, const struct address *local,
+			    const struct address *peer);
 /* Whether the container has rules that switched traffic would skip. */
 bool network_is_filtered(struct network *network);
 bool network_has_real_gateway(struct network *network);
@@ -34,5 +39,7 @@ bool network_has_real_gateway(struct network *network);
 void network_expect_rules(struct network *network);
 /* The container's address on its uplink, or loopback if it has none. */
 struct in6_addr network_own_address(const struct network *network, int family);
-/* A new non-blocking stream socket of the container's, or a negative errno. */
+/* As enter_and_run(). */
+int network_run(const struct network *network, helper_fn work, void *data, size_t size);
+/* A new non-blocking socket of the container's, or a negative errno. */
 int network_make_socket(struct network *network, int family, int protocol);

@@ -8,9 +8,11 @@
 #include <glib.h>
 #include <string.h>
 
-static bool maps_gateway(const char *pid)
+#include "notify/procfs.h"
+
+static bool maps_gateway(pid_t pid)
 {
-	g_autofree char *path = g_strconcat("/proc/", pid, "/cmdline", NULL), *words = NULL;
+	g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", pid), *words = NULL;
 	const char *name;
 	gsize length;
 
@@ -25,13 +27,17 @@ static bool maps_gateway(const char *pid)
 	return true;
 }
 
+static bool visit_process(pid_t pid, void *data)
+{
+	bool *found = data;
+
+	*found = maps_gateway(pid);
+	return !*found;
+}
+
 bool pasta_may_map_gateway(void)
 {
-	g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
-	const char *name;
+	bool found = false;
 
-	while (all && (name = g_dir_read_name(all)))
-		if (g_ascii_isdigit(*name) && maps_gateway(name))
-			return true;
-	return !all;
+	return procfs_foreach_process(visit_process, &found) < 0 || found;
 }

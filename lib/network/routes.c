@@ -2,12 +2,28 @@
 #include "network/routes.h"
 
 #include <linux/fib_rules.h>
+#include <linux/net_namespace.h>
 #include <net/if_arp.h>
 #include <string.h>
 
 #include "bounds.h"
 #include "fd.h"
 #include "network/netlink.h"
+
+/* Kernel modules put a few idle tunnels into every new namespace. */
+enum { FIRST_LINKS = 16 };
+
+enum link_kind {
+	LINK_MISSING,
+	LINK_OTHER,
+	LINK_TAP,
+	LINK_VETH_OUT, /* its peer is in another namespace */
+};
+
+struct link {
+	enum link_kind kind;
+	int peer_id;
+};
 
 struct routes {
 	int queries, events;
@@ -21,14 +37,6 @@ struct answer {
 	struct in6_addr ip;
 	struct route route;
 };
-
-static guint hash_ip(const void *key)
-{
-	const struct in6_addr *ip = key;
-
-	return ((ip->s6_addr32[0] * 31 + ip->s6_addr32[1]) * 31 + ip->s6_addr32[2]) * 31 +
-	       ntohl(ip->s6_addr32[3]);
-}
 
 static gboolean same_ip(const void *a, const void *b)
 {
@@ -55,7 +63,7 @@ struct routes *routes_new(struct loop *loop, int *queries, int *events, timer_fn
 		return NULL;
 	routes->queries = fd_steal(queries);
 	routes->events = fd_steal(events);
-	routes->cache = g_hash_table_new_full(hash_ip, same_ip, g_free, NULL);
+	routes->cache = g_hash_table_new_full(ip_key_hash, same_ip, g_free, NULL);
 	routes->changed = changed;
 	routes->data = data;
 	return g_steal_pointer(&routes);
@@ -151,32 +159,92 @@ static void read_link(const struct nlmsghdr *message, void *data)
 {
 	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
 	const struct nlattr *info = netlink_find(message, sizeof(*header), IFLA_LINKINFO, 0), *item;
-	enum link_kind *kind = data;
+	const struct nlattr *peer =
+		netlink_find(message, sizeof(*header), IFLA_LINK_NETNSID, sizeof(int));
+	struct link *link = data;
 
-	*kind = LINK_OTHER;
 	if (!info || header->ifi_type != ARPHRD_ETHER)
 		return;
 	mnl_attr_for_each_nested(item, info) {
 		if (mnl_attr_get_type(item) != IFLA_INFO_KIND)
 			continue;
 		if (strcmp(mnl_attr_get_str(item), "tun") == 0)
-			*kind = LINK_TAP;
-		else if (strcmp(mnl_attr_get_str(item), "veth") == 0 &&
-			 netlink_find(message, sizeof(*header), IFLA_LINK_NETNSID, 0))
-			*kind = LINK_VETH_OUT;
+			link->kind = LINK_TAP;
+		else if (strcmp(mnl_attr_get_str(item), "veth") == 0 && peer)
+			*link = (struct link){ LINK_VETH_OUT, (int)mnl_attr_get_u32(peer) };
 	}
 }
 
-enum link_kind routes_link_kind(struct routes *routes, int ifindex)
+static struct link ask_link(struct routes *routes, int ifindex)
 {
 	union netlink_request request;
 	struct ifinfomsg *header = netlink_begin(&request, RTM_GETLINK, 0, sizeof(*header));
-	enum link_kind kind = LINK_OTHER;
+	struct link link = { LINK_OTHER, -1 };
 
 	header->ifi_index = ifindex;
-	if (netlink_ask(routes->queries, &request, read_link, &kind) == -ENODEV)
-		return LINK_MISSING;
-	return kind;
+	if (netlink_ask(routes->queries, &request, read_link, &link) == -ENODEV)
+		link.kind = LINK_MISSING;
+	return link;
+}
+
+int routes_peer_id(struct routes *routes, int ifindex)
+{
+	return ask_link(routes, ifindex).peer_id;
+}
+
+static void read_namespace_id(const struct nlmsghdr *message, void *data)
+{
+	const struct nlattr *id =
+		netlink_find(message, sizeof(struct rtgenmsg), NETNSA_NSID, sizeof(int));
+
+	if (id)
+		*(int *)data = (int)mnl_attr_get_u32(id);
+}
+
+int routes_namespace_id(struct routes *routes, int namespace)
+{
+	union netlink_request request;
+	int id = -1;
+
+	netlink_begin(&request, RTM_GETNSID, 0, sizeof(struct rtgenmsg));
+	mnl_attr_put_u32(&request.header, NETNSA_FD, (uint32_t) namespace);
+	netlink_ask(routes->queries, &request, read_namespace_id, &id);
+	return id;
+}
+
+/* A tap that comes after the engine's link is the container's own doing: a VPN. */
+static bool can_be_uplink(struct routes *routes, int ifindex, bool *is_tap)
+{
+	enum link_kind kind = ask_link(routes, ifindex).kind;
+
+	*is_tap = kind == LINK_TAP;
+	for (int earlier = LOOPBACK_IFINDEX + 1; *is_tap && earlier < MIN(ifindex, FIRST_LINKS);
+	     earlier++)
+		if (ask_link(routes, earlier).kind >= LINK_TAP)
+			return false;
+	return kind >= LINK_TAP;
+}
+
+static void learn_default(struct routes *routes, struct uplink *uplink, int family)
+{
+	struct route *known = family == AF_INET ? &uplink->default4 : &uplink->default6;
+	struct route route = routes_default(routes, family);
+
+	if (route.kind != ROUTE_GATEWAY && route.kind != ROUTE_ON_LINK)
+		return;
+	if (!uplink->ifindex && can_be_uplink(routes, route.ifindex, &uplink->is_tap))
+		uplink->ifindex = route.ifindex;
+	if (route.ifindex == uplink->ifindex &&
+	    (uplink->is_tap || !known->kind || ip_equal(&known->gateway, &route.gateway)))
+		*known = route;
+}
+
+void routes_learn_uplink(struct routes *routes, struct uplink *uplink)
+{
+	if (uplink->ifindex && ask_link(routes, uplink->ifindex).kind == LINK_MISSING)
+		*uplink = (struct uplink){ 0 };
+	learn_default(routes, uplink, AF_INET);
+	learn_default(routes, uplink, AF_INET6);
 }
 
 /* A rule on marks is not one: a marked socket stays in the container anyway. */

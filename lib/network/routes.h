@@ -5,13 +5,6 @@
 
 struct routes;
 
-enum link_kind {
-	LINK_MISSING,
-	LINK_OTHER,
-	LINK_TAP,
-	LINK_VETH_OUT, /* its peer is in another namespace */
-};
-
 /* Takes both sockets. Returns NULL and sets errno on failure. changed may be NULL. */
 struct routes *routes_new(struct loop *loop, int *queries, int *events, timer_fn changed,
 			  void *data);
@@ -21,6 +14,10 @@ void routes_free(struct routes *routes);
 struct route routes_lookup(struct routes *routes, const struct in6_addr *ip);
 /* The way to the world at large. */
 struct route routes_default(struct routes *routes, int family);
-enum link_kind routes_link_kind(struct routes *routes, int ifindex);
+/* The uplink is the first fit link seen to carry a default route, for as long as it exists. */
+void routes_learn_uplink(struct routes *routes, struct uplink *uplink);
+/* The id that this namespace has for the one at a veth's other end, or for any other; or -1. */
+int routes_peer_id(struct routes *routes, int ifindex);
+int routes_namespace_id(struct routes *routes, int namespace);
 /* Whether some rule picks a route by more than the destination, so that a lookup can mislead. */
 bool routes_are_selective(struct routes *routes);

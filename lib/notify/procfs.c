@@ -10,12 +10,33 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "fd.h"
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
+
+int procfs_foreach_process(process_fn visit, void *data)
+{
+	g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
+	const char *name;
+
+	while (all && (name = g_dir_read_name(all)))
+		if (g_ascii_isdigit(*name) && !visit((pid_t)g_ascii_strtoll(name, NULL, 10), data))
+			break;
+	return all ? 0 : -EMFILE;
+}
+
+ino_t procfs_network_of(pid_t pid)
+{
+	char path[PROCFS_PATH_MAX];
+	struct stat status;
+
+	g_snprintf(path, sizeof(path), "/proc/%d/net/dev", pid);
+	return stat(path, &status) == 0 ? status.st_ino : 0;
+}
 
 int procfs_open(pid_t pid, int flags, const char *name)
 {

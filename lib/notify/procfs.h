@@ -24,6 +24,12 @@ struct epoll_entry {
 };
 
 typedef bool (*fdinfo_fn)(int fd, const struct fdinfo *info, void *data);
+typedef bool (*process_fn)(pid_t pid, void *data);
+
+/* Stops when visit returns false. */
+int procfs_foreach_process(process_fn visit, void *data);
+/* A number that only processes of one network namespace share, whoever's they are; or 0. */
+ino_t procfs_network_of(pid_t pid);
 
 /* Opens /proc/PID/NAME; returns the descriptor or a negative errno. */
 int procfs_open(pid_t pid, int flags, const char *name);

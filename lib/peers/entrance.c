@@ -98,6 +98,7 @@ static void knock(void *data, G_GNUC_UNUSED uint32_t events)
 	const struct listener *listener = entrance->listener;
 	struct b4ns_container *container = listener->container;
 	bool is_door = entrance->is_door, full = g_hash_table_size(container->relays) >= MAX_RELAYS;
+	bool diverted = entrance->diverted;
 	uint64_t cookie = listener->cookie;
 	uint16_t port = listener->inside.address.port;
 	auto_fd client =
@@ -120,7 +121,8 @@ static void knock(void *data, G_GNUC_UNUSED uint32_t events)
 		const struct listener *other = group->pdata[i];
 
 		if (other->listening && binding_equal(&other->inside, &inside) &&
-		    (other->switched || !is_door) && (!listener || other->cookie == cookie))
+		    (is_door ? other->switched : !(diverted && other->withdrawn)) &&
+		    (!listener || other->cookie == cookie))
 			listener = other;
 	}
 	if (listener)
@@ -204,7 +206,8 @@ struct entrance *entrance_new_gate(struct listener *listener, const struct bindi
 		result = start_listening(gate);
 	if (result == 0 && diverted)
 		result = divert(gate);
-	if (result == 0 && diverted && !listener->container->kept[B4NS_REASON_FIREWALL])
+	if (result == 0 && diverted && !listener->withdrawn &&
+	    !listener->container->kept[B4NS_REASON_FIREWALL])
 		container_log(listener->container, B4NS_LOG_INFO, "port %u is relayed for now: %s",
 			      host->address.port, b4ns_reason_describe(B4NS_REASON_FIREWALL));
 	return opened(gate, result);

@@ -67,6 +67,38 @@ const GPtrArray *listeners_on(const struct b4ns_container *container, uint16_t p
 	return group_of(container, port);
 }
 
+static int compare_ports(const void *a, const void *b)
+{
+	return GPOINTER_TO_INT(a) - GPOINTER_TO_INT(b);
+}
+
+GPtrArray *listeners_list(const struct b4ns_container *container)
+{
+	g_autoptr(GList) ports =
+		g_list_sort(g_hash_table_get_keys(container->listeners->by_port), compare_ports);
+	GPtrArray *all = g_ptr_array_new();
+
+	for (const GList *item = ports; item; item = item->next)
+		g_ptr_array_extend(all, group_of(container, (uint16_t)GPOINTER_TO_UINT(item->data)),
+				   NULL, NULL);
+	return all;
+}
+
+uint16_t listeners_find_withdrawn(const struct b4ns_container *container,
+				  const struct address *host)
+{
+	g_autoptr(GPtrArray) all = container->has_withdrawn ? listeners_list(container) : NULL;
+
+	for (guint i = 0; all && i < all->len; i++) {
+		const struct listener *listener = all->pdata[i];
+
+		if (listener->withdrawn && !listener->host.udp &&
+		    binding_takes(&listener->host, host))
+			return listener->inside.address.port;
+	}
+	return 0;
+}
+
 static struct listener *enlist(struct b4ns_container *container, const struct record *record)
 {
 	struct listener *listener = g_new(struct listener, 1);

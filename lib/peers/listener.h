@@ -11,6 +11,7 @@ struct listener {
 	struct binding inside;
 	bool switched;
 	struct binding host; /* if it is switched */
+	bool withdrawn;	     /* that port is no longer published */
 	bool listening;
 	struct entrance *door;
 	GPtrArray *gates; /* struct entrance */
@@ -34,6 +35,11 @@ bool listener_is_on(const struct listener *listener, const struct sock *sock);
 int listener_bind_inside(const struct record *record, int fd);
 
 struct listener *listeners_find(const struct b4ns_container *container, uint64_t cookie);
+/* All of them, by port. */
+GPtrArray *listeners_list(const struct b4ns_container *container);
+/* The container port of a withdrawn TCP listener that takes this host address, or 0. */
+uint16_t listeners_find_withdrawn(const struct b4ns_container *container,
+				  const struct address *host);
 /* Those on a container port, or NULL. */
 const GPtrArray *listeners_on(const struct b4ns_container *container, uint16_t port);
 /* The same, after catching up with close and shutdown there. */

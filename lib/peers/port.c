@@ -3,58 +3,114 @@
  * listeners in, refuse connections while there are none, and not trip over an earlier run's
  * TIME_WAIT. It binds with SO_REUSEADDR for the last, and listens once, which finds a clash with
  * another such socket. It then stops listening, and has SO_REUSEPORT alone.
+ *
+ * For UDP it binds with neither option, and then connects to itself, so that it is given nothing.
  */
 #include "peers/port.h"
 
 #include "context.h"
 #include "fd.h"
+#include "policy/decide.h"
 #include "store/store.h"
 #include "switch/sock.h"
 
-static int make_reservation(const struct address *host)
+struct reservation {
+	struct b4ns_context *context;
+	int fd;
+};
+
+static int hold_tcp(int fd, int family, const struct address *host, bool beside)
 {
-	int family = ip_family(&host->ip);
-	auto_fd fd = sock_make(family, IPPROTO_TCP);
 	int result;
 
+	sock_set_int(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	result = sock_bind(fd, family, host);
+	if (result == 0 && !beside)
+		result = or_errno(listen(fd, 0));
+	sock_set_int(fd, SOL_SOCKET, SO_REUSEADDR, 0);
+	shutdown(fd, SHUT_RDWR);
+	return result;
+}
+
+static int hold_udp(int fd, int family, const struct address *host)
+{
+	struct address self = *host;
+	int result = sock_bind(fd, family, host);
+
+	if (ip_is_any(&self.ip))
+		self.ip = ip_loopback(AF_INET);
+	if (result == 0)
+		sock_connect(fd, family, &self);
+	return result;
+}
+
+static int make_reservation(const struct mapping *mapping, bool beside)
+{
+	int family = ip_family(&mapping->host.ip), result;
+	int protocol = mapping->udp ? IPPROTO_UDP : IPPROTO_TCP;
+	auto_fd fd = sock_make(family, protocol);
+
 	/* A kernel without IPv6. */
-	if (fd == -EAFNOSUPPORT && ip_is_any(&host->ip)) {
+	if (fd == -EAFNOSUPPORT && ip_is_any(&mapping->host.ip)) {
 		family = AF_INET;
-		fd = sock_make(family, IPPROTO_TCP);
+		fd = sock_make(family, protocol);
 	}
 	if (fd < 0)
 		return fd;
 	if (family == AF_INET6)
 		sock_set_int(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-	sock_set_int(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-	result = sock_bind(fd, family, host);
-	if (result < 0 || listen(fd, 0) < 0)
-		return result < 0 ? result : -errno;
-	sock_set_int(fd, SOL_SOCKET, SO_REUSEADDR, 0);
-	shutdown(fd, SHUT_RDWR);
+	sock_set_int(fd, SOL_SOCKET, SO_REUSEPORT, beside);
+	result = mapping->udp ? hold_udp(fd, family, &mapping->host) :
+				hold_tcp(fd, family, &mapping->host, beside);
+	if (result < 0)
+		return result;
+	/* This keeps it out of the listeners' SO_REUSEPORT group, whose size we count on. */
+	if (mapping->udp)
+		sock_set_int(fd, SOL_SOCKET, SO_BINDTOIFINDEX, LOOPBACK_IFINDEX);
 	sock_set_int(fd, SOL_SOCKET, SO_REUSEPORT, 1);
 	return fd_steal(&fd);
 }
 
-int port_reserve(struct b4ns_context *context, const struct mapping *mapping, struct port **port)
+int port_reserve(struct b4ns_context *context, const struct mapping *mapping, bool beside,
+		 struct port **port)
 {
 	struct address_text name = address_format(&mapping->host);
-	int fd = store_take(context->store, "port.%s", g_strdelimit(name.text, ":", '-'));
+	const char *suffix = mapping->udp ? ".udp" : "";
+	int fd = store_take(context->store, "port.%s%s", g_strdelimit(name.text, ":", '-'), suffix);
+	struct reservation *reservation;
 
 	if (fd < 0) {
-		fd = make_reservation(&mapping->host);
+		fd = make_reservation(mapping, beside);
 		if (fd < 0)
 			return fd;
-		store_put(context->store, fd, "port.%s", name.text);
+		store_put(context->store, fd, "port.%s%s", name.text, suffix);
 	}
+	reservation = g_rc_box_new(struct reservation);
+	*reservation = (struct reservation){ context, fd };
 	*port = g_new(struct port, 1);
-	**port = (struct port){ context, *mapping, fd, NULL };
+	**port = (struct port){ *mapping, reservation };
 	return 0;
+}
+
+struct port *port_inherit(const struct port *from, const struct mapping *mapping)
+{
+	struct port *port = g_new(struct port, 1);
+
+	*port = (struct port){ *mapping, g_rc_box_acquire(from->reservation),
+			       mapping_equal(&from->mapping, mapping) ? from->owner : NULL };
+	return port;
+}
+
+static void give_up(void *data)
+{
+	struct reservation *reservation = data;
+
+	store_close(reservation->context->store, &reservation->fd);
 }
 
 void port_free(struct port *port)
 {
-	store_close(port->context->store, &port->reservation);
+	g_rc_box_release_full(port->reservation, give_up);
 	g_free(port);
 }
 
@@ -67,19 +123,23 @@ char *port_explain(const struct mapping *mapping, int error)
 
 	if (error == EADDRINUSE)
 		cause = "the port is in use on the host";
+	else if (error == EBUSY)
+		cause = "a program still listens on it for another container port";
 	else if (error == EADDRNOTAVAIL)
 		cause = "the host does not have that address";
 	else if (error == EACCES)
 		cause = "the port needs privilege; use a higher one, or lower the sysctl "
 			"net.ipv4.ip_unprivileged_port_start";
-	return g_strdup_printf("cannot publish %s/tcp: %s", name, cause);
+	return g_strdup_printf("cannot publish %s/%s: %s", name, mapping->udp ? "udp" : "tcp",
+			       cause);
 }
 
 int port_join(int fd, int family, const struct binding *host)
 {
 	if (family == AF_INET6)
 		sock_set_int(fd, IPPROTO_IPV6, IPV6_V6ONLY, host->v6only);
-	sock_set_int(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	/* With UDP it would let any user of the host take the port over. */
+	sock_set_int(fd, SOL_SOCKET, SO_REUSEADDR, !host->udp);
 	sock_set_int(fd, SOL_SOCKET, SO_REUSEPORT, 1);
 	return sock_bind(fd, family, &host->address);
 }

@@ -4,17 +4,22 @@
  */
 #include "peers/publish.h"
 
+#include <errno.h>
+
 #include "config.h"
+#include "context.h"
 #include "network/network.h"
+#include "peers/directory.h"
 #include "peers/entrance.h"
 #include "peers/port.h"
+#include "switch/records.h"
 
-bool publish_covers(const struct b4ns_container *container, uint16_t container_port)
+bool publish_covers(const struct b4ns_container *container, uint16_t container_port, bool udp)
 {
 	const struct port *port;
 
 	for (size_t i = 0; (port = config_port(container->config, i)); i++)
-		if (port->mapping.container_port == container_port)
+		if (port->mapping.container_port == container_port && port->mapping.udp == udp)
 			return true;
 	return false;
 }
@@ -44,7 +49,8 @@ static bool is_outranked(const struct b4ns_container *container, const struct bi
 		const struct listener *other = group->pdata[i];
 		const struct in6_addr *others = &other->inside.address.ip;
 
-		if (other->listening && (other->switched || other->gates->len) && !ip_is_any(ip) &&
+		if (other->listening && other->inside.udp == inside->udp &&
+		    (other->switched || other->gates->len) && !ip_is_any(ip) &&
 		    !ip_is_any(others) && ip_family(others) == ip_family(ip) &&
 		    !ip_equal(others, ip))
 			return true;
@@ -55,7 +61,7 @@ static bool is_outranked(const struct b4ns_container *container, const struct bi
 static enum b4ns_reason check_exposed(struct b4ns_container *container,
 				      const struct binding *inside, const struct listener *self)
 {
-	if (!publish_covers(container, inside->address.port) ||
+	if (!publish_covers(container, inside->address.port, inside->udp) ||
 	    !faces_outside(container, &inside->address.ip))
 		return B4NS_REASON_LOCAL;
 	/* A container without a network stays offline. */
@@ -127,6 +133,7 @@ static void reconcile_listener(const GPtrArray *group, struct listener *listener
 		listener->listening && !check_exposed(container, &listener->inside, listener);
 	struct port *port;
 
+	listener->withdrawn = listener->switched;
 	listener->gates = g_ptr_array_new_with_free_func((GDestroyNotify)entrance_free);
 	for (size_t i = 0; (port = config_port(container->config, i)); i++) {
 		unsigned int diverted = 0;
@@ -135,6 +142,7 @@ static void reconcile_listener(const GPtrArray *group, struct listener *listener
 		if (!mapping_place(&port->mapping, &listener->inside, &host))
 			continue;
 		if (listener->switched && binding_equal(&host, &listener->host)) {
+			listener->withdrawn = false;
 			port->owner = container;
 			if (listener->listening && network_is_filtered(container->network))
 				diverted = count_diverted(group, listener);
@@ -146,6 +154,59 @@ static void reconcile_listener(const GPtrArray *group, struct listener *listener
 		port->owner = container;
 		want_gate(listener, before, &host, diverted);
 	}
+	container->has_withdrawn |= listener->withdrawn;
+	/* We cannot take the socket back, but a gate can turn its callers away. */
+	if (listener->withdrawn && listener->listening && count_diverted(group, listener))
+		want_gate(listener, before, &listener->host, count_diverted(group, listener));
+}
+
+static bool is_direct(const struct listener *listener)
+{
+	return listener->switched && listener->listening && !listener->withdrawn &&
+	       !network_is_filtered(listener->container->network);
+}
+
+static void add_entry(GArray *entries, const GPtrArray *group, const struct in6_addr *ip)
+{
+	const struct listener *found = NULL;
+
+	for (guint i = 0; i < group->len; i++) {
+		const struct listener *listener = group->pdata[i];
+		struct address inside = { *ip, listener->inside.address.port };
+
+		if (listener->inside.udp || !listener->listening ||
+		    !binding_takes(&listener->inside, &inside))
+			continue;
+		if (!is_direct(listener))
+			return;
+		found = listener;
+	}
+	if (found && ip_is_routable(ip) && binding_takes_family(&found->host, ip_family(ip))) {
+		struct entry entry = { found->container,
+				       { *ip, found->inside.address.port },
+				       found->host.address };
+
+		g_array_append_val(entries, entry);
+	}
+}
+
+/* Behind a user-space stack of its own, a container has no address that others could dial. */
+static void enter_in_directory(struct b4ns_container *container, uint16_t port)
+{
+	const GPtrArray *group = listeners_on(container, port);
+	const GArray *given = config_addresses(container->config);
+	const struct uplink *uplink = &container->state->uplink;
+	g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(struct entry));
+
+	if (group && config_choice(container->config, CHOICE_PEERS)) {
+		for (guint i = 0; given && i < given->len; i++)
+			add_entry(entries, group, &g_array_index(given, struct in6_addr, i));
+		if (!given && !uplink->is_tap) {
+			add_entry(entries, group, &uplink->default4.source);
+			add_entry(entries, group, &uplink->default6.source);
+		}
+	}
+	directory_set_local(container->context->directory, container, port, entries);
 }
 
 void publish_reconcile(struct b4ns_container *container, uint16_t container_port)
@@ -154,6 +215,7 @@ void publish_reconcile(struct b4ns_container *container, uint16_t container_port
 
 	for (guint i = 0; group && i < group->len; i++)
 		reconcile_listener(group, group->pdata[i]);
+	enter_in_directory(container, container_port);
 }
 
 bool publish_is_held(struct b4ns_container *container, const struct mapping *mapping)
@@ -199,15 +261,15 @@ bool publish_redirect(struct b4ns_container *container, const struct address *di
 	for (guint i = 0; group && i < group->len; i++) {
 		const struct listener *listener = group->pdata[i];
 
-		if (!listener->listening || !binding_takes(&listener->inside, dialled))
+		if (listener->inside.udp || !listener->listening ||
+		    !binding_takes(&listener->inside, dialled))
 			continue;
 		/* Then the kernel must choose among them, and the door will do. */
-		if (!listener->switched)
+		if (!is_direct(listener))
 			return false;
 		found = listener;
 	}
-	return found && !network_is_filtered(container->network) &&
-	       publish_reach(found, ip_family(&dialled->ip), target);
+	return found && publish_reach(found, ip_family(&dialled->ip), target);
 }
 
 struct address publish_arrival(const struct b4ns_container *container, uint16_t container_port,
@@ -219,9 +281,92 @@ struct address publish_arrival(const struct b4ns_container *container, uint16_t 
 		const struct listener *listener = group->pdata[i];
 		const struct address *bound = &listener->inside.address;
 
-		if ((listener->switched || listener->gates->len) && !ip_is_any(&bound->ip) &&
-		    ip_family(&bound->ip) == family)
+		if ((listener->switched || listener->gates->len) && !listener->inside.udp &&
+		    !ip_is_any(&bound->ip) && ip_family(&bound->ip) == family)
 			return *bound;
 	}
 	return (struct address){ network_own_address(container->network, family), container_port };
+}
+
+uint16_t publish_container_port(const struct b4ns_container *container, const struct address *host)
+{
+	const struct port *port;
+
+	for (size_t i = 0; (port = config_port(container->config, i)); i++)
+		if (!port->mapping.udp &&
+		    binding_takes(&(struct binding){ .address = port->mapping.host }, host))
+			return port->mapping.container_port;
+	return listeners_find_withdrawn(container, host);
+}
+
+static enum b4ns_port_state state_of(struct b4ns_container *container, const struct port *port)
+{
+	const GPtrArray *group = listeners_refresh(container, port->mapping.container_port);
+	enum b4ns_port_state state = B4NS_PORT_IDLE;
+
+	if (port->owner && port->owner != container)
+		return B4NS_PORT_TAKEN;
+	for (guint i = 0; group && i < group->len; i++) {
+		const struct listener *listener = group->pdata[i];
+		struct binding host;
+
+		if (!mapping_place(&port->mapping, &listener->inside, &host))
+			continue;
+		if (is_direct(listener) && binding_equal(&host, &listener->host))
+			return B4NS_PORT_SWITCHED;
+		if (listener->gates->len)
+			state = B4NS_PORT_RELAYED;
+	}
+	return state;
+}
+
+int b4ns_container_get_port(struct b4ns_container *container, size_t index,
+			    struct sockaddr_storage *host, uint16_t *container_port, int *protocol)
+{
+	const struct port *port = container->config ? config_port(container->config, index) : NULL;
+
+	if (!port)
+		return -ENOENT;
+	address_export(&port->mapping.host, host);
+	*container_port = port->mapping.container_port;
+	*protocol = port->mapping.udp ? IPPROTO_UDP : IPPROTO_TCP;
+	return (int)state_of(container, port);
+}
+
+static enum b4ns_reason why_slow(const struct listener *listener)
+{
+	struct b4ns_container *container = listener->container;
+	const struct record *record = records_find(container->records, listener->cookie);
+
+	if (listener->inside.udp || !listener->listening || is_direct(listener) ||
+	    !faces_outside(container, &listener->inside.address.ip))
+		return B4NS_REASON_NONE;
+	if (!publish_covers(container, listener->inside.address.port, false))
+		return B4NS_REASON_NOT_PUBLISHED;
+	if (network_is_filtered(container->network))
+		return B4NS_REASON_FIREWALL;
+	return record && record->reason > B4NS_REASON_LOCAL ? record->reason :
+							      B4NS_REASON_PUBLISHED_LATE;
+}
+
+int b4ns_container_get_slow_listener(struct b4ns_container *container, size_t index,
+				     struct sockaddr_storage *address)
+{
+	g_autoptr(GPtrArray) all = NULL;
+
+	if (!container->config)
+		return -ENOENT;
+	if (index == 0)
+		listeners_reconcile(container);
+	all = listeners_list(container);
+	for (guint i = 0; i < all->len; i++) {
+		const struct listener *listener = all->pdata[i];
+		enum b4ns_reason reason = why_slow(listener);
+
+		if (reason && index-- == 0) {
+			address_export(&listener->inside.address, address);
+			return (int)reason;
+		}
+	}
+	return -ENOENT;
 }

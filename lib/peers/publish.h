@@ -2,7 +2,7 @@
 
 #include "peers/listener.h"
 
-bool publish_covers(const struct b4ns_container *container, uint16_t container_port);
+bool publish_covers(const struct b4ns_container *container, uint16_t container_port, bool udp);
 /* Where on the host a new listener belongs. Returns 0, or the reason why it has no such place. */
 enum b4ns_reason publish_place(struct b4ns_container *container, const struct binding *inside,
 			       struct binding *host);
@@ -19,3 +19,5 @@ bool publish_redirect(struct b4ns_container *container, const struct address *di
 /* Where in the container a connection from outside would have arrived. */
 struct address publish_arrival(const struct b4ns_container *container, uint16_t container_port,
 			       int family);
+/* The container port behind a TCP address of the host, or 0. */
+uint16_t publish_container_port(const struct b4ns_container *container, const struct address *host);

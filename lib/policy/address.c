@@ -75,11 +75,46 @@ bool ip_parse(const char *text, struct in6_addr *ip)
 	return true;
 }
 
-static void ip_format(const struct in6_addr *ip, char text[INET6_ADDRSTRLEN])
+struct address_text ip_format(const struct in6_addr *ip)
 {
 	int family = ip_family(ip);
+	struct address_text out;
 
-	inet_ntop(family, &ip->s6_addr[family == AF_INET ? V4_OFFSET : 0], text, INET6_ADDRSTRLEN);
+	inet_ntop(family, &ip->s6_addr[family == AF_INET ? V4_OFFSET : 0], out.text,
+		  sizeof(out.text));
+	return out;
+}
+
+unsigned int ip_key_hash(const void *ip)
+{
+	const uint32_t *words = ((const struct in6_addr *)ip)->s6_addr32;
+
+	return ((words[0] * 31 + words[1]) * 31 + words[2]) * 31 + ntohl(words[3]);
+}
+
+unsigned int address_key_hash(const void *address)
+{
+	return ip_key_hash(address) * 65599 + ((const struct address *)address)->port;
+}
+
+int address_key_equal(const void *a, const void *b)
+{
+	return address_equal(a, b);
+}
+
+bool address_parse(const char *text, struct address *address)
+{
+	const char *colon = strrchr(text, ':');
+	size_t brackets = *text == '[' && colon && colon[-1] == ']';
+	g_autofree char *ip =
+		colon ? g_strndup(text + brackets, (gsize)(colon - text) - 2 * brackets) : NULL;
+	guint64 port;
+
+	if (!ip || (!brackets && strchr(ip, ':')) || !ip_parse(ip, &address->ip) ||
+	    !g_ascii_string_to_unsigned(colon + 1, 10, 1, UINT16_MAX, &port, NULL))
+		return false;
+	address->port = (uint16_t)port;
+	return true;
 }
 
 bool address_equal(const struct address *a, const struct address *b)
@@ -127,12 +162,24 @@ socklen_t address_export(const struct address *address, struct sockaddr_storage 
 struct address_text address_format(const struct address *address)
 {
 	struct address_text out;
-	char ip[INET6_ADDRSTRLEN];
 
-	ip_format(&address->ip, ip);
 	g_snprintf(out.text, sizeof(out.text),
-		   ip_family(&address->ip) == AF_INET ? "%s:%u" : "[%s]:%u", ip, address->port);
+		   ip_family(&address->ip) == AF_INET ? "%s:%u" : "[%s]:%u",
+		   ip_format(&address->ip).text, address->port);
 	return out;
+}
+
+const char *port_range_parse(const char *text, struct port_range *range)
+{
+	const char *dash = strchr(text, '-');
+	g_autofree char *head = dash ? g_strndup(text, (gsize)(dash - text)) : g_strdup(text);
+	guint64 first, last;
+
+	if (!g_ascii_string_to_unsigned(head, 10, 1, UINT16_MAX, &first, NULL) ||
+	    !g_ascii_string_to_unsigned(dash ? dash + 1 : head, 10, 1, UINT16_MAX, &last, NULL))
+		return "a port must be a number from 1 to 65535";
+	*range = (struct port_range){ (uint16_t)first, (uint16_t)last };
+	return first <= last ? NULL : "a range must go from low to high";
 }
 
 const char *subnet_parse(const char *text, struct subnet *subnet)

@@ -16,6 +16,10 @@ struct subnet {
 	unsigned int bits; /* of the 128 */
 };
 
+struct port_range {
+	uint16_t first, last;
+};
+
 /* An address as system calls take it. */
 struct raw_address {
 	union {
@@ -41,8 +45,15 @@ bool ip_is_loopback(const struct in6_addr *ip);
 /* False for what only has a meaning on one machine or link, and for groups. */
 bool ip_is_routable(const struct in6_addr *ip);
 bool ip_parse(const char *text, struct in6_addr *ip);
+struct address_text ip_format(const struct in6_addr *ip);
+unsigned int ip_key_hash(const void *ip);
 
 bool address_equal(const struct address *a, const struct address *b);
+/* For a GHashTable whose keys begin with a struct address. */
+unsigned int address_key_hash(const void *address);
+int address_key_equal(const void *a, const void *b);
+/* IP:PORT or [IPV6]:PORT. */
+bool address_parse(const char *text, struct address *address);
 /* Accepts the lengths that the kernel's connect does. */
 bool address_from_sockaddr(const struct sockaddr *raw, socklen_t length, struct address *address);
 /* For a socket of this family. The address must be IPv4 if that is AF_INET. */
@@ -51,7 +62,8 @@ struct raw_address address_to_raw(const struct address *address, int family);
 socklen_t address_export(const struct address *address, struct sockaddr_storage *out);
 struct address_text address_format(const struct address *address);
 
-/* Returns NULL, or what is wrong with the text. */
+/* These two return NULL, or what is wrong with the text. */
+const char *port_range_parse(const char *text, struct port_range *range);
 const char *subnet_parse(const char *text, struct subnet *subnet);
 bool subnet_contains(const struct subnet *subnet, const struct in6_addr *ip);
 /* Returns a new string. */

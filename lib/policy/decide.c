@@ -11,25 +11,25 @@ const struct route *uplink_default(const struct uplink *uplink, int family)
 	return family == AF_INET ? &uplink->default4 : &uplink->default6;
 }
 
-static enum b4ns_reason decide_inside(const struct facts *facts)
+static enum b4ns_reason decide_hop(const struct hop *hop, const struct in6_addr *ip)
 {
-	const struct uplink *uplink = &facts->uplink;
-	const struct in6_addr *ip = &facts->destination.ip, *gateway;
+	const struct uplink *uplink = &hop->uplink;
+	const struct in6_addr *gateway;
 
-	if (facts->inside.kind == ROUTE_LOCAL)
+	if (hop->route.kind == ROUTE_LOCAL)
 		return B4NS_REASON_LOCAL;
-	if (facts->inside.kind == ROUTE_NONE || facts->inside.ifindex != uplink->ifindex)
+	if (hop->route.kind == ROUTE_NONE || hop->route.ifindex != uplink->ifindex)
 		return B4NS_REASON_NO_UPLINK;
 
 	gateway = &uplink_default(uplink, ip_family(ip))->gateway;
 	/* pasta copies the host's subnet, so there the neighbours are the host's. */
-	if (facts->inside.kind == ROUTE_ON_LINK)
-		return uplink->is_tap && facts->mirrors_host &&
-				       (facts->gateway_is_real || !ip_equal(ip, gateway)) ?
+	if (hop->route.kind == ROUTE_ON_LINK)
+		return uplink->is_tap && hop->mirrors_host &&
+				       (hop->gateway_is_real || !ip_equal(ip, gateway)) ?
 			       B4NS_REASON_NONE :
 			       B4NS_REASON_LOCAL;
 	/* On a bridge, another gateway is a sibling: a router or a VPN. */
-	if (!uplink->is_tap && !ip_equal(&facts->inside.gateway, gateway))
+	if (!uplink->is_tap && !ip_equal(&hop->route.gateway, gateway))
 		return B4NS_REASON_NO_UPLINK;
 	return B4NS_REASON_NONE;
 }
@@ -40,7 +40,9 @@ enum b4ns_reason decide_outbound(const struct facts *facts)
 
 	if (!ip_is_routable(&facts->destination.ip) || !facts->destination.port)
 		return B4NS_REASON_LOCAL;
-	reason = decide_inside(facts);
+	reason = decide_hop(&facts->inside, &facts->destination.ip);
+	if (!reason && facts->has_engine && decide_hop(&facts->engine, &facts->destination.ip))
+		reason = B4NS_REASON_LOCAL;
 	if (reason)
 		return reason;
 	if (facts->ignored)
@@ -69,6 +71,11 @@ const char *b4ns_reason_describe(enum b4ns_reason reason)
 		[B4NS_REASON_PORT_TAKEN] = "the host port went to another listener",
 		[B4NS_REASON_NO_ACCESS] = "the supervisor may not inspect the process",
 		[B4NS_REASON_RESOURCES] = "the supervisor is at a limit or out of descriptors",
+		[B4NS_REASON_NOT_PUBLISHED] = "the port is not published through bypass4netns",
+		[B4NS_REASON_PUBLISHED_LATE] =
+			"the program was listening before the port was published",
+		[B4NS_REASON_UNPROVEN] =
+			"no probe has shown that the network lets the container reach it",
 	};
 
 	return (size_t)reason < G_N_ELEMENTS(phrases) ? phrases[reason] : NULL;

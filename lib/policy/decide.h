@@ -27,15 +27,22 @@ struct uplink {
 	struct route default4, default6;
 };
 
+/* What one namespace does with a destination. */
+struct hop {
+	struct route route;
+	struct uplink uplink;
+	bool mirrors_host;    /* the route's source is an address of the host, too */
+	bool gateway_is_real; /* and the stack does not have that address stand for the host */
+};
+
 /* All that bears on an outbound connection. */
 struct facts {
 	struct address destination;
 	bool ignored;
 	bool filtered; /* the container has firewall or routing rules that we would skip */
-	struct route inside;
-	struct uplink uplink;
-	bool mirrors_host;    /* the inside route's source is an address of the host, too */
-	bool gateway_is_real; /* and the stack does not have that address stand for the host */
+	struct hop inside;
+	bool has_engine;
+	struct hop engine;
 	struct route outside;
 };
 

@@ -3,23 +3,6 @@
 
 #include <string.h>
 
-struct range {
-	guint64 first, last;
-};
-
-static const char *parse_range(char *text, struct range *range)
-{
-	char *dash = strchr(text, '-');
-
-	if (dash)
-		*dash = '\0';
-	if (!g_ascii_string_to_unsigned(text, 10, 1, UINT16_MAX, &range->first, NULL) ||
-	    !g_ascii_string_to_unsigned(dash ? dash + 1 : text, 10, 1, UINT16_MAX, &range->last,
-					NULL))
-		return "a port must be a number from 1 to 65535";
-	return range->first <= range->last ? NULL : "a range must go from low to high";
-}
-
 static const char *parse_host_ip(char *text, struct in6_addr *ip)
 {
 	size_t length = strlen(text);
@@ -50,47 +33,66 @@ const char *mapping_parse(const char *text, GArray *mappings)
 	const char *protocol = cut_last(head, '/'), *problem = NULL;
 	char *inner_text = cut_last(head, ':'), *outer_text = cut_last(head, ':');
 	struct in6_addr ip = ip_any(AF_INET6);
-	struct range outer, inner;
+	struct port_range outer, inner;
+	bool udp = protocol && g_ascii_strcasecmp(protocol, "udp") == 0;
 
-	if (protocol && g_ascii_strcasecmp(protocol, "tcp") != 0)
-		return "only tcp ports can be published";
+	if (protocol && !udp && g_ascii_strcasecmp(protocol, "tcp") != 0)
+		return "only tcp and udp ports can be published";
 	if (!inner_text)
 		return "expected [IP:]HOST:CONTAINER, such as 8080:80";
 	if (outer_text)
 		problem = parse_host_ip(head, &ip);
 	if (!problem)
-		problem = parse_range(outer_text ? outer_text : head, &outer);
+		problem = port_range_parse(outer_text ? outer_text : head, &outer);
 	if (!problem)
-		problem = parse_range(inner_text, &inner);
+		problem = port_range_parse(inner_text, &inner);
 	if (problem)
 		return problem;
 	if (outer.last - outer.first != inner.last - inner.first)
 		return "the two ranges must be equally long";
 
-	for (guint64 i = 0; outer.first + i <= outer.last; i++) {
+	for (int i = 0; outer.first + i <= outer.last; i++) {
 		struct mapping mapping = { { ip, (uint16_t)(outer.first + i) },
-					   (uint16_t)(inner.first + i) };
+					   (uint16_t)(inner.first + i),
+					   udp };
 
 		g_array_append_val(mappings, mapping);
 	}
 	return NULL;
 }
 
+char *mapping_format(const struct mapping *mapping)
+{
+	const char *protocol = mapping->udp ? "udp" : "tcp";
+
+	if (IN6_IS_ADDR_UNSPECIFIED(&mapping->host.ip))
+		return g_strdup_printf("%u:%u/%s", mapping->host.port, mapping->container_port,
+				       protocol);
+	return g_strdup_printf("%s:%u/%s", address_format(&mapping->host).text,
+			       mapping->container_port, protocol);
+}
+
+bool mapping_shares_host(const struct mapping *a, const struct mapping *b)
+{
+	return a->udp == b->udp && address_equal(&a->host, &b->host);
+}
+
 bool mapping_equal(const struct mapping *a, const struct mapping *b)
 {
-	return a->container_port == b->container_port && address_equal(&a->host, &b->host);
+	return a->container_port == b->container_port && mapping_shares_host(a, b);
 }
 
 /* As with address translation in the kernel, a connection keeps its family. */
 bool mapping_place(const struct mapping *mapping, const struct binding *inside,
 		   struct binding *host)
 {
-	struct binding offered = { .address = mapping->host };
+	struct binding offered = { .address = mapping->host, .udp = mapping->udp };
 	bool v4 = binding_takes_family(inside, AF_INET) && binding_takes_family(&offered, AF_INET);
 	bool v6 =
 		binding_takes_family(inside, AF_INET6) && binding_takes_family(&offered, AF_INET6);
 
-	if (mapping->container_port != inside->address.port || !(v4 || v6))
+	if (mapping->container_port != inside->address.port || mapping->udp != inside->udp ||
+	    !(v4 || v6))
 		return false;
 	*host = offered;
 	if (!v6 && ip_is_any(&host->address.ip))
@@ -118,5 +120,6 @@ bool binding_takes(const struct binding *binding, const struct address *destinat
 
 bool binding_equal(const struct binding *a, const struct binding *b)
 {
-	return a->v6only == b->v6only && address_equal(&a->address, &b->address);
+	return a->v6only == b->v6only && a->udp == b->udp &&
+	       address_equal(&a->address, &b->address);
 }

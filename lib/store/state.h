@@ -37,7 +37,7 @@ enum record_flag {
 	RECORD_PEER = 1 << 4,
 	RECORD_BOUND = 1 << 5,	/* the program chose local.ip, so it outlasts the connection */
 	RECORD_INSIDE = 1 << 6, /* it leads, from port host.port, to the container's own listener */
-	RECORD_SUPPLIED = 1 << 7, /* by the policy callback */
+	RECORD_SUPPLIED = 1 << 7, /* by the policy callback, or for a redirect */
 	/* A listener, on local. */
 	RECORD_LISTENER = 1 << 8,
 	RECORD_SWITCHED = 1 << 9, /* on host, in fact */
@@ -48,11 +48,16 @@ enum record_flag {
 	RECORD_REUSEPORT = 1 << 14,
 	/* A container socket with an option that cannot be replayed. */
 	RECORD_ODD_OPTION = 1 << 15,
+	/* As RECORD_INSIDE, but to another container of ours. */
+	RECORD_SIBLING = 1 << 16,
+	/* A listener for UDP. */
+	RECORD_UDP = 1 << 17,
 };
 
 struct record {
 	uint64_t cookie; /* 0 if the record is free */
 	uint32_t flags;
+	uint32_t reason; /* why a listener was not switched */
 	struct address local, peer, host;
 	struct registration registration;
 };

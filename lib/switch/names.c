@@ -1,37 +1,33 @@
 /* The addresses that a switched socket would have had in the container. */
 #include "switch/names.h"
 
-#include "config.h"
 #include "network/network.h"
-#include "peers/port.h"
+#include "peers/peer.h"
 #include "peers/publish.h"
 #include "switch/records.h"
 
-static bool name_accepted(struct b4ns_container *container, int fd, struct address *name)
+static bool name_accepted(struct b4ns_container *container, const struct sock *sock,
+			  struct address *name)
 {
-	const struct port *port;
+	uint16_t port = publish_container_port(container, name);
 	const struct record *caller;
 	struct address peer;
 
-	for (size_t i = 0; (port = config_port(container->config, i)); i++)
-		if (port->mapping.host.port == name->port &&
-		    binding_takes(&(struct binding){ .address = port->mapping.host }, name))
-			break;
-	if (!port)
+	if (!port || sock_is_udp(sock))
 		return false;
 	/* It has been disconnected. */
 	if (ip_is_any(&name->ip)) {
-		name->port = port->mapping.container_port;
+		name->port = port;
 		return true;
 	}
-	caller = sock_get_peer(fd, &peer) ? records_find_by_port(container->records, peer.port) :
-					    NULL;
-	if (caller && ip_equal(&caller->host.ip, &peer.ip) &&
-	    caller->peer.port == port->mapping.container_port)
+	caller = sock_get_peer(sock->fd, &peer) ?
+			 records_find_by_port(container->records, peer.port) :
+			 NULL;
+	if (caller && (caller->flags & RECORD_INSIDE) && ip_equal(&caller->host.ip, &peer.ip) &&
+	    caller->peer.port == port)
 		*name = caller->peer;
 	else
-		*name = publish_arrival(container, port->mapping.container_port,
-					ip_family(&name->ip));
+		*name = publish_arrival(container, port, ip_family(&name->ip));
 	return true;
 }
 
@@ -75,7 +71,7 @@ bool names_local(struct b4ns_container *container, const struct sock *sock, stru
 		name->port = record->local.port ? record->local.port : name->port;
 		return true;
 	}
-	if (!name_accepted(container, sock->fd, name))
+	if (!name_accepted(container, sock, name))
 		return name_outbound(container, sock->fd, name);
 	*kind = B4NS_SOCKET_ACCEPTED;
 	return true;
@@ -87,9 +83,12 @@ bool names_peer(const struct b4ns_container *container, const struct sock *sock,
 	const struct record *record = records_find(container->records, sock->cookie);
 	struct raw_address real = { .length = sizeof(real.storage) };
 
-	if (!record || !(record->flags & RECORD_PEER) ||
-	    getpeername(sock->fd, &real.any, &real.length) < 0)
+	if (record ? !(record->flags & RECORD_PEER) : sock->side != SIDE_HOST)
 		return false;
+	if (getpeername(sock->fd, &real.any, &real.length) < 0)
+		return false;
+	if (!record)
+		return peer_name_caller(container, sock->fd, name);
 	*name = record->peer;
 	return true;
 }

@@ -11,8 +11,6 @@
 #include "switch/pin.h"
 #include "switch/records.h"
 
-enum { FIRST_PORT = 32768, PORT_COUNT = 28232 };
-
 /*
  * A socket keeps its port number through a disconnect, so one without a port has never been used.
  * A port that the program chose must stay taken in the container, and means something to the peer.
@@ -24,7 +22,8 @@ static bool read_source(const struct call *call, const struct b4ns_verdict *verd
 
 	*source = call->sock.local;
 	return (!source->port || (record && (record->flags & RECORD_PORT_PICKED))) &&
-	       (ip_is_any(&source->ip) || ip_equal(&source->ip, &verdict->source));
+	       (ip_is_any(&source->ip) || ip_equal(&source->ip, &verdict->source) ||
+		verdict->action == B4NS_ACTION_SUPPLY);
 }
 
 static int prepare(struct call *call, const struct b4ns_verdict *verdict, int fresh)
@@ -42,7 +41,8 @@ static int prepare(struct call *call, const struct b4ns_verdict *verdict, int fr
 		result = pin_secure(fresh, call->sock.family);
 	else
 		result = pin_source(context, fresh, call->sock.family, &verdict->target,
-				    !verdict->inside || ip_is_loopback(&verdict->destination.ip));
+				    verdict->inside ? ip_is_loopback(&verdict->source) :
+						      !verdict->sibling);
 	if (result < 0)
 		return B4NS_REASON_RESOURCES;
 	options_replay_reuse(call->sock.fd, fresh);
@@ -60,17 +60,20 @@ static int record_names(struct call *call, const struct b4ns_verdict *verdict, i
 	if (!record)
 		return B4NS_REASON_RESOURCES;
 	record->flags = RECORD_LOCAL | RECORD_PEER | (ip_is_any(&source->ip) ? 0 : RECORD_BOUND) |
-			(verdict->inside ? RECORD_INSIDE : 0) | (supplied ? RECORD_SUPPLIED : 0) |
+			(verdict->inside ? RECORD_INSIDE : 0) |
+			(verdict->sibling ? RECORD_SIBLING : 0) | (supplied ? RECORD_SUPPLIED : 0) |
 			(call->sock.family == AF_INET6 ? RECORD_INET6 : 0);
 	if (verdict->inside && sock_get_int(call->sock.fd, IPPROTO_IPV6, IPV6_V6ONLY))
 		record->flags |= RECORD_V6ONLY;
 	record->peer = verdict->destination;
-	record->local = (struct address){ verdict->source, source->port };
+	record->local = (struct address){ ip_is_any(&source->ip) ? verdict->source : source->ip,
+					  source->port };
 	if (ip_is_any(&record->local.ip))
 		record->local.ip =
 			network_own_address(container->network, ip_family(&record->peer.ip));
 	if (supplied && !source->port)
-		record->local.port = (uint16_t)(FIRST_PORT + cookie % PORT_COUNT);
+		record->local.port =
+			(uint16_t)(FIRST_EPHEMERAL + cookie % (LAST_EPHEMERAL - FIRST_EPHEMERAL));
 	return 0;
 }
 
@@ -108,7 +111,7 @@ int outbound_install(struct call *call, struct b4ns_verdict *verdict)
 	if (result != 0)
 		return result;
 
-	call->container->state->has_unpinned |= supplied || !verdict->ifindex;
+	call->container->state->has_unpinned |= supplied ? !verdict->harmless : !verdict->ifindex;
 	result = install_socket(call, &fresh, cookie);
 	if (result <= 0 && call->sock.side == SIDE_HOST && !supplied && verdict->ifindex)
 		call->task->pinned = call->sock.cookie;

@@ -12,8 +12,6 @@
 #include "switch/sock.h"
 
 enum {
-	FIRST_PORT = 32768,
-	LAST_PORT = 60999,
 	PORT_TRIES = 8,
 	SPARE_LIFE_US = 100 * 1000,
 };
@@ -28,8 +26,9 @@ static int hold_port(int fd)
 	int result = -EADDRINUSE;
 
 	for (int i = 0; i < PORT_TRIES && result == -EADDRINUSE; i++) {
-		struct address any = { .port = (uint16_t)g_random_int_range(FIRST_PORT, LAST_PORT) |
-					       1 };
+		struct address any = {
+			.port = (uint16_t)g_random_int_range(FIRST_EPHEMERAL, LAST_EPHEMERAL) | 1
+		};
 
 		result = sock_bind(fd, AF_INET6, &any);
 	}
@@ -41,15 +40,21 @@ int pin_secure(int fd, int family)
 	return family == AF_INET6 ? hold_port(fd) : 0;
 }
 
-static int make_pinned(struct pin pin, uint64_t *cookie)
+int pin_make(struct pin pin)
 {
 	auto_fd fd = sock_make(pin.family, pin.protocol);
 	int result = fd < 0 ? fd : sock_set_int(fd, SOL_SOCKET, SO_BINDTOIFINDEX, pin.ifindex);
 
-	if (result < 0)
-		return result;
-	*cookie = sock_get_u64(fd, SO_COOKIE);
-	return fd_steal(&fd);
+	return result < 0 ? result : fd_steal(&fd);
+}
+
+static int make_pinned(struct pin pin, uint64_t *cookie)
+{
+	int fd = pin_make(pin);
+
+	if (fd >= 0)
+		*cookie = sock_get_u64(fd, SO_COOKIE);
+	return fd;
 }
 
 int pin_take(struct spare *spare, struct pin pin, uint64_t *cookie)

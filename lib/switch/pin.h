@@ -5,6 +5,8 @@
 #include "bypass4netns.h"
 #include "policy/address.h"
 
+enum { FIRST_EPHEMERAL = 32768, LAST_EPHEMERAL = 60999 };
+
 struct pin {
 	int family, protocol;
 	int ifindex; /* 0 for none */
@@ -20,6 +22,8 @@ struct spare {
 };
 
 /* A new host socket with this pin, or a negative errno. */
+int pin_make(struct pin pin);
+/* The same, from the spare where that is alike. */
 int pin_take(struct spare *spare, struct pin pin, uint64_t *cookie);
 void pin_restock(struct spare *spare);
 /* Makes sure that the pin cannot be moved. For when the options have been set. */

@@ -7,6 +7,7 @@
 #include <errno.h>
 
 #include "context.h"
+#include "peers/directory.h"
 #include "store/store.h"
 #include "switch/roll.h"
 #include "switch/sock.h"
@@ -21,6 +22,15 @@ struct records {
 	GPtrArray *unused;
 	guint until_sweep; /* records that may be asked for before the next one */
 };
+
+static void index_port(struct records *records, struct record *record)
+{
+	struct b4ns_container *container = records->container;
+
+	g_hash_table_insert(records->by_port, GUINT_TO_POINTER(record->host.port), record);
+	if (record->flags & RECORD_SIBLING)
+		directory_note_caller(container->context->directory, record->host.port, container);
+}
 
 struct records *records_new(struct b4ns_container *container)
 {
@@ -45,9 +55,8 @@ struct records *records_new(struct b4ns_container *container)
 			g_hash_table_insert(records->by_cookie, &record->cookie, record);
 		else
 			g_ptr_array_add(records->unused, record);
-		if (record->cookie && (record->flags & RECORD_INSIDE))
-			g_hash_table_insert(records->by_port, GUINT_TO_POINTER(record->host.port),
-					    record);
+		if (record->cookie && (record->flags & (RECORD_INSIDE | RECORD_SIBLING)))
+			index_port(records, record);
 	}
 	return records;
 }
@@ -129,8 +138,8 @@ void records_remove(struct records *records, uint64_t cookie)
 
 void records_link_port(struct records *records, struct record *record, int fd)
 {
-	if (sock_get_local(fd, &record->host))
-		g_hash_table_insert(records->by_port, GUINT_TO_POINTER(record->host.port), record);
+	if (record && sock_get_local(fd, &record->host))
+		index_port(records, record);
 }
 
 const struct record *records_find_by_port(const struct records *records, uint16_t port)

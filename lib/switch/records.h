@@ -17,6 +17,6 @@ struct record *records_find(const struct records *records, uint64_t cookie);
 struct record *records_ensure(struct records *records, int fd, uint64_t cookie);
 void records_remove(struct records *records, uint64_t cookie);
 
-/* For a RECORD_INSIDE socket that has begun to connect: lets the other end find its record. */
+/* For a RECORD_INSIDE or _SIBLING socket that is connecting: lets the other end find it. */
 void records_link_port(struct records *records, struct record *record, int fd);
 const struct record *records_find_by_port(const struct records *records, uint16_t port);

@@ -60,7 +60,9 @@ void sock_clear(struct sock *sock)
 
 int sock_make(int family, int protocol)
 {
-	return or_errno(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol));
+	int type = protocol == IPPROTO_UDP ? SOCK_DGRAM : SOCK_STREAM;
+
+	return or_errno(socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol));
 }
 
 int sock_get_int(int fd, int level, int name)

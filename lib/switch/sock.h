@@ -35,7 +35,12 @@ void sock_clear(struct sock *sock);
 typedef struct sock sock_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sock_t, sock_clear)
 
-/* A non-blocking stream socket, or a negative errno. */
+static inline bool sock_is_udp(const struct sock *sock)
+{
+	return sock->protocol == IPPROTO_UDP && sock->type == SOCK_DGRAM;
+}
+
+/* A non-blocking socket, which is a stream but for UDP; or a negative errno. */
 int sock_make(int family, int protocol);
 /* These give 0 if the option cannot be read. */
 int sock_get_int(int fd, int level, int name);

@@ -3,6 +3,8 @@
 
 #include "policy/decide.h"
 #include "policy/mapping.h"
+#include "policy/rewrite.h"
+#include "policy/rules.h"
 
 enum { ROUNDS = 20000 };
 
@@ -119,6 +121,13 @@ static struct route random_route(void)
 			       ip(g_test_rand_bit() ? "10.0.2.2" : "10.0.2.9") };
 }
 
+static struct hop random_hop(void)
+{
+	return (struct hop){ random_route(),
+			     { 2, g_test_rand_bit(), random_route(), random_route() },
+			     g_test_rand_bit() };
+}
+
 static void test_only_outside_is_switched(void)
 {
 	int switched = 0;
@@ -127,10 +136,9 @@ static void test_only_outside_is_switched(void)
 		struct facts facts = { .destination = { random_ip(), random_port() },
 				       .ignored = g_test_rand_bit(),
 				       .filtered = g_test_rand_bit(),
-				       .inside = random_route(),
-				       .uplink = { 2, g_test_rand_bit(), random_route(),
-						   random_route() },
-				       .mirrors_host = g_test_rand_bit(),
+				       .inside = random_hop(),
+				       .has_engine = g_test_rand_bit(),
+				       .engine = random_hop(),
 				       .outside = random_route() };
 
 		if (decide_outbound(&facts) != B4NS_REASON_NONE)
@@ -139,13 +147,70 @@ static void test_only_outside_is_switched(void)
 		g_assert_false(ip_is_loopback(&facts.destination.ip) ||
 			       ip_is_any(&facts.destination.ip));
 		g_assert_false(facts.ignored || facts.filtered);
-		g_assert_cmpint(facts.inside.ifindex, ==, 2);
-		g_assert_true(facts.inside.kind == ROUTE_GATEWAY ||
-			      (facts.inside.kind == ROUTE_ON_LINK && facts.mirrors_host));
+		g_assert_cmpint(facts.inside.route.ifindex, ==, 2);
+		g_assert_true(
+			facts.inside.route.kind == ROUTE_GATEWAY ||
+			(facts.inside.route.kind == ROUTE_ON_LINK && facts.inside.mirrors_host));
+		g_assert_true(!facts.has_engine || facts.engine.route.ifindex == 2);
 		g_assert_true(facts.outside.kind != ROUTE_NONE &&
 			      facts.outside.ifindex != LOOPBACK_IFINDEX);
 	}
 	g_assert_cmpint(switched, >, 100);
+}
+
+static struct rule random_rule(const struct address *near)
+{
+	struct rule rule = { { near->ip, (unsigned int)g_test_rand_int_range(97, 129) },
+			     { 0, UINT16_MAX },
+			     g_test_rand_bit() };
+
+	rule.subnet.ip.s6_addr[15] ^= (uint8_t)g_test_rand_int_range(0, 4);
+	if (g_test_rand_bit()) {
+		rule.ports.first = (uint16_t)g_test_rand_int_range(1, near->port + 1);
+		rule.ports.last = (uint16_t)g_test_rand_int_range(rule.ports.first, 65536);
+	}
+	return rule;
+}
+
+/* Neither their order nor a trip through text changes what rules say, and the narrowest wins. */
+static void test_rules(void)
+{
+	for (int i = 0; i < ROUNDS / 10; i++) {
+		g_autoptr(GArray) rules = g_array_new(FALSE, FALSE, sizeof(struct rule));
+		g_autoptr(GArray) reread = g_array_new(FALSE, FALSE, sizeof(struct rule));
+		struct address address = { random_ip(), random_port() };
+		struct rule exact = { { address.ip, 128 }, { address.port, address.port } };
+
+		for (int k = g_test_rand_int_range(0, 6); k > 0; k--) {
+			struct rule rule = random_rule(&address), back = { .allows = rule.allows };
+			g_autofree char *text = rule_format(&rule);
+
+			g_assert_null(rule_parse(text, &back));
+			g_array_append_val(rules, rule);
+			g_array_prepend_val(reread, back);
+		}
+		g_assert_cmpint(rules_judge(rules, &address), ==, rules_judge(reread, &address));
+		g_array_append_val(rules, exact);
+		g_assert_cmpint(rules_judge(rules, &address), ==, RULING_DENY);
+	}
+}
+
+static void test_services_round_trip(void)
+{
+	for (int i = 0; i < ROUNDS / 10; i++) {
+		struct address from = { random_ip(), random_port() },
+			       to = { random_ip(), random_port() };
+		g_autofree char *text = g_strconcat(address_format(&from).text, "=",
+						    address_format(&to).text, NULL);
+		g_autofree struct rewrite *service = NULL;
+		g_autofree char *again = NULL;
+		bool fit = !ip_is_any(&from.ip) && ip_is_routable(&to.ip) &&
+			   ip_family(&from.ip) == ip_family(&to.ip);
+
+		g_assert_cmpint(rewrite_parse_service(text, &service) == NULL, ==, fit);
+		again = fit ? rewrite_format(service) : g_strdup(text);
+		g_assert_cmpstr(again, ==, text);
+	}
 }
 
 int main(int argc, char **argv)
@@ -156,5 +221,7 @@ int main(int argc, char **argv)
 	g_test_add_func("/mapping/text", test_mappings_read_back);
 	g_test_add_func("/mapping/place", test_placing_never_widens);
 	g_test_add_func("/decide/outside", test_only_outside_is_switched);
+	g_test_add_func("/rules", test_rules);
+	g_test_add_func("/services", test_services_round_trip);
 	return g_test_run();
 }

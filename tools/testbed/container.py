@@ -7,7 +7,7 @@ import os
 import select
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -78,7 +78,13 @@ def _configure(spec: Spec, argv: Sequence[object]) -> dict[str, Any]:
 class Container:
     """Runs argv, with pipes on its stdin and stdout."""
 
-    def __init__(self, spec: Spec, argv: Sequence[object]) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        argv: Sequence[object],
+        join: Callable[["Container"], networks.Attached] | None = None,
+    ) -> None:
+        """join, if given, attaches a network in place of the spec's."""
         self.spec, self.name = spec, f"c{os.getpid()}-{next(_serial)}"
         self.bundle = world.ROOT / self.name
         self._cleanup = contextlib.ExitStack()
@@ -86,7 +92,10 @@ class Container:
             self._create(argv)
             self._must("start", self.name)
             self.readline()
-            self.connect(spec.network)
+            if join:
+                self._cleanup.enter_context(join(self))
+            else:
+                self.connect(spec.network)
             self.say("")
         except BaseException:
             self._cleanup.close()

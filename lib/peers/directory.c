@@ -1,0 +1,201 @@
+/* The directory: the switched listeners of this context's containers, and what etcd has told us. */
+#include "peers/directory.h"
+
+#include "config.h"
+#include "container.h"
+#include "context.h"
+#include "policy/rewrite.h"
+
+enum { MAX_REMOTE = 262144, MAX_SERVICES = 16384 };
+
+struct remote {
+	struct address inside; /* first, as the key */
+	struct address host;
+};
+
+struct directory {
+	GHashTable *by_port; /* container port -> GArray of struct entry, never empty */
+	GHashTable *remote;  /* a set */
+	GHashTable *services;
+	GHashTable *callers; /* host port -> the container that last called a sibling from it */
+	directory_fn visit;
+	void *data;
+};
+
+struct directory *directory_new(void)
+{
+	struct directory *directory = g_new0(struct directory, 1);
+
+	directory->by_port = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
+	directory->remote =
+		g_hash_table_new_full(address_key_hash, address_key_equal, g_free, NULL);
+	directory->services = rewrites_new();
+	directory->callers = g_hash_table_new(NULL, NULL);
+	return directory;
+}
+
+void directory_free(struct directory *directory)
+{
+	g_hash_table_unref(directory->by_port);
+	g_hash_table_unref(directory->remote);
+	g_hash_table_unref(directory->services);
+	g_hash_table_unref(directory->callers);
+	g_free(directory);
+}
+
+const GArray *directory_get_local(const struct directory *directory, uint16_t port)
+{
+	return g_hash_table_lookup(directory->by_port, GUINT_TO_POINTER(port));
+}
+
+/* A record cannot say which network it means, so an address that two have gets none. */
+static const struct address *find_sole_host(const GArray *entries, const struct address *inside)
+{
+	const struct address *host = NULL;
+
+	for (guint i = 0; entries && i < entries->len; i++) {
+		const struct entry *entry = &g_array_index(entries, struct entry, i);
+
+		if (!address_equal(&entry->inside, inside))
+			continue;
+		if (host)
+			return NULL;
+		host = &entry->host;
+	}
+	return host;
+}
+
+static void announce(const struct directory *directory, const GArray *before, const GArray *after,
+		     const struct address *inside)
+{
+	const struct address *old = find_sole_host(before, inside);
+	const struct address *new = find_sole_host(after, inside);
+
+	if (directory->visit && (old && new ? !address_equal(old, new) : old != new))
+		directory->visit(inside, new, directory->data);
+}
+
+void directory_set_local(struct directory *directory, const struct b4ns_container *container,
+			 uint16_t port, const GArray *entries)
+{
+	const GArray *before = directory_get_local(directory, port);
+	g_autoptr(GArray) after = g_array_new(FALSE, FALSE, sizeof(struct entry));
+
+	for (guint i = 0; before && i < before->len; i++)
+		if (g_array_index(before, struct entry, i).container != container)
+			g_array_append_val(after, g_array_index(before, struct entry, i));
+	if (entries)
+		g_array_append_vals(after, entries->data, entries->len);
+	for (guint i = 0; before && i < before->len; i++)
+		if (g_array_index(before, struct entry, i).container == container)
+			announce(directory, before, after,
+				 &g_array_index(before, struct entry, i).inside);
+	for (guint i = 0; entries && i < entries->len; i++)
+		announce(directory, before, after, &g_array_index(entries, struct entry, i).inside);
+	if (after->len)
+		g_hash_table_insert(directory->by_port, GUINT_TO_POINTER(port),
+				    g_steal_pointer(&after));
+	else
+		g_hash_table_remove(directory->by_port, GUINT_TO_POINTER(port));
+}
+
+static gboolean is_value(G_GNUC_UNUSED void *key, void *value, void *wanted)
+{
+	return value == wanted;
+}
+
+void directory_forget_container(struct directory *directory, struct b4ns_container *container)
+{
+	g_autoptr(GList) ports = g_hash_table_get_keys(directory->by_port);
+
+	for (const GList *item = ports; item; item = item->next)
+		directory_set_local(directory, container, (uint16_t)GPOINTER_TO_UINT(item->data),
+				    NULL);
+	g_hash_table_foreach_remove(directory->callers, is_value, container);
+}
+
+void directory_note_caller(struct directory *directory, uint16_t port,
+			   struct b4ns_container *container)
+{
+	g_hash_table_insert(directory->callers, GUINT_TO_POINTER(port), container);
+}
+
+const struct b4ns_container *directory_get_caller(const struct directory *directory, uint16_t port)
+{
+	return g_hash_table_lookup(directory->callers, GUINT_TO_POINTER(port));
+}
+
+void directory_watch(struct directory *directory, directory_fn visit, void *data)
+{
+	GHashTableIter iterator;
+	void *value;
+
+	directory->visit = visit;
+	directory->data = data;
+	g_hash_table_iter_init(&iterator, directory->by_port);
+	while (g_hash_table_iter_next(&iterator, NULL, &value)) {
+		const GArray *entries = value;
+
+		for (guint i = 0; i < entries->len; i++)
+			announce(directory, NULL, entries,
+				 &g_array_index(entries, struct entry, i).inside);
+	}
+}
+
+const char *directory_put_remote(struct directory *directory, const struct address *inside,
+				 const struct address *host)
+{
+	struct remote *remote;
+
+	g_hash_table_remove(directory->remote, inside);
+	if (!host)
+		return NULL;
+	if (!ip_is_routable(&inside->ip) || !ip_is_routable(&host->ip))
+		return "it has a loopback, link-local or group address";
+	if (ip_family(&inside->ip) != ip_family(&host->ip))
+		return "its two addresses are of different families";
+	if (g_hash_table_size(directory->remote) >= MAX_REMOTE)
+		return "there are more than 262144 records";
+	remote = g_new(struct remote, 1);
+	*remote = (struct remote){ *inside, *host };
+	g_hash_table_add(directory->remote, remote);
+	return NULL;
+}
+
+const char *directory_put_service(struct directory *directory, const struct address *service,
+				  const char *backends)
+{
+	struct rewrite *rewrite;
+	const char *problem;
+
+	g_hash_table_remove(directory->services, service);
+	if (!backends)
+		return NULL;
+	if (!ip_is_routable(&service->ip))
+		return "it has a loopback, link-local or group address";
+	if (g_hash_table_size(directory->services) >= MAX_SERVICES)
+		return "there are more than 16384 services";
+	problem = rewrite_parse_backends(service, backends, &rewrite);
+	if (!problem)
+		g_hash_table_add(directory->services, rewrite);
+	return problem;
+}
+
+void directory_forget_remote(struct directory *directory)
+{
+	g_hash_table_remove_all(directory->remote);
+}
+
+const struct address *directory_get_remote(const struct directory *directory,
+					   const struct address *inside)
+{
+	const struct remote *remote = g_hash_table_lookup(directory->remote, inside);
+
+	return remote ? &remote->host : NULL;
+}
+
+struct rewrite *directory_get_service(const struct directory *directory,
+				      const struct address *service)
+{
+	return g_hash_table_lookup(directory->services, service);
+}
