@@ -1,103 +1,189 @@
-"""Measures the same workloads on each network, interleaved in one run."""
+"""Measures the same workloads on each network, interleaved. See bypass4netns-speed(7)."""
 
 import argparse
+import contextlib
+import itertools
 import json
-import statistics
+import os
 import subprocess
 import sys
-from dataclasses import asdict, dataclass
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from testbed import world
 
-from .workloads import CROWDED, OURS, WORKLOADS, Bench, start_servers
+from . import chart, prepare, results, tables
+from .networks import NETWORKS
+from .places import Failure
+from .rounds import Column, Settings, take_rounds
+from .workloads import GROUPS, WORKLOADS, Workload
 
-NETWORKS = ["host", "veth", "slirp4netns", "pasta", OURS]
-Samples = list[float | None]  # None for a round in which the workload failed or stalled
-
-
-@dataclass
-class Cell:
-    median: float | None
-    spread: float | None  # half the interquartile range, as a share of the median
-    ratio: float | None  # the median of each round's ratio to the host
-    failed: int
-    samples: Samples
+PROGRAM = "tools/benchmark"
+MANUAL = Path(__file__).resolve().parents[2] / "man"
 
 
-def summarise(samples: Samples, host: Samples) -> Cell:
-    good = [sample for sample in samples if sample]
-    ratios = [ours / theirs for ours, theirs in zip(samples, host, strict=False) if ours and theirs]
-    median = statistics.median(good) if good else None
-    spread = None
-    if median and len(good) > 1:
-        low, _, high = statistics.quantiles(good, method="inclusive")
-        spread = (high - low) / 2 / median
-    ratio = statistics.median(ratios) if ratios else None
-    return Cell(median, spread, ratio, len(samples) - len(good), samples)
-
-
-def run(bench: Bench, workload: str, networks: list[str], rounds: int) -> dict[str, Cell]:
-    if workload in CROWDED:
-        networks = [name for name in networks if name not in ("slirp4netns", "pasta")]
-    samples: dict[str, Samples] = {name: [] for name in networks}
-    for number in range(rounds):
-        print(f"{workload}: round {number + 1} of {rounds}", file=sys.stderr)
-        for name in networks if number % 2 else reversed(networks):
-            try:
-                samples[name].append(bench.measure(workload, name))
-            except (ValueError, KeyError, EOFError, TimeoutError, subprocess.SubprocessError):
-                samples[name].append(None)
-    return {name: summarise(samples[name], samples.get("host", [])) for name in networks}
-
-
-def describe(cell: Cell | None) -> str:
-    if not cell or cell.median is None:
-        return "failed" if cell else "not run"
-    text = f"{cell.median:.{1 if cell.median < 1000 else 0}f}"
-    text += "" if cell.spread is None else f" ±{cell.spread:.0%}"
-    text += "" if cell.ratio is None else f" {cell.ratio:.2f}"
-    return text + (f" ({cell.failed} failed)" if cell.failed else "")
+def make_parser() -> argparse.ArgumentParser:
+    listing = [f"  {name}: {' '.join(w.name for w in group)}" for name, group in GROUPS.items()]
+    parser = argparse.ArgumentParser(
+        PROGRAM,
+        description=__doc__,
+        epilog="\n".join(["groups and their workloads:", *listing]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="groups or workloads; by default all")
+    add("--networks", default=",".join(NETWORKS), metavar="LIST", help="default: %(default)s")
+    for flag, kind, text in [
+        ("rounds", int, "of each workload"),
+        ("peer-rounds", int, "in how many of them veth, slirp4netns, pasta and go take part"),
+        ("seconds", float, "for each measurement; some tools round it up to whole seconds"),
+        ("stall", float, "seconds beyond that, after which a measurement has stalled"),
+    ]:
+        default = getattr(Settings, flag.replace("-", "_"))
+        add(f"--{flag}", type=kind, default=default, metavar="N", help=f"{text} ({default})")
+    add("--go", type=Path, metavar="PROGRAM", help="the Go bypass4netns, if not Debian's")
+    add("--other", type=Path, metavar="BUILD", help="another build folder of ours, to compare")
+    add("--output", type=Path, metavar="FILE", help="add each workload's JSON to this file")
+    add("--json", action="store_true", help="print JSON in place of tables")
+    add("--report", type=Path, metavar="FILE", help="only draw the chart and fill the manual")
+    add("--build", type=Path, help=argparse.SUPPRESS)
+    add("--packages", action="store_true", help=argparse.SUPPRESS)
+    return parser
 
 
 def read_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="tools/benchmark", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"default: {' '.join(WORKLOADS)}")
-    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--networks", default=",".join(NETWORKS), help="default: %(default)s")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=1, help="for each measurement")
-    parser.add_argument("--json", action="store_true")
-    arguments = parser.parse_args()
-    arguments.networks = arguments.networks.split(",")
-    for given, known in (arguments.workloads, WORKLOADS), (arguments.networks, NETWORKS):
-        for name in set(given) - set(known):
-            parser.error(f"'{name}' is not one of {', '.join(known)}")
-    if arguments.rounds < 1 or arguments.seconds <= 0:
-        parser.error("--rounds and --seconds must be positive")
-    return arguments
+    """Raises ValueError, before anything is installed or started."""
+    given = make_parser().parse_args()
+    given.networks = given.networks.split(",")
+    for name in set(given.names) - {*GROUPS, *WORKLOADS}:
+        raise ValueError(f"'{name}' is neither a group nor a workload; --help lists them")
+    for name in set(given.networks) - set(NETWORKS):
+        raise ValueError(f"bad --networks '{name}': it is not one of {', '.join(NETWORKS)}")
+    for name in vars(Settings()):
+        if not 0 < (value := getattr(given, name)) < 1e6:
+            raise ValueError(f"bad --{name.replace('_', '-')} '{value}': it must be positive")
+    if given.other and not (given.other / "build.ninja").exists():
+        raise ValueError(f"bad --other '{given.other}': it is not a build folder")
+    if given.go and not prepare.is_go_implementation(given.go):
+        raise ValueError(f"bad --go '{given.go}': it is not the Go bypass4netns")
+    if given.output and not given.output.parent.is_dir():
+        raise ValueError(f"bad --output '{given.output}': there is no such folder")
+    if given.output and given.output.exists():
+        results.load(given.output)
+    if not given.go and prepare.is_go_implementation(prepare.DEBIAN_GO_PROGRAM):
+        given.go = prepare.DEBIAN_GO_PROGRAM
+    absent = {name for name in ("go", "other") if not getattr(given, name)}
+    given.networks = [name for name in NETWORKS if name in set(given.networks) - absent]
+    given.workloads = [
+        workload
+        for group, members in GROUPS.items()
+        for workload in members
+        if not given.names or {group, workload.name} & set(given.names)
+        if set(workload.networks) & set(given.networks)
+    ]
+    if not given.workloads:
+        raise ValueError("none of these workloads runs on those of these networks that are here")
+    return given
+
+
+class Progress:
+    """One line on a terminal, rewritten; elsewhere, a line for each workload."""
+
+    def __init__(self, total: int) -> None:
+        self.done, self._total, self._start = 0, total, time.monotonic()
+
+    def __call__(self, text: str, keep: bool = False) -> None:
+        minutes, seconds = divmod(int(time.monotonic() - self._start), 60)
+        line = f"[{self.done}/{self._total} {minutes}:{seconds:02}] {text}"
+        if sys.stderr.isatty():
+            print(f"\r{line}\033[K", end="\n" * keep, file=sys.stderr, flush=True)
+        elif keep:
+            print(line, file=sys.stderr, flush=True)
+
+
+def measure(
+    workloads: list[Workload], names: list[str], settings: Settings, progress: Progress
+) -> Iterator[tuple[Workload, dict[str, results.Cell]]]:
+    """These workloads have one server and one layout."""
+    with contextlib.ExitStack() as stack:
+        wanted = [name for name in names if any(name in w.networks for w in workloads)]
+        columns = [Column(NETWORKS[name], workloads[0], settings) for name in wanted]
+        for column in columns:
+            stack.callback(column.close)
+        # All are up before the first round. One that is not tries again there, and is reported.
+        for step in Column.start, Column.await_server:
+            for column in columns:
+                progress(f"{workloads[0].name}: starting on {column.network.name}")
+                with contextlib.suppress(Failure):
+                    step(column)
+        for workload in workloads:
+            own = [column for column in columns if column.network.name in workload.networks]
+            yield workload, take_rounds(workload, own, progress)
+
+
+def keep(result: results.Json, path: Path) -> None:
+    """Rows of an earlier run stay, unless they have been measured again."""
+    old = results.load(path) if path.exists() else result
+    machine = result["machine"] | {
+        "packages": old["machine"]["packages"] | result["machine"]["packages"]
+    }
+    results.save({"machine": machine, "workloads": old["workloads"] | result["workloads"]}, path)
+
+
+def run(given: argparse.Namespace) -> results.Json:
+    settings = Settings(**{name: getattr(given, name) for name in vars(Settings())})
+    progress = Progress(len(given.workloads))
+    world.enter()
+    prepare.install(given.build, given.other, given.go)
+    prepare.make_inputs(given.workloads, progress)
+    machine = prepare.describe_machine(given.workloads, given.go)
+    result: results.Json = {"machine": machine, "workloads": {}}
+    for _, same in itertools.groupby(given.workloads, lambda w: (w.layout, w.server)):
+        for workload, cells in measure(list(same), given.networks, settings, progress):
+            host = cells.get("host", results.Cell())
+            row = {name: results.describe(cell, host) for name, cell in cells.items()}
+            about = {"title": workload.title, "unit": workload.unit, "settings": vars(settings)}
+            result["workloads"][workload.name] = about | {"cells": row}
+            if given.output:
+                keep(result, given.output)
+            progress.done += 1
+            progress(f"{workload.name}: {tables.as_line(row)}", keep=True)
+            for name, cell in cells.items():
+                for failure in dict.fromkeys(cell.failures):
+                    progress(f"  {name} {failure}", keep=True)
+    return result
+
+
+def report(result: results.Json) -> None:
+    page = MANUAL / "bypass4netns-speed.7"
+    drafts = {page: tables.fill_manual(page.read_text(), result)}
+    drafts[MANUAL / "speed.svg"] = chart.draw(result)
+    for path, text in drafts.items():
+        path.write_text(text)
+        print(f"Wrote {os.path.relpath(path)}")
 
 
 def main() -> None:
-    arguments = read_arguments()
-    world.enter()
-    world.install(arguments.build)
-    start_servers()
-    bench = Bench(arguments.seconds)
-    table = {
-        workload: run(bench, workload, arguments.networks, arguments.rounds)
-        for workload in arguments.workloads or WORKLOADS
-    }
-    if arguments.json:
-        cells = {w: {name: asdict(cell) for name, cell in row.items()} for w, row in table.items()}
-        print(json.dumps({"workloads": cells, "peak_resident_kib": bench.resident_kib or None}))
-        return
-    print("Each cell: median, spread, ratio to the host.")
-    print(" " * 13 + "".join(f"{name:>24}" for name in arguments.networks))
-    for workload, row in table.items():
-        print(f"{workload:13}" + "".join(f"{describe(row.get(n)):>24}" for n in arguments.networks))
-    if bench.resident_kib:
-        print(f"Peak resident memory of ours: {bench.resident_kib} KiB")
+    try:
+        given = read_arguments()
+        if given.packages:
+            return print(*prepare.packages(given.workloads))
+        if given.report:
+            return report(results.load(given.report))
+    except ValueError as error:
+        print(f"{PROGRAM}: {error}", file=sys.stderr)
+        sys.exit(2)
+    try:
+        result = run(given)
+    except (Failure, subprocess.CalledProcessError) as error:
+        sys.exit(f"{PROGRAM}: cannot prepare the workloads: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    print(json.dumps(result) if given.json else tables.as_text(result))
+    cells = [item for row in result["workloads"].values() for item in row["cells"].items()]
+    sys.exit(any(cell["failed"] for name, cell in cells if NETWORKS[name].is_ours))
 
 
 if __name__ == "__main__":

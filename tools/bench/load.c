@@ -1,40 +1,22 @@
-/* The benchmark's workloads. Each timed one prints its operations per second. */
-#include <arpa/inet.h>
-#include <err.h>
-#include <errno.h>
+/* The benchmark's TCP workloads. Each timed one prints its operations per second, and in all. */
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/time.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "measure.h"
 
 enum { CROWD = 10000 };
 
-static struct sockaddr_in target = { .sin_family = AF_INET };
+static struct sockaddr_in target;
 static const int on = 1;
 static int kept, instance;
-
-static int must(long result, const char *what)
-{
-	if (result < 0)
-		err(1, "%s", what);
-	return (int)result;
-}
-
-static double now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 static int make_socket(void)
 {
@@ -132,6 +114,24 @@ static void round_trip(void)
 	echo_byte(kept);
 }
 
+static void round_trip_with_send(void)
+{
+	char byte = 'x';
+
+	if (send(kept, &byte, 1, 0) != 1 || recv(kept, &byte, 1, 0) != 1)
+		err(1, "echo");
+}
+
+/* A filter cannot see whether a sendmsg has an address, so --udp=all traps every one. */
+static void round_trip_with_sendmsg(void)
+{
+	char byte = 'x';
+	struct msghdr message = { .msg_iov = &(struct iovec){ &byte, 1 }, .msg_iovlen = 1 };
+
+	if (sendmsg(kept, &message, 0) != 1 || recvmsg(kept, &message, 0) != 1)
+		err(1, "echo");
+}
+
 static void connect_locally(void)
 {
 	int fd = dial(make_socket()), peer = must(accept(kept, NULL, NULL), "accept");
@@ -190,6 +190,8 @@ static const struct workload {
 	{ "proxy", gather_crowd, churn_registered },
 	{ "signals", start_signals, churn },
 	{ "pingpong", keep_connection, round_trip },
+	{ "pingpong-send", keep_connection, round_trip_with_send },
+	{ "pingpong-sendmsg", keep_connection, round_trip_with_sendmsg },
 	{ "local", start_listening, connect_locally },
 	{ "files", NULL, use_file },
 	{ 0 },
@@ -204,10 +206,8 @@ int main(int argc, char **argv)
 
 	while (argc >= 5 && workload->name && strcmp(workload->name, argv[1]) != 0)
 		workload++;
-	if (argc < 5 || !workload->name || inet_pton(AF_INET, argv[2], &target.sin_addr) != 1)
+	if (!read_arguments(argc, argv, &target, &seconds) || !workload->name)
 		errx(2, "usage: b4ns-load WORKLOAD ADDRESS PORT SECONDS [threaded]");
-	target.sin_port = htons((uint16_t)strtol(argv[3], NULL, 10));
-	seconds = strtod(argv[4], NULL);
 	getrlimit(RLIMIT_NOFILE, &limit);
 	limit.rlim_cur = limit.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &limit);

@@ -1,10 +1,14 @@
-# The benchmark's workloads. Static, so that it also stands for programs that cannot be preloaded.
-if get_option('tests')
+install_man(meson.project_source_root() / 'man/bypass4netns-speed.7')
+
+# Static, so that the workloads also stand for programs that cannot be preloaded.
+programs = {'b4ns-load': 'load.c', 'probe-datagrams': 'datagrams.c', 'probe-floor': 'floor.c'}
+foreach name, source : get_option('tests') ? programs : {}
   executable(
-    'b4ns-load',
-    'load.c',
+    name,
+    source,
+    include_directories: private_include,
     link_args: '-static',
     override_options: 'b_sanitize=none',
     dependencies: dependency('threads'),
   )
-endif
+endforeach

@@ -1,106 +1,167 @@
-"""One measurement of one workload on one network."""
+"""The rows of the benchmark, by group."""
 
-import contextlib
-import json
-import re
-import subprocess
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from testbed import world
-from testbed.container import Container, Spec
-from testbed.daemon import Daemon
+from . import readers, servers, stages
+from .places import SHARED
+from .stages import PORT
 
-OURS = "ours"
-ECHO_PORT, PUBLISHED = 7002, 8080
-LOADS = {  # arguments of b4ns-load, in the container
-    "connects/s": ["churn", world.REMOTE, ECHO_PORT],
-    "crowded/s": ["crowded", world.REMOTE, ECHO_PORT],
-    "proxy/s": ["proxy", world.REMOTE, ECHO_PORT],
-    "roundtrips/s": ["pingpong", world.REMOTE, ECHO_PORT],
-    "local/s": ["local", "127.0.0.1", 9000],
-    "files/s": ["files", "0.0.0.0", 0],
+USUAL = ("host", "veth", "slirp4netns", "pasta", "go", "other", "ours")
+WITH_FLOOR = (*USUAL, "floor")
+SUPERVISORS = ("host", "floor", "other", "ours")
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    layout: stages.Layout
+    server: servers.Server
+    client: str  # a shell script, with $ADDRESS, $TIME, and $WHOLE: the time in whole seconds
+    read: Callable[[str], readers.Reading] = readers.own
+    unit: str = "/s"
+    networks: tuple[str, ...] = USUAL
+    packages: str = ""
+    go_client: str = ""  # the one of clients/ that it runs
+    least_seconds: float = 0
+    leaves_container: bool = True  # and so must be shown to have been switched
+    slow_start: bool = False  # then it has fewer rounds, and no figure for the CPU
+    traced: bool = False  # one more run counts the supervisor's system calls
+
+
+def _load(workload: str, target: str = f"$ADDRESS {PORT}") -> str:
+    return f"b4ns-load {workload} {target} $TIME"
+
+
+def _echo(
+    name: str, title: str, layout: stages.Layout, load: str, networks: tuple[str, ...]
+) -> Workload:
+    return Workload(name, title, layout, servers.ECHO, _load(load), networks=networks)
+
+
+def _stream(name: str, title: str, layout: stages.Layout, flags: str = "") -> Workload:
+    client = f"iperf3 -Jc $ADDRESS -p {PORT} -i0.1 -t $WHOLE {flags}"
+    return Workload(name, title, layout, servers.IPERF3, client, readers.iperf3, "Gbit/s")
+
+
+def _sockets() -> list[Workload]:
+    out, echo = stages.outbound, servers.ECHO
+    # These are about a supervisor's tables. The user-space stacks take minutes to fill theirs.
+    crowded = [
+        replace(_echo(name, title, out, load, (*SUPERVISORS, "go")), slow_start=True)
+        for name, title, load in [
+            ("crowded/s", "connects, crowded", "crowded"),
+            ("proxy/s", "connects, as proxy", "proxy"),
+        ]
+    ]
+    local = [
+        Workload(name, title, out, echo, client, networks=WITH_FLOOR, leaves_container=False)
+        for name, title, client in [
+            ("local/s", "local connects", _load("local", "127.0.0.1 9000")),
+            ("files/s", "file calls", _load("files")),
+        ]
+    ]
+    return [
+        _stream("out-Gbps", "stream out", out),
+        _stream("in-Gbps", "stream in", stages.inbound),
+        _echo("accepts/s", "accepts", stages.inbound, "churn", WITH_FLOOR),
+        _echo("connects/s", "connects", out, "churn", WITH_FLOOR),
+        _echo("roundtrips/s", "round trips", out, "pingpong", USUAL),
+        *local,
+        *crowded,
+    ]
+
+
+def _supervisor() -> list[Workload]:
+    alone = _echo("connect-alone", "alone", stages.outbound, "churn", SUPERVISORS)
+    busy = _echo("connect-busy", f"{stages.CROWD} busy", stages.crowd, "churn", SUPERVISORS)
+    # Starting a hundred programs has to be a small part of the time.
+    return [replace(alone, traced=True), replace(busy, traced=True, least_seconds=1)]
+
+
+def _applications(layout: stages.Layout) -> list[Workload]:
+    url = f"http://$ADDRESS:{PORT}"
+    redis = f"""requests=$(awk "BEGIN {{ print int(20000 * $TIME) + 50 }}"); echo $requests
+        redis-benchmark -h $ADDRESS -p {PORT} -n $requests -t set,get --csv"""
+    # These are its default sizes and mix, but for the values, which would be 1 KiB.
+    memcaslap = f"""printf 'key\\n64 64 1\\nvalue\\n100 100 1\\ncmd\\n0 0.1\\n1 0.9\\n' >/tmp/mix
+        memcaslap -s $ADDRESS:{PORT} -F /tmp/mix -BT1 -c32 -w1k -t ${{WHOLE}}s -S ${{WHOLE}}s"""
+    wrk = f"wrk -t1 -d $WHOLE --latency {url}"
+    h2load = f"""h2load -c16 -D $(awk "BEGIN {{ print int(1000 * $TIME) + 1 }}")ms \
+        -H 'content-type: application/grpc' -H 'te: trailers' -d {SHARED}/etcd-put \
+        --log-file=/tmp/log {url}/etcdserverpb.KV/Put; cut -f3 /tmp/log; rm /tmp/log"""
+    pgbench = f"""{servers.FIND_POSTGRES}
+        pgbench -h $ADDRESS -p {PORT} -U bench -nc4 -T $WHOLE -l --log-prefix=/tmp/log postgres
+        cut -d' ' -f3 /tmp/log.*; rm /tmp/log.*"""
+    sysbench = f"""{servers.SYSBENCH} --mysql-host=$ADDRESS --mysql-port={PORT} --threads=4 \
+        --rand-type=uniform --time=$WHOLE --percentile=99 run"""
+
+    def row(
+        title: str, server: servers.Server, client: str, read: Callable[[str], readers.Reading]
+    ) -> Workload:
+        name = title.lower().replace(", ", "-").replace(" ", "-")
+        return Workload(name, title, layout, server, client, read)
+
+    def nginx(size: str, connections: int) -> Workload:
+        client = f"{wrk}/{size} -c{connections}"
+        return replace(row(f"nginx, {size}", servers.NGINX, client, readers.wrk), packages="wrk")
+
+    def go(
+        title: str, server: servers.Server, program: str, words: str, more: str = ""
+    ) -> Workload:
+        workload = row(title, server, f"go-{program} {words}", readers.own)
+        return replace(workload, go_client=program, packages=f"golang-go {more}")
+
+    amqp = f"amqp://guest:guest@$ADDRESS:{PORT} $TIME"
+    return [
+        _stream("iperf3", "iperf3", layout),
+        _stream("iperf3-parallel", "iperf3, 8 streams", layout, "-P8"),
+        # The kernel gives idle time in hundredths of a second, and this uses few of them.
+        replace(_stream("iperf3-paced", "iperf3, paced", layout, "-b1G"), least_seconds=2),
+        row("redis", servers.REDIS, redis, readers.redis),
+        row("memcached", servers.MEMCACHED, memcaslap, readers.memcaslap),
+        nginx("small", 32),
+        nginx("large", 8),
+        go("Go HTTP", servers.NGINX, "http", f"{url}/small $TIME kept"),
+        go("Go HTTP, unkept", servers.NGINX, "http", f"{url}/small $TIME new"),
+        replace(row("etcd", servers.ETCD, h2load, readers.h2load), packages="nghttp2-client"),
+        go("RabbitMQ", servers.RABBITMQ, "amqp", amqp, "golang-github-rabbitmq-amqp091-go-dev"),
+        row("PostgreSQL", servers.POSTGRESQL, pgbench, readers.pgbench),
+        row("MariaDB", servers.MARIADB, sysbench, readers.sysbench),
+    ]
+
+
+def _udp() -> list[Workload]:
+    def row(title: str, layout: stages.Layout, load: str, *more: str) -> Workload:
+        name = f"udp-{title.replace(', ', '-')}"
+        client = f"probe-datagrams {load} $ADDRESS {PORT} $TIME"
+        networks = ("host", "veth", "slirp4netns", "pasta", "udp-all", *more)
+        return Workload(name, title, layout, servers.DATAGRAMS, client, networks=networks)
+
+    return [
+        row("connected, out", stages.outbound, "send", "udp"),
+        row("connected, in", stages.outbound, "receive", "udp"),
+        row("unconnected, out", stages.outbound, "sendto"),
+        row("published, in", stages.inbound, "send", "udp", "relay"),
+        row("published, out", stages.inbound, "receive", "udp", "relay"),
+    ]
+
+
+def _tcp_beside_udp() -> list[Workload]:
+    networks = ("host", "ours", "udp", "udp-all")
+    loads = {"write": "pingpong", "send": "pingpong-send", "sendmsg": "pingpong-sendmsg"}
+    return [
+        _echo(f"tcp-{title}", title, stages.outbound, load, networks)
+        for title, load in (loads | {"connect": "churn"}).items()
+    ]
+
+
+GROUPS = {
+    "sockets": _sockets(),
+    "supervisor": _supervisor(),
+    "apps": _applications(stages.published),
+    "udp": _udp(),
+    "udp-tcp": _tcp_beside_udp(),
 }
-WORKLOADS = ["out-Gbps", "in-Gbps", "accepts/s", *LOADS]
-CROWDED = ("crowded/s", "proxy/s")  # about a supervisor's tables; the stacks take minutes to fill
-
-
-def start_servers() -> None:
-    with world.remote():
-        world.spawn(["iperf3", "-s"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        world.spawn(["b4ns-load", "serve", "0.0.0.0", ECHO_PORT, 0], stdout=subprocess.DEVNULL)
-    listening = "ip netns exec remote ss -Htln"
-    world.wait_until(lambda: len(world.sh(listening).splitlines()) == 2, "the servers")
-
-
-def read_gbps(report: bytes) -> float:
-    return float(json.loads(report)["end"]["sum_received"]["bits_per_second"]) / 1e9
-
-
-def output_of(process: world.Process, seconds: float) -> bytes:
-    try:
-        return bytes(process.communicate(timeout=seconds + 20)[0])
-    finally:
-        process.kill()
-
-
-class Bench:
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-        self.resident_kib = 0
-
-    @contextlib.contextmanager
-    def container(self, network: str, argv: Sequence[object], *ports: str) -> Iterator[Container]:
-        if network != OURS:
-            with Container(Spec(network, forwards=ports), argv) as container:
-                yield container
-            return
-        with (
-            Daemon(*(f"--publish={port}" for port in ports)) as daemon,
-            Container(Spec(profile=daemon.profile()), argv) as container,
-        ):
-            yield container
-            self._note_memory(daemon)
-
-    def _note_memory(self, daemon: Daemon) -> None:
-        """The worker's peak, and what its keeper has of its own."""
-        total = 0
-        for pid in daemon.processes():
-            key = "VmHWM" if pid == daemon.worker else "RssAnon"
-            total += int(re.findall(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
-        self.resident_kib = max(self.resident_kib, total)
-
-    def _serve(self, network: str, server: list[object], client: list[object]) -> bytes:
-        port = PUBLISHED if network == "host" else 80
-        argv = [port if word == "PORT" else word for word in server]
-        with self.container(network, argv, f"{PUBLISHED}:80") as container:
-            container.readline()
-            with world.remote():
-                process = world.spawn(client, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-            return output_of(process, self.seconds)
-
-    def measure(self, workload: str, network: str) -> float:
-        whole_seconds = max(1, round(self.seconds))
-        if workload == "out-Gbps":
-            client = [
-                "timeout",
-                whole_seconds + 10,
-                "iperf3",
-                "-Jc",
-                world.REMOTE,
-                "-t",
-                whole_seconds,
-            ]
-            with self.container(network, client) as container:
-                return read_gbps(container.stdout.read())
-        if workload == "in-Gbps":
-            client = ["iperf3", "-Jc", world.HOST, "-p", PUBLISHED, "-t", whole_seconds]
-            return read_gbps(
-                self._serve(network, ["iperf3", "-4sp", "PORT", "--forceflush"], client)
-            )
-        if workload == "accepts/s":
-            client = ["b4ns-load", "churn", world.HOST, PUBLISHED, self.seconds]
-            report = self._serve(network, ["b4ns-load", "serve", "0.0.0.0", "PORT", 0], client)
-            return float(report.partition(b" ")[0])
-        with self.container(network, ["b4ns-load", *LOADS[workload], self.seconds]) as container:
-            return float(container.readline(self.seconds + 30).partition(" ")[0])
+WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}

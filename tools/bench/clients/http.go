@@ -1,0 +1,23 @@
+// Fetches a page again and again. Usage: go-http URL SECONDS kept|new
+package main
+
+import (
+	"io"
+	"log"
+	"net/http"
+	"os"
+)
+
+func main() {
+	drive(16, func() func() {
+		client := http.Client{Transport: &http.Transport{DisableKeepAlives: os.Args[3] == "new"}}
+		return func() {
+			response := must(client.Get(os.Args[1]))
+			defer response.Body.Close()
+			must(io.Copy(io.Discard, response.Body))
+			if response.StatusCode != http.StatusOK {
+				log.Fatal(response.Status)
+			}
+		}
+	})
+}

@@ -1,0 +1,89 @@
+/*
+ * The least that a supervisor can cost: it lets every trapped call continue, unread.
+ *
+ * Each filter has a thread that blocks in the receiving ioctl, so a trap is two system calls and
+ * no poll. It takes the daemon's --listener and --ready-fd, and overlooks other flags.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "kernel.h"
+#include "measure.h"
+
+static bool has_ended(int filter)
+{
+	struct pollfd state = { .fd = filter };
+
+	return errno != EINTR && poll(&state, 1, 0) == 1;
+}
+
+static void *answer(void *data)
+{
+	int filter = (int)(intptr_t)data;
+
+	ioctl(filter, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
+	for (;;) {
+		struct seccomp_notif request = { 0 };
+		struct seccomp_notif_resp response = { .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
+
+		if (ioctl(filter, SECCOMP_IOCTL_NOTIF_RECV, &request) == 0) {
+			response.id = request.id;
+			ioctl(filter, SECCOMP_IOCTL_NOTIF_SEND, &response);
+		} else if (has_ended(filter)) {
+			close(filter);
+			return NULL;
+		}
+	}
+}
+
+/* The descriptor comes with the first bytes, and the testbed's messages fit one read. */
+static int receive_filter(int link)
+{
+	static char text[1 << 16];
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	struct msghdr message = { .msg_iov = &(struct iovec){ text, sizeof(text) },
+				  .msg_iovlen = 1,
+				  .msg_control = control,
+				  .msg_controllen = sizeof(control) };
+	int filter;
+
+	must(recvmsg(link, &message, 0), "recvmsg");
+	if (!CMSG_FIRSTHDR(&message))
+		errx(1, "a hand-over came without a descriptor");
+	memcpy(&filter, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(filter));
+	close(link);
+	return filter;
+}
+
+static const char *find_flag(char **argv, const char *prefix)
+{
+	for (; *argv; argv++)
+		if (strncmp(*argv, prefix, strlen(prefix)) == 0)
+			return *argv + strlen(prefix);
+	errx(2, "usage: probe-floor --listener=PATH --ready-fd=FD");
+}
+
+int main(__attribute__((unused)) int argc, char **argv)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int listener = must(socket(AF_UNIX, SOCK_STREAM, 0), "socket");
+	int ready = (int)strtol(find_flag(argv, "--ready-fd="), NULL, 10);
+
+	strncpy(address.sun_path, find_flag(argv, "--listener="), sizeof(address.sun_path) - 1);
+	must(bind(listener, (struct sockaddr *)&address, sizeof(address)), address.sun_path);
+	must(listen(listener, SOMAXCONN), "listen");
+	must(write(ready, "\1", 1), "--ready-fd");
+	for (;;) {
+		intptr_t filter = receive_filter(must(accept(listener, NULL, NULL), "accept"));
+		pthread_t thread;
+
+		if (pthread_create(&thread, NULL, answer, (void *)filter) != 0)
+			errx(1, "cannot start a thread");
+		pthread_detach(thread);
+	}
+}

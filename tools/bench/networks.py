@@ -1,0 +1,97 @@
+"""The columns of the benchmark: what carries a container's traffic, and who supervises it."""
+
+import json
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from testbed import world
+from testbed.daemon import Daemon
+from testbed.networks import QUIET, running
+
+from .places import Machine
+
+GO_PROGRAM = world.ROOT / "go" / "bypass4netns"
+OTHER_BIN = world.ROOT / "other" / "bin"
+GO_TRAPS = "bind close connect setsockopt fcntl _exit exit_group getpeername".split()
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    heading: str
+    carrier: str  # the testbed's name for the container's ordinary network
+    supervisor: Path | None = None
+    flags: tuple[str, ...] = ()  # for the daemon and for the profile generator
+    switches: bool = True  # if it has a supervisor
+
+    @property
+    def is_ours(self) -> bool:
+        return self.supervisor == world.BIN / "bypass4netns"
+
+    @property
+    def is_peer(self) -> bool:
+        """The rest are close to each other, and need more rounds to be told apart."""
+        return not self.is_ours and self.name not in ("host", "floor", "other")
+
+
+def _ours(name: str, heading: str, *flags: str, switches: bool = True) -> Network:
+    return Network(name, heading, "slirp4netns", world.BIN / "bypass4netns", flags, switches)
+
+
+NETWORKS = {
+    network.name: network
+    for network in [
+        Network("host", "Host", "host"),
+        Network("veth", "Rootful", "veth"),
+        Network("slirp4netns", "slirp", "slirp4netns"),
+        Network("pasta", "pasta", "pasta"),
+        Network("go", "Go", "slirp4netns", GO_PROGRAM),
+        Network("floor", "Floor", "host", world.BIN / "probe-floor", switches=False),
+        Network("other", "Other", "slirp4netns", OTHER_BIN / "bypass4netns"),
+        _ours("ours", "Ours"),
+        _ours("relay", "Relay", switches=False),
+        _ours("udp", "--udp", "--udp"),
+        _ours("udp-all", "--udp=all", "--udp=all"),
+    ]
+}
+
+
+class Supervisor:
+    """Gives the containers of one machine their profiles, and starts what those name."""
+
+    def __init__(self, network: Network, machine: Machine, flags: Sequence[str] = ()) -> None:
+        self.network, self._machine, self._flags = network, machine, flags
+        self.daemon: Daemon | None = None
+        self.go_processes: list[world.Process] = []
+        if network.supervisor and network.name != "go":
+            self.daemon = machine.keep(
+                lambda: Daemon(*network.flags, *flags, program=network.supervisor)
+            )
+
+    def profile(self, ports: Sequence[str]) -> dict[str, Any] | None:
+        if self.network.name == "go":
+            return self._start_go(ports)
+        if not self.daemon:
+            return None
+        folder = OTHER_BIN if self.network.name == "other" else world.BIN
+        argv = [f"{folder}/b4ns-seccomp-gen", f"--listener={self.daemon.listener}", "--base=none"]
+        argv += [f"--metadata=-p {','.join(ports)}"] if ports else []
+        return dict(json.loads(subprocess.check_output([*argv, *self.network.flags])))
+
+    def _start_go(self, ports: Sequence[str]) -> dict[str, Any]:
+        """As nerdctl does it: a process for each container, and nerdctl's list of traps."""
+        listener = world.RUNTIME_DIR / f"{self._machine.name}-{len(self.go_processes)}.sock"
+        argv = [GO_PROGRAM, f"--socket={listener}", *(f"--publish={port}" for port in ports)]
+        # With --ignore=auto it often exits when crun connects.
+        argv += ["--ignore=127.0.0.0/8,10.0.0.0/8", *self._flags]
+        self.go_processes.append(
+            self._machine.keep(lambda: running(world.spawn_ready(argv, **QUIET)))
+        )
+        return {
+            "defaultAction": "SCMP_ACT_ALLOW",
+            "listenerPath": str(listener),
+            "syscalls": [{"names": GO_TRAPS, "action": "SCMP_ACT_NOTIFY"}],
+        }

@@ -1,0 +1,78 @@
+"""What is done once, before any round: programs, data sets, and a note of the machine."""
+
+import contextlib
+import datetime
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from testbed import world
+
+from .networks import GO_PROGRAM, OTHER_BIN
+from .places import SHARED, Machine
+from .results import Json
+from .stages import start_shell
+from .workloads import Workload
+
+CLIENTS = Path(__file__).parent / "clients"
+DEBIAN_GO_PROGRAM = Path("/usr/bin/bypass4netns")
+
+
+def packages(workloads: Sequence[Workload]) -> list[str]:
+    words = [f"{w.packages} {w.server.packages} {'linux-perf' * w.traced}" for w in workloads]
+    return sorted(set(" ".join(words).split()))
+
+
+def is_go_implementation(program: Path) -> bool:
+    """It has our name, so ours may be installed in its place."""
+    return program.is_file() and b"rootless-containers/bypass4netns/pkg" in program.read_bytes()
+
+
+def install(build: Path, other: Path | None, go_program: Path | None) -> None:
+    if other:
+        world.install(other)
+        world.PREFIX.rename(OTHER_BIN.parent)
+    world.install(build)
+    SHARED.mkdir()
+    SHARED.chmod(0o1777)
+    if go_program:
+        GO_PROGRAM.parent.mkdir()
+        shutil.copy(go_program, GO_PROGRAM)
+
+
+def make_inputs(workloads: Sequence[Workload], progress: Callable[[str], None]) -> None:
+    go = {"CGO_ENABLED": "0", "GO111MODULE": "off", "GOPATH": "/usr/share/gocode"}
+    for name in sorted({workload.go_client for workload in workloads} - {""}):
+        progress(f"building the Go client for {name}")
+        argv = ["go", "build", "-o", str(world.BIN / f"go-{name}"), "drive.go", f"{name}.go"]
+        env = {"PATH": world.PATH, "HOME": str(Path.home()), **go}
+        subprocess.run(argv, cwd=CLIENTS, env=env, check=True)
+    for server in dict.fromkeys(workload.server for workload in workloads):
+        if server.prepare:
+            progress(f"preparing the data for {server.packages.split()[0]}")
+            with contextlib.ExitStack() as stack:
+                start_shell(Machine(stack)).run(server.prepare, 300)
+
+
+def describe_machine(workloads: Sequence[Workload], go_program: Path | None) -> Json:
+    names = ["iperf3", "passt", "slirp4netns", *packages(workloads)]
+    versions = {}
+    if shutil.which("dpkg-query"):
+        argv = ["dpkg-query", "-Wf", "${Package} ${source:Upstream-Version}\n", *names]
+        listing = subprocess.run(argv, capture_output=True, text=True).stdout
+        versions = dict(re.findall(r"(?m)^(\S+) (\S+?)(?:\+dfsg.*|\+ds.*|\+\d.*)?$", listing))
+    if go_program:
+        asked = world.spawn([GO_PROGRAM, "--version"], stdout=subprocess.PIPE, text=True)
+        said = re.search(r"\d+(\.\d+)+", asked.communicate()[0])
+        versions["Go bypass4netns"] = said[0] if said else "(no version)"
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return {
+        "date": datetime.date.today().isoformat(),
+        "cpu": cpu[1] if cpu else os.uname().machine,
+        "cores": os.cpu_count(),
+        "kernel": os.uname().release.partition("-")[0],
+        "packages": versions,
+    }

@@ -1,0 +1,80 @@
+"""The statistics, and the JSON that keeps them."""
+
+import json
+import os
+import statistics
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+METRICS = ("rate", "p99_ms", "cpu_us", "supervisor_us", "resident_kib")
+Sample = dict[str, float]  # by metric
+Json = dict[str, Any]
+
+
+@dataclass
+class Cell:
+    """One workload on one network."""
+
+    samples: list[Sample | None] = field(default_factory=list)  # None for a round that failed
+    failures: list[str] = field(default_factory=list)
+    system_calls: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def given_up(self) -> bool:
+        unswitched = any(failure.startswith("unswitched") for failure in self.failures)
+        return unswitched or len(self.failures) >= 2
+
+    @property
+    def verdict(self) -> str | None:
+        """The word that stands in place of the figures. A lucky round must not become a win."""
+        if self.failures and (self.given_up or not any(self.samples)):
+            return self.failures[-1].partition(":")[0]
+        return None
+
+    def values(self, metric: str) -> list[float | None]:
+        return [
+            sample.get(metric) if sample and not self.verdict else None for sample in self.samples
+        ]
+
+
+def summarise(values: list[float | None], host: list[float | None]) -> Json | None:
+    """The spread is half the interquartile range, as a share of the median."""
+    good = [value for value in values if value is not None]
+    if not good:
+        return None
+    median, spread = statistics.median(good), None
+    if median and len(good) > 1:
+        low, _, high = statistics.quantiles(good, method="inclusive")
+        spread = (high - low) / 2 / median
+    # Round by round, since the machine's own speed drifts.
+    ratios = [own / theirs for own, theirs in zip(values, host, strict=False) if own and theirs]
+    ratio = statistics.median(ratios) if ratios else None
+    return {"median": median, "spread": spread, "ratio": ratio}
+
+
+def describe(cell: Cell, host: Cell) -> Json:
+    figures = {metric: summarise(cell.values(metric), host.values(metric)) for metric in METRICS}
+    if cell.system_calls:
+        figures["calls"] = summarise([sum(cell.system_calls.values())], [])
+    known = {metric: figure for metric, figure in figures.items() if figure}
+    return {"verdict": cell.verdict, "failed": len(cell.failures), **known, **vars(cell)}
+
+
+def load(path: Path) -> Json:
+    try:
+        result = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot read '{path}': {getattr(error, 'strerror', error)}") from None
+    if not isinstance(result, dict) or not {"machine", "workloads"} <= result.keys():
+        raise ValueError(f"'{path}' is not a result of the benchmark")
+    return result
+
+
+def save(result: Json, path: Path) -> None:
+    """Whole or not at all, and for the owner of the folder: this runs under sudo."""
+    draft, folder = path.with_name(f"{path.name}.new"), path.parent.stat()
+    draft.write_text(json.dumps(result, indent=1) + "\n")
+    if os.geteuid() == 0:
+        os.chown(draft, int(os.environ.get("SUDO_UID", folder.st_uid)), -1)
+    draft.replace(path)

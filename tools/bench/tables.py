@@ -1,0 +1,113 @@
+"""A result as tables: plain ones for the terminal, and tbl for the manual page."""
+
+import re
+from collections import Counter
+
+from .networks import NETWORKS
+from .results import Json
+from .workloads import GROUPS
+
+CAPTIONS = {
+    "rate": "the host's rate, and the others' ratios to it",
+    "p99_ms": "99th percentile of latency, ms",
+    "cpu_us": "CPU time of the whole machine for each unit of work, µs",
+    "supervisor_us": "the supervisor's CPU time for each connect, µs",
+    "calls": "the supervisor's system calls for each connect",
+    "resident_kib": "peak resident memory, KiB",
+}
+Table = list[list[str]]
+
+
+def number(value: float) -> str:
+    """Three significant digits."""
+    rounded = float(f"{value:.3g}")
+    for size, suffix in (1e6, "M"), (1e4, "k"):
+        if rounded >= size:
+            return number(rounded / (1e6 if suffix == "M" else 1e3)) + suffix
+    return f"{value:.{0 if rounded >= 100 else 1 if rounded >= 10 else 2}f}"
+
+
+def _entry(cell: Json | None, metric: str, relative: bool) -> str:
+    if not cell or metric not in cell:
+        return (cell and cell["verdict"]) or "-"
+    figure = cell[metric]
+    text = f"{figure['ratio']:.2f}" if relative and figure["ratio"] else number(figure["median"])
+    text += "" if figure["spread"] is None else f"±{figure['spread'] * 100:.0f}"
+    return text + ("!" if cell["failed"] else "")
+
+
+def make(result: Json, group: str, metric: str) -> Table:
+    """Without the rows and columns that do not have the metric; empty if none has."""
+    rows = [result["workloads"].get(workload.name) for workload in GROUPS[group]]
+    rows = [row for row in rows if row and any(_shows(c, metric) for c in row["cells"].values())]
+    names = [
+        name
+        for name in NETWORKS
+        if any(_shows(row["cells"].get(name), metric, or_fails=True) for row in rows)
+    ]
+    table = [["", *(NETWORKS[name].heading for name in names)]]
+    for row in rows:
+        entries = [
+            _entry(row["cells"].get(name), metric, metric == "rate" and name != "host")
+            for name in names
+        ]
+        unit = f", {row['unit']}" if metric == "rate" and row["unit"] != "/s" else ""
+        table.append([row["title"] + unit, *entries])
+    return table if rows else []
+
+
+def _shows(cell: Json | None, metric: str, or_fails: bool = False) -> bool:
+    return bool(cell and (metric in cell or (cell["verdict"] and (or_fails or metric == "rate"))))
+
+
+def as_line(cells: Json) -> str:
+    return ", ".join(f"{name} {_entry(c, 'rate', name != 'host')}" for name, c in cells.items())
+
+
+def as_text(result: Json) -> str:
+    lines = []
+    for group in GROUPS:
+        for metric, caption in CAPTIONS.items():
+            wanted = metric != "resident_kib" or group == "supervisor"
+            if wanted and (table := make(result, group, metric)):
+                lines += ["", f"{group}: {caption}"]
+                lines += [f"{row[0]:26}" + "".join(f"{e:>11}" for e in row[1:]) for row in table]
+    for name, row in result["workloads"].items():
+        for network, cell in row["cells"].items():
+            calls = Counter(cell["system_calls"]).most_common()
+            if often := [f"{call} {count:.1f}" for call, count in calls if count >= 0.05]:
+                lines += ["", f"{name}, {network}: {', '.join(often)}"]
+    return "\n".join([*lines, "", "± is the spread in percent; ! marks a round that failed."])
+
+
+def _roff(text: str) -> str:
+    return text.replace("-", r"\-").replace("±", r"\(+-")
+
+
+def _as_tbl(table: Table) -> str:
+    if not table:
+        return "Not measured.\n"
+    others = len(table[0]) - 1
+    layout = ["lb2" + " rb2" * others, "l" + " r" * others + "."]
+    return "\n".join([".TS", *layout, *(_roff("\t".join(row)) for row in table), ".TE\n"])
+
+
+def _as_sentences(result: Json) -> str:
+    machine = result["machine"]
+    versions = ", ".join(f"{name} {version}" for name, version in machine["packages"].items())
+    return _roff(
+        f"Measured on {machine['date']}, on {machine['cores']} cores of {machine['cpu']},\n"
+        f"with Linux {machine['kernel']}.\n"
+        + (f"The packages were\n{versions}.\n" if versions else "")
+    )
+
+
+def fill_manual(page: str, result: Json) -> str:
+    """Replaces what stands between each comment "begin GROUP METRIC" and its "end"."""
+
+    def fill(match: re.Match[str]) -> str:
+        words = match[2].split()
+        text = _as_sentences(result) if words == ["machine"] else _as_tbl(make(result, *words))
+        return match[1] + text + match[3]
+
+    return re.sub(r'(?ms)^(\.\\" begin ([^\n]*)\n).*?^(\.\\" end\n)', fill, page)
