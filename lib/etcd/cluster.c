@@ -280,7 +280,6 @@ static int load_module(struct b4ns_cluster *cluster)
 
 int b4ns_cluster_start(struct b4ns_cluster *cluster)
 {
-	const char *problem = NULL;
 	char *lack;
 	int result;
 
@@ -295,14 +294,19 @@ int b4ns_cluster_start(struct b4ns_cluster *cluster)
 	cluster->core = (struct core){
 		.context = cluster->context,
 		.loop = cluster->context->loop,
+		.directory = cluster->context->directory,
 		.log = context_log,
 		.watch_new = watch_new,
 		.watch_free = watch_free,
 		.timer_start = timer_start,
 		.timer_cancel = timer_cancel,
+		.directory_watch = directory_watch,
+		.directory_put_remote = directory_put_remote,
+		.directory_put_service = directory_put_service,
+		.directory_forget_remote = directory_forget_remote,
 	};
-	cluster->session = cluster->module->start(&cluster->core, &cluster->settings, &problem);
+	cluster->session = cluster->module->start(&cluster->core, &cluster->settings);
 	if (!cluster->session)
-		return fail(cluster, -EIO, g_strdup_printf("cannot use etcd: %s", problem));
+		return fail(cluster, -EIO, g_strdup("cannot use etcd: libcurl does not start"));
 	return 0;
 }

@@ -31,12 +31,15 @@ struct core {
 	typeof(watch_free) *watch_free;
 	typeof(timer_start) *timer_start;
 	typeof(timer_cancel) *timer_cancel;
+	typeof(directory_watch) *directory_watch;
+	typeof(directory_put_remote) *directory_put_remote;
+	typeof(directory_put_service) *directory_put_service;
+	typeof(directory_forget_remote) *directory_forget_remote;
 };
 
 struct etcd_module {
 	const char *version; /* stays first */
-	/* Both arguments outlive the session. On failure, returns NULL and sets *problem. */
-	struct session *(*start)(const struct core *core, const struct etcd_settings *settings,
-				 const char **problem);
+	/* Both arguments outlive the session. Returns NULL on failure. */
+	struct session *(*start)(const struct core *core, const struct etcd_settings *settings);
 	void (*stop)(struct session *session);
 };

@@ -1,0 +1,213 @@
+/*
+ * Reads the answers of etcd's JSON gateway, in bounded memory.
+ *
+ * One answer can hold any number of records (a lease that ends deletes all of its keys at once),
+ * and json-glib's tree is many times the size of its text. So the elements of a list are cut out of
+ * the stream and parsed one by one, and then what is left around them.
+ */
+#include "etcd/answer.h"
+
+#include <json-glib/json-glib.h>
+
+enum { MAX_TEXT = 4 * ANSWER_MAX_STRING, MAX_DEPTH = 16, MAX_PRINTED = 200 };
+
+#define NOT_ETCD "the answer is not etcd's"
+
+struct reader {
+	const struct reader_calls *calls;
+	void *data;
+	GString *outer, *element;
+	unsigned int depth;
+	unsigned int list_depth; /* of the outermost open list, or 0 */
+	size_t string_length;
+	bool in_string, escaped;
+};
+
+struct reader *reader_new(const struct reader_calls *calls, void *data)
+{
+	struct reader *reader = g_new(struct reader, 1);
+
+	*reader = (struct reader){ calls, data, g_string_new(NULL), g_string_new(NULL) };
+	return reader;
+}
+
+void reader_free(struct reader *reader)
+{
+	g_string_free(reader->outer, TRUE);
+	g_string_free(reader->element, TRUE);
+	g_free(reader);
+}
+
+char *printable(const char *text, size_t length)
+{
+	char *copy = g_malloc0(MIN(length, MAX_PRINTED) + 1);
+
+	for (size_t i = 0; i < MIN(length, MAX_PRINTED); i++)
+		copy[i] = g_ascii_isprint(text[i]) ? text[i] : g_ascii_isspace(text[i]) ? ' ' : '?';
+	return g_strchomp(copy);
+}
+
+/* A member of another type counts as absent. */
+static JsonNode *get(JsonObject *object, const char *name, GType type)
+{
+	JsonNode *node = json_object_get_member(object, name);
+
+	return node && json_node_get_value_type(node) == type ? node : NULL;
+}
+
+static const char *get_string(JsonObject *object, const char *name, const char *otherwise)
+{
+	JsonNode *node = get(object, name, G_TYPE_STRING);
+
+	return node ? json_node_get_string(node) : otherwise;
+}
+
+static gint64 get_number(JsonObject *object, const char *name)
+{
+	return g_ascii_strtoll(get_string(object, name, "0"), NULL, 10);
+}
+
+static bool get_flag(JsonObject *object, const char *name)
+{
+	JsonNode *node = get(object, name, G_TYPE_BOOLEAN);
+
+	return node && json_node_get_boolean(node);
+}
+
+/* A stream wraps in one more object what a single answer says directly. */
+static JsonObject *unwrap(JsonObject *object, const char *name)
+{
+	JsonNode *node = get(object, name, JSON_TYPE_OBJECT);
+
+	return node ? json_node_get_object(node) : object;
+}
+
+static char *get_bytes(JsonObject *object, const char *name, size_t *length)
+{
+	char *bytes = (char *)g_base64_decode(get_string(object, name, ""), length);
+
+	bytes = g_realloc(bytes, *length + 1);
+	bytes[*length] = '\0';
+	return bytes;
+}
+
+static const char *take_record(const struct reader *reader, JsonObject *event)
+{
+	JsonObject *pair = unwrap(event, "kv");
+	struct record record = { .lease = get_number(pair, "lease") };
+	g_autofree char *key = get_bytes(pair, "key", &record.key_length);
+	g_autofree char *value = get_bytes(pair, "value", &record.value_length);
+
+	record.key = key;
+	record.value = g_str_equal(get_string(event, "type", ""), "DELETE") ? NULL : value;
+	return record.key_length ? reader->calls->record(&record, reader->data) : NOT_ETCD;
+}
+
+static const char *take_answer(const struct reader *reader, JsonObject *whole)
+{
+	JsonObject *result = unwrap(whole, "result");
+	const char *error = get_string(unwrap(whole, "error"), "message", NULL);
+	g_autofree char *shown = NULL;
+	struct answer answer = { .token = get_string(result, "token", NULL),
+				 .lease = get_number(result, "ID"),
+				 .ttl = get_number(result, "TTL"),
+				 .more = get_flag(result, "more"),
+				 .created = get_flag(result, "created") };
+
+	/* etcd leaves the stream open when it ends a watch. */
+	if (get_flag(result, "canceled") || get_number(result, "compact_revision"))
+		error = get_string(result, "cancel_reason", "the watch was cancelled");
+	if (!error && !get(result, "header", JSON_TYPE_OBJECT))
+		return NOT_ETCD;
+	for (const char *at = answer.token; at && *at; at++)
+		if (!g_ascii_isgraph(*at))
+			return NOT_ETCD;
+	answer.error = shown = error ? printable(error, strlen(error)) : NULL;
+	return reader->calls->answer(&answer, reader->data);
+}
+
+/* Empties the text. */
+static const char *parse(const struct reader *reader, GString *text,
+			 const char *(*take)(const struct reader *reader, JsonObject *object))
+{
+	g_autoptr(JsonParser) parser = json_parser_new();
+	bool parsed = json_parser_load_from_data(parser, text->str, (gssize)text->len, NULL);
+	JsonNode *root = parsed ? json_parser_get_root(parser) : NULL;
+
+	g_string_truncate(text, 0);
+	if (!root || !JSON_NODE_HOLDS_OBJECT(root))
+		return NOT_ETCD;
+	return take(reader, json_node_get_object(root));
+}
+
+static const char *end_element(struct reader *reader)
+{
+	if (reader->element->len && reader->calls->record)
+		return parse(reader, reader->element, take_record);
+	g_string_truncate(reader->element, 0);
+	return NULL;
+}
+
+static const char *keep(struct reader *reader, char next)
+{
+	GString *text = reader->list_depth ? reader->element : reader->outer;
+
+	g_string_append_c(text, next);
+	return text->len > MAX_TEXT ? "the answer is too long" : NULL;
+}
+
+static const char *scan_string(struct reader *reader, char next)
+{
+	bool was_escaped = reader->escaped;
+
+	if ((unsigned char)next < ' ')
+		return NOT_ETCD;
+	reader->in_string = was_escaped || next != '"';
+	reader->escaped = !was_escaped && next == '\\';
+	if (!reader->in_string || ++reader->string_length <= ANSWER_MAX_STRING)
+		/* No text that we use has an escape, and a cut must not fall within one. */
+		return keep(reader, reader->escaped || was_escaped ? '?' : next);
+	return NULL;
+}
+
+static const char *scan(struct reader *reader, char next)
+{
+	const char *problem = NULL;
+
+	if (g_ascii_isspace(next))
+		return NULL;
+	/* json-glib also knows comments and single quotes, which would hide its depth from us. */
+	if (!next || !(g_ascii_isalnum(next) || strchr("{}[]\":,+-.", next)) ||
+	    (!reader->depth && next != '{'))
+		return NOT_ETCD;
+	if (reader->list_depth && reader->depth == reader->list_depth && strchr(",]}", next)) {
+		problem = end_element(reader);
+		if (problem || next == ',')
+			return problem;
+		reader->list_depth = 0;
+	}
+	problem = keep(reader, next);
+	if (problem)
+		return problem;
+	if (next == '"') {
+		reader->in_string = true;
+		reader->string_length = 0;
+	} else if (next == '{' || next == '[') {
+		if (++reader->depth > MAX_DEPTH)
+			return NOT_ETCD;
+		if (next == '[' && !reader->list_depth)
+			reader->list_depth = reader->depth;
+	} else if ((next == '}' || next == ']') && --reader->depth == 0) {
+		return parse(reader, reader->outer, take_answer);
+	}
+	return NULL;
+}
+
+const char *reader_feed(struct reader *reader, const char *bytes, size_t length)
+{
+	const char *problem = NULL;
+
+	for (size_t i = 0; i < length && !problem; i++)
+		problem = (reader->in_string ? scan_string : scan)(reader, bytes[i]);
+	return problem;
+}
