@@ -8,14 +8,13 @@ place.set_quoted('ETCD_MODULE_FILE', 'etcd.so')
 cluster_sources = [files('cluster.c'), configure_file(output: 'place.h', configuration: place)]
 
 libcurl = dependency('libcurl', version: '>= 7.74')
+# What reads etcd's answers and knows nothing of the network.
+record_sources = files('answer.c', 'mirror.c', 'own.c', '../policy/address.c')
 shared_module(
   'etcd',
-  'answer.c',
   'http.c',
-  'mirror.c',
-  'own.c',
   'session.c',
-  '../policy/address.c',
+  record_sources,
   name_prefix: '',
   include_directories: [public_include, private_include],
   dependencies: [glib, json_glib, libcurl],
@@ -23,3 +22,16 @@ shared_module(
   install: true,
   install_dir: get_option('libdir') / module_folder,
 )
+install_man(meson.project_source_root() / 'man/bypass4netns-cluster.7')
+
+if get_option('tests')
+  executable(
+    'probe-fuzz-etcd',
+    '../../tests/fuzz/etcd.c',
+    record_sources,
+    get_option('fuzzers') ? [] : '../../tests/fuzz/replay.c',
+    link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
+    include_directories: [public_include, private_include],
+    dependencies: [glib, json_glib],
+  )
+endif
