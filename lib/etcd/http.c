@@ -62,7 +62,8 @@ static const char *on_answer(const struct answer *answer, void *data)
 	if (request->problem || get_status(request) != 200)
 		return "it refuses";
 	request->answered = true;
-	return request->calls->read.answer ? request->calls->read.answer(answer, request->data) : NULL;
+	return request->calls->read.answer ? request->calls->read.answer(answer, request->data) :
+					     NULL;
 }
 
 static size_t on_bytes(char *bytes, G_GNUC_UNUSED size_t one, size_t length, void *data)

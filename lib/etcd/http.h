@@ -10,7 +10,8 @@ struct post {
 
 struct request_calls {
 	struct reader_calls read; /* either may be NULL; neither may start or free a request */
-	/* problem is NULL after a good answer, and status is 0 without any. May free the request. */
+	/* problem is NULL after a good answer, and status is 0 without any. May free the request.
+	 */
 	void (*ended)(long status, const char *problem, void *data);
 };
 

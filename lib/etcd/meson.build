@@ -7,7 +7,11 @@ place.set_quoted('ETCD_MODULE_FILE', 'etcd.so')
 # The part in the core library: it reads the settings and loads the module.
 cluster_sources = [files('cluster.c'), configure_file(output: 'place.h', configuration: place)]
 
-libcurl = dependency('libcurl', version: '>= 7.74')
+libcurl = dependency('libcurl', version: '>= 7.74', required: get_option('etcd'))
+if not libcurl.found()
+  subdir_done()
+endif
+
 # What reads etcd's answers and knows nothing of the network.
 record_sources = files('answer.c', 'mirror.c', 'own.c', '../policy/address.c')
 shared_module(

@@ -54,7 +54,7 @@ static gboolean drop_if_unseen(void *key, void *seen, void *data)
 	const struct core *core = ((struct mirror *)data)->core;
 	struct address service;
 
-	if (!seen && !address_parse((char *)key + strlen(KEYS_SERVICES), &service))
+	if (!seen && address_parse((char *)key + strlen(KEYS_SERVICES), &service))
 		core->directory_put_service(core->directory, &service, NULL);
 	return !seen;
 }
@@ -106,23 +106,22 @@ char *mirror_next_page(const struct mirror *mirror)
 static const char *parse_key(const struct record *record, size_t prefix, struct address *address)
 {
 	if (record->key_length != strlen(record->key) ||
-	    address_parse(record->key + prefix, address))
+	    !address_parse(record->key + prefix, address))
 		return "the key does not end in IP:PORT";
 	if (!g_str_equal(record->key + prefix, address_format(address).text))
 		return "the key's address is not in its shortest form, in lower case";
 	return NULL;
 }
 
-static const char *put_peer(struct mirror *mirror, const char *key G_GNUC_UNUSED,
-			    const struct address *inside, const char *value)
+static const char *put_peer(struct mirror *mirror, const struct address *inside, const char *value)
 {
 	const struct core *core = mirror->core;
 	struct address host;
-	const char *problem = value ? address_parse(value, &host) : NULL;
-	const char *refusal = core->directory_put_remote(core->directory, inside,
-							 value && !problem ? &host : NULL);
+	bool good = value && address_parse(value, &host);
+	const char *refusal =
+		core->directory_put_remote(core->directory, inside, good ? &host : NULL);
 
-	return problem ? problem : refusal;
+	return value && !good ? "the value is not IP:PORT" : refusal;
 }
 
 static const char *put_service(struct mirror *mirror, const char *key,
@@ -160,7 +159,8 @@ static const char *apply(struct mirror *mirror, const struct record *record, gin
 		else
 			value = g_strstrip(g_strdup(record->value));
 	}
-	refusal = (peer ? put_peer : put_service)(mirror, record->key, &address, value);
+	refusal = peer ? put_peer(mirror, &address, value) :
+			 put_service(mirror, record->key, &address, value);
 	return problem ? problem : refusal;
 }
 

@@ -8,7 +8,8 @@ struct mirror *mirror_new(const struct core *core, struct own *own);
 /* Takes out of the directory all that it has put there. */
 void mirror_free(struct mirror *mirror);
 
-/* Forgets the peers, and expects all records again. Services stay until they are known to be gone. */
+/* Forgets the peers, and expects all records again. Services stay until they are known to be gone.
+ */
 void mirror_reset(struct mirror *mirror);
 /* Returns a new request for the next page. */
 char *mirror_next_page(const struct mirror *mirror);

@@ -23,11 +23,11 @@ static void touch(struct own *own, const char *key)
 }
 
 /* On another node, any other address of ours may well mean some other machine. */
-static bool is_for_others(const struct own *own, const struct in6_addr *published)
+static bool is_for_others(const struct own *own, const struct address *inside,
+			  const struct address *published)
 {
-	if (!ip_is_any(published))
-		return ip_equal(published, &own->host);
-	return ip_family(published) == AF_INET6 || ip_family(&own->host) == AF_INET;
+	return ip_family(&inside->ip) == ip_family(&own->host) &&
+	       (ip_is_any(&published->ip) || ip_equal(&published->ip, &own->host));
 }
 
 static void on_entry(const struct address *inside, const struct address *host, void *data)
@@ -35,7 +35,7 @@ static void on_entry(const struct address *inside, const struct address *host, v
 	struct own *own = data;
 	g_autofree char *key = g_strconcat(KEYS_PEERS, address_format(inside).text, NULL);
 
-	if (host && is_for_others(own, &host->ip)) {
+	if (host && is_for_others(own, inside, host)) {
 		struct address_text value =
 			address_format(&(struct address){ own->host, host->port });
 

@@ -4,7 +4,8 @@
  *
  * The copy is fresh as long as the watch's connection lives and its member has a quorum. The first
  * is for TCP's keep-alive to tell, and the second for a linearizable read: a member that is cut off
- * goes on answering much else. Any failure forgets the peers, and all starts over at the next member.
+ * goes on answering much else. Any failure forgets the peers, and all starts over at the next
+ * member.
  */
 #include <json-glib/json-glib.h>
 
@@ -106,8 +107,8 @@ static void fail(struct session *session, const char *problem)
 	own_write_all_again(session->own);
 	session->member = (session->member + 1) % session->settings->endpoints->len;
 	/* Uneven, so that the nodes do not all come back at once. */
-	after(session, &session->pause, g_random_int_range(session->pause_ms / 2, session->pause_ms),
-	      advance);
+	after(session, &session->pause,
+	      g_random_int_range(session->pause_ms / 2, session->pause_ms), advance);
 	session->pause_ms = MIN(session->pause_ms * 2, LONGEST_PAUSE_MS);
 }
 
