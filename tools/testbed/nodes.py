@@ -15,7 +15,6 @@ from .bridge import Engine
 from .container import Container, Spec
 from .daemon import Daemon
 
-OVERLAY = "10.88.0.0/16"
 VXLAN_PORT, VXLAN_MTU = 4789, 1450
 _serial = itertools.count(1)
 
@@ -124,7 +123,6 @@ class Node(Machine):
     def supervise(self, *flags: str, **options: Any) -> Daemon:
         """Start a daemon here. flags must say where etcd is."""
         own = ["--multinode", f"--multinode-host-address={self.address}"]
-        own += [f"--ignore={OVERLAY}"] if self.routed else []
         with self.inside():
             return self.lan.enter_context(Daemon(*own, *flags, **options))
 
