@@ -1,83 +1,203 @@
-/* Turns a hand-over into a container with its own settings, or into an exec of a known one. */
+/*
+ * Turns a hand-over into an exec of a known container, a new member of a pod, or a new container.
+ *
+ * A pod's members share a network namespace, so they can reach each other's listeners and pass
+ * each other sockets. Neither ports nor guards can then be one member's alone, and so to the
+ * library they are one container.
+ */
 #include "admit.h"
 
 #include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "claim.h"
 #include "common/cli.h"
+#include "settings.h"
 
 /* An id is unique only within one runtime's root, so a process must agree, where one is named. */
-static struct b4ns_container *find(struct b4ns_context *context, const struct oci_message *message)
+struct b4ns_container *admit_find_member(const struct daemon *daemon, const char *id, pid_t pid)
 {
-	struct b4ns_container *container, *newest = NULL;
+	struct b4ns_container *newest = NULL;
+	const struct claim *claim;
 
-	for (size_t i = 0; (container = b4ns_context_get_container(context, i)); i++)
-		if (g_str_equal(b4ns_container_get_name(container), message->id) &&
-		    (!message->pid || b4ns_container_has_process(container, message->pid)))
-			newest = container;
+	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
+		if (claim->kind == CLAIM_MEMBER && g_str_equal(claim->id, id) &&
+		    (!pid || b4ns_container_has_process(claim->container, pid)))
+			newest = claim->container;
 	return newest;
 }
 
-/* Returns whether the container's wishes are clear. */
-static bool apply(struct b4ns_config *config, const char *id, const struct setting *setting)
+struct b4ns_container *admit_find_network(const struct daemon *daemon, pid_t pid)
 {
-	const char *source = setting->from_metadata ? "listenerMetadata" : "annotation";
+	struct b4ns_container *container = NULL;
+
+	for (size_t i = 0; pid && (container = b4ns_context_get_container(daemon->context, i)); i++)
+		if (b4ns_container_has_process(container, pid))
+			return b4ns_container_has_process(container, getpid()) ? NULL : container;
+	return NULL;
+}
+
+/* Returns whether the container's wishes are clear. Adds the setting to taken if it holds. */
+static bool apply(struct b4ns_config *config, const char *id, const struct setting *setting,
+		  GArray *taken)
+{
+	g_autoptr(GError) error = NULL;
+	const struct key *key = setting_find_key(setting, &error);
 	int result;
 
-	/* An engine may copy annotations from the image, which must not lower its own guard. */
-	if (!setting->from_metadata && g_str_equal(setting->key, "strict") &&
-	    g_ascii_strcasecmp(setting->value, "always") != 0) {
-		cli_say(B4NS_LOG_WARNING,
-			"%.64s: annotation strict=%s is ignored: it can only be 'always'; "
-			"use listenerMetadata",
-			id, setting->value);
+	if (key && !setting_check_trust(setting, key, &error)) {
+		cli_say(B4NS_LOG_WARNING, "%.64s: %s", id, error->message);
 		return true;
 	}
-	result = b4ns_config_set(config, setting->key, setting->value);
-	if (result < 0)
-		cli_say(B4NS_LOG_ERROR, "%.64s: %s: %s%s", id, source,
-			b4ns_config_get_error(config),
-			result == -EINVAL ? "; the container runs unswitched" : "");
+	result = key ? b4ns_config_set(config, setting->key, setting->value) : -EINVAL;
+	if (result >= 0) {
+		settings_add(taken, setting->key, setting->value, setting->source, 0);
+		return true;
+	}
+	/* What was to be refused is not known, so all is. */
+	bool closed = g_str_equal(setting->key, "deny") &&
+		      b4ns_config_set(config, "default-deny", "true") == 0;
+
+	cli_say(B4NS_LOG_ERROR, "%.64s: %s: %s%s%s", id,
+		setting->source == SOURCE_METADATA ? "listenerMetadata" : "annotation",
+		key ? b4ns_config_get_error(config) : error->message,
+		result == -EINVAL ? "; the container runs unswitched" : "",
+		closed ? ", under default-deny" : "");
 	return result != -EINVAL;
 }
 
 /* Refusing the container would leave it with ENOSYS for every connect, so it runs regardless. */
-static struct b4ns_config *configure(struct b4ns_context *context, struct b4ns_config *base,
-				     const struct oci_message *message)
+static GArray *configure(struct b4ns_config *config, const struct oci_message *message)
 {
-	struct b4ns_config *config = b4ns_config_new(context, base);
+	GArray *taken = settings_new();
 	bool clear = !message->bad_metadata;
 
 	if (!clear)
 		cli_say(B4NS_LOG_ERROR, "%.64s: %s; the container runs unswitched", message->id,
-			message->bad_metadata);
-	for (guint i = 0; i < message->settings->len; i++)
-		clear &= apply(config, message->id,
-			       &g_array_index(message->settings, struct setting, i));
+			message->bad_metadata->message);
+	for (guint i = 0; i < message->settings->len; i++) {
+		const struct setting *setting = SETTING_AT(message->settings, i);
+
+		if (!g_str_equal(setting->key, "reservation"))
+			clear &= apply(config, message->id, setting, taken);
+	}
 	if (!clear)
 		b4ns_config_set_switching(config, false);
-	return config;
+	return taken;
 }
 
-int admit(struct b4ns_context *context, struct b4ns_config *base, const struct oci_message *message,
-	  int notify_fd)
+/* Ends it, which frees its ports for the hand-over. Returns its record, or NULL. */
+static JsonObject *redeem(const struct daemon *daemon, const struct oci_message *message)
 {
-	struct b4ns_container *container;
-	struct b4ns_config *config;
-	int result;
+	const char *token = settings_get(message->settings, "reservation", "");
+	struct claim *claim;
+	JsonObject *record;
 
-	/* A container that has just ended may have had this id, and these ports. */
-	b4ns_context_dispatch(context);
-	container = find(context, message);
-	if (container)
-		return b4ns_container_add_notify_fd(container, notify_fd);
+	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
+		if (claim->kind == CLAIM_RESERVATION && g_str_equal(claim->key, token))
+			break;
+	if (!claim)
+		claim = claims_find(daemon, CLAIM_RESERVATION, message->id);
+	record = claim ? json_object_ref(claim->record) : NULL;
+	claim_end(claim);
+	return record;
+}
 
-	config = configure(context, base, message);
-	result = b4ns_container_attach(context, config, notify_fd, message->pid, 0, &container);
+/* Applies the claims that were waiting for this container, and returns them. */
+static GPtrArray *meet_claims(const struct daemon *daemon, struct b4ns_config *config,
+			      const struct oci_message *message, const char *bypass)
+{
+	GPtrArray *met = g_ptr_array_new();
+	struct claim *claim;
+
+	for (guint i = 0; (claim = claims_get(daemon, i)); i++) {
+		g_autoptr(GError) error = NULL;
+		bool named = g_str_equal(claim->id, message->id);
+
+		if (claim->container ||
+		    !((claim->kind == CLAIM_BYPASS && g_strcmp0(claim->id, bypass) == 0) ||
+		      (claim->kind == CLAIM_POD && named) ||
+		      claim_has_process(claim, message->pid)))
+			continue;
+		if (!claim_apply(claim, config, &error))
+			cli_say(B4NS_LOG_ERROR, "%.64s: %s", message->id, error->message);
+		g_ptr_array_add(met, claim);
+	}
+	return met;
+}
+
+/* Another member may have reserved the same ports before this one, which was first to start. */
+static void yield_to(const struct daemon *daemon, JsonObject *reserved)
+{
+	gint64 netns = json_object_get_int_member_with_default(reserved, "netns", 0);
+	struct claim *claim;
+
+	for (guint i = 0; netns && (claim = claims_get(daemon, i)); i++)
+		if (claim->kind == CLAIM_RESERVATION &&
+		    json_object_get_int_member_with_default(claim->record, "netns", 0) == netns)
+			g_clear_pointer(&claim->held, b4ns_config_unref);
+}
+
+static void add_member(struct daemon *daemon, struct b4ns_container *container,
+		       const struct oci_message *message, const char *bypass)
+{
+	struct b4ns_config *config = b4ns_container_get_config(container);
+	g_autoptr(JsonObject) reserved = redeem(daemon, message);
+	g_autoptr(GPtrArray) met = meet_claims(daemon, config, message, bypass);
+	g_autoptr(GArray) taken = NULL;
+	struct claim *member;
+
+	if (reserved)
+		yield_to(daemon, reserved);
+	taken = configure(config, message);
+	member = claim_new(daemon, CLAIM_MEMBER, message->id, taken,
+			   (int)syscall(SYS_pidfd_open, message->pid, 0));
+	json_object_set_int_member(member->record, "pid", message->pid);
+	if (reserved)
+		claim_take_details(member, reserved);
+	g_ptr_array_add(met, member);
+	for (guint i = 0; i < met->len; i++)
+		claim_bind(met->pdata[i], container);
+}
+
+/* No call is served before the next dispatch, so the settings can follow. */
+static int attach(struct daemon *daemon, const struct oci_message *message, int notify_fd,
+		  struct b4ns_container **container)
+{
+	struct b4ns_config *config = b4ns_config_new(daemon->context, daemon->config);
+	int result = b4ns_container_attach(daemon->context, config, notify_fd, message->pid, 0,
+					   container);
+
 	b4ns_config_unref(config);
 	if (result < 0)
 		return result;
-	b4ns_container_set_name(container, message->id);
-	b4ns_container_unref(container);
-	cli_say(B4NS_LOG_INFO, "%.64s: attached", message->id);
+	b4ns_container_set_name(*container, message->id);
+	b4ns_container_unref(*container); /* the context has one */
+	return 0;
+}
+
+int admit(struct daemon *daemon, const struct oci_message *message, int notify_fd,
+	  const char *bypass)
+{
+	struct b4ns_container *container, *pod;
+	int result;
+
+	claims_settle(daemon);
+	container = admit_find_member(daemon, message->id, message->pid);
+	if (container)
+		return b4ns_container_add_notify_fd(container, notify_fd);
+
+	container = pod = admit_find_network(daemon, message->pid);
+	result = pod ? b4ns_container_add_notify_fd(pod, notify_fd) :
+		       attach(daemon, message, notify_fd, &container);
+	if (result < 0)
+		return result;
+	add_member(daemon, container, message, bypass);
+	if (pod)
+		cli_say(B4NS_LOG_INFO, "%.64s: joined %.64s, whose network it shares", message->id,
+			b4ns_container_get_name(pod));
+	else
+		cli_say(B4NS_LOG_INFO, "%.64s: attached", message->id);
 	return 0;
 }

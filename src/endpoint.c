@@ -3,12 +3,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/passing.h"
 #include "daemon.h"
 
 int endpoint_lock(const char *path)
@@ -34,42 +35,14 @@ void endpoint_unlock(int lock)
 	close(lock);
 }
 
-static int open_at(const char *path, int type, bool listening)
-{
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int fd, result;
-
-	if (g_strlcpy(address.sun_path, path, sizeof(address.sun_path)) >= sizeof(address.sun_path))
-		return -ENAMETOOLONG;
-	if (*path == '@')
-		address.sun_path[0] = '\0';
-	fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
-	if (fd < 0)
-		return -errno;
-	socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path));
-
-	/* The file takes its mode from the socket. */
-	if (listening)
-		result = fchmod(fd, 0600) < 0 || bind(fd, (struct sockaddr *)&address, length) < 0 ?
-				 -1 :
-				 listen(fd, SOMAXCONN);
-	else
-		result = connect(fd, (struct sockaddr *)&address, length);
-	if (result == 0)
-		return fd;
-	result = -errno;
-	close(fd);
-	return result;
-}
-
 int endpoint_connect(const char *path, int type)
 {
-	return open_at(path, type, false);
+	return passing_open(path, type, false);
 }
 
 int endpoint_listen(const char *path, int type)
 {
-	int fd = open_at(path, type | SOCK_NONBLOCK, true);
+	int fd = passing_open(path, type | SOCK_NONBLOCK, true);
 	struct stat status;
 
 	if (fd != -EADDRINUSE)
@@ -83,7 +56,7 @@ int endpoint_listen(const char *path, int type)
 		return fd == -EACCES ? fd : -EADDRINUSE;
 	if (unlink(path) < 0 && errno != ENOENT)
 		return -errno;
-	return open_at(path, type | SOCK_NONBLOCK, true);
+	return passing_open(path, type | SOCK_NONBLOCK, true);
 }
 
 int endpoint_accept(int listener, int flags, struct ucred *peer)
@@ -99,4 +72,21 @@ int endpoint_accept(int listener, int flags, struct ucred *peer)
 		return fd;
 	close(fd);
 	return -EPERM;
+}
+
+const char *endpoint_explain(int error)
+{
+	if (error == EADDRINUSE)
+		return "another daemon is listening there";
+	return error == ENOTSOCK ? "a file that is not a socket is in the way" : g_strerror(error);
+}
+
+bool endpoint_write_pid(const char *path)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, 0644);
+	bool written = fd >= 0 && dprintf(fd, "%d\n", getpid()) > 0;
+
+	if (fd >= 0)
+		close(fd);
+	return written;
 }

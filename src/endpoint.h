@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdbool.h>
 #include <sys/socket.h>
 
 /* Makes the path's folder, and locks it against other daemons that are starting. Exits on failure.
@@ -13,3 +14,8 @@ int endpoint_connect(const char *path, int type);
 int endpoint_listen(const char *path, int type);
 /* -EPERM if the caller is another user; *peer says who it is. */
 int endpoint_accept(int listener, int flags, struct ucred *peer);
+/* Why endpoint_listen() failed, from a positive errno. */
+const char *endpoint_explain(int error);
+
+/* Says which process serves a socket. Sets errno on failure. */
+bool endpoint_write_pid(const char *path);

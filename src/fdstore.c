@@ -1,7 +1,10 @@
 /* systemd's protocol for keeping a service's descriptors. The keeper speaks it too. */
 #include "fdstore.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/passing.h"
@@ -11,7 +14,7 @@
 #define KEEP "FDSTORE=1\nFDPOLL=0\nFDNAME="
 #define FORGET "FDSTOREREMOVE=1\nFDNAME="
 
-enum { FIRST_PASSED_FD = 3 };
+enum { FIRST_PASSED_FD = 3, PATIENCE_US = 500 * 1000 };
 
 static void close_value(void *fd)
 {
@@ -33,23 +36,75 @@ int fdstore_take(GHashTable *store, const char *name)
 	return GPOINTER_TO_INT(fd);
 }
 
-bool fdstore_has_containers(GHashTable *store)
+GPtrArray *fdstore_list(GHashTable *store, const char *prefix)
 {
+	GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
 	GHashTableIter iterator;
 	void *name;
 
 	g_hash_table_iter_init(&iterator, store);
 	while (g_hash_table_iter_next(&iterator, &name, NULL))
-		if (g_str_has_prefix(name, "notify."))
-			return true;
-	return false;
+		if (g_str_has_prefix(name, prefix))
+			g_ptr_array_add(names, g_strdup(name));
+	return names;
+}
+
+bool fdstore_is_needed(GHashTable *store)
+{
+	g_autoptr(GPtrArray) filters = fdstore_list(store, "notify.");
+	g_autoptr(GPtrArray) claims = fdstore_list(store, FDSTORE_CLAIM);
+
+	return filters->len || (claims->len && g_hash_table_contains(store, FDSTORE_LISTENER));
+}
+
+void fdstore_write_text(int link, const char *name, int *fd, const char *text)
+{
+	bool fresh = *fd < 0;
+
+	if (fresh)
+		*fd = memfd_create("bypass4netns-text", MFD_CLOEXEC);
+	if (pwrite(*fd, text, strlen(text) + 1, 0) > 0 && fresh)
+		fdstore_send(link, name, *fd);
+}
+
+char *fdstore_read_text(int fd)
+{
+	size_t size = (size_t)MAX(lseek(fd, 0, SEEK_END), 0);
+	char *text = g_malloc0(size + 1);
+
+	if (pread(fd, text, size, 0) < 0)
+		*text = '\0';
+	return text;
+}
+
+/* The holder closes the pipe when it comes to it. One that is stuck is waited for only once. */
+static void await_holder(int link)
+{
+	static gint64 gave_up;
+	gint64 deadline = g_get_monotonic_time() + PATIENCE_US;
+	int ends[2];
+
+	if ((gave_up && deadline < gave_up + 10 * PATIENCE_US) || pipe2(ends, O_CLOEXEC) < 0)
+		return;
+	passing_send(link, "BARRIER=1", ends[1]);
+	close(ends[1]);
+	while (poll(&(struct pollfd){ .fd = ends[0] }, 1, PATIENCE_US / 1000) <= 0)
+		if (g_get_monotonic_time() >= deadline) {
+			gave_up = deadline;
+			break;
+		}
+	close(ends[0]);
 }
 
 int fdstore_send(int link, const char *name, int fd)
 {
 	g_autofree char *text = g_strconcat(fd < 0 ? FORGET : KEEP, name, NULL);
+	int result = passing_send(link, text, fd);
 
-	return passing_send(link, text, fd);
+	/* The holder's copy would keep the port from whoever asks for it next. */
+	if (result == 0 && fd < 0 && g_str_has_prefix(name, "port."))
+		await_holder(link);
+	return result;
 }
 
 ssize_t fdstore_receive(int link, GHashTable *store, char *text, size_t size)
@@ -85,8 +140,9 @@ int fdstore_from_systemd(GHashTable *store, bool *can_store)
 		int fd = FIRST_PASSED_FD + (int)i, listening = 0;
 		socklen_t length = sizeof(listening);
 
-		/* Nothing that we store listens. A socket unit may call its socket anything. */
-		getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &length);
+		/* A socket unit may call its socket anything. Of ours, only a claim's listens. */
+		if (i >= named || !g_str_has_prefix(names[i], FDSTORE_CLAIM_FD))
+			getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &length);
 		if (listening || i < named)
 			g_hash_table_replace(store,
 					     g_strdup(listening ? FDSTORE_LISTENER : names[i]),

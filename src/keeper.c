@@ -4,7 +4,7 @@
  *
  * When the worker ends and containers remain, the keeper forks a stand-in at once. A daemon that is
  * started on the same listener replaces a stand-in, which is how an upgrade happens. The keeper
- * exits when it has neither worker nor container.
+ * exits when it has neither worker nor container, nor a claim that waits for one.
  */
 #include "keeper.h"
 
@@ -148,7 +148,7 @@ static G_NORETURN void keep(struct keeper *keeper)
 					{ keeper->control, POLLIN, 0 } };
 
 		if (keeper->link < 0) {
-			if (!fdstore_has_containers(keeper->store))
+			if (!fdstore_is_needed(keeper->store))
 				quit(keeper);
 			spawn_stand_in(keeper);
 		} else if (poll(fds, G_N_ELEMENTS(fds), -1) <= 0) {

@@ -7,32 +7,47 @@ common = declare_dependency(
   dependencies: [glib, libbypass4netns],
 )
 json_source = files('common/json.c')
-oci_source = files('oci.c')
+client = declare_dependency(
+  link_with: static_library('client', 'common/client.c', json_source, dependencies: [common, json_glib]),
+  dependencies: [common, json_glib],
+)
+oci_source = files('oci.c', 'settings.c')
 
-daemon_sources = json_source + oci_source + files(
+worker_sources = json_source + oci_source + files(
   'admit.c',
-  'bypass4netns.c',
+  'api.c',
+  'base.c',
+  'bypass.c',
+  'claim.c',
   'endpoint.c',
   'fdstore.c',
-  'handover.c',
+  'flags.c',
+  'http.c',
   'keeper.c',
   'sandbox.c',
+  'server.c',
+  'status.c',
   'worker.c',
 )
-executable(
-  'bypass4netns',
-  daemon_sources,
-  dependencies: [common, json_glib, libcap, libseccomp],
-  install: true,
-  install_rpath: program_rpath,
-)
+daemon_sources = worker_sources + files('bypass4netns.c')
+worker_dependencies = [common, json_glib, libcap, libseccomp]
+worker = static_library('worker', worker_sources, dependencies: worker_dependencies)
 
-if get_option('systemd_user_dir') != ''
-  install_data('systemd/bypass4netns.socket', install_dir: get_option('systemd_user_dir'))
-  configure_file(
-    input: 'systemd/bypass4netns.service.in',
-    output: 'bypass4netns.service',
-    configuration: {'bindir': get_option('prefix') / get_option('bindir')},
-    install_dir: get_option('systemd_user_dir'),
+foreach program : ['bypass4netns', 'bypass4netnsd']
+  executable(
+    program,
+    program + '.c',
+    link_with: worker,
+    dependencies: worker_dependencies,
+    install: true,
+    install_rpath: program_rpath,
   )
-endif
+  foreach unit : get_option('systemd_user_dir') == '' ? [] : ['service', 'socket']
+    configure_file(
+      input: 'systemd' / unit + '.in',
+      output: program + '.' + unit,
+      configuration: {'bindir': get_option('prefix') / get_option('bindir'), 'program': program},
+      install_dir: get_option('systemd_user_dir'),
+    )
+  endforeach
+endforeach

@@ -28,7 +28,7 @@ static const char allowed_calls[] =
 	/* descriptors and files */
 	"read write writev pread64 pwrite64 lseek _llseek close close_range dup3 fcntl fcntl64 ioctl "
 	"open openat access faccessat faccessat2 readlink readlinkat getdents64 stat stat64 lstat "
-	"lstat64 fstat fstat64 newfstatat fstatat64 statx unlink unlinkat fchmod ftruncate "
+	"lstat64 fstat fstat64 newfstatat fstatat64 statx unlink unlinkat mkdir mkdirat fchmod ftruncate "
 	"ftruncate64 memfd_create pipe2 splice poll ppoll ppoll_time64 epoll_create1 epoll_ctl "
 	"epoll_wait epoll_pwait "
 	/* sockets */
@@ -43,6 +43,11 @@ static const char allowed_calls[] =
 	" ptrace getdents" /* for the leak check */
 #endif
 	;
+
+/* libcurl, its resolver's threads, and the TLS library. */
+static const char cluster_calls[] =
+	"rseq sendmmsg uname sysinfo eventfd2 pipe getuid getuid32 getgid "
+	"getgid32 getegid getegid32 getcwd";
 
 static int drop_capabilities(void)
 {
@@ -63,9 +68,11 @@ static int drop_capabilities(void)
 }
 
 /* Loading sets no_new_privs. ENOSYS is what a newer libc takes as a hint to try an older call. */
-static int load_filter(void)
+static int load_filter(bool with_cluster)
 {
-	g_auto(GStrv) names = g_strsplit(allowed_calls, " ", -1);
+	g_autofree char *all =
+		g_strjoin(" ", allowed_calls, with_cluster ? cluster_calls : NULL, NULL);
+	g_auto(GStrv) names = g_strsplit(all, " ", -1);
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
 	int result = filter ? seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1) : -ENOMEM;
 
@@ -81,12 +88,12 @@ static int load_filter(void)
 	return result;
 }
 
-void sandbox_enter(void)
+void sandbox_enter(bool with_cluster)
 {
 	int result = drop_capabilities();
 
 	if (result == 0)
-		result = load_filter();
+		result = load_filter(with_cluster);
 	if (result < 0)
 		cli_die(EXIT_CANNOT_START, "cannot drop privileges: %s", g_strerror(-result));
 }

@@ -4,22 +4,24 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base.h"
+#include "bypass.h"
+#include "claim.h"
 #include "common/cli.h"
 #include "common/passing.h"
 #include "common/turn.h"
 #include "endpoint.h"
 #include "fdstore.h"
-#include "handover.h"
 #include "keeper.h"
 #include "sandbox.h"
+#include "server.h"
 
-enum source { FROM_RUNTIMES, FROM_SIGNALS, FROM_EXIT_FD, FROM_KEEPER };
+enum source { FROM_CLIENTS, FROM_CLAIMS, FROM_SIGNALS, FROM_EXIT_FD, FROM_KEEPER };
 
 enum ending {
 	NOT_ENDING,
@@ -28,10 +30,9 @@ enum ending {
 };
 
 struct worker {
-	const struct options *options;
-	struct b4ns_context *context;
-	struct b4ns_config *config;
-	struct handovers *handovers;
+	struct daemon daemon;
+	struct base *base;
+	struct server *server;
 	int epoll, signals;
 	int listener;	     /* -1 in a stand-in that only sees the last containers out */
 	bool activated;	     /* the listener is systemd's */
@@ -54,12 +55,12 @@ static void store_descriptor(const char *name, int fd, void *data)
 {
 	const struct worker *worker = data;
 
-	fdstore_send(worker->systemd_stores ? worker->systemd : worker->keeper, name, fd);
+	fdstore_send(worker->daemon.store, name, fd);
 }
 
 static void start_keeper(struct worker *worker)
 {
-	worker->keeper = keeper_start(worker->options);
+	worker->keeper = keeper_start(worker->daemon.options);
 	if (worker->keeper < 0)
 		cli_say(B4NS_LOG_WARNING, "containers will not survive a crash: no keeper: %s",
 			g_strerror(-worker->keeper));
@@ -67,7 +68,10 @@ static void start_keeper(struct worker *worker)
 
 static void connect_store(struct worker *worker)
 {
-	b4ns_context_set_store(worker->context, store_descriptor, worker);
+	worker->daemon.store = worker->systemd_stores ? worker->systemd : worker->keeper;
+	base_store(worker->base);
+	claims_store(&worker->daemon);
+	b4ns_context_set_store(worker->daemon.context, store_descriptor, worker);
 	if (worker->keeper < 0)
 		return;
 	watch(worker, worker->keeper, FROM_KEEPER);
@@ -90,68 +94,45 @@ static void replace_keeper(struct worker *worker)
 
 static void make_context(struct worker *worker, GHashTable *store)
 {
-	const struct options *options = worker->options;
-	g_autoptr(GList) names = g_hash_table_get_keys(store);
+	struct daemon *daemon = &worker->daemon;
+	g_autoptr(GPtrArray) names = NULL;
 
-	worker->context = cli_new_context(EXIT_CANNOT_START);
-	b4ns_context_set_log(worker->context, options->debug ? B4NS_LOG_DEBUG : B4NS_LOG_INFO,
-			     cli_log, NULL);
-	for (const GList *item = names; item; item = item->next) {
-		g_autofree char *name = g_strdup(item->data);
-
-		b4ns_context_restore(worker->context, name, fdstore_take(store, name));
-	}
-	worker->config = b4ns_config_new(worker->context, NULL);
-	b4ns_config_set_ignore_bind(worker->config, options->ignore_bind);
-	cli_configure(worker->config, "strict", options->strict, EXIT_CANNOT_START);
-	cli_configure(worker->config, "ignore", options->ignore, EXIT_CANNOT_START);
-	cli_configure(worker->config, "publish", options->publish, EXIT_CANNOT_START);
-}
-
-/* Before anything is made or taken over. With ignore-bind, ports are read but not reserved. */
-static void check_options(const struct options *options)
-{
-	struct options dry = *options;
-	struct worker worker = { .options = &dry };
-	g_autoptr(GHashTable) nothing = fdstore_new();
-
-	dry.ignore_bind = TRUE;
-	make_context(&worker, nothing);
-	b4ns_config_unref(worker.config);
-	b4ns_context_free(worker.context);
+	daemon->context = cli_new_context(EXIT_CANNOT_START);
+	daemon->listeners = epoll_create1(EPOLL_CLOEXEC);
+	claims_open(daemon, store);
+	g_hash_table_remove(store, FDSTORE_SETTINGS);
+	names = fdstore_list(store, "");
+	for (guint i = 0; i < names->len; i++)
+		b4ns_context_restore(daemon->context, names->pdata[i],
+				     fdstore_take(store, names->pdata[i]));
+	base_apply(worker->base);
 }
 
 static G_NORETURN void cannot_listen(const char *path, int error)
 {
-	const char *cause = g_strerror(error);
-
-	if (error == EADDRINUSE)
-		cause = "another daemon is listening there";
-	else if (error == ENOTSOCK)
-		cause = "a file that is not a socket is in the way";
-	cli_die(EXIT_CANNOT_START, "cannot listen on %s: %s", path, cause);
+	cli_die(EXIT_CANNOT_START, "cannot listen on %s: %s", path, endpoint_explain(error));
 }
 
-static void write_pid_file(const char *path, bool must)
+static void write_pid_files(const struct worker *worker, bool must)
 {
-	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+	const char *path = worker->listener >= 0 ? worker->daemon.options->pid_file : NULL;
 
-	if ((fd < 0 || dprintf(fd, "%d\n", getpid()) < 0) && must)
+	if (path && !endpoint_write_pid(path) && must)
 		cli_die(EXIT_USAGE, "bad --pid-file '%s': %s", path, g_strerror(errno));
-	if (fd >= 0)
-		close(fd);
+	bypass_write_pids(&worker->daemon);
 }
 
 /* As started by the user or by systemd. */
 static void start_afresh(struct worker *worker)
 {
-	const struct options *options = worker->options;
+	const struct options *options = worker->daemon.options;
 	g_autoptr(GHashTable) store = fdstore_new();
 	int lock;
 
 	worker->systemd = fdstore_from_systemd(store, &worker->systemd_stores);
 	worker->activated = g_hash_table_contains(store, FDSTORE_LISTENER);
-	check_options(options);
+	/* Before anything is made or taken over. */
+	worker->base = base_new(&worker->daemon, store, false);
 	lock = endpoint_lock(options->listener);
 	if (!worker->systemd_stores && !worker->activated)
 		worker->keeper = keeper_join(options, store);
@@ -171,15 +152,27 @@ static void start_afresh(struct worker *worker)
 
 static void announce_ready(const struct worker *worker)
 {
-	int fd = worker->options->ready_fd;
+	int fd = worker->daemon.options->ready_fd;
 
 	if (worker->systemd >= 0)
 		passing_send(worker->systemd, "READY=1", -1);
 	if (fd >= 0 && write(fd, "\1", 1) < 0)
 		cli_say(B4NS_LOG_WARNING, "cannot write to --ready-fd %d: %s", fd,
 			g_strerror(errno));
-	if (fd > STDERR_FILENO && fd != worker->options->exit_fd)
+	if (fd > STDERR_FILENO && fd != worker->daemon.options->exit_fd)
 		close(fd);
+}
+
+static enum ending take_signal(struct worker *worker)
+{
+	struct signalfd_siginfo signal;
+
+	if (read(worker->signals, &signal, sizeof(signal)) < 0)
+		return NOT_ENDING;
+	if (signal.ssi_signo != SIGHUP)
+		return worker->listener < 0 ? END_FOR_GOOD : END_LEAVING_CONTAINERS;
+	base_reload(worker->base);
+	return NOT_ENDING;
 }
 
 static enum ending serve_own(struct worker *worker)
@@ -190,14 +183,18 @@ static enum ending serve_own(struct worker *worker)
 	if (epoll_wait(worker->epoll, &event, 1, 0) != 1)
 		return NOT_ENDING;
 	switch ((enum source)event.data.u32) {
-	case FROM_RUNTIMES:
-		handovers_dispatch(worker->handovers);
+	case FROM_CLIENTS:
+		server_dispatch(worker->server);
+		break;
+	case FROM_CLAIMS:
+		claims_settle(&worker->daemon);
 		break;
 	case FROM_SIGNALS:
-		return worker->listener < 0 ? END_FOR_GOOD : END_LEAVING_CONTAINERS;
+		return take_signal(worker);
 	case FROM_EXIT_FD:
-		return read(worker->options->exit_fd, ignored, sizeof(ignored)) > 0 ? NOT_ENDING :
-										      END_FOR_GOOD;
+		return read(worker->daemon.options->exit_fd, ignored, sizeof(ignored)) > 0 ?
+			       NOT_ENDING :
+			       END_FOR_GOOD;
 	case FROM_KEEPER:
 		replace_keeper(worker);
 		break;
@@ -207,71 +204,81 @@ static enum ending serve_own(struct worker *worker)
 
 static bool has_containers(const struct worker *worker)
 {
-	return b4ns_context_get_container(worker->context, 0) != NULL;
+	return b4ns_context_get_container(worker->daemon.context, 0) != NULL;
 }
 
 static void finish(struct worker *worker, enum ending ending)
 {
-	const struct options *options = worker->options;
+	const struct options *options = worker->daemon.options;
 
 	turn_pause();
 	if (worker->listener >= 0 && !worker->activated)
 		unlink(options->listener);
 	if (worker->listener >= 0 && options->pid_file)
 		unlink(options->pid_file);
-	b4ns_context_dispatch(worker->context);
+	claims_settle(&worker->daemon);
 	if (ending == END_LEAVING_CONTAINERS && has_containers(worker)) {
 		fdstore_send(worker->keeper, FDSTORE_LISTENER, -1);
-		b4ns_context_set_store(worker->context, NULL, NULL);
-	} else if (worker->keeper >= 0) {
+		b4ns_context_set_store(worker->daemon.context, NULL, NULL);
+	} else if (!worker->systemd_stores) {
+		bypass_remove_files(&worker->daemon);
 		keeper_dismiss(worker->keeper);
 	}
-	g_clear_pointer(&worker->handovers, handovers_free);
+	server_free(worker->server);
+	claims_close(&worker->daemon);
+	base_free(worker->base);
 	while (has_containers(worker))
-		b4ns_container_detach(b4ns_context_get_container(worker->context, 0));
-	b4ns_config_unref(worker->config);
-	b4ns_context_free(worker->context);
+		b4ns_container_detach(b4ns_context_get_container(worker->daemon.context, 0));
+	b4ns_context_free(worker->daemon.context);
 }
 
 void worker_run(const struct options *options, GHashTable *store, int keeper)
 {
-	struct worker worker = { .options = options, .keeper = keeper, .systemd = -1 };
+	struct worker worker = { .daemon = { options, .store = -1 },
+				 .keeper = keeper,
+				 .systemd = -1 };
 	enum ending ending = NOT_ENDING;
-	sigset_t stops;
+	sigset_t signals;
 
 	/* The keeper inherits this mask: it is not for stopping. */
-	sigemptyset(&stops);
-	sigaddset(&stops, SIGTERM);
-	sigaddset(&stops, SIGINT);
-	sigprocmask(SIG_SETMASK, &stops, NULL);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGHUP);
+	sigprocmask(SIG_SETMASK, &signals, NULL);
 	if (store) {
 		worker.listener = fdstore_take(store, FDSTORE_LISTENER);
+		worker.base = base_new(&worker.daemon, store, true);
 		make_context(&worker, store);
 	} else {
 		start_afresh(&worker);
 	}
 	worker.epoll = epoll_create1(EPOLL_CLOEXEC);
-	worker.signals = signalfd(-1, &stops, SFD_CLOEXEC);
+	worker.signals = signalfd(-1, &signals, SFD_CLOEXEC);
 	watch(&worker, worker.signals, FROM_SIGNALS);
 	if (options->exit_fd >= 0)
 		watch(&worker, options->exit_fd, FROM_EXIT_FD);
-	if (worker.listener >= 0) {
-		worker.handovers = handovers_new(worker.listener, worker.context, worker.config);
-		watch(&worker, handovers_get_fd(worker.handovers), FROM_RUNTIMES);
-	}
-	if (worker.listener >= 0 && options->pid_file)
-		write_pid_file(options->pid_file, !store);
+	if (worker.listener >= 0)
+		epoll_ctl(worker.daemon.listeners, EPOLL_CTL_ADD, worker.listener,
+			  &(struct epoll_event){ EPOLLIN, { .fd = worker.listener } });
+	worker.server = server_new(&worker.daemon);
+	watch(&worker, server_get_fd(worker.server), FROM_CLIENTS);
+	watch(&worker, claims_get_fd(&worker.daemon), FROM_CLAIMS);
+	write_pid_files(&worker, !store);
 	connect_store(&worker);
-	sandbox_enter();
-	b4ns_context_resume(worker.context, worker.config);
+	sandbox_enter(base_start_cluster(worker.base));
+	claims_hold_waiting(&worker.daemon);
+	b4ns_context_resume(worker.daemon.context, worker.daemon.config);
+	claims_find_resumed(&worker.daemon);
 	if (!store)
 		announce_ready(&worker);
 
 	while (!ending) {
 		if (worker.listener < 0 && !has_containers(&worker))
 			ending = END_FOR_GOOD;
-		else if (turn_take(worker.context, worker.epoll))
+		else if (turn_take(worker.daemon.context, worker.epoll))
 			ending = serve_own(&worker);
+		claims_notice_ends(&worker.daemon);
 	}
 	finish(&worker, ending);
 }

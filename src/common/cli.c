@@ -11,11 +11,14 @@
 
 enum { LONGEST_MESSAGE = 1000 };
 
+static const char *const labels[] = { "error: ", "warning: ", "", "debug: " };
 static int log_file = -1;
 
 static bool is_switch(const char *word)
 {
-	static const char *const switches[] = { "--debug", "--no-switch", "--ignore-bind", NULL };
+	static const char *const switches[] = { "--debug", "--no-switch",  "--ignore-bind",
+						"--udp",   "--standalone", "--default-deny",
+						NULL };
 
 	return g_strv_contains(switches, word);
 }
@@ -117,20 +120,21 @@ static void write_to_stderr(const char *label, const char *message)
 	write_line(STDERR_FILENO, prefix, message);
 }
 
+void cli_log_with_time(int fd, enum b4ns_log_level level, const char *message)
+{
+	g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+	g_autofree char *time = g_date_time_format_iso8601(now);
+	g_autofree char *prefix = g_strconcat(time, " ", labels[level], NULL);
+
+	write_line(fd, prefix, message);
+}
+
 void cli_log(enum b4ns_log_level level, const char *message, G_GNUC_UNUSED void *data)
 {
-	static const char *const labels[] = { "error: ", "warning: ", "", "debug: " };
-	g_autoptr(GDateTime) now = NULL;
-	g_autofree char *time = NULL, *prefix = NULL;
-
-	if (log_file < 0) {
+	if (log_file < 0)
 		write_to_stderr(labels[level], message);
-		return;
-	}
-	now = g_date_time_new_now_utc();
-	time = g_date_time_format_iso8601(now);
-	prefix = g_strconcat(time, " ", labels[level], NULL);
-	write_line(log_file, prefix, message);
+	else
+		cli_log_with_time(log_file, level, message);
 }
 
 void cli_say(enum b4ns_log_level level, const char *format, ...)
@@ -168,13 +172,20 @@ void cli_raise_file_limit(void)
 	}
 }
 
-char *cli_default_listener(void)
+char *cli_socket_of(const char *program)
 {
 	const char *folder = g_getenv("XDG_RUNTIME_DIR");
 
-	if (!folder || !*folder)
+	return folder && *folder ? g_strdup_printf("%s/%s.sock", folder, program) : NULL;
+}
+
+char *cli_default_listener(void)
+{
+	char *path = cli_socket_of("bypass4netns");
+
+	if (!path)
 		cli_die(EXIT_USAGE, "XDG_RUNTIME_DIR is not set, so give --listener=PATH");
-	return g_build_filename(folder, "bypass4netns.sock", NULL);
+	return path;
 }
 
 char *cli_check_listener(const char *path)
@@ -190,4 +201,14 @@ char *cli_check_listener(const char *path)
 			"bad --listener '%s': a socket's path can have at most %zu bytes", absolute,
 			most);
 	return absolute;
+}
+
+/* Engines write "0.0.0.0" when the user named no address, and mean both families by it. */
+char *cli_format_port(const char *ip, gint64 host, gint64 container, const char *protocol)
+{
+	bool any = !ip || !*ip || g_str_equal(ip, "0.0.0.0"), v6 = !any && strchr(ip, ':');
+
+	return g_strdup_printf("%s%s%s%s%" G_GINT64_FORMAT ":%" G_GINT64_FORMAT "/%s",
+			       v6 ? "[" : "", any ? "" : ip, v6 ? "]" : "", any ? "" : ":", host,
+			       container, protocol && *protocol ? protocol : "tcp");
 }

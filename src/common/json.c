@@ -84,6 +84,8 @@ static const char *name_type(GType type)
 		return "a string";
 	if (type == G_TYPE_INT64)
 		return "a whole number";
+	if (type == G_TYPE_BOOLEAN)
+		return "true or false";
 	return type == JSON_TYPE_OBJECT ? "an object" : "a list";
 }
 
@@ -123,9 +125,51 @@ bool json_read_list(JsonObject *object, const char *name, GType type, JsonArray 
 	return true;
 }
 
+bool json_read_string(JsonObject *object, const char *name, const char **text, GError **error)
+{
+	JsonNode *member;
+
+	if (!json_read_member(object, name, G_TYPE_STRING, &member, error))
+		return false;
+	*text = member ? json_node_get_string(member) : NULL;
+	return true;
+}
+
+bool json_read_number(JsonObject *object, const char *name, gint64 most, gint64 *number,
+		      GError **error)
+{
+	JsonNode *member;
+
+	if (!json_read_member(object, name, G_TYPE_INT64, &member, error))
+		return false;
+	*number = member ? json_node_get_int(member) : 0;
+	return (*number >= 0 && *number <= most) ||
+	       json_fail(error, "\"%s\" %" G_GINT64_FORMAT " is not from 0 to %" G_GINT64_FORMAT,
+			 name, *number, most);
+}
+
+const char *json_get_text(JsonObject *object, const char *name)
+{
+	const char *text = NULL;
+
+	return json_read_string(object, name, &text, NULL) && text ? text : "";
+}
+
+guint json_list_length(JsonArray *list)
+{
+	return list ? json_array_get_length(list) : 0;
+}
+
+char *json_print_object(JsonObject *object, bool pretty)
+{
+	g_autoptr(JsonNode) node = json_node_init_object(json_node_alloc(), object);
+
+	return json_to_string(node, pretty);
+}
+
 bool json_list_has(JsonArray *list, const char *text)
 {
-	for (guint i = 0; i < json_array_get_length(list); i++)
+	for (guint i = 0; i < json_list_length(list); i++)
 		if (g_str_equal(json_array_get_string_element(list, i), text))
 			return true;
 	return false;

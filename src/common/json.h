@@ -17,13 +17,23 @@ JsonObject *json_read_object(const char *text, size_t length, GError **error);
 
 /*
  * Sets *member to the member, or to NULL if it is missing or null. Fails if it has another type
- * than this: G_TYPE_STRING, G_TYPE_INT64, JSON_TYPE_OBJECT or JSON_TYPE_ARRAY.
+ * than this: G_TYPE_STRING, G_TYPE_INT64, G_TYPE_BOOLEAN, JSON_TYPE_OBJECT or JSON_TYPE_ARRAY.
  */
 bool json_read_member(JsonObject *object, const char *name, GType type, JsonNode **member,
 		      GError **error);
 /* The same for an array in which every element has this type. */
 bool json_read_list(JsonObject *object, const char *name, GType type, JsonArray **list,
 		    GError **error);
+/* Sets *text to a string member, or to NULL if it is missing. */
+bool json_read_string(JsonObject *object, const char *name, const char **text, GError **error);
+/* Sets *number to a member from 0 to most, or to 0 if it is missing. */
+bool json_read_number(JsonObject *object, const char *name, gint64 most, gint64 *number,
+		      GError **error);
+/* A member that should be a string, or "". */
+const char *json_get_text(JsonObject *object, const char *name);
+/* 0 for NULL. */
+guint json_list_length(JsonArray *list);
+char *json_print_object(JsonObject *object, bool pretty);
 /* For a list of strings. */
 bool json_list_has(JsonArray *list, const char *text);
 bool json_fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -1,9 +1,11 @@
-/* Descriptors over UNIX sockets. */
+/* UNIX sockets, and descriptors over them. */
 #include "common/passing.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 enum { MOST_FDS = 16 };
@@ -12,6 +14,34 @@ union control {
 	struct cmsghdr header;
 	char room[CMSG_SPACE(MOST_FDS * sizeof(int))];
 };
+
+int passing_open(const char *path, int type, bool listening)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd, result;
+
+	if (g_strlcpy(address.sun_path, path, sizeof(address.sun_path)) >= sizeof(address.sun_path))
+		return -ENAMETOOLONG;
+	if (*path == '@')
+		address.sun_path[0] = '\0';
+	fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+	if (fd < 0)
+		return -errno;
+	socklen_t length = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path));
+
+	/* The file takes its mode from the socket. */
+	if (listening)
+		result = fchmod(fd, 0600) < 0 || bind(fd, (struct sockaddr *)&address, length) < 0 ?
+				 -1 :
+				 listen(fd, SOMAXCONN);
+	else
+		result = connect(fd, (struct sockaddr *)&address, length);
+	if (result == 0)
+		return fd;
+	result = -errno;
+	close(fd);
+	return result;
+}
 
 int passing_send(int socket, const char *text, int fd)
 {

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
+/* Connects to the path, or listens there for this user. Returns a socket or a negative errno. */
+int passing_open(const char *path, int type, bool listening);
 /* Sends the text, and fd unless that is negative. Returns 0 or a negative errno. */
 int passing_send(int socket, const char *text, int fd);
 /* Like recv, with a negative errno; appends any descriptors to fds. -EMFILE if some were lost. */

@@ -1,0 +1,316 @@
+/* The settings under every container's own: the config file, and the flags on top of it. */
+#include "base.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "bypass.h"
+#include "common/cli.h"
+#include "fdstore.h"
+#include "settings.h"
+
+enum { LARGEST_FILE = 1024 * 1024 };
+
+struct base {
+	struct daemon *daemon;
+	bool stand_in;
+	GString *text; /* the file, as it was when it was last good */
+	int text_fd;
+	struct b4ns_cluster *cluster;
+	bool may_have_cluster; /* the sandbox allows it */
+};
+
+static void free_text(GString *text)
+{
+	g_string_free(text, TRUE);
+}
+
+/* A pipe or a device must not hold up the loop. */
+static GString *read_file(const struct options *options, GError **error)
+{
+	const char *path = options->config_file;
+	g_autoptr(GString) text = g_string_new(NULL);
+	int fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1, cause;
+	ssize_t length = -1;
+	char piece[4096];
+
+	if (fd < 0 && !options->needs_config_file && (!path || access(path, F_OK) < 0))
+		return g_steal_pointer(&text);
+	while (fd >= 0 && text->len <= LARGEST_FILE &&
+	       (length = read(fd, piece, sizeof(piece))) > 0)
+		g_string_append_len(text, piece, length);
+	cause = errno;
+	if (fd >= 0)
+		close(fd);
+	if (length == 0)
+		return g_steal_pointer(&text);
+	fail(error, EINVAL, "cannot read %s: %s", path,
+	     length > 0 ? "it is larger than 1 MiB" : g_strerror(cause));
+	return NULL;
+}
+
+static GArray *combine(const struct options *options, const GString *text, GError **error)
+{
+	g_autoptr(GArray) settings = settings_new();
+
+	if (!settings_read_file(settings, text->str, text->len, error)) {
+		g_prefix_error(error, "%s:", options->config_file);
+		return NULL;
+	}
+	for (guint i = 0; i < options->settings->len; i++) {
+		const struct setting *flag = SETTING_AT(options->settings, i);
+
+		if (!setting_find_key(flag, error))
+			return NULL;
+		settings_add(settings, flag->key, flag->value, SOURCE_FLAG, 0);
+	}
+	return g_steal_pointer(&settings);
+}
+
+static bool blame(const struct base *base, const struct setting *setting, int result,
+		  const char *message, GError **error)
+{
+	if (setting->source != SOURCE_FILE)
+		return fail(error, -result, "%s", message);
+	return fail(error, -result, "%s:%u: %s", base->daemon->options->config_file, setting->line,
+		    message);
+}
+
+static bool is_for(const struct setting *setting, enum reader reader)
+{
+	return setting_find_key(setting, NULL)->reader == reader;
+}
+
+static bool is_on(const GArray *settings, const char *key)
+{
+	return g_str_equal(settings_get(settings, key, ""), "true");
+}
+
+/* With ignore-bind, ports are read but not reserved: that is a dry run. */
+static bool fill_config(const struct base *base, struct b4ns_config *config, const GArray *settings,
+			bool dry, GError **error)
+{
+	g_autoptr(GPtrArray) pairs = g_ptr_array_new(), origins = g_ptr_array_new();
+	size_t failed = 0;
+	int result;
+
+	for (guint i = 0; i < settings->len; i++) {
+		struct setting *setting = SETTING_AT(settings, i);
+
+		if (dry && !g_str_equal(setting->key, "ignore-bind")) {
+			dry = false;
+			g_ptr_array_add(pairs, "ignore-bind");
+			g_ptr_array_add(pairs, "true");
+			g_ptr_array_add(origins, setting);
+		}
+		if (!is_for(setting, READER_CONFIG))
+			continue;
+		g_ptr_array_add(pairs, setting->key);
+		g_ptr_array_add(pairs, setting->value);
+		g_ptr_array_add(origins, setting);
+	}
+	g_ptr_array_add(pairs, NULL);
+	result = b4ns_config_replace(config, (const char *const *)pairs->pdata, &failed);
+	return result >= 0 ||
+	       blame(base, origins->pdata[failed], result, b4ns_config_get_error(config), error);
+}
+
+/* Sets *cluster to NULL if there is to be none. Its settings are checked even then. */
+static bool open_cluster(const struct base *base, struct b4ns_context *context,
+			 const GArray *settings, struct b4ns_cluster **cluster, GError **error)
+{
+	struct b4ns_cluster *made = b4ns_cluster_new(context);
+	bool wanted = base->may_have_cluster && is_on(settings, "multinode");
+	int result = 0;
+
+	for (guint i = 0; result >= 0 && i < settings->len; i++) {
+		const struct setting *setting = SETTING_AT(settings, i);
+
+		if (is_for(setting, READER_CLUSTER) && *setting->value)
+			result = b4ns_cluster_set(made, setting->key, setting->value);
+		if (result < 0)
+			blame(base, setting, result, b4ns_cluster_get_error(made), error);
+	}
+	if (result >= 0 && wanted && (result = b4ns_cluster_start(made)) < 0)
+		fail(error, -result, "%s", b4ns_cluster_get_error(made));
+	*cluster = result >= 0 && wanted ? made : NULL;
+	if (!*cluster)
+		b4ns_cluster_free(made);
+	return result >= 0;
+}
+
+/* In a context of their own, which is never dispatched. */
+static bool try_out(const struct base *base, struct b4ns_context *context, const GArray *settings,
+		    GError **error)
+{
+	struct b4ns_config *config = b4ns_config_new(context, NULL);
+	struct b4ns_cluster *cluster = NULL;
+	bool good = fill_config(base, config, settings, true, error) &&
+		    open_cluster(base, context, settings, &cluster, error);
+
+	b4ns_cluster_free(cluster);
+	b4ns_config_unref(config);
+	b4ns_context_free(context);
+	return good;
+}
+
+/* Returns the settings, and sets *text to the file's, if both look good. Takes the context. */
+static GArray *load(const struct base *base, struct b4ns_context *scratch, GString **text,
+		    GError **error)
+{
+	g_autoptr(GArray) settings = NULL;
+
+	*text = read_file(base->daemon->options, error);
+	settings = *text ? combine(base->daemon->options, *text, error) : NULL;
+	if (!settings)
+		b4ns_context_free(scratch);
+	else if (try_out(base, scratch, settings, error))
+		return g_steal_pointer(&settings);
+	g_clear_pointer(text, free_text);
+	return NULL;
+}
+
+static G_NORETURN void die(const GError *error)
+{
+	cli_die(error->code == EINVAL ? EXIT_USAGE : EXIT_CANNOT_START, "%s", error->message);
+}
+
+/* Exiting would only have the keeper start us again. */
+static void complain(const struct base *base, const GError *error)
+{
+	if (!base->stand_in)
+		die(error);
+	cli_say(B4NS_LOG_ERROR, "%s", error->message);
+}
+
+struct base *base_new(struct daemon *daemon, GHashTable *store, bool stand_in)
+{
+	struct base *base = g_new(struct base, 1);
+	g_autoptr(GError) error = NULL;
+	g_autofree char *stored = NULL;
+
+	*base = (struct base){ daemon, stand_in, .text_fd = fdstore_take(store, FDSTORE_SETTINGS),
+			       .may_have_cluster = true };
+	if (!stand_in)
+		daemon->settings =
+			load(base, cli_new_context(EXIT_CANNOT_START), &base->text, &error);
+	if (daemon->settings)
+		return base;
+	if (error && base->text_fd < 0)
+		die(error);
+	if (error)
+		cli_say(B4NS_LOG_ERROR, "%s; the old settings stay", error->message);
+	g_clear_error(&error);
+	base->stand_in = true;
+	stored = fdstore_read_text(base->text_fd);
+	base->text = g_string_new(stored);
+	daemon->settings = combine(daemon->options, base->text, &error);
+	if (!daemon->settings)
+		die(error);
+	return base;
+}
+
+static void set_log(struct daemon *daemon)
+{
+	b4ns_context_set_log(daemon->context,
+			     is_on(daemon->settings, "debug") ? B4NS_LOG_DEBUG : B4NS_LOG_INFO,
+			     bypass_log, daemon);
+}
+
+void base_apply(struct base *base)
+{
+	struct daemon *daemon = base->daemon;
+	g_autoptr(GError) error = NULL;
+
+	set_log(daemon);
+	daemon->config = b4ns_config_new(daemon->context, NULL);
+	if (fill_config(base, daemon->config, daemon->settings, false, &error))
+		return;
+	complain(base, error);
+	/* The rules must hold all the same. */
+	for (guint i = 0; i < daemon->settings->len; i++)
+		b4ns_config_set(daemon->config, SETTING_AT(daemon->settings, i)->key,
+				SETTING_AT(daemon->settings, i)->value);
+}
+
+bool base_start_cluster(struct base *base)
+{
+	const GArray *settings = base->daemon->settings;
+	g_autoptr(GError) error = NULL;
+
+	if (!open_cluster(base, base->daemon->context, settings, &base->cluster, &error))
+		complain(base, error);
+	base->may_have_cluster = is_on(settings, "multinode");
+	if (!base->may_have_cluster && *settings_get(settings, "multinode-etcd-address", ""))
+		cli_say(B4NS_LOG_WARNING, "multinode-etcd-address has no effect without multinode");
+	return base->may_have_cluster;
+}
+
+void base_store(struct base *base)
+{
+	if (base->text_fd >= 0)
+		fdstore_send(base->daemon->store, FDSTORE_SETTINGS, base->text_fd);
+	fdstore_write_text(base->daemon->store, FDSTORE_SETTINGS, &base->text_fd, base->text->str);
+}
+
+static char *describe_cluster(const GArray *settings)
+{
+	GString *text = g_string_new(NULL);
+
+	for (guint i = 0; is_on(settings, "multinode") && i < settings->len; i++)
+		if (is_for(SETTING_AT(settings, i), READER_CLUSTER))
+			g_string_append_printf(text, "%s=%s\n", SETTING_AT(settings, i)->key,
+					       SETTING_AT(settings, i)->value);
+	return g_string_free(text, FALSE);
+}
+
+static void reload_cluster(struct base *base, const GArray *old)
+{
+	const GArray *settings = base->daemon->settings;
+	g_autofree char *before = describe_cluster(old), *now = describe_cluster(settings);
+	g_autoptr(GError) error = NULL;
+
+	if (!base->may_have_cluster && is_on(settings, "multinode"))
+		cli_say(B4NS_LOG_WARNING, "multinode takes effect when the daemon is restarted");
+	if (base->cluster && g_str_equal(before, now))
+		return;
+	b4ns_cluster_free(base->cluster);
+	if (!open_cluster(base, base->daemon->context, settings, &base->cluster, &error))
+		cli_say(B4NS_LOG_ERROR, "%s", error->message);
+}
+
+void base_reload(struct base *base)
+{
+	struct daemon *daemon = base->daemon;
+	g_autoptr(GArray) settings = NULL, old = NULL;
+	g_autoptr(GString) text = NULL;
+	g_autoptr(GError) error = NULL;
+	struct b4ns_context *scratch;
+	int result = b4ns_context_new(&scratch);
+
+	if (result < 0)
+		fail(&error, -result, "cannot reload: %s", g_strerror(-result));
+	else
+		settings = load(base, scratch, &text, &error);
+	if (!settings || !fill_config(base, daemon->config, settings, false, &error)) {
+		cli_say(B4NS_LOG_ERROR, "%s; the old settings stay", error->message);
+		return;
+	}
+	old = daemon->settings;
+	daemon->settings = g_steal_pointer(&settings);
+	g_string_assign(base->text, text->str);
+	fdstore_write_text(daemon->store, FDSTORE_SETTINGS, &base->text_fd, text->str);
+	set_log(daemon);
+	reload_cluster(base, old);
+	cli_say(B4NS_LOG_INFO, "reloaded the settings");
+}
+
+void base_free(struct base *base)
+{
+	b4ns_cluster_free(base->cluster);
+	g_clear_pointer(&base->daemon->config, b4ns_config_unref);
+	g_clear_pointer(&base->daemon->settings, g_array_unref);
+	free_text(base->text);
+	g_free(base);
+}

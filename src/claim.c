@@ -1,0 +1,470 @@
+/*
+ * Claims: who asked for which settings, and for how long.
+ *
+ * The library's container is one network namespace. Several parties may have a say in it: each
+ * member of a pod, a CNI plugin, nerdctl. Each has a claim, which holds its ports until the
+ * container is there, and takes them back when it ends. Other settings stay for the container's
+ * life. A claim is one JSON record and at most one descriptor, and both are in the store.
+ */
+#include "claim.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "common/cli.h"
+#include "fdstore.h"
+#include "settings.h"
+
+enum { RESERVATION_SECONDS = 30 };
+
+struct claims {
+	GPtrArray *all;
+	int epoll; /* the clock, and the processes of members and reservations */
+	int clock;
+	size_t containers; /* how many there were when we last looked */
+};
+
+static gint64 get_number(const struct claim *claim, const char *name)
+{
+	return json_object_get_int_member_with_default(claim->record, name, 0);
+}
+
+/* Keys and values in turn. */
+static const char *get_word(const struct claim *claim, guint index)
+{
+	JsonArray *words = json_object_get_array_member(claim->record, "settings");
+
+	return index < json_list_length(words) ? json_array_get_string_element(words, index) : NULL;
+}
+
+struct claim *claims_get(const struct daemon *daemon, guint index)
+{
+	const GPtrArray *all = daemon->claims ? daemon->claims->all : NULL;
+
+	return all && index < all->len ? all->pdata[index] : NULL;
+}
+
+struct claim *claims_find(const struct daemon *daemon, enum claim_kind kind, const char *id)
+{
+	struct claim *claim, *newest = NULL;
+
+	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
+		if (claim->kind == kind && g_str_equal(claim->id, id))
+			newest = claim;
+	return newest;
+}
+
+static int epoll_of(const struct claim *claim)
+{
+	if (claim->kind == CLAIM_BYPASS)
+		return claim->daemon->listeners;
+	return claim->kind == CLAIM_POD ? -1 : claim->daemon->claims->epoll;
+}
+
+static void set_clock(const struct daemon *daemon)
+{
+	const struct claim *claim;
+	gint64 first = 0;
+
+	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
+		if (claim->kind == CLAIM_RESERVATION)
+			first = MIN(first ? first : G_MAXINT64, get_number(claim, "expires"));
+	timerfd_settime(daemon->claims->clock, TFD_TIMER_ABSTIME,
+			&(struct itimerspec){ .it_value.tv_sec = (time_t)first }, NULL);
+}
+
+static struct claim *enlist(struct daemon *daemon, JsonObject *record, const char *key, int fd)
+{
+	struct claim *claim = g_new(struct claim, 1);
+
+	*claim = (struct claim){ daemon, .id = json_get_text(record, "id"), .record = record,
+				 .record_fd = -1, .fd = fd };
+	claim->kind = (enum claim_kind)get_number(claim, "kind");
+	g_strlcpy(claim->key, key, sizeof(claim->key));
+	g_ptr_array_add(daemon->claims->all, claim);
+	if (fd >= 0 && epoll_of(claim) >= 0)
+		epoll_ctl(epoll_of(claim), EPOLL_CTL_ADD, fd,
+			  &(struct epoll_event){ EPOLLIN, { .fd = fd } });
+	if (claim->kind == CLAIM_RESERVATION)
+		set_clock(daemon);
+	return claim;
+}
+
+static void free_claim(void *data)
+{
+	struct claim *claim = data;
+
+	if (claim->fd >= 0) {
+		epoll_ctl(epoll_of(claim), EPOLL_CTL_DEL, claim->fd, NULL);
+		close(claim->fd);
+	}
+	if (claim->record_fd >= 0)
+		close(claim->record_fd);
+	b4ns_config_unref(claim->held);
+	b4ns_container_unref(claim->container);
+	json_object_unref(claim->record);
+	g_free(claim);
+}
+
+static void store_fd(const struct claim *claim, const char *prefix, int fd, bool keep)
+{
+	g_autofree char *name = g_strconcat(prefix, claim->key, NULL);
+
+	if (fd >= 0)
+		fdstore_send(claim->daemon->store, name, keep ? fd : -1);
+}
+
+void claim_save(struct claim *claim)
+{
+	g_autofree char *name = g_strconcat(FDSTORE_CLAIM, claim->key, NULL);
+	g_autofree char *text = json_print_object(claim->record, false);
+
+	if (claim->record_fd < 0)
+		store_fd(claim, FDSTORE_CLAIM_FD, claim->fd, true);
+	fdstore_write_text(claim->daemon->store, name, &claim->record_fd, text);
+}
+
+/* Each port stands alone, so that claims can be seen to share one. */
+static void add_words(JsonArray *words, const struct setting *setting)
+{
+	bool split = *setting->value && g_str_equal(setting->key, "publish");
+	g_auto(GStrv) items = split ? g_strsplit(setting->value, ",", -1) : NULL;
+
+	for (guint i = 0; split ? items[i] != NULL : i == 0; i++) {
+		json_array_add_string_element(words, setting->key);
+		json_array_add_string_element(words, split ? g_strstrip(items[i]) : setting->value);
+	}
+}
+
+struct claim *claim_new(struct daemon *daemon, enum claim_kind kind, const char *id,
+			const GArray *settings, int fd)
+{
+	g_autofree char *key = g_strdup_printf("%08x%08x", g_random_int(), g_random_int());
+	JsonObject *record = json_object_new();
+	JsonArray *words = json_array_new();
+	gint64 now = g_get_monotonic_time();
+
+	for (guint i = 0; i < settings->len; i++)
+		add_words(words, SETTING_AT(settings, i));
+	json_object_set_int_member(record, "kind", kind);
+	json_object_set_string_member(record, "id", id);
+	json_object_set_int_member(record, "made", now);
+	json_object_set_array_member(record, "settings", words);
+	if (kind == CLAIM_RESERVATION)
+		json_object_set_int_member(record, "expires",
+					   now / G_USEC_PER_SEC + RESERVATION_SECONDS + 1);
+	return enlist(daemon, record, key, fd);
+}
+
+void claim_take_details(struct claim *claim, JsonObject *from)
+{
+	static const char *const names[] = { "name", "netns", "enginePorts" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+		if (json_object_has_member(from, names[i]))
+			json_object_set_member(claim->record, names[i],
+					       json_object_dup_member(from, names[i]));
+}
+
+GPtrArray *claim_list_values(const struct claim *claim, const char *wanted)
+{
+	GPtrArray *values = g_ptr_array_new();
+	const char *key;
+
+	for (guint i = 0; (key = get_word(claim, i)); i += 2)
+		if (g_str_equal(key, wanted))
+			g_ptr_array_add(values, (void *)get_word(claim, i + 1));
+	return values;
+}
+
+static bool are_fellows(const struct claim *a, const struct claim *b)
+{
+	if (a->container)
+		return a->container == b->container;
+	return g_str_equal(a->id, b->id) ||
+	       (get_number(a, "netns") && get_number(a, "netns") == get_number(b, "netns"));
+}
+
+/* The ports that others have for the same container. */
+static GHashTable *list_shared_ports(const struct claim *claim)
+{
+	GHashTable *shared = g_hash_table_new(g_str_hash, g_str_equal);
+	const struct claim *other;
+
+	for (guint i = 0; (other = claims_get(claim->daemon, i)); i++) {
+		g_autoptr(GPtrArray) ports = NULL;
+
+		if (other == claim || !(other->held || other->container) ||
+		    !are_fellows(claim, other))
+			continue;
+		ports = claim_list_values(other, "publish");
+		for (guint k = 0; k < ports->len; k++)
+			g_hash_table_add(shared, ports->pdata[k]);
+	}
+	return shared;
+}
+
+static void withdraw_ports(const struct claim *claim, struct b4ns_config *config)
+{
+	g_autoptr(GHashTable) shared = list_shared_ports(claim);
+	g_autoptr(GPtrArray) ports = claim_list_values(claim, "publish");
+
+	for (guint i = 0; i < ports->len; i++)
+		if (!g_hash_table_contains(shared, ports->pdata[i]))
+			b4ns_config_unpublish(config, ports->pdata[i]);
+}
+
+void claim_end(struct claim *claim)
+{
+	struct daemon *daemon = claim ? claim->daemon : NULL;
+	bool timed = claim && claim->kind == CLAIM_RESERVATION;
+
+	if (!claim)
+		return;
+	if (claim->container && b4ns_container_is_attached(claim->container))
+		withdraw_ports(claim, b4ns_container_get_config(claim->container));
+	store_fd(claim, FDSTORE_CLAIM, claim->record_fd, false);
+	store_fd(claim, FDSTORE_CLAIM_FD, claim->fd, false);
+	g_ptr_array_remove(daemon->claims->all, claim);
+	if (timed)
+		set_clock(daemon);
+}
+
+static bool set_all(const struct claim *claim, struct b4ns_config *config, GHashTable *skipped,
+		    GError **error)
+{
+	const char *key;
+	bool good = true;
+
+	for (guint i = 0; (key = get_word(claim, i)); i += 2) {
+		const char *value = get_word(claim, i + 1);
+		int result = 0;
+
+		if (!skipped || !g_str_equal(key, "publish") ||
+		    !g_hash_table_contains(skipped, value))
+			result = b4ns_config_set(config, key, value);
+		if (result < 0 && good)
+			good = fail(error, -result, "%s", b4ns_config_get_error(config));
+	}
+	return good;
+}
+
+bool claim_hold(struct claim *claim, GError **error)
+{
+	g_autoptr(GHashTable) shared = list_shared_ports(claim);
+
+	claim->held = b4ns_config_new(claim->daemon->context, claim->daemon->config);
+	return set_all(claim, claim->held, shared, error);
+}
+
+bool claim_apply(struct claim *claim, struct b4ns_config *config, GError **error)
+{
+	g_clear_pointer(&claim->held, b4ns_config_unref);
+	return set_all(claim, config, NULL, error);
+}
+
+void claim_bind(struct claim *claim, struct b4ns_container *container)
+{
+	JsonArray *slow;
+
+	claim->container = b4ns_container_ref(container);
+	json_object_set_string_member(claim->record, "container",
+				      b4ns_container_get_name(container));
+	claim_save(claim);
+	while (b4ns_context_get_container(claim->daemon->context,
+					  claim->daemon->claims->containers))
+		claim->daemon->claims->containers++;
+	json_read_list(claim->record, "enginePorts", G_TYPE_STRING, &slow, NULL);
+	for (guint i = 0; i < json_list_length(slow); i++) {
+		const char *port = json_array_get_string_element(slow, i);
+
+		cli_say(B4NS_LOG_WARNING, "%.64s: port %s " CLI_ENGINE_PORT_ADVICE, claim->id, port,
+			port);
+	}
+}
+
+bool claim_place(struct claim *claim, struct b4ns_container *container, GError **error)
+{
+	bool good = container ? claim_apply(claim, b4ns_container_get_config(container), error) :
+				claim_hold(claim, error);
+
+	if (container)
+		claim_bind(claim, container);
+	else
+		claim_save(claim);
+	if (!good)
+		claim_end(claim);
+	return good;
+}
+
+bool claim_has_process(const struct claim *claim, pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/net/dev", pid);
+	struct stat ours, theirs;
+
+	return claim->kind == CLAIM_POD && claim->fd >= 0 && fstat(claim->fd, &ours) == 0 &&
+	       stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino;
+}
+
+static void hold_again(struct claim *claim)
+{
+	g_autoptr(GError) error = NULL;
+
+	if (!claim_hold(claim, &error))
+		cli_say(B4NS_LOG_ERROR, "%.64s: %s", claim->id, error->message);
+}
+
+/* A pod keeps its ports for its next container. nerdctl asks anew for each start. */
+static void lose_container(struct claim *claim)
+{
+	if (claim->kind == CLAIM_MEMBER) {
+		claim_end(claim);
+		return;
+	}
+	g_clear_pointer(&claim->container, b4ns_container_unref);
+	if (claim->kind == CLAIM_POD) {
+		json_object_remove_member(claim->record, "container");
+		claim_save(claim);
+		hold_again(claim);
+	}
+}
+
+static void end_by_fd(const struct daemon *daemon, int fd)
+{
+	struct claim *claim;
+
+	for (guint i = 0; (claim = claims_get(daemon, i)) && claim->fd != fd; i++)
+		;
+	claim_end(claim);
+}
+
+void claims_settle(struct daemon *daemon)
+{
+	struct claims *claims = daemon->claims;
+	gint64 now = g_get_monotonic_time() / G_USEC_PER_SEC;
+	struct epoll_event event;
+
+	/* A container that has just ended may have had the id or the ports that are wanted next. */
+	b4ns_context_dispatch(daemon->context);
+	for (guint i = claims->all->len; i-- > 0;) {
+		struct claim *claim = claims->all->pdata[i];
+
+		if (claim->kind == CLAIM_RESERVATION && get_number(claim, "expires") <= now)
+			claim_end(claim);
+		else if (claim->container && !b4ns_container_is_attached(claim->container))
+			lose_container(claim);
+	}
+	while (epoll_wait(claims->epoll, &event, 1, 0) == 1 && event.data.fd != claims->clock)
+		end_by_fd(daemon, event.data.fd);
+	for (claims->containers = 0;
+	     b4ns_context_get_container(daemon->context, claims->containers);)
+		claims->containers++;
+}
+
+/* An event handler would do, but with one the library describes every socket that it switches. */
+void claims_notice_ends(struct daemon *daemon)
+{
+	size_t known = daemon->claims->containers;
+
+	if (known && !b4ns_context_get_container(daemon->context, known - 1))
+		claims_settle(daemon);
+}
+
+static int compare_ages(const void *a, const void *b)
+{
+	gint64 first = get_number(*(struct claim *const *)a, "made");
+	gint64 second = get_number(*(struct claim *const *)b, "made");
+
+	return (first > second) - (first < second);
+}
+
+static void restore_claim(struct daemon *daemon, GHashTable *store, const char *name)
+{
+	const char *key = name + strlen(FDSTORE_CLAIM);
+	g_autofree char *fd_name = g_strconcat(FDSTORE_CLAIM_FD, key, NULL);
+	g_autofree char *text =
+		fdstore_read_text(GPOINTER_TO_INT(g_hash_table_lookup(store, name)));
+	JsonObject *record = json_read_object(text, strlen(text), NULL);
+
+	if (record)
+		enlist(daemon, record, key, fdstore_take(store, fd_name))->record_fd =
+			fdstore_take(store, name);
+}
+
+void claims_open(struct daemon *daemon, GHashTable *store)
+{
+	g_autoptr(GPtrArray) names = fdstore_list(store, FDSTORE_CLAIM);
+	struct claims *claims = g_new(struct claims, 1);
+
+	*claims = (struct claims){ g_ptr_array_new_with_free_func(free_claim),
+				   epoll_create1(EPOLL_CLOEXEC),
+				   timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC) };
+	epoll_ctl(claims->epoll, EPOLL_CTL_ADD, claims->clock,
+		  &(struct epoll_event){ EPOLLIN, { .fd = claims->clock } });
+	daemon->claims = claims;
+	for (guint i = 0; i < names->len; i++)
+		restore_claim(daemon, store, names->pdata[i]);
+	g_ptr_array_sort(claims->all, compare_ages);
+}
+
+void claims_hold_waiting(struct daemon *daemon)
+{
+	struct claim *claim;
+
+	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
+		if (!json_object_has_member(claim->record, "container"))
+			hold_again(claim);
+}
+
+/* Two runtimes may have given one name, and then a member's process decides. */
+static struct b4ns_container *find_resumed(const struct claim *claim)
+{
+	struct b4ns_container *container, *found = NULL;
+
+	for (size_t i = 0; (container = b4ns_context_get_container(claim->daemon->context, i)); i++)
+		if (g_str_equal(b4ns_container_get_name(container),
+				json_get_text(claim->record, "container")) &&
+		    (!found ||
+		     b4ns_container_has_process(container, (pid_t)get_number(claim, "pid"))))
+			found = container;
+	return found ? b4ns_container_ref(found) : NULL;
+}
+
+void claims_find_resumed(struct daemon *daemon)
+{
+	for (guint i = daemon->claims->all->len; i-- > 0;) {
+		struct claim *claim = daemon->claims->all->pdata[i];
+
+		if (!claim->held && !(claim->container = find_resumed(claim)))
+			lose_container(claim);
+	}
+	claims_settle(daemon);
+}
+
+void claims_store(struct daemon *daemon)
+{
+	const struct claim *claim;
+
+	for (guint i = 0; (claim = claims_get(daemon, i)); i++) {
+		store_fd(claim, FDSTORE_CLAIM_FD, claim->fd, true);
+		store_fd(claim, FDSTORE_CLAIM, claim->record_fd, true);
+	}
+}
+
+int claims_get_fd(const struct daemon *daemon)
+{
+	return daemon->claims->epoll;
+}
+
+void claims_close(struct daemon *daemon)
+{
+	struct claims *claims = daemon->claims;
+
+	g_ptr_array_unref(claims->all);
+	close(claims->clock);
+	close(claims->epoll);
+	g_clear_pointer(&daemon->claims, g_free);
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/* Starts zeroed. */
+struct http_request {
+	char *method, *path; /* the path is still escaped, and has no query */
+	size_t body_start;   /* 0 until the head is complete */
+	size_t body_length;
+	bool wants_continue;
+};
+
+/*
+ * Goes on through text, which grows between calls. Returns 0 if more is needed, 200 once the
+ * request is whole, or else the status to refuse it with, and then sets *problem.
+ */
+int http_scan(struct http_request *request, const char *text, size_t length, const char **problem);
+void http_request_clear(struct http_request *request);
+
+/* A whole response, after which the connection is closed. */
+GString *http_respond(int status, const char *json);
+/* The same with {"message": ...}. */
+GString *http_refuse(int status, const char *message);
+/* Appends text as a JSON string. */
+void http_quote(GString *json, const char *text);

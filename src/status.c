@@ -1,0 +1,227 @@
+/* The daemon's state as JSON. It is written as text, since a tree would take ten times the room. */
+#include "status.h"
+
+#include <arpa/inet.h>
+#include <unistd.h>
+
+#include "http.h"
+
+enum { MOST_SOCKETS = 10000 };
+
+/* Starts a member, or with a NULL name an element. */
+static GString *next(GString *json, const char *name)
+{
+	if (json->len && !strchr("[{:", json->str[json->len - 1]))
+		g_string_append_c(json, ',');
+	if (name)
+		g_string_append_printf(json, "\"%s\":", name);
+	return json;
+}
+
+static void open_part(GString *json, const char *name, char bracket)
+{
+	g_string_append_c(next(json, name), bracket);
+}
+
+static void add_text(GString *json, const char *name, const char *text)
+{
+	http_quote(next(json, name), text);
+}
+
+static void add_number(GString *json, const char *name, guint64 number)
+{
+	g_string_append_printf(next(json, name), "%" G_GUINT64_FORMAT, number);
+}
+
+static void add_address(GString *json, const char *name, const struct sockaddr_storage *address)
+{
+	const struct sockaddr_in6 *in6 = (const void *)address;
+	const struct sockaddr_in *in = (const void *)address;
+	char ip[INET6_ADDRSTRLEN];
+
+	if (address->ss_family == AF_INET)
+		g_string_append_printf(next(json, name), "\"%s:%u\"",
+				       inet_ntop(AF_INET, &in->sin_addr, ip, sizeof(ip)),
+				       ntohs(in->sin_port));
+	else if (address->ss_family == AF_INET6)
+		g_string_append_printf(next(json, name), "\"[%s]:%u\"",
+				       inet_ntop(AF_INET6, &in6->sin6_addr, ip, sizeof(ip)),
+				       ntohs(in6->sin6_port));
+}
+
+/* The library may be newer than we are. */
+#define NAME_OF(value, names) ((size_t)(value) < G_N_ELEMENTS(names) ? (names)[value] : "other")
+
+static const char *name_protocol(int protocol)
+{
+	if (protocol == IPPROTO_UDP)
+		return "udp";
+	return protocol ? "tcp" : "other";
+}
+
+static void add_ports(GString *json, struct b4ns_container *container)
+{
+	static const char *const states[] = { "idle", "switched", "relayed", "taken" };
+	struct sockaddr_storage host;
+	int state, protocol;
+	uint16_t port;
+
+	open_part(json, "ports", '[');
+	for (size_t i = 0;
+	     (state = b4ns_container_get_port(container, i, &host, &port, &protocol)) >= 0; i++) {
+		open_part(json, NULL, '{');
+		add_address(json, "host", &host);
+		add_number(json, "container", port);
+		add_text(json, "protocol", name_protocol(protocol));
+		add_text(json, "state", NAME_OF(state, states));
+		g_string_append_c(json, '}');
+	}
+	g_string_append_c(json, ']');
+}
+
+static void add_slow_listeners(GString *json, struct b4ns_container *container)
+{
+	struct sockaddr_storage address;
+	int reason;
+
+	open_part(json, "slowListeners", '[');
+	for (size_t i = 0; (reason = b4ns_container_get_slow_listener(container, i, &address)) >= 0;
+	     i++) {
+		open_part(json, NULL, '{');
+		add_address(json, "address", &address);
+		add_text(json, "reason", b4ns_reason_describe((enum b4ns_reason)reason));
+		g_string_append_c(json, '}');
+	}
+	g_string_append_c(json, ']');
+}
+
+static void add_counts(GString *json, const struct b4ns_container *container)
+{
+	static const char *const counters[] = { "calls", "connects", "listeners", "relays",
+						"refused" };
+	const char *phrase;
+
+	open_part(json, "counters", '{');
+	for (enum b4ns_counter i = 0; i < G_N_ELEMENTS(counters); i++)
+		add_number(json, counters[i], b4ns_container_get_counter(container, i));
+	g_string_append_c(json, '}');
+	open_part(json, "kept", '[');
+	for (enum b4ns_reason i = B4NS_REASON_LOCAL; (phrase = b4ns_reason_describe(i)); i++) {
+		if (!b4ns_container_get_kept(container, i))
+			continue;
+		open_part(json, NULL, '{');
+		add_text(json, "reason", phrase);
+		add_number(json, "count", b4ns_container_get_kept(container, i));
+		g_string_append_c(json, '}');
+	}
+	g_string_append_c(json, ']');
+}
+
+struct listing {
+	GString *json;
+	unsigned int count;
+};
+
+static void add_socket(const struct b4ns_socket *socket, void *data)
+{
+	static const char *const kinds[] = { "outbound", "listener", "accepted" };
+	static const char *const names[] = { "local", "peer", "realLocal", "realPeer" };
+	struct listing *listing = data;
+	GString *json = listing->json;
+	struct sockaddr_storage address;
+	uint64_t sent, received;
+
+	if (listing->count++ >= MOST_SOCKETS)
+		return;
+	open_part(json, NULL, '{');
+	add_text(json, "kind", NAME_OF(b4ns_socket_get_kind(socket), kinds));
+	add_text(json, "protocol", name_protocol(b4ns_socket_get_protocol(socket)));
+	for (enum b4ns_name name = 0; name < G_N_ELEMENTS(names); name++)
+		if (b4ns_socket_get_name(socket, name, &address))
+			add_address(json, names[name], &address);
+	if (b4ns_socket_get_bytes(socket, &sent, &received)) {
+		add_number(json, "sent", sent);
+		add_number(json, "received", received);
+	}
+	g_string_append_c(json, '}');
+}
+
+static void add_engine_ports(GString *json, const struct claim *claim)
+{
+	JsonArray *ports;
+
+	json_read_list(claim->record, "enginePorts", G_TYPE_STRING, &ports, NULL);
+	for (guint i = 0; i < json_list_length(ports); i++)
+		add_text(json, NULL, json_array_get_string_element(ports, i));
+}
+
+void status_describe_claim(GString *json, const struct claim *claim)
+{
+	static const char *const kinds[] = { "container", "reservation", "pod", "nerdctl" };
+	g_autoptr(GPtrArray) ports = claim_list_values(claim, "publish");
+	g_autoptr(GPtrArray) addresses = claim_list_values(claim, "address");
+
+	open_part(json, NULL, '{');
+	add_text(json, "kind", NAME_OF(claim->kind, kinds));
+	add_text(json, "id", claim->id);
+	add_text(json, "name", json_get_text(claim->record, "name"));
+	open_part(json, "publish", '[');
+	for (guint i = 0; i < ports->len; i++)
+		add_text(json, NULL, ports->pdata[i]);
+	open_part(g_string_append_c(json, ']'), "address", '[');
+	for (guint i = 0; i < addresses->len; i++)
+		add_text(json, NULL, addresses->pdata[i]);
+	g_string_append(json, "]}");
+}
+
+static void add_claims(GString *json, const char *name, const struct daemon *daemon,
+		       const struct b4ns_container *container)
+{
+	const struct claim *claim;
+
+	open_part(json, name, '[');
+	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
+		if (claim->container == container && (container || claim->held))
+			status_describe_claim(json, claim);
+	g_string_append_c(json, ']');
+}
+
+void status_describe_container(GString *json, const struct daemon *daemon,
+			       struct b4ns_container *container, bool with_sockets)
+{
+	struct listing listing = { json };
+	const struct claim *claim;
+
+	open_part(json, NULL, '{');
+	add_text(json, "id", b4ns_container_get_name(container));
+	add_claims(json, "members", daemon, container);
+	add_ports(json, container);
+	open_part(json, "enginePorts", '[');
+	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
+		if (claim->container == container)
+			add_engine_ports(json, claim);
+	g_string_append_c(json, ']');
+	add_counts(json, container);
+	if (with_sockets) {
+		add_slow_listeners(json, container);
+		open_part(json, "sockets", '[');
+		b4ns_container_list_sockets(container, add_socket, &listing);
+		add_number(g_string_append_c(json, ']'), "socketCount", listing.count);
+	}
+	g_string_append_c(json, '}');
+}
+
+void status_describe_daemon(GString *json, const struct daemon *daemon)
+{
+	struct b4ns_container *container;
+
+	open_part(json, NULL, '{');
+	add_text(json, "version", b4ns_version());
+	add_number(json, "pid", (guint64)getpid());
+	add_text(json, "listener", daemon->options->listener);
+	open_part(json, "containers", '[');
+	for (size_t i = 0; (container = b4ns_context_get_container(daemon->context, i)); i++)
+		status_describe_container(json, daemon, container, false);
+	add_claims(g_string_append_c(json, ']'), "waiting", daemon, NULL);
+	g_string_append_c(json, '}');
+}
