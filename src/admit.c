@@ -8,9 +8,9 @@
 #include "admit.h"
 
 #include <errno.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "bypass.h"
 #include "claim.h"
 #include "common/cli.h"
 #include "settings.h"
@@ -36,55 +36,6 @@ struct b4ns_container *admit_find_network(const struct daemon *daemon, pid_t pid
 		if (b4ns_container_has_process(container, pid))
 			return b4ns_container_has_process(container, getpid()) ? NULL : container;
 	return NULL;
-}
-
-/* Returns whether the container's wishes are clear. Adds the setting to taken if it holds. */
-static bool apply(struct b4ns_config *config, const char *id, const struct setting *setting,
-		  GArray *taken)
-{
-	g_autoptr(GError) error = NULL;
-	const struct key *key = setting_find_key(setting, &error);
-	int result;
-
-	if (key && !setting_check_trust(setting, key, &error)) {
-		cli_say(B4NS_LOG_WARNING, "%.64s: %s", id, error->message);
-		return true;
-	}
-	result = key ? b4ns_config_set(config, setting->key, setting->value) : -EINVAL;
-	if (result >= 0) {
-		settings_add(taken, setting->key, setting->value, setting->source, 0);
-		return true;
-	}
-	/* What was to be refused is not known, so all is. */
-	bool closed = g_str_equal(setting->key, "deny") &&
-		      b4ns_config_set(config, "default-deny", "true") == 0;
-
-	cli_say(B4NS_LOG_ERROR, "%.64s: %s: %s%s%s", id,
-		setting->source == SOURCE_METADATA ? "listenerMetadata" : "annotation",
-		key ? b4ns_config_get_error(config) : error->message,
-		result == -EINVAL ? "; the container runs unswitched" : "",
-		closed ? ", under default-deny" : "");
-	return result != -EINVAL;
-}
-
-/* Refusing the container would leave it with ENOSYS for every connect, so it runs regardless. */
-static GArray *configure(struct b4ns_config *config, const struct oci_message *message)
-{
-	GArray *taken = settings_new();
-	bool clear = !message->bad_metadata;
-
-	if (!clear)
-		cli_say(B4NS_LOG_ERROR, "%.64s: %s; the container runs unswitched", message->id,
-			message->bad_metadata->message);
-	for (guint i = 0; i < message->settings->len; i++) {
-		const struct setting *setting = SETTING_AT(message->settings, i);
-
-		if (!g_str_equal(setting->key, "reservation"))
-			clear &= apply(config, message->id, setting, taken);
-	}
-	if (!clear)
-		b4ns_config_set_switching(config, false);
-	return taken;
 }
 
 /* Ends it, which frees its ports for the hand-over. Returns its record, or NULL. */
@@ -150,9 +101,8 @@ static void add_member(struct daemon *daemon, struct b4ns_container *container,
 
 	if (reserved)
 		yield_to(daemon, reserved);
-	taken = configure(config, message);
-	member = claim_new(daemon, CLAIM_MEMBER, message->id, taken,
-			   (int)syscall(SYS_pidfd_open, message->pid, 0));
+	taken = oci_configure(config, message, bypass_log, daemon);
+	member = claim_new(daemon, CLAIM_MEMBER, message->id, taken, -1, message->pid);
 	json_object_set_int_member(member->record, "pid", message->pid);
 	if (reserved)
 		claim_take_details(member, reserved);

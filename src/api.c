@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "admit.h"
@@ -44,7 +43,8 @@ bool api_check_settings(const struct daemon *daemon, const GArray *settings, GEr
 }
 
 /* What a reservation and a pod have in common. */
-static GArray *read_wishes(const struct api_call *call, const char *id, GError **error)
+static GArray *read_wishes(const struct api_call *call, const char *id, gint64 *holder,
+			   GError **error)
 {
 	g_autoptr(GArray) settings = settings_new();
 	const char *metadata, *name;
@@ -52,6 +52,7 @@ static GArray *read_wishes(const struct api_call *call, const char *id, GError *
 	gint64 netns;
 
 	if (!api_check_id(id, error) || !json_read_string(call->body, "name", &name, error) ||
+	    !json_read_number(call->body, "holder", G_MAXINT, holder, error) ||
 	    !json_read_number(call->body, "netns", G_MAXINT64, &netns, error) ||
 	    !json_read_list(call->body, "enginePorts", G_TYPE_STRING, &engine_ports, error) ||
 	    !json_read_string(call->body, "metadata", &metadata, error) ||
@@ -73,16 +74,15 @@ static const char *in_force(const struct api_call *call, const GArray *own, cons
 static bool reserve(struct api_call *call, GError **error)
 {
 	const char *id = json_get_text(call->body, "id");
-	g_autoptr(GArray) settings = read_wishes(call, id, error);
+	gint64 holder;
+	g_autoptr(GArray) settings = read_wishes(call, id, &holder, error);
 	g_autofree char *udp = NULL;
 	struct claim *claim;
-	gint64 holder;
 
-	if (!settings || !json_read_number(call->body, "holder", G_MAXINT, &holder, error))
+	if (!settings)
 		return false;
 	claim_end(claims_find(call->daemon, CLAIM_RESERVATION, id));
-	claim = claim_new(call->daemon, CLAIM_RESERVATION, id, settings,
-			  (int)syscall(SYS_pidfd_open, (pid_t)holder, 0));
+	claim = claim_new(call->daemon, CLAIM_RESERVATION, id, settings, -1, (pid_t)holder);
 	claim_take_details(claim, call->body);
 	if (!claim_place(claim, NULL, error))
 		return false;
@@ -114,7 +114,8 @@ static bool open_network(pid_t pid, int *fd, GError **error)
 
 static bool put_pod(struct api_call *call, GError **error)
 {
-	g_autoptr(GArray) settings = read_wishes(call, call->id, error);
+	gint64 holder;
+	g_autoptr(GArray) settings = read_wishes(call, call->id, &holder, error);
 	struct b4ns_container *container;
 	struct claim *claim;
 	gint64 pid;
@@ -128,11 +129,15 @@ static bool put_pod(struct api_call *call, GError **error)
 			return false;
 	}
 	claim_end(claims_find(call->daemon, CLAIM_POD, call->id));
-	claim = claim_new(call->daemon, CLAIM_POD, call->id, settings, fd);
+	claim = claim_new(call->daemon, CLAIM_POD, call->id, settings, fd, (pid_t)holder);
 	if (claim_has_process(claim, getpid())) {
 		claim_end(claim);
 		return fail(error, EINVAL, "process %d is on the host's network, not in a pod's",
 			    (pid_t)pid);
+	}
+	if (holder && claim->holder < 0) {
+		claim_end(claim);
+		return fail(error, EINVAL, "the holder, process %d, is gone", (pid_t)holder);
 	}
 	claim_take_details(claim, call->body);
 	container = admit_find_network(call->daemon, (pid_t)pid);

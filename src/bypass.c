@@ -216,7 +216,7 @@ bool bypass_start(struct api_call *call, GError **error)
 	listener = listen_at(json_get_text(call->body, "socketPath"), error);
 	if (listener < 0)
 		return false;
-	claim = claim_new(call->daemon, CLAIM_BYPASS, id, settings, listener);
+	claim = claim_new(call->daemon, CLAIM_BYPASS, id, settings, listener, 0);
 	json_object_set_object_member(claim->record, "spec", json_object_ref(call->body));
 	if (!claim_place(claim, admit_find_member(call->daemon, id, 0), error)) {
 		unlink(json_get_text(call->body, "socketPath"));

@@ -4,13 +4,14 @@
  * The library's container is one network namespace. Several parties may have a say in it: each
  * member of a pod, a CNI plugin, nerdctl. Each has a claim, which holds its ports until the
  * container is there, and takes them back when it ends. Other settings stay for the container's
- * life. A claim is one JSON record and at most one descriptor, and both are in the store.
+ * life. A claim is one JSON record and up to two descriptors, all in the store.
  */
 #include "claim.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -22,7 +23,7 @@ enum { RESERVATION_SECONDS = 30 };
 
 struct claims {
 	GPtrArray *all;
-	int epoll; /* the clock, and the processes of members and reservations */
+	int epoll; /* the clock, and the holders */
 	int clock;
 	size_t containers; /* how many there were when we last looked */
 };
@@ -57,11 +58,19 @@ struct claim *claims_find(const struct daemon *daemon, enum claim_kind kind, con
 	return newest;
 }
 
-static int epoll_of(const struct claim *claim)
+static void watch(int epoll, int fd)
 {
-	if (claim->kind == CLAIM_BYPASS)
-		return claim->daemon->listeners;
-	return claim->kind == CLAIM_POD ? -1 : claim->daemon->claims->epoll;
+	if (fd >= 0)
+		epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN, { .fd = fd } });
+}
+
+/* The store's copy would keep it in the set. */
+static void unwatch_and_close(int epoll, int fd)
+{
+	if (fd < 0)
+		return;
+	epoll_ctl(epoll, EPOLL_CTL_DEL, fd, NULL);
+	close(fd);
 }
 
 static void set_clock(const struct daemon *daemon)
@@ -76,18 +85,20 @@ static void set_clock(const struct daemon *daemon)
 			&(struct itimerspec){ .it_value.tv_sec = (time_t)first }, NULL);
 }
 
-static struct claim *enlist(struct daemon *daemon, JsonObject *record, const char *key, int fd)
+static struct claim *enlist(struct daemon *daemon, JsonObject *record, const char *key, int fd,
+			    int holder)
 {
 	struct claim *claim = g_new(struct claim, 1);
 
-	*claim = (struct claim){ daemon, .id = json_get_text(record, "id"), .record = record,
-				 .record_fd = -1, .fd = fd };
+	*claim = (struct claim){ daemon,	   .id = json_get_text(record, "id"),
+				 .record = record, .record_fd = -1,
+				 .fd = fd,	   .holder = holder };
 	claim->kind = (enum claim_kind)get_number(claim, "kind");
 	g_strlcpy(claim->key, key, sizeof(claim->key));
 	g_ptr_array_add(daemon->claims->all, claim);
-	if (fd >= 0 && epoll_of(claim) >= 0)
-		epoll_ctl(epoll_of(claim), EPOLL_CTL_ADD, fd,
-			  &(struct epoll_event){ EPOLLIN, { .fd = fd } });
+	watch(daemon->claims->epoll, holder);
+	if (claim->kind == CLAIM_BYPASS)
+		watch(daemon->listeners, fd);
 	if (claim->kind == CLAIM_RESERVATION)
 		set_clock(daemon);
 	return claim;
@@ -97,10 +108,8 @@ static void free_claim(void *data)
 {
 	struct claim *claim = data;
 
-	if (claim->fd >= 0) {
-		epoll_ctl(epoll_of(claim), EPOLL_CTL_DEL, claim->fd, NULL);
-		close(claim->fd);
-	}
+	unwatch_and_close(claim->daemon->listeners, claim->fd);
+	unwatch_and_close(claim->daemon->claims->epoll, claim->holder);
 	if (claim->record_fd >= 0)
 		close(claim->record_fd);
 	b4ns_config_unref(claim->held);
@@ -117,13 +126,20 @@ static void store_fd(const struct claim *claim, const char *prefix, int fd, bool
 		fdstore_send(claim->daemon->store, name, keep ? fd : -1);
 }
 
+static void store_fds(const struct claim *claim, bool keep)
+{
+	store_fd(claim, FDSTORE_CLAIM_FD, claim->fd, keep);
+	store_fd(claim, FDSTORE_CLAIM_HOLDER, claim->holder, keep);
+	store_fd(claim, FDSTORE_CLAIM, claim->record_fd, keep);
+}
+
 void claim_save(struct claim *claim)
 {
 	g_autofree char *name = g_strconcat(FDSTORE_CLAIM, claim->key, NULL);
 	g_autofree char *text = json_print_object(claim->record, false);
 
 	if (claim->record_fd < 0)
-		store_fd(claim, FDSTORE_CLAIM_FD, claim->fd, true);
+		store_fds(claim, true);
 	fdstore_write_text(claim->daemon->store, name, &claim->record_fd, text);
 }
 
@@ -140,7 +156,7 @@ static void add_words(JsonArray *words, const struct setting *setting)
 }
 
 struct claim *claim_new(struct daemon *daemon, enum claim_kind kind, const char *id,
-			const GArray *settings, int fd)
+			const GArray *settings, int fd, pid_t holder)
 {
 	g_autofree char *key = g_strdup_printf("%08x%08x", g_random_int(), g_random_int());
 	JsonObject *record = json_object_new();
@@ -156,7 +172,7 @@ struct claim *claim_new(struct daemon *daemon, enum claim_kind kind, const char 
 	if (kind == CLAIM_RESERVATION)
 		json_object_set_int_member(record, "expires",
 					   now / G_USEC_PER_SEC + RESERVATION_SECONDS + 1);
-	return enlist(daemon, record, key, fd);
+	return enlist(daemon, record, key, fd, (int)syscall(SYS_pidfd_open, holder, 0));
 }
 
 void claim_take_details(struct claim *claim, JsonObject *from)
@@ -226,8 +242,7 @@ void claim_end(struct claim *claim)
 		return;
 	if (claim->container && b4ns_container_is_attached(claim->container))
 		withdraw_ports(claim, b4ns_container_get_config(claim->container));
-	store_fd(claim, FDSTORE_CLAIM, claim->record_fd, false);
-	store_fd(claim, FDSTORE_CLAIM_FD, claim->fd, false);
+	store_fds(claim, false);
 	g_ptr_array_remove(daemon->claims->all, claim);
 	if (timed)
 		set_clock(daemon);
@@ -332,11 +347,11 @@ static void lose_container(struct claim *claim)
 	}
 }
 
-static void end_by_fd(const struct daemon *daemon, int fd)
+static void end_by_holder(const struct daemon *daemon, int fd)
 {
 	struct claim *claim;
 
-	for (guint i = 0; (claim = claims_get(daemon, i)) && claim->fd != fd; i++)
+	for (guint i = 0; (claim = claims_get(daemon, i)) && claim->holder != fd; i++)
 		;
 	claim_end(claim);
 }
@@ -358,7 +373,7 @@ void claims_settle(struct daemon *daemon)
 			lose_container(claim);
 	}
 	while (epoll_wait(claims->epoll, &event, 1, 0) == 1 && event.data.fd != claims->clock)
-		end_by_fd(daemon, event.data.fd);
+		end_by_holder(daemon, event.data.fd);
 	for (claims->containers = 0;
 	     b4ns_context_get_container(daemon->context, claims->containers);)
 		claims->containers++;
@@ -385,13 +400,15 @@ static void restore_claim(struct daemon *daemon, GHashTable *store, const char *
 {
 	const char *key = name + strlen(FDSTORE_CLAIM);
 	g_autofree char *fd_name = g_strconcat(FDSTORE_CLAIM_FD, key, NULL);
+	g_autofree char *holder_name = g_strconcat(FDSTORE_CLAIM_HOLDER, key, NULL);
 	g_autofree char *text =
 		fdstore_read_text(GPOINTER_TO_INT(g_hash_table_lookup(store, name)));
 	JsonObject *record = json_read_object(text, strlen(text), NULL);
 
 	if (record)
-		enlist(daemon, record, key, fdstore_take(store, fd_name))->record_fd =
-			fdstore_take(store, name);
+		enlist(daemon, record, key, fdstore_take(store, fd_name),
+		       fdstore_take(store, holder_name))
+			->record_fd = fdstore_take(store, name);
 }
 
 void claims_open(struct daemon *daemon, GHashTable *store)
@@ -402,8 +419,7 @@ void claims_open(struct daemon *daemon, GHashTable *store)
 	*claims = (struct claims){ g_ptr_array_new_with_free_func(free_claim),
 				   epoll_create1(EPOLL_CLOEXEC),
 				   timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC) };
-	epoll_ctl(claims->epoll, EPOLL_CTL_ADD, claims->clock,
-		  &(struct epoll_event){ EPOLLIN, { .fd = claims->clock } });
+	watch(claims->epoll, claims->clock);
 	daemon->claims = claims;
 	for (guint i = 0; i < names->len; i++)
 		restore_claim(daemon, store, names->pdata[i]);
@@ -448,10 +464,8 @@ void claims_store(struct daemon *daemon)
 {
 	const struct claim *claim;
 
-	for (guint i = 0; (claim = claims_get(daemon, i)); i++) {
-		store_fd(claim, FDSTORE_CLAIM_FD, claim->fd, true);
-		store_fd(claim, FDSTORE_CLAIM, claim->record_fd, true);
-	}
+	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
+		store_fds(claim, true);
 }
 
 int claims_get_fd(const struct daemon *daemon)

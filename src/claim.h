@@ -3,21 +3,23 @@
 #include "common/json.h"
 #include "daemon.h"
 
-/* Stored, so new kinds go at the end. The comments say what a claim's fd is. */
+/* Stored, so new kinds go at the end. */
 enum claim_kind {
-	CLAIM_MEMBER,	   /* a container that was handed over; its first process */
-	CLAIM_RESERVATION, /* one that is about to be; the process that is starting it */
-	CLAIM_POD,	   /* a network namespace; its net/dev */
-	CLAIM_BYPASS,	   /* one of nerdctl's containers; its listener */
+	CLAIM_MEMBER,	   /* a container that was handed over */
+	CLAIM_RESERVATION, /* one that is about to be */
+	CLAIM_POD,	   /* a network namespace */
+	CLAIM_BYPASS,	   /* one of nerdctl's containers */
 };
 
 struct claim {
 	struct daemon *daemon;
 	enum claim_kind kind;
 	const char *id;
-	char key[17];			  /* its name in the store, and a reservation's token */
-	JsonObject *record;		  /* all that outlives a crash */
-	int record_fd, fd;		  /* -1 for none */
+	char key[17];	    /* its name in the store, and a reservation's token */
+	JsonObject *record; /* all that outlives a crash */
+	int record_fd;
+	int fd;				  /* a pod's net/dev, a bypass's listener, or -1 */
+	int holder;			  /* a pidfd of the process that it ends with, or -1 */
 	struct b4ns_config *held;	  /* has the ports while there is no container */
 	struct b4ns_container *container; /* what it applies to, or NULL */
 };
@@ -42,9 +44,10 @@ struct claim *claims_get(const struct daemon *daemon, guint index);
 /* The newest of this kind with this id, or NULL. */
 struct claim *claims_find(const struct daemon *daemon, enum claim_kind kind, const char *id);
 
-/* settings is of struct setting. Takes fd. The claim is the daemon's until claim_end(). */
+/* settings is of struct setting. Takes fd. holder may be 0. It is the daemon's until claim_end().
+ */
 struct claim *claim_new(struct daemon *daemon, enum claim_kind kind, const char *id,
-			const GArray *settings, int fd);
+			const GArray *settings, int fd, pid_t holder);
 /* Gives up its ports and frees it. Takes NULL. */
 void claim_end(struct claim *claim);
 /* Copies "name", "netns" and "enginePorts" into the record. */

@@ -8,6 +8,7 @@
 #define FDSTORE_SETTINGS "settings"
 #define FDSTORE_CLAIM "claim."
 #define FDSTORE_CLAIM_FD "claimfd."
+#define FDSTORE_CLAIM_HOLDER "claimpid."
 
 /* A table from names to descriptors, which closes what is removed from it. */
 GHashTable *fdstore_new(void);

@@ -1,5 +1,7 @@
-/* Parses the OCI runtime specification's "container process state". */
+/* Parses the OCI runtime specification's "container process state", and its settings. */
 #include "oci.h"
+
+#include <errno.h>
 
 #include "settings.h"
 
@@ -89,4 +91,60 @@ struct oci_message *oci_message_parse(const char *text, size_t length, GError **
 
 	message->settings = settings_new();
 	return root && read_root(message, root, error) ? g_steal_pointer(&message) : NULL;
+}
+
+/* Returns false if it does not hold. EINVAL means that the container's wishes are not clear. */
+static bool apply(struct b4ns_config *config, const struct setting *setting, GError **error)
+{
+	const struct key *key = setting_find_key(setting, error);
+	int result;
+
+	if (!key || !setting_check_trust(setting, key, error))
+		return false;
+	result = b4ns_config_set(config, setting->key, setting->value);
+	return result >= 0 || fail(error, -result, "%s", b4ns_config_get_error(config));
+}
+
+static void report(const char *id, const char *source, const GError *error, bool closed,
+		   b4ns_log_fn log, void *data)
+{
+	g_autofree char *line =
+		g_strdup_printf("%.64s: %s%s%s%s", id, source, error->message,
+				error->code == EINVAL ? "; the container runs unswitched" : "",
+				closed ? ", under default-deny" : "");
+
+	log(error->code == EPERM ? B4NS_LOG_WARNING : B4NS_LOG_ERROR, line, data);
+}
+
+/* Refusing the container would leave it with ENOSYS for every connect, so it runs regardless. */
+GArray *oci_configure(struct b4ns_config *config, const struct oci_message *message,
+		      b4ns_log_fn log, void *data)
+{
+	GArray *taken = settings_new();
+	bool clear = !message->bad_metadata;
+
+	if (!clear)
+		report(message->id, "", message->bad_metadata, false, log, data);
+	for (guint i = 0; i < message->settings->len; i++) {
+		const struct setting *setting = SETTING_AT(message->settings, i);
+		g_autoptr(GError) error = NULL;
+		bool closed;
+
+		if (g_str_equal(setting->key, "reservation"))
+			continue;
+		if (apply(config, setting, &error)) {
+			settings_add(taken, setting->key, setting->value, setting->source, 0);
+			continue;
+		}
+		clear &= error->code != EINVAL;
+		/* What was to be refused is not known, so all is. */
+		closed = error->code == EINVAL && g_str_has_suffix(setting->key, "deny") &&
+			 b4ns_config_set(config, "default-deny", "true") == 0;
+		report(message->id,
+		       setting->source == SOURCE_METADATA ? "listenerMetadata: " : "annotation: ",
+		       error, closed, log, data);
+	}
+	if (!clear)
+		b4ns_config_set_switching(config, false);
+	return taken;
 }

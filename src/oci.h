@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include "bypass4netns.h"
 #include "common/json.h"
 
 enum { LONGEST_ID = 255 };
@@ -18,6 +19,12 @@ struct oci_message {
 /* Returns NULL and sets error if the text is not a container process state. */
 struct oci_message *oci_message_parse(const char *text, size_t length, GError **error);
 void oci_message_free(struct oci_message *message);
+/*
+ * Gives the config those of the message's settings that it may have, and logs why not the rest.
+ * Returns the former.
+ */
+GArray *oci_configure(struct b4ns_config *config, const struct oci_message *message,
+		      b4ns_log_fn log, void *data);
 /* Adds the settings among the holder's "annotations". */
 bool oci_read_annotations(GArray *settings, JsonObject *holder, GError **error);
 

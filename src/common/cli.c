@@ -18,7 +18,7 @@ static bool is_switch(const char *word)
 {
 	static const char *const switches[] = { "--debug", "--no-switch",  "--ignore-bind",
 						"--udp",   "--standalone", "--default-deny",
-						NULL };
+						"--json",  "--summary",	   NULL };
 
 	return g_strv_contains(switches, word);
 }
