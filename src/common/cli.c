@@ -43,7 +43,7 @@ static void lengthen_publish(char **argv)
 	}
 }
 
-void cli_parse(GOptionContext *parser, int *argc, char ***argv)
+void cli_parse_anywhere(GOptionContext *parser, int *argc, char ***argv)
 {
 	static gboolean version;
 	static const GOptionEntry entries[] = {
@@ -53,8 +53,6 @@ void cli_parse(GOptionContext *parser, int *argc, char ***argv)
 	g_autoptr(GError) error = NULL;
 
 	g_option_context_add_main_entries(parser, entries, NULL);
-	g_option_context_set_strict_posix(parser, TRUE);
-	lengthen_publish(*argv);
 	if (!g_option_context_parse(parser, argc, argv, &error))
 		cli_die(EXIT_USAGE, "%s; see --help", error->message);
 	g_option_context_free(parser);
@@ -62,6 +60,13 @@ void cli_parse(GOptionContext *parser, int *argc, char ***argv)
 		printf("%s %s\n", g_get_prgname(), b4ns_version());
 		exit(EXIT_SUCCESS);
 	}
+}
+
+void cli_parse(GOptionContext *parser, int *argc, char ***argv)
+{
+	g_option_context_set_strict_posix(parser, TRUE);
+	lengthen_publish(*argv);
+	cli_parse_anywhere(parser, argc, argv);
 }
 
 void cli_configure(struct b4ns_config *config, const char *key, char *const *values, int failure)

@@ -29,6 +29,8 @@ enum { EXIT_USAGE = 2 };
 
 /* Handles --help and --version, and exits with EXIT_USAGE on a bad flag. Frees parser. */
 void cli_parse(GOptionContext *parser, int *argc, char ***argv);
+/* The same, but flags may follow arguments. */
+void cli_parse_anywhere(GOptionContext *parser, int *argc, char ***argv);
 /* Applies each value to the config, or exits: with EXIT_USAGE if it is the value's fault. */
 void cli_configure(struct b4ns_config *config, const char *key, char *const *values, int failure);
 /* Exits with failure if the kernel lacks something. */
