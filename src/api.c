@@ -87,8 +87,10 @@ static bool reserve(struct api_call *call, GError **error)
 	if (!claim_place(claim, NULL, error))
 		return false;
 	udp = g_ascii_strdown(in_force(call, settings, "udp"), -1);
-	g_string_printf(call->answer, "{\"token\":\"%s\",\"udp\":\"%s\",\"standalone\":%s}",
-			claim->key, udp, in_force(call, settings, "standalone"));
+	g_string_printf(call->answer,
+			"{\"token\":\"%s\",\"udp\":\"%s\",\"standalone\":%s,\"ignoreBind\":%s}",
+			claim->key, udp, in_force(call, settings, "standalone"),
+			in_force(call, settings, "ignore-bind"));
 	return true;
 }
 
@@ -194,7 +196,7 @@ static bool has_port(const struct b4ns_config *config)
 	struct sockaddr_storage host;
 	uint16_t port;
 
-	return b4ns_config_get_port(config, 0, &host, &port) == 0;
+	return b4ns_config_get_port(config, 0, &host, &port) >= 0;
 }
 
 static bool change_ports(struct api_call *call, bool publish, GError **error)

@@ -3,14 +3,12 @@
 
 #include <errno.h>
 
-#include "settings.h"
-
 #define ANNOTATION "bypass4netns"
 
 void oci_message_free(struct oci_message *message)
 {
 	g_free(message->id);
-	g_clear_error(&message->bad_metadata);
+	g_free(message->bad_metadata);
 	g_array_unref(message->settings);
 	g_free(message);
 }
@@ -63,6 +61,7 @@ static bool read_fd_index(struct oci_message *message, JsonObject *root, GError 
 
 static bool read_root(struct oci_message *message, JsonObject *root, GError **error)
 {
+	g_autoptr(GError) unclear = NULL;
 	JsonNode *state, *id, *metadata;
 
 	if (!read_fd_index(message, root, error) || !read_pid(root, &message->pid, error) ||
@@ -78,9 +77,9 @@ static bool read_root(struct oci_message *message, JsonObject *root, GError **er
 	if (!id || !*json_node_get_string(id))
 		return json_fail(error, "its \"state\" has no \"id\"");
 	message->id = g_strndup(json_node_get_string(id), LONGEST_ID);
-	if (metadata)
-		settings_read_metadata(message->settings, json_node_get_string(metadata),
-				       &message->bad_metadata);
+	if (metadata &&
+	    !settings_read_metadata(message->settings, json_node_get_string(metadata), &unclear))
+		message->bad_metadata = g_strdup(unclear->message);
 	return true;
 }
 
@@ -124,7 +123,8 @@ GArray *oci_configure(struct b4ns_config *config, const struct oci_message *mess
 	bool clear = !message->bad_metadata;
 
 	if (!clear)
-		report(message->id, "", message->bad_metadata, false, log, data);
+		report(message->id, "", &(GError){ 0, EINVAL, message->bad_metadata }, false, log,
+		       data);
 	for (guint i = 0; i < message->settings->len; i++) {
 		const struct setting *setting = SETTING_AT(message->settings, i);
 		g_autoptr(GError) error = NULL;

@@ -4,16 +4,17 @@
 
 #include "bypass4netns.h"
 #include "common/json.h"
+#include "settings.h"
 
 enum { LONGEST_ID = 255 };
 
 /* What a runtime says about the filter that it hands over. */
 struct oci_message {
 	char *id;
-	pid_t pid;	      /* a process of the container's; 0 if the runtime names none */
-	guint fd_index;	      /* which of the passed descriptors is the filter's */
-	GArray *settings;     /* struct setting, from the annotations and listenerMetadata */
-	GError *bad_metadata; /* why that could not be split into words, or NULL */
+	pid_t pid;	    /* a process of the container's; 0 if the runtime names none */
+	guint fd_index;	    /* which of the passed descriptors is the filter's */
+	GArray *settings;   /* struct setting, from the annotations and listenerMetadata */
+	char *bad_metadata; /* why that could not be split into words, or NULL */
 };
 
 /* Returns NULL and sets error if the text is not a container process state. */

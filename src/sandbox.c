@@ -33,7 +33,7 @@ static const char allowed_calls[] =
 	"epoll_wait epoll_pwait "
 	/* sockets */
 	"socket socketpair bind listen accept4 connect shutdown getsockname getpeername getsockopt "
-	"setsockopt send sendto sendmsg recv recvfrom recvmsg "
+	"setsockopt send sendto sendmsg sendmmsg recv recvfrom recvmsg recvmmsg recvmmsg_time64 "
 	/* containers' processes, and our helpers */
 	"pidfd_open pidfd_getfd pidfd_send_signal process_vm_readv process_vm_writev kcmp clone "
 	"set_robust_list wait4 exit exit_group getpid getppid gettid geteuid geteuid32 getgroups "
@@ -45,9 +45,8 @@ static const char allowed_calls[] =
 	;
 
 /* libcurl, its resolver's threads, and the TLS library. */
-static const char cluster_calls[] =
-	"rseq sendmmsg uname sysinfo eventfd2 pipe getuid getuid32 getgid "
-	"getgid32 getegid getegid32 getcwd";
+static const char cluster_calls[] = "rseq uname sysinfo eventfd2 pipe getuid getuid32 getgid "
+				    "getgid32 getegid getegid32 getcwd";
 
 static int drop_capabilities(void)
 {

@@ -18,6 +18,8 @@ const struct key settings_keys[] = {
 	{ "default-deny", READER_CONFIG, true, "true", CLI_DEFAULT_DENY_HELP },
 	{ "service", READER_CONFIG, false, NULL, CLI_SERVICE_HELP },
 	{ "redirect", READER_CONFIG, false, NULL, CLI_REDIRECT_HELP },
+	{ "tcp-traps", READER_CONFIG, true, "false",
+	  "Every profile was made with --tcp-traps, so --redirect need not relay" },
 	{ "udp", READER_CONFIG, true, ANY, CLI_UDP_HELP },
 	{ "standalone", READER_CONFIG, true, "false", CLI_STANDALONE_HELP },
 	{ "address", READER_CONFIG },

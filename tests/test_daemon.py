@@ -38,7 +38,7 @@ def visit(port):
         return kit.attempt(kit.visit, kit.HOST, port)
 
 
-@pytest.mark.parametrize("program", ["bypass4netns", "b4ns-run", "b4ns-seccomp-gen"])
+@pytest.mark.parametrize("program", ["bypass4netns", "bypass4netnsd", "b4ns-run", "b4ns-seccomp-gen"])
 def test_help_and_version(program):
     assert run(program, "--version").stdout.startswith(f"{program} 0.")
     manual = next((world.PREFIX / "share/man").rglob(f"{program}.1")).read_text()
@@ -58,7 +58,15 @@ def test_help_and_version(program):
         ("--publish=8080", "'8080'", "HOST:CONTAINER"),
         ("-p=0:80", "'0:80'", "from 1 to 65535"),
         ("-p8080:65536", "'8080:65536'", "from 1 to 65535"),
-        ("--publish=8080:80/udp", "8080:80/udp", "only tcp"),
+        ("--publish=8080:80/sctp", "8080:80/sctp", "udp"),
+        ("--deny=10.0.0.0/8:0", "10.0.0.0/8:0", "65535"),
+        ("--service=10.96.0.1:443", "10.96.0.1:443", "VIP"),
+        ("--redirect=10.0.0.1:1=/path", "/path", "unix:"),
+        ("--udp=some", "some", "all"),
+        ("--debug=maybe", "maybe", "true or false"),
+        ("--multinode", "multinode", "multinode-etcd-address"),
+        ("--multinode-host-address=here", "here", "address"),
+        ("--config=/nowhere/conf", "/nowhere/conf", "No such file"),
         ("--publish=8080-8082:80-81", "8080-8082:80-81", "equally long"),
         ("--publish=nowhere:8080:80", "nowhere", "not an IPv4 or IPv6 address"),
         ("--publish=::1:8080:80", "::1", "brackets"),
@@ -197,7 +205,7 @@ def test_each_container_carries_its_own_settings():
         assert not switches(start(DIAL, ignroe="10.0.0.0/8"))
         assert "unknown setting 'ignroe'" in daemon.log
         assert switches(start(DIAL, strict="never"))
-        assert "strict=never is ignored" in daemon.log
+        assert "strict=never is not taken from an annotation" in daemon.log
         stack.close()
         world.wait_until(lambda: daemon.log.count("detached") == 8, "the containers to end")
         kit.listen(("0.0.0.0", 8080)).close()
@@ -291,7 +299,7 @@ def test_bad_handovers_get_one_line_and_harm_nobody():
         with socket.socket(socket.AF_UNIX) as stranger:
             stranger.connect(str(daemon.listener))
             assert stranger.recv(1) == b""
-        assert "refused a hand-over from uid 0" in daemon.log
+        assert "refused a connection from uid 0" in daemon.log
         silent.close()
         world.wait_until(lambda: open_fds(daemon.worker) <= before + 1, "its descriptors to go")
 

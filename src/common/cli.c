@@ -16,9 +16,10 @@ static int log_file = -1;
 
 static bool is_switch(const char *word)
 {
-	static const char *const switches[] = { "--debug", "--no-switch",  "--ignore-bind",
-						"--udp",   "--standalone", "--default-deny",
-						"--json",  "--summary",	   NULL };
+	static const char *const switches[] = { "--debug",     "--no-switch",  "--ignore-bind",
+						"--udp",       "--standalone", "--default-deny",
+						"--tcp-traps", "--json",       "--summary",
+						NULL };
 
 	return g_strv_contains(switches, word);
 }
