@@ -60,7 +60,7 @@ def test_help_and_version(program):
         ("-p8080:65536", "'8080:65536'", "from 1 to 65535"),
         ("--publish=8080:80/sctp", "8080:80/sctp", "udp"),
         ("--deny=10.0.0.0/8:0", "10.0.0.0/8:0", "65535"),
-        ("--service=10.96.0.1:443", "10.96.0.1:443", "VIP"),
+        ("--service=10.96.0.1:443", "10.96.0.1:443", "no '='"),
         ("--redirect=10.0.0.1:1=/path", "/path", "unix:"),
         ("--udp=some", "some", "all"),
         ("--debug=maybe", "maybe", "true or false"),
