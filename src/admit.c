@@ -28,6 +28,16 @@ struct b4ns_container *admit_find_member(const struct daemon *daemon, const char
 	return newest;
 }
 
+struct b4ns_container *admit_find_name(const struct daemon *daemon, const char *name)
+{
+	struct b4ns_container *container, *newest = NULL;
+
+	for (size_t i = 0; (container = b4ns_context_get_container(daemon->context, i)); i++)
+		if (g_str_equal(b4ns_container_get_name(container), name))
+			newest = container;
+	return newest;
+}
+
 struct b4ns_container *admit_find_network(const struct daemon *daemon, pid_t pid)
 {
 	struct b4ns_container *container = NULL;
@@ -90,12 +100,12 @@ static void yield_to(const struct daemon *daemon, JsonObject *reserved)
 			g_clear_pointer(&claim->held, b4ns_config_unref);
 }
 
-static void add_member(struct daemon *daemon, struct b4ns_container *container,
-		       const struct oci_message *message, const char *bypass)
+/* Gives the config all that the newcomer brings. Returns the claims concerned, its own last. */
+static GPtrArray *gather(struct daemon *daemon, struct b4ns_config *config,
+			 const struct oci_message *message, const char *bypass)
 {
-	struct b4ns_config *config = b4ns_container_get_config(container);
 	g_autoptr(JsonObject) reserved = redeem(daemon, message);
-	g_autoptr(GPtrArray) met = meet_claims(daemon, config, message, bypass);
+	GPtrArray *claims = meet_claims(daemon, config, message, bypass);
 	g_autoptr(GArray) taken = NULL;
 	struct claim *member;
 
@@ -106,48 +116,65 @@ static void add_member(struct daemon *daemon, struct b4ns_container *container,
 	json_object_set_int_member(member->record, "pid", message->pid);
 	if (reserved)
 		claim_take_details(member, reserved);
-	g_ptr_array_add(met, member);
-	for (guint i = 0; i < met->len; i++)
-		claim_bind(met->pdata[i], container);
+	g_ptr_array_add(claims, member);
+	return claims;
 }
 
-/* No call is served before the next dispatch, so the settings can follow. */
+/* Settings come before the filter, so that no crash can leave a filter without its rules. */
+static int join(struct daemon *daemon, struct b4ns_container *pod,
+		const struct oci_message *message, int notify_fd, const char *bypass)
+{
+	g_autoptr(GPtrArray) claims =
+		gather(daemon, b4ns_container_get_config(pod), message, bypass);
+	int result;
+
+	for (guint i = 0; i < claims->len; i++)
+		claim_bind(claims->pdata[i], pod);
+	result = b4ns_container_add_notify_fd(pod, notify_fd);
+	if (result < 0)
+		claim_end(claims->pdata[claims->len - 1]);
+	else
+		cli_say(B4NS_LOG_INFO, "%.64s: joined %.64s, whose network it shares", message->id,
+			b4ns_container_get_name(pod));
+	return result;
+}
+
 static int attach(struct daemon *daemon, const struct oci_message *message, int notify_fd,
-		  struct b4ns_container **container)
+		  const char *bypass)
 {
 	struct b4ns_config *config = b4ns_config_new(daemon->context, daemon->config);
+	g_autoptr(GPtrArray) claims = gather(daemon, config, message, bypass);
+	struct b4ns_container *container;
 	int result = b4ns_container_attach(daemon->context, config, notify_fd, message->pid, 0,
-					   container);
+					   &container);
 
 	b4ns_config_unref(config);
-	if (result < 0)
+	if (result < 0) {
+		for (guint i = claims->len; i-- > 0;)
+			claim_lose_container(claims->pdata[i]);
 		return result;
-	b4ns_container_set_name(*container, message->id);
-	b4ns_container_unref(*container); /* the context has one */
+	}
+	b4ns_container_set_name(container, message->id);
+	cli_say(B4NS_LOG_INFO, "%.64s: attached", message->id);
+	for (guint i = 0; i < claims->len; i++)
+		claim_bind(claims->pdata[i], container);
+	b4ns_container_unref(container);
 	return 0;
 }
 
 int admit(struct daemon *daemon, const struct oci_message *message, int notify_fd,
 	  const char *bypass)
 {
-	struct b4ns_container *container, *pod;
-	int result;
+	struct b4ns_container *container;
 
 	claims_settle(daemon);
 	container = admit_find_member(daemon, message->id, message->pid);
+	/* An exec that names no process, of a container that was resumed without its claim. */
+	if (!container && !message->pid)
+		container = admit_find_name(daemon, message->id);
 	if (container)
 		return b4ns_container_add_notify_fd(container, notify_fd);
-
-	container = pod = admit_find_network(daemon, message->pid);
-	result = pod ? b4ns_container_add_notify_fd(pod, notify_fd) :
-		       attach(daemon, message, notify_fd, &container);
-	if (result < 0)
-		return result;
-	add_member(daemon, container, message, bypass);
-	if (pod)
-		cli_say(B4NS_LOG_INFO, "%.64s: joined %.64s, whose network it shares", message->id,
-			b4ns_container_get_name(pod));
-	else
-		cli_say(B4NS_LOG_INFO, "%.64s: attached", message->id);
-	return 0;
+	container = admit_find_network(daemon, message->pid);
+	return container ? join(daemon, container, message, notify_fd, bypass) :
+			   attach(daemon, message, notify_fd, bypass);
 }

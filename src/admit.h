@@ -13,3 +13,5 @@ int admit(struct daemon *daemon, const struct oci_message *message, int notify_f
 struct b4ns_container *admit_find_member(const struct daemon *daemon, const char *id, pid_t pid);
 /* The container in the process's network namespace, unless that is the host's; or NULL. */
 struct b4ns_container *admit_find_network(const struct daemon *daemon, pid_t pid);
+/* The newest that the library knows by this name, which is its first member's id; or NULL. */
+struct b4ns_container *admit_find_name(const struct daemon *daemon, const char *name);

@@ -157,13 +157,10 @@ static bool delete_pod(struct api_call *call, G_GNUC_UNUSED GError **error)
 /* By the whole id or name of any claim on it, or else by the start of just one's id. */
 static struct b4ns_container *find_container(const struct api_call *call, GError **error)
 {
-	struct b4ns_container *container, *exact = NULL, *partial = NULL;
+	struct b4ns_container *exact = admit_find_name(call->daemon, call->id), *partial = NULL;
 	const struct claim *claim;
 	bool ambiguous = false;
 
-	for (size_t i = 0; (container = b4ns_context_get_container(call->daemon->context, i)); i++)
-		if (g_str_equal(b4ns_container_get_name(container), call->id))
-			exact = container;
 	for (guint i = 0; (claim = claims_get(call->daemon, i)); i++) {
 		if (!claim->container)
 			continue;

@@ -332,8 +332,7 @@ static void hold_again(struct claim *claim)
 		cli_say(B4NS_LOG_ERROR, "%.64s: %s", claim->id, error->message);
 }
 
-/* A pod keeps its ports for its next container. nerdctl asks anew for each start. */
-static void lose_container(struct claim *claim)
+void claim_lose_container(struct claim *claim)
 {
 	if (claim->kind == CLAIM_MEMBER) {
 		claim_end(claim);
@@ -370,7 +369,7 @@ void claims_settle(struct daemon *daemon)
 		if (claim->kind == CLAIM_RESERVATION && get_number(claim, "expires") <= now)
 			claim_end(claim);
 		else if (claim->container && !b4ns_container_is_attached(claim->container))
-			lose_container(claim);
+			claim_lose_container(claim);
 	}
 	while (epoll_wait(claims->epoll, &event, 1, 0) == 1 && event.data.fd != claims->clock)
 		end_by_holder(daemon, event.data.fd);
@@ -455,7 +454,7 @@ void claims_find_resumed(struct daemon *daemon)
 		struct claim *claim = daemon->claims->all->pdata[i];
 
 		if (!claim->held && !(claim->container = find_resumed(claim)))
-			lose_container(claim);
+			claim_lose_container(claim);
 	}
 	claims_settle(daemon);
 }

@@ -65,5 +65,7 @@ bool claim_hold(struct claim *claim, GError **error);
 bool claim_apply(struct claim *claim, struct b4ns_config *config, GError **error);
 /* The claim now lasts no longer than the container, or for a pod, is met by it. */
 void claim_bind(struct claim *claim, struct b4ns_container *container);
+/* A member ends. A pod keeps its ports for its next container. nerdctl asks anew for each. */
+void claim_lose_container(struct claim *claim);
 /* Applies it to the container, or with NULL holds it. On failure the claim is ended. */
 bool claim_place(struct claim *claim, struct b4ns_container *container, GError **error);

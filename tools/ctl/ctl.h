@@ -1,0 +1,18 @@
+#pragma once
+
+#include "common/client.h"
+
+/* The commands. argv[0] is the command's name; they return the exit status. */
+int status_main(int argc, char **argv);
+int doctor_main(int argc, char **argv);
+
+/* Parses a command's flags, --listener among them, and its count of arguments. */
+void ctl_parse(const char *usage, const char *summary, const GOptionEntry *entries, int least,
+	       int most, int *argc, char ***argv);
+/* The socket that --listener named, or else those of both daemons. */
+GStrv ctl_list_sockets(void);
+/* Asks whichever daemon has the container, or exits. */
+JsonObject *ctl_ask_about(const char *container, const char *method, const char *rest,
+			  JsonObject *body);
+/* Exits, saying that no daemon listens there. */
+G_NORETURN void ctl_miss_daemon(GStrv sockets);

@@ -1,0 +1,213 @@
+/* b4nsctl doctor: checks all that switching needs, and says how to fix what is missing. */
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/cli.h"
+#include "ctl.h"
+#include "setup.h"
+#include "trial.h"
+
+static unsigned int failures;
+
+/* With a fix, something that is ok could be better. */
+static void report(bool ok, const char *finding, const char *fix)
+{
+	failures += !ok;
+	printf("%-5s %s\n", ok ? "ok" : "FAIL", finding);
+	if (fix)
+		printf("      %s: %s\n", ok ? "note" : "fix", fix);
+	fflush(stdout);
+}
+
+G_GNUC_PRINTF(3, 4)
+static bool tell(bool ok, const char *fix, const char *format, ...)
+{
+	g_autofree char *finding = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	finding = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	report(ok, finding, fix);
+	return ok;
+}
+
+static bool check_kernel(void)
+{
+	const char *missing = b4ns_missing_feature();
+	struct utsname system = { .release = "" };
+
+	uname(&system);
+	if (missing)
+		return tell(false, "use Linux 5.14 or later, outside any sandbox that refuses this",
+			    "kernel: Linux %s lacks %s", system.release, missing);
+	return tell(true,
+		    strverscmp(system.release, "6.6") < 0 ?
+			    "connections start faster from Linux 6.6 on" :
+			    NULL,
+		    "kernel: Linux %s", system.release);
+}
+
+static const char *advise_on_namespaces(void)
+{
+	static const struct {
+		const char *file, *bad, *fix;
+	} switches[] = {
+		{ "/proc/sys/user/max_user_namespaces", "0\n",
+		  "sudo sysctl user.max_user_namespaces=15000" },
+		{ "/proc/sys/user/max_net_namespaces", "0\n",
+		  "sudo sysctl user.max_net_namespaces=15000" },
+		{ "/proc/sys/kernel/unprivileged_userns_clone", "0\n",
+		  "sudo sysctl kernel.unprivileged_userns_clone=1" },
+		{ "/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
+		  "give b4nsctl and b4ns-run an AppArmor profile that allows 'userns'" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(switches); i++) {
+		g_autofree char *value = NULL;
+
+		if (g_file_get_contents(switches[i].file, &value, NULL, NULL) &&
+		    g_str_equal(value, switches[i].bad))
+			return switches[i].fix;
+	}
+	return "run outside any chroot, container or sandbox that forbids them";
+}
+
+/* In two steps, since AppArmor may allow the first and withhold the capability for the second. */
+static bool check_namespaces(void)
+{
+	pid_t child = fork();
+	int error = errno, status;
+
+	if (child == 0)
+		_exit(unshare(CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNET) < 0 ? errno : 0);
+	if (child > 0 && waitpid(child, &status, 0) == child)
+		error = WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
+	if (!error)
+		return tell(true, NULL, "user namespaces: this user can make them");
+	return tell(false, advise_on_namespaces(), "user namespaces: cannot make one: %s",
+		    g_strerror(error));
+}
+
+/* Returns the word after "version" in what the program says, or NULL if it is not installed. */
+static char *ask_version(const char *program)
+{
+	const char *argv[] = { program, "--version", NULL }, *at;
+	g_autofree char *said = NULL;
+
+	if (!g_spawn_sync(NULL, (char **)argv, NULL,
+			  G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &said, NULL,
+			  NULL, NULL))
+		return NULL;
+	at = strstr(said, "version ");
+	at = at ? at + strlen("version ") : "";
+	return g_strndup(at, strcspn(at, " \n"));
+}
+
+/* One that is too old matters only if there is no other. */
+static void check_runtimes(void)
+{
+	static const struct {
+		const char *name, *least; /* the first with listenerPath */
+	} runtimes[] = { { "crun", "1.0" }, { "runc", "1.1" } };
+	g_autoptr(GString) found = g_string_new(NULL);
+	bool usable = false;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
+		g_autofree char *version = ask_version(runtimes[i].name);
+		bool good = version && strverscmp(version, runtimes[i].least) >= 0;
+
+		if (version)
+			g_string_append_printf(found, "%s%s %s%s", found->len ? ", " : "",
+					       runtimes[i].name, version, good ? "" : " (too old)");
+		usable |= good;
+	}
+	tell(usable, usable ? NULL : "install crun 1.0 or runc 1.1, or later", "runtime: %s",
+	     found->len ? found->str : "neither crun nor runc is installed");
+}
+
+static bool has_stack(void)
+{
+	g_autofree char *slirp = g_find_program_in_path("slirp4netns");
+	g_autofree char *pasta = g_find_program_in_path("pasta");
+
+	tell(true, slirp || pasta ? NULL : "install slirp4netns or passt, or use --standalone",
+	     "network: %s%s%s", slirp ? "slirp4netns" : "", slirp && pasta ? ", " : "",
+	     pasta ? "pasta" : (slirp ? "" : "no user-space stack"));
+	return slirp || pasta;
+}
+
+static void check_daemons(void)
+{
+	const char *folder = g_getenv("XDG_RUNTIME_DIR");
+	g_auto(GStrv) sockets = NULL;
+	bool seen = false;
+
+	if (!folder || access(folder, W_OK) < 0) {
+		tell(false, "log in as this user, or export XDG_RUNTIME_DIR=/run/user/$(id -u)",
+		     "daemon: XDG_RUNTIME_DIR is %s", folder ? "not writable" : "not set");
+		return;
+	}
+	sockets = ctl_list_sockets();
+	for (GStrv socket = sockets; *socket; socket++) {
+		g_autoptr(GError) error = NULL;
+		g_autoptr(JsonObject) status =
+			client_request(*socket, "GET", "/v1/status", NULL, &error);
+		const char *version = status ? json_get_text(status, "version") : NULL;
+
+		if (!status && client_found_no_daemon(error))
+			continue;
+		seen = true;
+		if (status)
+			tell(true,
+			     g_str_equal(version, b4ns_version()) ? NULL : "restart it to upgrade",
+			     "daemon: version %s on %s", version, *socket);
+		else
+			tell(false,
+			     "stop what is listening there, and start this daemon as this user",
+			     "daemon: %s", error->message);
+	}
+	if (!seen)
+		tell(true, "an engine's hook starts it; otherwise run bypass4netns",
+		     "daemon: not running");
+}
+
+static void check_switching(bool possible, bool standalone)
+{
+	g_autofree char *problem = possible ? trial_run(standalone) : g_strdup("not tried");
+
+	if (!problem)
+		tell(true, NULL, "switching: a listener and a connection ran on host sockets");
+	else
+		tell(false,
+		     possible ? "for the cause, try b4ns-run --debug -- true" :
+				"fix the above first",
+		     "switching: %s", problem);
+}
+
+int doctor_main(int argc, char **argv)
+{
+	gboolean inside = FALSE;
+	const GOptionEntry entries[] = {
+		{ TRIAL_FLAG, 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &inside },
+		{ 0 },
+	};
+	bool possible, standalone;
+
+	ctl_parse("", "Checks this machine, and switches a real connection.", entries, 0, 0, &argc,
+		  &argv);
+	if (inside)
+		return trial_run_inside();
+	possible = check_kernel();
+	possible &= check_namespaces();
+	check_runtimes();
+	standalone = !has_stack();
+	check_daemons();
+	setup_check_engines(report);
+	check_switching(possible, standalone);
+	return failures ? EXIT_FAILURE : 0;
+}

@@ -1,0 +1,195 @@
+/* b4nsctl status. Each container is a request of its own, so that the daemon is never held long. */
+#include <stdio.h>
+
+#include "common/cli.h"
+#include "ctl.h"
+
+/* Ids and names come from engines and images, and must not drive the terminal. */
+G_GNUC_PRINTF(1, 2)
+static void say(const char *format, ...)
+{
+	g_autofree char *line = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	line = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	for (char *at = line; *at; at++)
+		if (g_ascii_iscntrl(*at))
+			*at = '?';
+	puts(line);
+}
+
+static long long get_number(JsonObject *object, const char *name)
+{
+	gint64 number;
+
+	return json_read_number(object, name, G_MAXINT64, &number, NULL) ? number : 0;
+}
+
+static JsonArray *get_list(JsonObject *object, const char *name, GType type)
+{
+	JsonArray *list;
+
+	return json_read_list(object, name, type, &list, NULL) ? list : NULL;
+}
+
+static void show_each(JsonObject *object, const char *name, void (*show)(JsonObject *item))
+{
+	JsonArray *list = get_list(object, name, JSON_TYPE_OBJECT);
+
+	for (guint i = 0; i < json_list_length(list); i++)
+		show(json_array_get_object_element(list, i));
+}
+
+static void show_member(JsonObject *member)
+{
+	say("  member      %s %.64s%s%s", json_get_text(member, "kind"),
+	    json_get_text(member, "id"), *json_get_text(member, "name") ? " " : "",
+	    json_get_text(member, "name"));
+}
+
+static void show_port(JsonObject *port)
+{
+	say("  port        %s -> %lld/%s, %s", json_get_text(port, "host"),
+	    get_number(port, "container"), json_get_text(port, "protocol"),
+	    json_get_text(port, "state"));
+}
+
+static void show_socket(JsonObject *socket)
+{
+	g_autoptr(GString) line = g_string_new(json_get_text(socket, "local"));
+	const char *peer = json_get_text(socket, "peer"), *real = json_get_text(socket, "realPeer");
+	const char *arrow =
+		g_str_equal(json_get_text(socket, "kind"), "accepted") ? " <- " : " -> ";
+
+	g_string_append_printf(line, "%s%s", *peer ? arrow : "", peer);
+	if (json_object_has_member(socket, "realLocal"))
+		g_string_append_printf(line, ", on the host %s%s%s",
+				       json_get_text(socket, "realLocal"), *real ? arrow : "",
+				       real);
+	if (*peer && json_object_has_member(socket, "sent"))
+		g_string_append_printf(line, ", sent %lld, received %lld",
+				       get_number(socket, "sent"), get_number(socket, "received"));
+	say("  %-11s %s %s", json_get_text(socket, "kind"), json_get_text(socket, "protocol"),
+	    line->str);
+}
+
+static void show_slow_listener(JsonObject *listener)
+{
+	say("  slow path   listener %s: %s", json_get_text(listener, "address"),
+	    json_get_text(listener, "reason"));
+}
+
+static void show_kept(JsonObject *kept)
+{
+	say("  unswitched  %lld: %s", get_number(kept, "count"), json_get_text(kept, "reason"));
+}
+
+static void show_container(JsonObject *container)
+{
+	JsonArray *members = get_list(container, "members", JSON_TYPE_OBJECT);
+	JsonArray *engine_ports = get_list(container, "enginePorts", G_TYPE_STRING);
+	long long unlisted = get_number(container, "socketCount") -
+			     json_list_length(get_list(container, "sockets", JSON_TYPE_OBJECT));
+	const char *name =
+		json_list_length(members) == 1 ?
+			json_get_text(json_array_get_object_element(members, 0), "name") :
+			"";
+	JsonNode *node;
+
+	say("%.64s%s%s", json_get_text(container, "id"), *name ? " " : "", name);
+	if (json_list_length(members) > 1)
+		show_each(container, "members", show_member);
+	show_each(container, "ports", show_port);
+	show_each(container, "sockets", show_socket);
+	if (unlisted > 0)
+		say("  and %lld more sockets", unlisted);
+	for (guint i = 0; i < json_list_length(engine_ports); i++) {
+		const char *port = json_array_get_string_element(engine_ports, i);
+
+		say("  slow path   port %s " CLI_ENGINE_PORT_ADVICE, port, port);
+	}
+	show_each(container, "slowListeners", show_slow_listener);
+	show_each(container, "kept", show_kept);
+	if (json_read_member(container, "counters", JSON_TYPE_OBJECT, &node, NULL) && node) {
+		JsonObject *counters = json_node_get_object(node);
+
+		say("  so far      %lld connections and %lld listeners switched, %lld relayed, %lld refused",
+		    get_number(counters, "connects"), get_number(counters, "listeners"),
+		    get_number(counters, "relays"), get_number(counters, "refused"));
+	}
+}
+
+static void show_waiting(JsonObject *claim)
+{
+	JsonArray *ports = get_list(claim, "publish", G_TYPE_STRING);
+
+	say("%.64s (%s, with no container yet)", json_get_text(claim, "id"),
+	    json_get_text(claim, "kind"));
+	for (guint i = 0; i < json_list_length(ports); i++)
+		say("  port        %s, reserved", json_array_get_string_element(ports, i));
+}
+
+/* Returns whether a daemon is there. A container that ends meanwhile is left out. */
+static bool collect(const char *socket, JsonArray *containers, JsonArray *waiting)
+{
+	g_autoptr(GError) error = NULL;
+	g_autoptr(JsonObject) status = client_request(socket, "GET", "/v1/status", NULL, &error);
+	JsonArray *list = status ? get_list(status, "containers", JSON_TYPE_OBJECT) : NULL;
+
+	if (!status && client_found_no_daemon(error))
+		return false;
+	for (guint i = 0; !error && i < json_list_length(list); i++) {
+		g_autofree char *path = client_path(
+			"containers", json_get_text(json_array_get_object_element(list, i), "id"),
+			"");
+		JsonObject *container = client_request(socket, "GET", path, NULL, &error);
+
+		if (container)
+			json_array_add_object_element(containers, container);
+		else if (error->code == 404)
+			g_clear_error(&error);
+	}
+	if (error)
+		cli_die(EXIT_FAILURE, "%s", error->message);
+	list = get_list(status, "waiting", JSON_TYPE_OBJECT);
+	for (guint i = 0; i < json_list_length(list); i++)
+		json_array_add_element(waiting, json_array_dup_element(list, i));
+	return true;
+}
+
+int status_main(int argc, char **argv)
+{
+	gboolean json = FALSE, found = FALSE;
+	const GOptionEntry entries[] = {
+		{ "json", 0, 0, G_OPTION_ARG_NONE, &json, "Print JSON", NULL },
+		{ 0 },
+	};
+	g_autoptr(JsonObject) all = json_object_new();
+	JsonArray *containers = json_array_new(), *waiting = json_array_new();
+	g_autofree char *text = NULL;
+	g_auto(GStrv) sockets = NULL;
+
+	json_object_set_array_member(all, "containers", containers);
+	json_object_set_array_member(all, "waiting", waiting);
+	ctl_parse("[CONTAINER...]", "Shows what is switched, what is not, and why.", entries, 0,
+		  G_MAXINT, &argc, &argv);
+	sockets = ctl_list_sockets();
+	for (int i = 1; i < argc; i++)
+		json_array_add_object_element(containers, ctl_ask_about(argv[i], "GET", "", NULL));
+	for (GStrv socket = sockets; argc == 1 && *socket; socket++)
+		found |= collect(*socket, containers, waiting);
+	if (argc == 1 && !found)
+		ctl_miss_daemon(sockets);
+	if (json) {
+		text = json_print_object(all, true);
+		puts(text);
+	} else if (!json_list_length(containers) && !json_list_length(waiting)) {
+		puts("The daemon has no containers.");
+	} else {
+		show_each(all, "containers", show_container);
+		show_each(all, "waiting", show_waiting);
+	}
+	return 0;
+}
