@@ -1,0 +1,28 @@
+engines_shared = files('containers-conf.c', 'launch.c', 'spec.c', 'splice.c', 'system.c', 'toml.c')
+
+executable(
+  'b4ns-hook',
+  files(
+    'docker.c',
+    'enrol.c',
+    'forwarder.c',
+    'hook.c',
+    'network.c',
+    'podman.c',
+    'rootlesskit.c',
+    'stand-in.c',
+    'storage.c',
+  ),
+  engines_shared,
+  generator_sources,
+  include_directories: generator_include,
+  dependencies: [client, libcap],
+  install: true,
+  install_rpath: program_rpath,
+)
+
+setup_dependency = declare_dependency(
+  sources: engines_shared + files('files.c', 'setup-docker.c', 'setup-podman.c', 'setup.c'),
+  include_directories: include_directories('.'),
+  dependencies: client,
+)

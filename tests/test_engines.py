@@ -1,0 +1,104 @@
+"""What must hold with every engine. B4NS_ENGINES names those to try."""
+
+import kit
+import pytest
+from engines import DIAL, FAST, IDLE, SERVER, dials, echoes_datagrams, is_free, kinds, knock, started, visit
+from support import python
+from testbed import world
+
+
+@pytest.fixture(scope="module", params=kinds())
+def running(request):
+    with started(request.param) as engine:
+        yield engine
+
+
+@pytest.fixture
+def engine(running):
+    yield running
+    print(running.log)
+    running.clear()
+    world.wait_until(lambda: is_free(8080), "the port to be given back")
+
+
+def test_outbound_is_switched_only_when_asked(engine):
+    assert dials(engine, *engine.opt_in) == "True"
+    assert dials(engine) == "False"
+
+
+def test_plain_p_with_exec_and_restart(engine):
+    ports = ["-p", "8080:80", "-p", "8080:80/udp", "-p", "127.0.0.1:8090-8091:80-81"]
+    engine.run(["-d", "--name=web", *engine.opt_in, *ports], SERVER)
+    for again in True, False:
+        assert visit() == FAST
+        assert visit(host=kit.HOST6) == [True, kit.REMOTE6]
+        assert visit(8091, "127.0.0.1") == [True, "127.0.0.1"]
+        assert knock(8091) is None
+        world.wait_until(lambda: echoes_datagrams(8080), "the UDP port")
+        assert engine("exec", "web", *DIAL).stdout == "True\n"
+        if again:
+            engine("restart", "-t0", "web")
+
+
+def test_plain_p_of_another_container_stays_with_the_engine(engine):
+    engine.run(["-d", "-p", "8081:80"], SERVER)
+    engine.run(["-d", "-p", "8080:80", *engine.opt_in], SERVER)
+    assert visit() == FAST
+    assert visit(8081)[0] is False
+
+
+def test_offline_stays_offline(engine):
+    assert dials(engine, *engine.opt_in, "--network=none") == "ENETUNREACH"
+    if engine.program != "nerdctl":  # 2.0 has no --internal
+        engine("network", "create", "--internal", "closed")
+        assert dials(engine, *engine.opt_in, "--network=closed") == "ENETUNREACH"
+
+
+def test_the_default_profile_still_refuses(engine):
+    code = python("print(attempt(raw, 'personality', 0x400000), on_host(dial()))")
+    refused = engine.run(["--rm"], code).stdout.split()[0]
+    assert refused in ("EPERM", "ENOSYS")
+    assert engine.run(["--rm", *engine.opt_in], code).stdout.split() == [refused, "True"]
+    if engine.program != "nerdctl":  # which adds its traps to a profile only
+        unconfined = engine.run(["--rm", "--privileged", *engine.opt_in], code)
+        assert unconfined.stdout.split() == ["0", "True"]
+
+
+def test_named_network_and_its_names(engine):
+    engine("network", "create", "named")
+    flags = ["--network=named", *engine.opt_in]
+    engine.run(["-d", "--name=web", "-p", "8080:80", *flags], SERVER)
+    assert visit() == FAST
+    code = "print(len(json.loads(socket.create_connection(('web', 80)).recv(99))), on_host(dial()))"
+    assert engine.run(["--rm", *flags], python(code)).stdout == "2 True\n"
+
+
+def test_a_port_in_use_fails_the_start(engine):
+    publish = "-p=" if engine.program == "nerdctl" else "--annotation=bypass4netns.publish="
+    flags = [*engine.opt_in, publish + "8080:80"]
+    with kit.listen(("::", 8080)):
+        result = engine.run(flags, IDLE, check=False)
+    assert result.returncode
+    assert "8080" in result.stderr
+    assert "in use" in result.stderr or "already allocated" in result.stderr
+    engine.run(["-d", *flags], SERVER)
+    assert visit() == FAST
+
+
+@pytest.mark.parametrize(
+    ("annotation", "words"),
+    [
+        ("bypass4netns=ture", "'ture'"),
+        ("bypass4netns.publish=8080:eighty", "8080:eighty"),
+        ("bypass4netns.pubish=8080:80", "pubish"),
+        ("bypass4netns/publish=8080:80", "bad annotation 'bypass4netns/publish'"),
+    ],
+)
+def test_a_mistyped_annotation_fails_the_start(running, annotation, words):
+    if running.program == "nerdctl":
+        annotation, words = "nerdctl/bypass4netns=ture", "ture"
+    flags = ["--rm", *running.opt_in, f"--annotation={annotation}"]
+    result = running.run(flags, ["echo", "started"], check=False)
+    assert result.returncode
+    assert not result.stdout
+    assert words in result.stderr

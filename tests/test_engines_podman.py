@@ -1,0 +1,145 @@
+"""Podman's own ways to run a container."""
+
+import json
+import os
+import signal
+
+import kit
+import pytest
+from engines import DIAL, FAST, IDLE, SERVER, dials, is_free, started, visit
+from support import need
+from testbed import engines, world
+
+ON = "--annotation=bypass4netns=true"
+
+
+@pytest.fixture(scope="module")
+def running():
+    with started("podman-crun") as engine:
+        yield engine
+
+
+@pytest.fixture
+def podman(running):
+    yield running
+    print(running.log)
+    running.clear()
+    world.wait_until(lambda: is_free(8080), "the port to be given back")
+
+
+@pytest.fixture
+def always(podman):
+    podman.call("b4nsctl", "setup", "podman", "--always")
+    yield
+    podman.call("b4nsctl", "setup", "podman")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--userns=keep-id --user=0",
+        "--userns=auto --network=podman",
+        "--userns=keep-id --user=0 --security-opt=no-new-privileges --runtime=runc",
+        "--network=slirp4netns --ulimit=core=-1:-1",
+    ],
+)
+def test_ports_and_exec(podman, flags):
+    ports = ["-p", "8080:80", "--annotation=bypass4netns.publish=8081:81"]
+    podman.run(["-d", "--name=web", *ports, *flags.split()], SERVER)
+    assert visit() == visit(8081) == FAST
+    assert podman("exec", "web", *DIAL).stdout == "True\n"
+
+
+def test_a_port_in_use_with_a_user_namespace(podman):
+    with kit.listen(("::", 8080)):
+        result = podman.run([ON, "--userns=keep-id", "-p", "8080:80"], IDLE, check=False)
+    assert result.returncode
+    assert "8080/tcp: the port is in use" in result.stderr
+
+
+def test_a_port_given_both_ways(podman):
+    podman.run(["-d", "-p", "8080:80", "--annotation=bypass4netns.publish=8080:80"], SERVER)
+    assert visit() == FAST
+    podman.clear()
+    world.wait_until(lambda: not list(podman.runtime_dir.rglob("tmp/rootlessport*")), "clean-up")
+
+
+def test_a_port_that_podman_picks_and_a_network_joined_later(podman):
+    podman("network", "create", "later")
+    podman.run(["-d", "--name=web", ON, "--network=podman", "-p", "80"], SERVER)
+    port = int(podman("port", "web").stdout.rpartition(":")[2])
+    assert visit(port) == FAST
+    podman("network", "connect", "later", "web")
+    podman("network", "disconnect", "later", "web")
+    assert visit(port) == FAST
+
+
+def test_a_restart_policy(podman):
+    podman.run(["-d", "--name=web", ON, "--restart=always", "-p", "8080:80"], SERVER)
+    assert visit() == FAST
+    pid = int(podman("inspect", "-f", "{{.State.Pid}}", "web").stdout)
+    os.kill(pid, signal.SIGKILL)
+    world.wait_until(lambda: not os.path.exists(f"/proc/{pid}"), "the first life to end")
+    assert visit() == FAST
+
+
+def test_a_pods_port_outlives_its_members(podman):
+    podman("pod", "create", "--name=pod", "-p", "8080:80")
+    podman.run(["-d", "--pod=pod", "--name=web", ON], SERVER)
+    assert visit() == FAST
+    podman("rm", "-ft0", "web")
+    podman.run(["-d", "--pod=pod"], SERVER)  # it has not opted in, but only we have the port
+    assert visit() == FAST
+
+
+def test_a_pod_with_an_unswitched_member_is_slow_and_says_so(podman):
+    podman("pod", "create", "--name=pod", "-p", "8080:80")
+    podman.run(["-d", "--pod=pod"], SERVER)
+    podman.run(["-d", "--pod=pod", "--name=late", ON], IDLE)
+    assert visit()[0] is False
+    assert podman("exec", "late", *DIAL).stdout == "True\n"
+    for text in podman.call("b4nsctl", "status").stdout, podman.log:
+        assert "slow path" in text
+        assert "bypass4netns.publish=8080:80" in text
+
+
+def test_a_container_that_joins_a_switched_one(podman):
+    podman.run(["-d", "--name=first", ON, "-p", "8080:80"], IDLE)
+    podman.run(["-d", "--network=container:first"], SERVER)
+    assert visit() == FAST
+
+
+@pytest.mark.usefixtures("always")
+def test_always(podman):
+    podman("pod", "create", "--name=pod", "-p", "8080:80")
+    podman.run(["-d", "--pod=pod"], SERVER)
+    assert visit() == FAST
+    assert dials(podman) == "True"
+    assert dials(podman, "--annotation=bypass4netns=false") == "False"
+    assert dials(podman, "--network=host") == "False"  # its own network is the host's
+
+
+def test_a_compose_file(podman):
+    need("podman-compose")
+    service = {"image": engines.IMAGE, "volumes": engines.VOLUMES, "ports": ["8080:80"]}
+    service |= {"annotations": ["bypass4netns=true"], "command": SERVER}
+    engines.write(podman.home / "app/compose.yaml", json.dumps({"services": {"web": service}}))
+    podman.call("podman-compose", "-f", podman.home / "app/compose.yaml", "up", "-d")
+    assert visit() == FAST
+
+
+def test_an_image_cannot_open_a_port(podman):
+    image = "localhost/greedy:1"
+    podman.load(image, {"bypass4netns.publish": "8080:80"})
+    result = podman.run(["-d"], IDLE, check=False, image=image)
+    assert is_free(8080)
+    assert not result.returncode or "the image has the annotation" in result.stderr
+    podman.run(["--annotation=bypass4netns=false"], ["true"], image=image)
+
+
+def test_a_new_user_namespace_gets_a_new_daemon(podman):
+    assert dials(podman, ON) == "True"
+    first = podman.status()["pid"]
+    podman("system", "migrate")
+    assert dials(podman, ON) == "True"
+    assert podman.status()["pid"] != first

@@ -1,0 +1,187 @@
+"""b4nsctl setup: what it does to a user's files. No engine is needed."""
+
+import json
+import random
+import subprocess
+import tomllib
+
+import pytest
+from support import assert_one_line, run
+from testbed import world
+from testbed.engines import Engine, write
+
+DEFAULT_HOOKS = ["/usr/share/containers/oci/hooks.d"]
+
+
+@pytest.fixture
+def user():
+    with Engine() as home:
+        home.config = home.home / ".config"
+        home.setup = lambda *words, **more: home.call("b4nsctl", "setup", *words, **more)
+        yield home
+
+
+def snapshot(user):
+    paths = [path for path in user.home.rglob("*") if not path.is_relative_to(user.runtime_dir)]
+    return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
+
+
+def folders(user, key="hooks_dir"):
+    drop_in = user.config / "containers/containers.conf.d/zz-bypass4netns.conf"
+    ours, *others = tomllib.loads(drop_in.read_text())["engine"][key]
+    assert ours.startswith(f"{user.config}/containers/bypass4netns/")
+    return others
+
+
+@pytest.mark.parametrize("engine", ["podman", "docker"])
+def test_undo_leaves_an_empty_home_empty(user, engine):
+    for flags in [], ["--always"], []:
+        user.setup(engine, *flags)
+    assert snapshot(user)
+    user.setup(engine, "--undo")
+    assert not snapshot(user)
+    assert "was not set up" in user.setup(engine, "--undo").stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "hooks"),
+    [
+        ("", DEFAULT_HOOKS),
+        ('[engine]\n# hooks_dir = ["/no"]\n[machine]\nhooks_dir = ["/no"]', DEFAULT_HOOKS),
+        ("[engine]\nhooks_dir = []", []),
+        ('\ufeff[engine]  # mine\r\nhooks_dir = [\r\n "/a",  # ]\r\n \'/b\\\',\r\n]', ["/a", "/b\\"]),
+        ('engine."hooks_dir" = ["/a \\"#\\u00e9"]', ['/a "#é']),
+        ('engine = {env = ["x"], hooks_dir = ["/a"]}', ["/a"]),
+        ('[engine]\nhooks_dir = ["/a", {append = true}]', [*DEFAULT_HOOKS, "/a"]),
+        ('[engine]\nx = """\nhooks_dir = ["/no"]\n""""\n[[y]]\nz = 1979-05-27', DEFAULT_HOOKS),
+    ],
+)
+def test_podman_keeps_the_users_folders(user, text, hooks):
+    write(user.config / "containers/containers.conf", text)
+    before = snapshot(user)
+    user.setup("podman")
+    user.setup("podman", "--always")
+    assert folders(user) == hooks
+    assert "/usr/libexec/podman" in folders(user, "helper_binaries_dir")
+    assert before.items() <= snapshot(user).items()
+    user.setup("podman", "--undo")
+    assert snapshot(user) == before
+
+
+def test_podman_reads_drop_ins_in_order(user):
+    for name in "b.conf", "a.conf", "c.conf.bak":
+        write(user.config / "containers/containers.conf.d" / name, f'engine.hooks_dir=["/{name}"]')
+    user.setup("podman")
+    assert folders(user) == ["/b.conf"]
+    write(user.config / "containers/containers.conf.d/zzz.conf", "engine.hooks_dir=[]")
+    assert_one_line(user.setup("podman", check=False), 1, "is overridden", "hooks_dir")
+
+
+def test_doctor_sees_a_setting_that_the_drop_in_hides(user):
+    write(user.home / "bin/podman", "")
+    (user.home / "bin/podman").chmod(0o755)
+    user.env["PATH"] = f"{world.PATH}:{user.home}/bin"
+
+    def says(words):
+        return words in user.call("b4nsctl", "doctor", check=False).stdout
+
+    assert says("podman: it is not set up")
+    user.setup("podman")
+    assert says("podman: set up, for --annotation")
+    write(user.config / "containers/containers.conf", 'engine.hooks_dir = ["/new"]')
+    assert says("hides a change")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "{ }",
+        '\ufeff{\r\n\t"max": 18446744073709551615,\r\n\t"a": ["}\\"", {"runtimes": 1}]\r\n}\r\n',
+        '{"runtimes": null}',
+        '{"default-runtime":"c","runtimes":{"c":{"path":"/c","runtimeArgs":["-x"]}}}',
+    ],
+)
+def test_docker_keeps_the_users_settings(user, text):
+    write(user.config / "dotfiles/daemon.json", text)
+    write(user.config / "docker/other", "")
+    settings = user.config / "docker/daemon.json"
+    settings.symlink_to("../dotfiles/daemon.json")
+    settings.chmod(0o600)
+    before, theirs = snapshot(user), json.loads(text.encode() or "{}")
+    for flags in ["--always"], []:
+        user.setup("docker", *flags)
+        now = json.loads(settings.read_bytes())
+        ours = now["runtimes"].pop("bypass4netns")
+        assert ours["runtimeArgs"] == ["runtime", *(["/c", "-x"] if "/c" in text else ["runc"])]
+        default = {"default-runtime": "bypass4netns"} if flags else {}
+        assert now == theirs | {"runtimes": theirs.get("runtimes") or {}} | default
+    user.setup("docker", "--undo")
+    assert snapshot(user) == before
+
+
+def random_object(chance, depth=0):
+    def value():
+        if depth < 2 and chance.random() < 0.3:
+            return random_object(chance, depth + 1)
+        return chance.choice([1.5, None, True, '\\"},{', [[], {"runtimes": {}}], "é"])
+
+    names = ["a", "bypass4netns2", "runtimes2", '"', "default"]
+    return {name: value() for name in chance.sample(names, chance.randrange(4))}
+
+
+def test_docker_undo_keeps_later_edits(user):
+    settings = user.config / "docker/daemon.json"
+    for seed in range(25):
+        chance = random.Random(seed)
+        theirs = random_object(chance) | chance.choice([{}, {"runtimes": random_object(chance)}])
+        theirs |= chance.choice([{}, {"default-runtime": "runc"}]) | {"debug": False}
+        text = json.dumps(theirs, indent=chance.choice([None, 2, "\t"]), sort_keys=seed % 2)
+        write(settings, text)
+        user.setup("docker", "--always")
+        write(settings, settings.read_text().replace('"debug": false', '"debug": true'))
+        user.setup("docker", "--undo")
+        assert settings.read_text() == text.replace('"debug": false', '"debug": true')
+
+
+def test_damaged_toml_never_crashes(user):
+    sample = 'a.b = {c = [1, """x"""]}\n[engine]\nhooks_dir = ["/\\u00e9", \'/b\', {append = true}]\n'
+    for seed in range(60):
+        chance, text = random.Random(seed), list(sample)
+        for _ in range(3):
+            text[chance.randrange(len(text))] = chance.choice(["", *"[]{}\"'\\#=.,\n", "[" * 9999])
+        write(user.config / "containers/containers.conf", "".join(text)[: chance.randrange(200)])
+        if (result := user.setup("podman", check=False)).returncode:
+            assert_one_line(result, 1, "containers.conf: line ")
+
+
+@pytest.mark.parametrize(
+    ("engine", "file", "text", "words"),
+    [
+        ("podman", "containers/containers.conf", '[engine]\nhooks_dir = ["/a\n', "line 2"),
+        ("docker", "docker/daemon.json", '{\n// mine\n}', "line 2"),
+        ("docker", "docker/daemon.json", "{}".encode("utf-16"), "UTF-8"),
+        ("docker", "docker/daemon.json", '{"runtimes": []}', "must be an object"),
+        ("docker", "docker/daemon.json", '{"default-runtime": "io.kata.v2"}', "io.kata.v2"),
+    ],
+)
+def test_a_bad_file_is_left_alone(user, engine, file, text, words):
+    write(user.config / file, text)
+    before = snapshot(user)
+    assert_one_line(user.setup(engine, check=False), 1, file, words)
+    assert snapshot(user) == before
+
+
+@pytest.mark.parametrize(
+    ("argv", "words"),
+    [
+        ("b4nsctl setup", "podman or docker"),
+        ("b4nsctl setup lxc", "'lxc'"),
+        ("b4nsctl setup nerdctl", "bypass4netnsd"),
+        ("b4nsctl setup podman --always --undo", "not both"),
+        ("b4ns-hook poststop", "'poststop'"),
+        ("b4ns-hook precreate", "it is empty"),
+    ],
+)
+def test_bad_commands(argv, words):
+    assert_one_line(run(*argv.split(), stdin=subprocess.DEVNULL), 2, words)

@@ -1,0 +1,78 @@
+/* Podman's lists of folders, from its defaults and each containers.conf in its order. */
+#include "containers-conf.h"
+
+#include "toml.h"
+
+static const struct {
+	const char *key, *defaults[5];
+} lists[FOLDER_LISTS] = {
+	[HOOK_FOLDERS] = { "hooks_dir", { "/usr/share/containers/oci/hooks.d" } },
+	[HELPER_FOLDERS] = { "helper_binaries_dir",
+			     { "/usr/local/libexec/podman", "/usr/local/lib/podman",
+			       "/usr/libexec/podman", "/usr/lib/podman" } },
+};
+
+const char *containers_conf_get_key(enum folder_list list)
+{
+	return lists[list].key;
+}
+
+static int compare(const void *one, const void *other)
+{
+	return strcmp(*(char *const *)one, *(char *const *)other);
+}
+
+static void add_with_drop_ins(GPtrArray *files, const char *root)
+{
+	g_autoptr(GPtrArray) more = g_ptr_array_new_with_free_func(g_free);
+	g_autofree char *folder = g_build_filename(root, "containers/containers.conf.d", NULL);
+	g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+	const char *name;
+
+	g_ptr_array_add(files, g_build_filename(root, "containers/containers.conf", NULL));
+	while (entries && (name = g_dir_read_name(entries)))
+		if (g_str_has_suffix(name, ".conf"))
+			g_ptr_array_add(more, g_build_filename(folder, name, NULL));
+	g_ptr_array_sort(more, compare);
+	g_ptr_array_extend_and_steal(files, g_steal_pointer(&more));
+}
+
+static GPtrArray *list_files(void)
+{
+	const char *only = g_getenv("CONTAINERS_CONF"), *last = g_getenv("CONTAINERS_CONF_OVERRIDE");
+	GPtrArray *files = g_ptr_array_new_with_free_func(g_free);
+
+	if (only && *only) {
+		g_ptr_array_add(files, g_strdup(only));
+	} else {
+		g_ptr_array_add(files, g_strdup("/usr/share/containers/containers.conf"));
+		add_with_drop_ins(files, "/etc");
+		add_with_drop_ins(files, g_get_user_config_dir());
+	}
+	if (last && *last)
+		g_ptr_array_add(files, g_strdup(last));
+	return files;
+}
+
+GPtrArray *containers_conf_read(enum folder_list list, const char *without, GError **error)
+{
+	g_autoptr(GPtrArray) folders = g_ptr_array_new_with_free_func(g_free), files = list_files();
+	g_autofree char *key = g_strconcat("engine.", lists[list].key, NULL);
+
+	for (const char *const *folder = lists[list].defaults; *folder; folder++)
+		g_ptr_array_add(folders, g_strdup(*folder));
+	for (guint i = 0; i < files->len; i++) {
+		const char *file = files->pdata[i];
+		g_autofree char *text = NULL;
+
+		if (g_strcmp0(file, without) == 0 || !g_file_test(file, G_FILE_TEST_IS_REGULAR))
+			continue;
+		if (!g_file_get_contents(file, &text, NULL, error))
+			return NULL;
+		if (!toml_read_list(text, key, folders, error)) {
+			g_prefix_error(error, "cannot read %s: ", file);
+			return NULL;
+		}
+	}
+	return g_steal_pointer(&folders);
+}

@@ -1,0 +1,119 @@
+/* Docker has no hooks, so we are a runtime that edits config.json and then becomes the real one. */
+#include "docker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/cli.h"
+#include "enrol.h"
+#include "rootlesskit.h"
+#include "splice.h"
+#include "system.h"
+
+/* Docker has told the runtime nothing of the network, but has written the container's hosts file. */
+static GStrv find_addresses(const struct spec *spec, const char *folder)
+{
+	const char *hostname = spec_find_string(spec->root, PATH("hostname"));
+	g_autofree char *path = g_build_filename(folder, "hosts", NULL), *text = NULL;
+	g_autoptr(GStrvBuilder) addresses = g_strv_builder_new();
+	g_auto(GStrv) lines = NULL;
+
+	g_file_get_contents(path, &text, NULL, NULL);
+	lines = g_strsplit(text && hostname ? text : "", "\n", -1);
+	for (GStrv line = lines; *line; line++) {
+		g_auto(GStrv) words = g_strsplit_set(*line, " \t", -1);
+
+		if (*words && g_strv_contains((const char *const *)words + 1, hostname))
+			g_strv_builder_add(addresses, *words);
+	}
+	return g_strv_builder_end(addresses);
+}
+
+static bool has_twin(const GArray *forwards, const struct forward *one, const char *ip)
+{
+	for (guint i = 0; i < forwards->len; i++) {
+		const struct forward *other = &g_array_index(forwards, struct forward, i);
+
+		if (other->host == one->host && other->container == one->container &&
+		    g_str_equal(other->ip, ip))
+			return true;
+	}
+	return false;
+}
+
+/* Docker makes two of a port without an address. We cannot serve [::] alone, without IPv4. */
+static bool serve_ports(struct enrolment *enrolment, const char *folder, GError **error)
+{
+	g_auto(GStrv) addresses = find_addresses(enrolment->spec, folder), ports = NULL, slow = NULL;
+	g_autoptr(GArray) all = rootlesskit_list((const char *const *)addresses);
+	g_autoptr(GArray) ours = g_array_new(FALSE, FALSE, sizeof(struct forward));
+	g_autoptr(GStrvBuilder) taken = g_strv_builder_new(), left = g_strv_builder_new();
+
+	for (guint i = 0; i < all->len; i++) {
+		const struct forward *one = &g_array_index(all, struct forward, i);
+		bool any4 = g_str_equal(one->ip, "0.0.0.0"), any6 = g_str_equal(one->ip, "::");
+		bool both = (any4 || any6) && has_twin(all, one, any4 ? "::" : "0.0.0.0");
+		g_autofree char *text =
+			enrol_format_port(both ? "" : one->ip, one->host, one->container, 1);
+
+		if (both || !any6)
+			g_array_append_val(ours, *one);
+		if (!both || any4)
+			g_strv_builder_add(any6 ? left : taken, text);
+	}
+	ports = g_strv_builder_end(taken);
+	enrolment->slow_ports = slow = g_strv_builder_end(left);
+	return !all->len ||
+	       (rootlesskit_release(ours, error) && enrol_add_ports(enrolment, ports, error));
+}
+
+static bool edit_bundle(const char *bundle, const char *id, GError **error)
+{
+	g_autofree char *path = g_build_filename(bundle, "config.json", NULL), *folder = NULL;
+	auto_fd fd = open(path, O_RDWR | O_CLOEXEC);
+	g_auto(spec_t) spec = { 0 };
+	g_auto(enrolment_t) enrolment = { &spec, id };
+	enum wish wish;
+
+	if (fd < 0)
+		return json_fail(error, "cannot open %s: %s", path, g_strerror(errno));
+	if (!spec_read(&spec, fd, error) || !spec_get_wish(&spec, &wish, error))
+		return false;
+	if (wish == WISH_OFF)
+		return true;
+	folder = spec_get_mount_folder(&spec, "/etc/hostname");
+	if (!enrol_begin(&enrolment, false, error))
+		return false;
+	if (folder && !enrolment.ignores_bind && !g_strcmp0(spec_get_namespace(&spec, "network"), "") &&
+	    !serve_ports(&enrolment, folder, error))
+		return false;
+	return enrol_finish(&enrolment, error) &&
+	       (system_rewrite(fd, spec.text->str) ||
+		json_fail(error, "cannot write %s: %s", path, g_strerror(errno)));
+}
+
+/* containerd shows the last error of the runtime's log. */
+static void log_failure(const char *path, const char *cause)
+{
+	g_autofree char *message = g_strconcat("bypass4netns: ", cause, NULL);
+	g_autofree char *quoted = splice_quote(message);
+	auto_fd fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+
+	dprintf(fd, "{\"level\": \"error\", \"msg\": %s}\n", quoted);
+}
+
+int docker_run_runtime(char **argv)
+{
+	const char *bundle = system_find_flag(argv, "--bundle");
+	g_autoptr(GError) error = NULL;
+
+	/* Only the commands that make a container have a bundle, and their last word is its id. */
+	if (*bundle && !edit_bundle(bundle, argv[g_strv_length(argv) - 1], &error)) {
+		log_failure(system_find_flag(argv, "--log"), error->message);
+		cli_die(EXIT_FAILURE, "%s", error->message);
+	}
+	execvp(argv[0], argv);
+	cli_die(EXIT_FAILURE, "cannot run %s: %s", argv[0], g_strerror(errno));
+}

@@ -1,0 +1,144 @@
+/* Tells the daemon that a container is coming, and has the runtime hand that container over. */
+#include "enrol.h"
+
+#include <unistd.h>
+
+#include "common/client.h"
+#include "launch.h"
+#include "splice.h"
+#include "system.h"
+#include "weave.h"
+
+void enrol_clear(struct enrolment *enrolment)
+{
+	g_free(enrolment->listener);
+	g_free(enrolment->token);
+	g_free(enrolment->metadata);
+}
+
+char *enrol_format_port(const char *ip, gint64 host, gint64 container, gint64 count)
+{
+	GString *text = g_string_new(NULL);
+
+	if (*ip)
+		g_string_printf(text, strchr(ip, ':') ? "[%s]:" : "%s:", ip);
+	for (int side = 0; side < 2; side++) {
+		int first = (int)(side ? container : host);
+
+		g_string_append_printf(text, side ? ":%d" : "%d", first);
+		if (count > 1)
+			g_string_append_printf(text, "-%d", first + (int)count - 1);
+	}
+	return g_string_free(text, FALSE);
+}
+
+static JsonObject *new_request(const char *metadata, GStrv slow_ports, pid_t holder)
+{
+	JsonObject *request = json_object_new();
+
+	json_object_set_string_member(request, "metadata", metadata);
+	json_object_set_array_member(request, "enginePorts",
+				     spec_new_list((const char *const *)slow_ports));
+	json_object_set_int_member(request, "holder", holder);
+	return request;
+}
+
+/* Our parent is the engine, whose end frees the ports of a container that never came. */
+static bool reserve(struct enrolment *enrolment, GError **error)
+{
+	g_autoptr(JsonObject) answer = NULL,
+			      request = new_request(enrolment->metadata, enrolment->slow_ports, getppid());
+	JsonObject *annotations = spec_find_object(enrolment->spec->root, PATH("annotations"));
+	guint64 network = system_inode(spec_get_namespace(enrolment->spec, "network"));
+
+	json_object_set_string_member(request, "id", enrolment->id);
+	if (enrolment->name)
+		json_object_set_string_member(request, "name", enrolment->name);
+	if (annotations)
+		json_object_set_object_member(request, "annotations", json_object_ref(annotations));
+	if (network)
+		json_object_set_int_member(request, "netns", (gint64)network);
+	answer = client_request(enrolment->listener, "POST", "/v1/reservations", request, error);
+	if (!answer)
+		return false;
+	g_free(enrolment->token);
+	enrolment->token = g_strdup(spec_find_string(answer, PATH("token")));
+	enrolment->ignores_bind =
+		json_object_get_boolean_member_with_default(answer, "ignoreBind", false);
+	enrolment->traps_sends =
+		g_strcmp0(spec_find_string(answer, PATH("udp")), "all") == 0 ||
+		json_object_get_boolean_member_with_default(answer, "standalone", false);
+	return enrolment->token || json_fail(error, "the daemon gave no reservation");
+}
+
+bool enrol_begin(struct enrolment *enrolment, bool on_host, GError **error)
+{
+	const char *metadata = spec_find_string(enrolment->spec->root,
+						PATH("linux", "seccomp", "listenerMetadata"));
+
+	enrolment->metadata = g_strdup(metadata ? metadata : "");
+	enrolment->listener = launch_get_listener(error);
+	return enrolment->listener && launch_daemon(enrolment->listener, on_host, error) &&
+	       reserve(enrolment, error);
+}
+
+/* Leaves out the ports that an annotation publishes too. */
+static char *add_ports(const char *metadata, GStrv ports, const char *annotation)
+{
+	g_auto(GStrv) annotated = g_strsplit_set(annotation ? annotation : "", ", ", -1);
+	GString *text = g_string_new(metadata);
+
+	for (; ports && *ports; ports++) {
+		g_autofree char *in_full = g_strconcat(*ports, "/tcp", NULL);
+
+		if (!g_strv_contains((const char *const *)annotated, *ports) &&
+		    !g_strv_contains((const char *const *)annotated, in_full))
+			g_string_append_printf(text, " publish=%s", *ports);
+	}
+	return g_string_free(text, FALSE);
+}
+
+bool enrol_add_ports(struct enrolment *enrolment, GStrv ports, GError **error)
+{
+	g_autofree char *before = enrolment->metadata;
+
+	enrolment->metadata = add_ports(
+		before, ports, spec_get_annotation(enrolment->spec, ANNOTATION ".publish"));
+	return reserve(enrolment, error);
+}
+
+/* A container with no profile, such as a privileged one, gets one that only traps. */
+static JsonObject *read_profile(const struct spec *spec, GError **error)
+{
+	JsonNode *node = spec_find(spec->root, PATH("linux", "seccomp"), JSON_TYPE_OBJECT);
+	g_autofree char *text = node ? json_to_string(node, FALSE) : NULL;
+
+	return text ? profile_parse(text, strlen(text), error) : profile_new_open();
+}
+
+bool enrol_finish(struct enrolment *enrolment, GError **error)
+{
+	g_autoptr(JsonObject) profile = read_profile(enrolment->spec, error);
+	g_autofree char *metadata = NULL, *text = NULL;
+
+	if (!profile || !weave_traps(profile, enrolment->listener, error)) {
+		g_prefix_error(error, "cannot use the container's seccomp profile: ");
+		return false;
+	}
+	metadata = g_strconcat(enrolment->metadata, " reservation=", enrolment->token, NULL);
+	json_object_set_string_member(profile, "listenerMetadata", g_strchug(metadata));
+	text = profile_print(profile);
+	splice_set(enrolment->spec->text, PATH("linux", "seccomp"), text);
+	return true;
+}
+
+bool enrol_network(const char *id, pid_t pid, GStrv ports, GStrv slow_ports, GError **error)
+{
+	g_autofree char *listener = launch_get_listener(error), *metadata = add_ports("", ports, NULL);
+	g_autofree char *path = client_path("pods", id, "");
+	g_autoptr(JsonObject) request = new_request(metadata, slow_ports, pid), answer = NULL;
+
+	json_object_set_int_member(request, "pid", pid);
+	answer = listener ? client_request(listener, "PUT", path, request, error) : NULL;
+	return answer != NULL;
+}

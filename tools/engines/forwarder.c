@@ -1,0 +1,90 @@
+/*
+ * Neither rootlessport nor pasta can be told to drop a port, so we end it and start it again with
+ * the rest of its work. No program has run in its network namespace yet.
+ */
+#include "forwarder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/json.h"
+#include "system.h"
+
+enum { EXIT_FD = 3, POLITE_SECONDS = 2, KILL_SECONDS = 30 };
+
+static bool kill_and_wait(int process)
+{
+	syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0);
+	return system_wait(process, KILL_SECONDS);
+}
+
+/*
+ * It removes its folder only once reading the exit pipe ends, and Podman holds the other end. So we
+ * have that read fail: the one after our byte finds the pipe non-blocking.
+ */
+static bool end_rootlessport(int process, int exit_pipe)
+{
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", exit_pipe);
+	auto_fd writer = open(path, O_WRONLY | O_CLOEXEC);
+	int flags = fcntl(exit_pipe, F_GETFL);
+	bool ended = fcntl(exit_pipe, F_SETFL, flags | O_NONBLOCK) == 0 && write(writer, "", 1) == 1 &&
+		     system_wait(process, POLITE_SECONDS);
+
+	fcntl(exit_pipe, F_SETFL, flags);
+	return ended || kill_and_wait(process);
+}
+
+static bool restart_rootlessport(const struct network *network, GError **error)
+{
+	g_autofree char *running = g_strdup_printf("/proc/%d/exe", network->pid);
+	auto_fd process = (int)syscall(SYS_pidfd_open, network->pid, 0);
+	auto_fd input = system_file_of(network->input), exit_pipe = -1;
+
+	if (system_inode(running) != system_inode(network->command[0]))
+		return true;
+	exit_pipe = (int)syscall(SYS_pidfd_getfd, process, EXIT_FD, 0);
+	if (exit_pipe < 0 || !end_rootlessport(process, exit_pipe))
+		return json_fail(error, "cannot end rootlessport: %s", g_strerror(errno));
+	return !network->needed ||
+	       system_start((const char *const *)network->command, input, exit_pipe, false, error);
+}
+
+/* It has left its parent, so only its command line tells which one it is. */
+static pid_t find_pasta(const struct network *network)
+{
+	g_autoptr(GDir) listing = g_dir_open("/proc", 0, NULL);
+	pid_t pid;
+
+	while ((pid = system_next_process(listing))) {
+		g_auto(GStrv) words = system_read_words(pid, "cmdline");
+
+		if (*words && g_str_equal(*words, network->command[1]) &&
+		    g_strv_contains((const char *const *)words, network->path))
+			break;
+	}
+	return pid;
+}
+
+static bool restart_pasta(const struct network *network, GError **error)
+{
+	auto_fd process = (int)syscall(SYS_pidfd_open, find_pasta(network), 0);
+
+	if (process < 0 || !kill_and_wait(process))
+		return json_fail(error, "cannot end the pasta of %s", network->path);
+	return system_start((const char *const *)network->command, -1, -1, true, error);
+}
+
+bool forwarder_release(struct network *network, GError **error)
+{
+	if (network->taken)
+		return true;
+	if (!(network->input ? restart_rootlessport : restart_pasta)(network, error)) {
+		g_prefix_error(error, "cannot take over the ports of -p: ");
+		return false;
+	}
+	network->taken = true;
+	return network_save(network, error);
+}

@@ -1,0 +1,41 @@
+/* b4ns-hook: what Podman and Docker run, once "b4nsctl setup" has told them to. */
+#include <stdlib.h>
+
+#include "common/cli.h"
+#include "docker.h"
+#include "podman.h"
+#include "stand-in.h"
+
+int main(int argc, char **argv)
+{
+	gboolean always = FALSE;
+	const GOptionEntry entries[] = {
+		{ "always", 0, 0, G_OPTION_ARG_NONE, &always,
+		  "With precreate: switch containers that have no annotation too", NULL },
+		{ 0 },
+	};
+	g_autofree char *name = g_path_get_basename(argc ? argv[0] : "");
+	GOptionContext *parser;
+
+	g_set_prgname("b4ns-hook");
+	if (g_str_equal(name, "rootlessport"))
+		stand_in_rootlessport(argv);
+	if (g_str_equal(name, "pasta"))
+		stand_in_pasta(argv);
+
+	parser = g_option_context_new("precreate | runtime PROGRAM [ARGUMENT...]");
+	g_option_context_set_summary(parser, "Has Podman's and Docker's containers switched. "
+					     "'b4nsctl setup' makes the engines run it.");
+	g_option_context_set_description(parser, "See b4ns-hook(1) and bypass4netns-engines(7).");
+	g_option_context_add_main_entries(parser, entries, NULL);
+	cli_parse(parser, &argc, &argv);
+	if (argc == 2 && g_str_equal(argv[1], "precreate"))
+		return podman_precreate(always);
+	if (argc == 2 && g_str_equal(argv[1], "claim"))
+		return podman_claim();
+	if (argc == 3 && g_str_equal(argv[1], "refuse"))
+		return podman_refuse(argv[2]);
+	if (argc >= 3 && g_str_equal(argv[1], "runtime"))
+		return docker_run_runtime(argv + 2);
+	cli_die(EXIT_USAGE, "bad command '%s'; see --help", argc > 1 ? argv[1] : "");
+}

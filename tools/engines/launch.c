@@ -1,0 +1,127 @@
+/*
+ * Starts the daemon if need be. systemd is asked first: a daemon that we start stays in our cgroup
+ * and our user namespace. From Podman's it cannot reach Docker's containers, nor Podman's own after
+ * "podman system migrate", so a marker says which namespace such a daemon is in.
+ */
+#include "launch.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/client.h"
+#include "system.h"
+
+#define OWN_NAMESPACE "/proc/self/ns/user"
+
+enum { STOP_SECONDS = 30 };
+
+char *launch_get_listener(GError **error)
+{
+	const char *folder = g_getenv("XDG_RUNTIME_DIR");
+
+	if (folder && *folder)
+		return g_build_filename(folder, "bypass4netns.sock", NULL);
+	json_fail(error, "XDG_RUNTIME_DIR is not set, so there is no place for the daemon's socket");
+	return NULL;
+}
+
+/* The process that made the socket; 0 if it is out of our sight, and -1 if nothing listens. */
+static pid_t find_listener(const char *listener)
+{
+	auto_fd fd = system_connect(listener);
+	struct ucred peer = { 0 };
+
+	if (fd < 0)
+		return -1;
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	return peer.pid;
+}
+
+static char *describe(pid_t pid)
+{
+	return g_strdup_printf("%d %" G_GUINT64_FORMAT "\n", pid, system_inode(OWN_NAMESPACE));
+}
+
+static bool is_elsewhere(int marker, pid_t pid)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	g_autofree char *here = describe(pid);
+
+	system_read_all(marker, text);
+	return strncmp(text->str, here, strcspn(here, " ") + 1) == 0 && !g_str_equal(text->str, here);
+}
+
+bool launch_is_done(const char *listener)
+{
+	auto_fd marker = system_lock("daemon", false);
+	pid_t pid = find_listener(listener);
+
+	return pid >= 0 && !is_elsewhere(marker, pid);
+}
+
+/* Its containers pass to its stand-in, and from that to the next daemon. */
+static bool stop(const char *listener, GError **error)
+{
+	g_autoptr(JsonObject) status = client_request(listener, "GET", "/v1/status", NULL, error);
+	auto_fd process = -1;
+
+	if (!status)
+		return false;
+	process = (int)syscall(SYS_pidfd_open,
+			       (pid_t)json_object_get_int_member_with_default(status, "pid", 0), 0);
+	return (syscall(SYS_pidfd_send_signal, process, SIGTERM, NULL, 0) == 0 &&
+		system_wait(process, STOP_SECONDS)) ||
+	       json_fail(error, "the daemon is in another user namespace, and does not stop");
+}
+
+static bool ask_systemd(const char *listener)
+{
+	static const char *const argv[] = { "systemctl", "--user", "start", "bypass4netns.socket",
+					    NULL };
+	g_autofree char *manager = g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
+
+	return g_file_test(manager, G_FILE_TEST_EXISTS) &&
+	       g_spawn_sync("/", (char **)argv, NULL,
+			    G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL |
+				    G_SPAWN_STDERR_TO_DEV_NULL,
+			    NULL, NULL, NULL, NULL, NULL, NULL) &&
+	       find_listener(listener) >= 0;
+}
+
+static bool start(const char *listener, int marker, GError **error)
+{
+	g_autofree char *program = system_find_program("bypass4netns", error), *mark = NULL;
+	g_autofree char *log =
+		g_strconcat("--log-file=", g_get_user_runtime_dir(), "/bypass4netns.log", NULL);
+	const char *argv[] = { program, program, "--ready-fd=4", log, NULL };
+
+	if (!program || !system_start(argv, -1, -1, false, error))
+		return false;
+	/* Only an engine's namespace makes us root. */
+	mark = geteuid() == 0 ? describe(find_listener(listener)) : g_strdup("");
+	system_rewrite(marker, mark);
+	return true;
+}
+
+bool launch_daemon(const char *listener, bool on_host, GError **error)
+{
+	auto_fd marker = system_lock("daemon", true);
+	pid_t pid = find_listener(listener);
+
+	if (pid >= 0 && !is_elsewhere(marker, pid))
+		return true;
+	if (pid >= 0 && !on_host)
+		return json_fail(error, "Podman has started the daemon, and from there it cannot "
+					"reach Docker's containers: run 'b4nsctl setup docker'");
+	if (pid >= 0 && !stop(listener, error))
+		return false;
+	if (ask_systemd(listener))
+		return true;
+	if (!on_host)
+		return json_fail(error, "no daemon is listening on %s: run 'b4nsctl setup docker'",
+				 listener);
+	return start(listener, marker, error);
+}

@@ -1,0 +1,195 @@
+/*
+ * Podman's precreate hook. It sees every container, since one that has not opted in may yet join
+ * the network of one that has, and listen on a port that only we can serve now.
+ */
+#include "podman.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/cli.h"
+#include "enrol.h"
+#include "forwarder.h"
+#include "splice.h"
+#include "storage.h"
+#include "system.h"
+
+/* Podman gives a hook no environment. What systemd meant for Podman must not reach the daemon. */
+static void adopt_environment(void)
+{
+	g_auto(GStrv) entries = system_read_words(getppid(), "environ");
+
+	for (GStrv entry = entries; *entry; entry++) {
+		g_auto(GStrv) pair = g_strsplit(*entry, "=", 2);
+
+		if (pair[0] && pair[1] && *pair[1] && !g_str_has_prefix(pair[0], "LISTEN_") &&
+		    !g_str_equal(pair[0], "NOTIFY_SOCKET"))
+			setenv(pair[0], pair[1], true);
+	}
+}
+
+/* Podman 4.3 copies an image's annotations to the container. An image must not open host ports. */
+static bool check_image(const struct spec *spec, JsonObject *manifest, GError **error)
+{
+	g_autoptr(GList) names = spec_list_annotations(spec);
+
+	for (const GList *item = names; item; item = item->next) {
+		const char *name = item->data;
+		const char *value = spec_find_string(manifest, PATH("annotations", name));
+
+		if (spec_is_ours(name) && value && !g_strcmp0(value, spec_get_annotation(spec, name)))
+			return json_fail(error,
+					 "the image has the annotation %s=%s, which only you may give; "
+					 "run it with --annotation " ANNOTATION "=false",
+					 name, value);
+	}
+	return true;
+}
+
+/* The process whose network the container joins, or 0 if the network is its own. */
+static pid_t find_owner(const char *namespace)
+{
+	return namespace && g_str_has_prefix(namespace, "/proc/") ?
+		       (pid_t)strtol(namespace + strlen("/proc/"), NULL, 10) :
+		       0;
+}
+
+static bool is_infra(pid_t pid)
+{
+	g_auto(GStrv) words = system_read_words(pid, "cmdline");
+
+	return *words && (g_str_equal(*words, "/pause") ||
+			  (g_str_equal(*words, "/catatonit") && !g_strcmp0(words[1], "-P")));
+}
+
+/* A pod's ports can be ours only while nothing that we do not see might listen on them. */
+static bool serve_pod(struct enrolment *enrolment, struct network *network, pid_t owner,
+		      GError **error)
+{
+	g_autofree char *id = g_strdup_printf("podman-%d", owner);
+
+	if (network->taken)
+		return true;
+	if (network->occupied || !is_infra(owner) || enrolment->ignores_bind) {
+		enrolment->slow_ports = network->ports;
+		return enrol_add_ports(enrolment, NULL, error);
+	}
+	return forwarder_release(network, error) &&
+	       enrol_network(id, owner, network->ports, network->slow_ports, error);
+}
+
+static bool serve_ports(struct enrolment *enrolment, struct network *network, pid_t owner,
+			GError **error)
+{
+	if (!network || !network->ports || !*network->ports)
+		return true;
+	if (owner)
+		return serve_pod(enrolment, network, owner, error);
+	return enrolment->ignores_bind || (forwarder_release(network, error) &&
+					   enrol_add_ports(enrolment, network->ports, error));
+}
+
+static void add_own_hook(struct spec *spec, const char *command, const char *argument)
+{
+	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+	g_autofree char *variable = g_strconcat("XDG_RUNTIME_DIR=", g_get_user_runtime_dir(), NULL);
+
+	spec_add_hook(spec, PATH(self, command, argument), PATH(variable));
+}
+
+static bool switch_on(struct spec *spec, struct network *network, GError **error)
+{
+	const char *namespace = spec_get_namespace(spec, "network");
+	g_auto(enrolment_t) enrolment = { spec };
+	g_auto(stored_t) stored = { 0 };
+
+	if (!storage_look_up(spec, &stored, error) || !check_image(spec, stored.manifest, error))
+		return false;
+	enrolment.id = stored.id;
+	enrolment.name = stored.name;
+	enrolment.slow_ports = network ? network->slow_ports : NULL;
+	if (!enrol_begin(&enrolment, true, error) ||
+	    !serve_ports(&enrolment, network, find_owner(namespace), error) ||
+	    !enrol_finish(&enrolment, error))
+		return false;
+	/* Podman sets up such a network, and its forwarder, only after the runtime has made it. */
+	if (namespace && !*namespace && spec_get_namespace(spec, "user") && !enrolment.ignores_bind)
+		add_own_hook(spec, "claim", NULL);
+	return true;
+}
+
+static bool decide(struct spec *spec, bool always, GError **error)
+{
+	const char *namespace = spec_get_namespace(spec, "network");
+	g_autoptr(network_t) network = network_open(namespace, false);
+	enum wish wish;
+
+	if (!spec_get_wish(spec, &wish, error))
+		return false;
+	if (wish == WISH_ON || (wish == WISH_NONE && always && namespace) ||
+	    (network && network->taken))
+		return switch_on(spec, network, error);
+	if (!network || !find_owner(namespace))
+		return true;
+	network->occupied = true;
+	return network_save(network, error);
+}
+
+/*
+ * Podman discards what a precreate hook prints, so the runtime must fail in our place. runc shows a
+ * hook's stderr. crun shows only its path, so for crun the message is a second hook's path.
+ */
+static void fail_later(struct spec *spec, const char *cause)
+{
+	g_autofree char *line = g_strconcat("bypass4netns: ", cause, NULL);
+	g_autofree char *message = g_utf8_make_valid(g_strdelimit(line, "\n\r", ' '), -1);
+
+	add_own_hook(spec, "refuse", message);
+	spec_add_hook(spec, PATH(message), NULL);
+}
+
+int podman_refuse(const char *message)
+{
+	g_auto(GStrv) runtime = system_read_words(getppid(), "cmdline");
+
+	if (!*runtime || !g_str_has_suffix(*runtime, "runc"))
+		return EXIT_SUCCESS;
+	fputs(message, stderr);
+	return EXIT_FAILURE;
+}
+
+int podman_precreate(bool always)
+{
+	g_autoptr(GError) error = NULL;
+	g_auto(spec_t) spec = { 0 };
+
+	adopt_environment();
+	if (!spec_read(&spec, STDIN_FILENO, &error))
+		cli_die(EXIT_USAGE, "bad config.json on stdin: %s", error->message);
+	if (!decide(&spec, always, &error))
+		fail_later(&spec, error->message);
+	return fputs(spec.text->str, stdout) < 0 || fflush(stdout) != 0;
+}
+
+int podman_claim(void)
+{
+	g_autoptr(network_t) network = NULL;
+	g_autoptr(GError) error = NULL;
+	g_auto(spec_t) state = { 0 };
+	g_autofree char *path = NULL;
+	JsonNode *pid;
+
+	if (!spec_read(&state, STDIN_FILENO, &error))
+		cli_die(EXIT_USAGE, "bad state on stdin: %s", error->message);
+	pid = spec_find(state.root, PATH("pid"), G_TYPE_INT64);
+	path = g_strdup_printf("/proc/%d/ns/net", pid ? (int)json_node_get_int(pid) : 0);
+	network = network_open(path, true);
+	if (!network)
+		cli_die(EXIT_FAILURE, "cannot make a note of %s", path);
+	g_free(network->claimant);
+	network->claimant = g_strdup(spec_find_string(state.root, PATH("id")));
+	network->claimant_pid = find_owner(path);
+	if (!network_save(network, &error))
+		cli_die(EXIT_FAILURE, "%s", error->message);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <stdbool.h>
+
+/* The precreate hook: config.json from stdin to stdout. */
+int podman_precreate(bool always);
+/* Hooks that it adds for the runtime. */
+int podman_claim(void);
+int podman_refuse(const char *message);

@@ -1,0 +1,104 @@
+/*
+ * For each port of -p, dockerd runs a rootlesskit-docker-proxy, which has RootlessKit listen on the
+ * host. We have RootlessKit stop; the proxy stays, and at its end only logs that the port is gone.
+ */
+#include "rootlesskit.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "spec.h"
+#include "splice.h"
+#include "system.h"
+
+static bool is_neighbour(pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/ns/net", pid);
+
+	return system_inode(path) == system_inode("/proc/self/ns/net");
+}
+
+GArray *rootlesskit_list(const char *const *addresses)
+{
+	GArray *forwards = g_array_new(FALSE, FALSE, sizeof(struct forward));
+	g_autoptr(GDir) listing = g_dir_open("/proc", 0, NULL);
+	pid_t pid;
+
+	while ((pid = system_next_process(listing))) {
+		g_auto(GStrv) words = is_neighbour(pid) ? system_read_words(pid, "cmdline") : NULL;
+		struct forward forward;
+
+		if (!words || !*words || !g_str_has_suffix(*words, "rootlesskit-docker-proxy") ||
+		    !g_str_equal(system_find_flag(words, "-proto"), "tcp") ||
+		    !g_strv_contains(addresses, system_find_flag(words, "-container-ip")))
+			continue;
+		g_strlcpy(forward.ip, system_find_flag(words, "-host-ip"), sizeof(forward.ip));
+		forward.host = (int)strtol(system_find_flag(words, "-host-port"), NULL, 10);
+		forward.container = (int)strtol(system_find_flag(words, "-container-port"), NULL, 10);
+		g_array_append_val(forwards, forward);
+	}
+	return forwards;
+}
+
+/* With HTTP/1.0 the answer is never chunked, and ends with the connection. Returns its body. */
+static char *ask(const char *method, const char *path, GError **error)
+{
+	const char *folder = g_getenv("ROOTLESSKIT_STATE_DIR"), *body;
+	g_autofree char *address = g_build_filename(folder ? folder : "", "api.sock", NULL);
+	g_autoptr(GString) answer = g_string_new(NULL);
+	auto_fd fd = system_connect(address);
+
+	if (fd < 0 || dprintf(fd, "%s /v1/ports%s HTTP/1.0\r\n\r\n", method, path) < 0 ||
+	    !system_read_all(fd, answer)) {
+		json_fail(error, "cannot reach RootlessKit at %s: %s", address, g_strerror(errno));
+		return NULL;
+	}
+	body = strstr(answer->str, "\r\n\r\n");
+	if (body && g_str_has_prefix(answer->str, "HTTP/1.0 2"))
+		return g_strdup(body);
+	json_fail(error, "RootlessKit refuses %s /v1/ports%s: %s", method, path,
+		  g_strstrip(body ? (char *)body : answer->str));
+	return NULL;
+}
+
+static gint64 find_number(JsonObject *object, const char *const *path)
+{
+	JsonNode *node = spec_find(object, path, G_TYPE_INT64);
+
+	return node ? json_node_get_int(node) : -1;
+}
+
+static bool is_among(JsonObject *port, const GArray *forwards)
+{
+	const char *protocol = spec_find_string(port, PATH("spec", "proto"));
+
+	for (guint i = 0; protocol && g_str_has_prefix(protocol, "tcp") && i < forwards->len; i++) {
+		const struct forward *forward = &g_array_index(forwards, struct forward, i);
+
+		if (find_number(port, PATH("spec", "parentPort")) == forward->host &&
+		    !g_strcmp0(spec_find_string(port, PATH("spec", "parentIP")), forward->ip))
+			return true;
+	}
+	return false;
+}
+
+bool rootlesskit_release(const GArray *forwards, GError **error)
+{
+	g_autofree char *body = ask("GET", "", error);
+	g_autofree char *text = body ? g_strconcat("{\"ports\":", body, "}", NULL) : NULL;
+	g_autoptr(JsonObject) root = text ? json_read_object(text, strlen(text), error) : NULL;
+	JsonArray *ports;
+
+	if (!root || !json_read_list(root, "ports", JSON_TYPE_OBJECT, &ports, error))
+		return false;
+	for (guint i = 0; ports && i < json_array_get_length(ports); i++) {
+		JsonObject *port = json_array_get_object_element(ports, i);
+		g_autofree char *path = g_strdup_printf("/%d", (int)find_number(port, PATH("id")));
+		g_autofree char *answer = NULL;
+
+		if (is_among(port, forwards) && !(answer = ask("DELETE", path, error)))
+			return false;
+	}
+	return true;
+}

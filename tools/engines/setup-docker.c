@@ -1,0 +1,236 @@
+/*
+ * Docker reads no drop-in files, so we add our runtime to daemon.json. A copy of the file as it was
+ * lets us restore it exactly; if the user has edited it since, we take out only what we put in.
+ */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine.h"
+#include "files.h"
+#include "launch.h"
+#include "spec.h"
+#include "splice.h"
+#include "system.h"
+
+#define RUNTIME "bypass4netns"
+#define DEFAULT "default-runtime"
+#define SETTINGS "daemon.json"
+#define OWN "bypass4netns"
+#define BEFORE OWN "/before.json" /* missing if there was no file */
+#define AFTER OWN "/after.json"
+#define BOM "\xef\xbb\xbf"
+
+/* A daemon.json. */
+struct settings {
+	char *bytes;	  /* NULL if there is no file */
+	GString *text;	  /* without a byte order mark */
+	JsonObject *root; /* of text, as it was read */
+};
+
+typedef struct settings settings_t;
+
+static void clear_settings(struct settings *settings)
+{
+	g_free(settings->bytes);
+	if (settings->text)
+		g_string_free(settings->text, TRUE);
+	g_clear_pointer(&settings->root, json_object_unref);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(settings_t, clear_settings)
+
+/* The result lasts as long as the program. */
+static const char *place(const char *name)
+{
+	g_autofree char *path = g_build_filename(g_get_user_config_dir(), "docker", name, NULL);
+
+	return g_intern_string(path);
+}
+
+static const char *get_mark(const struct settings *settings)
+{
+	return settings->bytes && g_str_has_prefix(settings->bytes, BOM) ? BOM : "";
+}
+
+static bool parse(struct settings *settings, const char *path, GError **error)
+{
+	const char *text = settings->bytes ? settings->bytes + strlen(get_mark(settings)) : "";
+	JsonNode *member;
+
+	settings->text = g_string_new(text[strspn(text, " \t\r\n")] ? text : "{}\n");
+	settings->root = json_read_object(settings->text->str, settings->text->len, error);
+	if (settings->root &&
+	    json_read_member(settings->root, "runtimes", JSON_TYPE_OBJECT, &member, error) &&
+	    json_read_member(settings->root, DEFAULT, G_TYPE_STRING, &member, error))
+		return true;
+	g_prefix_error(error, "cannot use %s: ", path);
+	return false;
+}
+
+static bool load(struct settings *settings, const char *path, GError **error)
+{
+	gsize length;
+
+	if (g_file_test(path, G_FILE_TEST_EXISTS) &&
+	    !g_file_get_contents(path, &settings->bytes, &length, error))
+		return false;
+	if (settings->bytes && strlen(settings->bytes) != length)
+		return json_fail(error, "cannot use %s: it is not UTF-8", path);
+	return parse(settings, path, error);
+}
+
+static char *print(const struct settings *settings)
+{
+	return g_strconcat(get_mark(settings), settings->text->str, NULL);
+}
+
+static void take_out(struct settings *now, const struct settings *before)
+{
+	const char *earlier = spec_find_string(before->root, PATH(DEFAULT));
+	g_autofree char *quoted = earlier ? splice_quote(earlier) : NULL;
+	JsonObject *runtimes = spec_find_object(now->root, PATH("runtimes"));
+
+	if (!g_strcmp0(spec_find_string(now->root, PATH(DEFAULT)), RUNTIME)) {
+		if (quoted)
+			splice_set(now->text, PATH(DEFAULT), quoted);
+		else
+			splice_remove(now->text, PATH(DEFAULT));
+	}
+	if (!runtimes || !json_object_has_member(runtimes, RUNTIME))
+		return;
+	if (json_object_get_size(runtimes) == 1 && !json_object_has_member(before->root, "runtimes"))
+		splice_remove(now->text, PATH("runtimes"));
+	else
+		splice_remove(now->text, PATH("runtimes", RUNTIME));
+}
+
+/* The settings as they would be without us. */
+static bool load_original(struct settings *original, GError **error)
+{
+	g_auto(settings_t) now = { 0 }, before = { 0 };
+	g_autofree char *after = NULL;
+
+	if (!load(&now, place(SETTINGS), error) || !load(&before, place(BEFORE), error))
+		return false;
+	g_file_get_contents(place(AFTER), &after, NULL, NULL);
+	if (after && !g_strcmp0(now.bytes, after)) {
+		original->bytes = g_steal_pointer(&before.bytes);
+	} else if (spec_find_object(now.root, PATH("runtimes", RUNTIME)) ||
+		   !g_strcmp0(spec_find_string(now.root, PATH(DEFAULT)), RUNTIME)) {
+		take_out(&now, &before);
+		original->bytes = print(&now);
+	} else {
+		original->bytes = g_steal_pointer(&now.bytes);
+	}
+	return parse(original, place(SETTINGS), error);
+}
+
+/* Ours runs the runtime that is the default now. */
+static char *compose_runtime(const struct settings *settings, const char *hook, GError **error)
+{
+	const char *name = spec_find_string(settings->root, PATH(DEFAULT));
+	JsonObject *real = name ? spec_find_object(settings->root, PATH("runtimes", name)) : NULL;
+	const char *program = spec_find_string(real, PATH("path"));
+	g_autofree char *path = splice_quote(hook), *list = NULL;
+	g_autoptr(JsonNode) words = json_node_new(JSON_NODE_ARRAY);
+	JsonArray *more = NULL;
+
+	if (!program && name && *name && !g_str_equal(name, "runc")) {
+		json_fail(error, "cannot use the default runtime '%s': %s gives it no \"path\"", name,
+			  place(SETTINGS));
+		return NULL;
+	}
+	if (real && !json_read_list(real, "runtimeArgs", G_TYPE_STRING, &more, error))
+		return NULL;
+	json_node_take_array(words, spec_new_list(PATH("runtime", program ? program : "runc")));
+	for (guint i = 0; more && i < json_array_get_length(more); i++)
+		json_array_add_element(json_node_get_array(words), json_array_dup_element(more, i));
+	list = json_to_string(words, FALSE);
+	return g_strdup_printf("{\"path\": %s, \"runtimeArgs\": %s}", path, list);
+}
+
+/* dockerd reads its runtimes again at SIGHUP. */
+static void reload(void)
+{
+	g_autofree char *path = g_build_filename(g_get_user_runtime_dir(), "docker.pid", NULL);
+	g_autofree char *text = NULL;
+	pid_t pid = g_file_get_contents(path, &text, NULL, NULL) ? (pid_t)strtol(text, NULL, 10) : 0;
+	g_auto(GStrv) words = system_read_words(pid, "cmdline");
+
+	if (*words && g_str_has_suffix(*words, "dockerd") && kill(pid, SIGHUP) == 0)
+		puts("Told dockerd to read its settings again.");
+}
+
+static bool put(const char *path, const char *bytes, GError **error)
+{
+	return bytes ? files_write(path, bytes, error) : files_remove(path, error);
+}
+
+static bool apply(const char *hook, bool always, GError **error)
+{
+	g_autofree char *listener = launch_get_listener(error), *runtime = NULL, *after = NULL;
+	g_auto(settings_t) settings = { 0 };
+
+	if (!listener || !load_original(&settings, error) ||
+	    !(runtime = compose_runtime(&settings, hook, error)))
+		return false;
+	splice_set(settings.text, PATH("runtimes", RUNTIME), runtime);
+	if (always)
+		splice_set(settings.text, PATH(DEFAULT), "\"" RUNTIME "\"");
+	after = print(&settings);
+	/* Docker runs us in a network namespace of its own, from where we cannot start the daemon. */
+	if (!launch_daemon(listener, true, error) || !files_make_folder(place(OWN), place(OWN), error) ||
+	    !put(place(BEFORE), settings.bytes, error) || !put(place(SETTINGS), after, error) ||
+	    !put(place(AFTER), after, error))
+		return false;
+	reload();
+	printf("Added a runtime to %s. Now:\n\n    docker run %s-p 8080:80 IMAGE\n", place(SETTINGS),
+	       always ? "" : "--runtime=" RUNTIME " ");
+	return true;
+}
+
+static bool undo(GError **error)
+{
+	g_auto(settings_t) original = { 0 }, now = { 0 };
+	bool changes;
+
+	if (!load(&now, place(SETTINGS), error) || !load_original(&original, error))
+		return false;
+	changes = g_strcmp0(now.bytes, original.bytes) != 0;
+	if ((changes && !put(place(SETTINGS), original.bytes, error)) ||
+	    !files_remove(place(BEFORE), error) || !files_remove(place(AFTER), error))
+		return false;
+	files_remove_folders(place(OWN));
+	if (changes)
+		reload();
+	puts(changes ? "Docker's settings are as they were. Containers that were made with our "
+		       "runtime must be made again." :
+		       "Docker was not set up.");
+	return true;
+}
+
+static const char *check(GError **error)
+{
+	g_autofree char *listener = launch_get_listener(error);
+	g_autofree char *manager = g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
+	g_auto(settings_t) now = { 0 };
+	const char *hook;
+
+	if (!listener || !load(&now, place(SETTINGS), error))
+		return NULL;
+	hook = spec_find_string(now.root, PATH("runtimes", RUNTIME, "path"));
+	if (!hook)
+		json_fail(error, "it is not set up");
+	else if (!g_file_test(hook, G_FILE_TEST_IS_EXECUTABLE))
+		json_fail(error, "b4ns-hook is no longer where the set-up found it");
+	else if (!launch_is_done(listener) && !g_file_test(manager, G_FILE_TEST_EXISTS))
+		json_fail(error, "no daemon is running that can reach its containers");
+	else
+		return g_strcmp0(spec_find_string(now.root, PATH(DEFAULT)), RUNTIME) ?
+			       "set up, for --runtime=" RUNTIME :
+			       "set up, for every container";
+	return NULL;
+}
+
+const struct engine docker_engine = { "docker", "dockerd", apply, undo, check };

@@ -1,0 +1,167 @@
+/*
+ * Podman is set up by a drop-in file, so no file of the user's changes. A list that it sets takes
+ * the place of the earlier ones, so it repeats them.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "containers-conf.h"
+#include "engine.h"
+#include "files.h"
+#include "spec.h"
+#include "splice.h"
+
+#define OWN "bypass4netns"
+#define DROP_INS "containers.conf.d"
+#define DROP_IN DROP_INS "/zz-bypass4netns.conf"
+#define HOOK OWN "/hooks/bypass4netns.json"
+
+static const char *const own_folders[FOLDER_LISTS] = {
+	[HOOK_FOLDERS] = OWN "/hooks",
+	[HELPER_FOLDERS] = OWN "/helpers",
+};
+static const char *const stand_ins[] = { OWN "/helpers/rootlessport", OWN "/helpers/pasta" };
+
+/* The result lasts as long as the program. */
+static const char *place(const char *name)
+{
+	g_autofree char *path = g_build_filename(g_get_user_config_dir(), "containers", name, NULL);
+
+	return g_intern_string(path);
+}
+
+static char *compose_drop_in(GError **error)
+{
+	g_autoptr(GString) text = g_string_new(
+		"# From 'b4nsctl setup podman'; 'b4nsctl setup podman --undo' removes it.\n"
+		"# These lists repeat Podman's other settings. If you change those, run setup again.\n"
+		"[engine]\n");
+
+	for (enum folder_list list = 0; list < FOLDER_LISTS; list++) {
+		g_autoptr(GPtrArray) folders = containers_conf_read(list, place(DROP_IN), error);
+
+		if (!folders)
+			return NULL;
+		g_ptr_array_insert(folders, 0, g_strdup(place(own_folders[list])));
+		g_string_append_printf(text, "%s = [\n", containers_conf_get_key(list));
+		for (guint i = 0; i < folders->len; i++) {
+			g_autofree char *quoted = splice_quote(folders->pdata[i]);
+
+			if (!i || !g_str_equal(folders->pdata[i], folders->pdata[0]))
+				g_string_append_printf(text, "  %s,\n", quoted);
+		}
+		g_string_append(text, "]\n");
+	}
+	return g_strdup(text->str);
+}
+
+/* The hook takes Podman's own XDG_RUNTIME_DIR, and this one only if Podman has none. */
+static char *compose_hook(const char *hook, bool always)
+{
+	const char *folder = g_getenv("XDG_RUNTIME_DIR");
+	g_autofree char *variable = folder && *folder ?
+					    g_strconcat("XDG_RUNTIME_DIR=", folder, NULL) :
+					    g_strdup_printf("XDG_RUNTIME_DIR=/run/user/%u", getuid());
+	g_autofree char *path = splice_quote(hook), *entry = splice_quote(variable);
+
+	return g_strdup_printf("{\n"
+			       "  \"version\": \"1.0.0\",\n"
+			       "  \"stages\": [\"precreate\"],\n"
+			       "  \"when\": {\"always\": true},\n"
+			       "  \"hook\": {\n"
+			       "    \"path\": %s,\n"
+			       "    \"args\": [\"b4ns-hook\", %s\"precreate\"],\n"
+			       "    \"env\": [%s]\n"
+			       "  }\n"
+			       "}\n",
+			       path, always ? "\"--always\", " : "", entry);
+}
+
+static bool check_in_force(GError **error)
+{
+	for (enum folder_list list = 0; list < FOLDER_LISTS; list++) {
+		g_autoptr(GPtrArray) folders = containers_conf_read(list, NULL, error);
+
+		if (!folders)
+			return false;
+		if (!g_ptr_array_find_with_equal_func(folders, place(own_folders[list]), g_str_equal,
+						      NULL))
+			return json_fail(error,
+					 "%s is overridden, by a later file or through CONTAINERS_CONF; "
+					 "put %s first in %s there",
+					 place(DROP_IN), place(own_folders[list]),
+					 containers_conf_get_key(list));
+	}
+	return true;
+}
+
+static bool link_stand_ins(const char *hook, GError **error)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(stand_ins); i++) {
+		if (!files_remove(place(stand_ins[i]), error))
+			return false;
+		if (symlink(hook, place(stand_ins[i])) < 0)
+			return json_fail(error, "cannot make %s: %s", place(stand_ins[i]),
+					 g_strerror(errno));
+	}
+	return true;
+}
+
+static bool apply(const char *hook, bool always, GError **error)
+{
+	g_autofree char *drop_in = compose_drop_in(error), *definition = compose_hook(hook, always);
+
+	if (!drop_in || !files_make_folder(place(OWN), place(own_folders[HOOK_FOLDERS]), error) ||
+	    !files_make_folder(place(OWN), place(own_folders[HELPER_FOLDERS]), error) ||
+	    !files_make_folder(place(OWN), place(DROP_INS), error) || !link_stand_ins(hook, error) ||
+	    !files_write(place(HOOK), definition, error) ||
+	    !files_write(place(DROP_IN), drop_in, error) || !check_in_force(error))
+		return false;
+	printf("Wrote %s. Now:\n\n    podman run %s-p 8080:80 IMAGE\n", place(DROP_IN),
+	       always ? "" : "--annotation bypass4netns=true ");
+	return true;
+}
+
+static bool undo(GError **error)
+{
+	const char *const files[] = { DROP_IN, HOOK, stand_ins[0], stand_ins[1] };
+	bool was_set_up = g_file_test(place(DROP_IN), G_FILE_TEST_EXISTS);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
+		if (!files_remove(place(files[i]), error))
+			return false;
+	files_remove_folders(place(OWN));
+	puts(was_set_up ? "Podman's settings are as they were." : "Podman was not set up.");
+	return true;
+}
+
+static bool check_current(const char *found, GError **error)
+{
+	g_autofree char *wanted = compose_drop_in(error);
+
+	return wanted && (g_str_equal(found, wanted) ||
+			  json_fail(error, "%s hides a change to hooks_dir or helper_binaries_dir",
+				    place(DROP_IN)));
+}
+
+static const char *check(GError **error)
+{
+	g_autofree char *found = NULL, *definition = NULL;
+
+	if (!g_file_get_contents(place(DROP_IN), &found, NULL, NULL) ||
+	    !g_file_get_contents(place(HOOK), &definition, NULL, NULL)) {
+		json_fail(error, "it is not set up, so it ignores our annotations");
+		return NULL;
+	}
+	if (!g_file_test(place(stand_ins[0]), G_FILE_TEST_IS_EXECUTABLE)) {
+		json_fail(error, "b4ns-hook is no longer where the set-up found it");
+		return NULL;
+	}
+	if (!check_current(found, error) || !check_in_force(error))
+		return NULL;
+	return strstr(definition, "\"--always\"") ? "set up, for every container" :
+						    "set up, for --annotation bypass4netns=true";
+}
+
+const struct engine podman_engine = { "podman", "podman", apply, undo, check };

@@ -1,0 +1,89 @@
+/* b4nsctl setup, and the engines' part of b4nsctl doctor. */
+#include "setup.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/cli.h"
+#include "engine.h"
+#include "system.h"
+
+static const struct engine *const engines[] = { &podman_engine, &docker_engine };
+
+static const struct engine *find_engine(const char *name)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++)
+		if (g_str_equal(engines[i]->name, name))
+			return engines[i];
+	if (g_str_equal(name, "nerdctl"))
+		cli_die(EXIT_USAGE, "nerdctl needs no set-up: run bypass4netnsd, and give containers "
+				    "--annotation nerdctl/bypass4netns=true");
+	cli_die(EXIT_USAGE, "bad engine '%s': expected podman or docker", name);
+}
+
+int setup_main(int argc, char **argv)
+{
+	gboolean always = FALSE, undo = FALSE;
+	const GOptionEntry entries[] = {
+		{ "always", 0, 0, G_OPTION_ARG_NONE, &always,
+		  "Switch every container, unless it has the annotation bypass4netns=false", NULL },
+		{ "undo", 0, 0, G_OPTION_ARG_NONE, &undo, "Restore the engine's settings", NULL },
+		{ 0 },
+	};
+	g_autoptr(GOptionContext) parser = g_option_context_new("setup podman|docker");
+	g_autoptr(GError) error = NULL;
+	g_autofree char *hook = NULL;
+	const struct engine *engine;
+
+	g_option_context_set_summary(parser, "Lets your rootless engine's containers be switched.");
+	g_option_context_set_description(parser, "See bypass4netns-engines(7).");
+	g_option_context_add_main_entries(parser, entries, NULL);
+	if (!g_option_context_parse(parser, &argc, &argv, &error))
+		cli_die(EXIT_USAGE, "%s; see setup --help", error->message);
+	if (argc != 2)
+		cli_die(EXIT_USAGE, "setup takes one engine: podman or docker");
+	engine = find_engine(argv[1]);
+	if (always && undo)
+		cli_die(EXIT_USAGE, "give --always or --undo, not both");
+	if (geteuid() == 0)
+		cli_die(EXIT_USAGE, "run setup as the user of the rootless engine, not as root");
+	if (!g_utf8_validate(g_get_user_config_dir(), -1, NULL) ||
+	    !g_path_is_absolute(g_get_user_config_dir()))
+		cli_die(EXIT_USAGE, "bad folder for settings '%s': it must be absolute, and UTF-8",
+			g_get_user_config_dir());
+	if (undo ? !engine->undo(&error) :
+		   !(hook = system_find_program("b4ns-hook", &error)) ||
+			    !engine->apply(hook, always, &error))
+		cli_die(EXIT_FAILURE, "%s", error->message);
+	return EXIT_SUCCESS;
+}
+
+static void check_nerdctl(setup_report_fn report)
+{
+	g_autofree char *program = g_find_program_in_path("nerdctl");
+	g_autofree char *path = g_build_filename(g_get_user_runtime_dir(), "bypass4netnsd.sock", NULL);
+	auto_fd fd = program ? system_connect(path) : -1;
+
+	if (fd >= 0)
+		report(true, "nerdctl: bypass4netnsd is listening", NULL);
+	else if (program)
+		report(false, "nerdctl: bypass4netnsd is not running", "bypass4netnsd &");
+}
+
+void setup_check_engines(setup_report_fn report)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++) {
+		g_autofree char *program = g_find_program_in_path(engines[i]->program);
+		g_autofree char *finding = NULL, *fix = NULL;
+		g_autoptr(GError) error = NULL;
+		const char *state;
+
+		if (!program)
+			continue;
+		state = engines[i]->check(&error);
+		finding = g_strconcat(engines[i]->name, ": ", state ? state : error->message, NULL);
+		fix = state ? NULL : g_strconcat("b4nsctl setup ", engines[i]->name, NULL);
+		report(state != NULL, finding, fix);
+	}
+	check_nerdctl(report);
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <glib.h>
+
+#define PATH(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* text must be a JSON object that json_read_object() accepts. path is members' names, then NULL. */
+void splice_set(GString *text, const char *const *path, const char *value);
+/* Undoes, byte for byte, a splice_set() that added the member to an object. */
+void splice_remove(GString *text, const char *const *path);
+/* The JSON for a string, which is also its TOML. */
+char *splice_quote(const char *string);

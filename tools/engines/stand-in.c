@@ -1,0 +1,203 @@
+/*
+ * Podman tells only its port forwarder about -p, and tells that nothing of annotations. So we note
+ * the ports and become the real forwarder, with all that it was given; the hook, which comes next,
+ * takes them away for a container that has opted in. With a user namespace the hook comes first.
+ */
+#include "stand-in.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "common/cli.h"
+#include "containers-conf.h"
+#include "enrol.h"
+#include "network.h"
+#include "splice.h"
+#include "system.h"
+
+struct sorting {
+	GStrvBuilder *ports, *slow_ports, *command;
+	JsonArray *rest;
+};
+
+static char *resolve(const char *folder, const char *name)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%d/exe", getppid()), *beside = NULL;
+	g_autofree char *podman = NULL;
+
+	if (!g_str_has_prefix(folder, "$BINDIR") || !(podman = g_file_read_link(link, NULL)))
+		return g_build_filename(folder, name, NULL);
+	beside = g_path_get_dirname(podman);
+	return g_build_filename(beside, folder + strlen("$BINDIR"), name, NULL);
+}
+
+static bool is_another(const char *path)
+{
+	g_autofree char *real = path ? realpath(path, NULL) : NULL;
+
+	return real && g_file_test(real, G_FILE_TEST_IS_REGULAR) &&
+	       !g_str_has_suffix(real, "/b4ns-hook");
+}
+
+/* What Podman would have found without us. */
+static char *find_real(const char *name)
+{
+	g_autoptr(GError) error = NULL;
+	g_autoptr(GPtrArray) folders = containers_conf_read(HELPER_FOLDERS, NULL, &error);
+	char *path;
+
+	if (!folders)
+		cli_die(EXIT_FAILURE, "%s", error->message);
+	for (guint i = 0; i < folders->len; i++) {
+		path = resolve(folders->pdata[i], name);
+		if (is_another(path))
+			return path;
+		g_free(path);
+	}
+	path = g_find_program_in_path(name);
+	if (!is_another(path))
+		cli_die(EXIT_FAILURE, "%s is not installed", name);
+	return path;
+}
+
+G_NORETURN static void become(const char *program, char **argv, const char *input)
+{
+	if (!input || dup2(system_file_of(input), STDIN_FILENO) == 0)
+		execv(program, argv);
+	cli_die(EXIT_FAILURE, "cannot run %s: %s", program, g_strerror(errno));
+}
+
+/* Returns whether we can serve it. For us, [::] would mean IPv4 as well. */
+static bool sort_port(struct sorting *sorting, const char *ip, gint64 host, gint64 container,
+		      gint64 count)
+{
+	g_autofree char *text = enrol_format_port(ip, host, container, count);
+	bool ours = !g_str_equal(ip, "::") && !strchr(ip, '%');
+
+	g_strv_builder_add(ours ? sorting->ports : sorting->slow_ports, text);
+	return ours;
+}
+
+static struct sorting begin_sorting(const char *program)
+{
+	struct sorting sorting = { g_strv_builder_new(), g_strv_builder_new(), g_strv_builder_new(),
+				   json_array_new() };
+
+	g_strv_builder_add(sorting.command, program);
+	return sorting;
+}
+
+/* Returns if the forwarder is to keep its ports for now. The lock ends with the exec. */
+static void note(const char *path, struct sorting *sorting, const char *input, bool needed)
+{
+	g_auto(GStrv) ports = g_strv_builder_end(sorting->ports);
+	g_auto(GStrv) slow_ports = g_strv_builder_end(sorting->slow_ports);
+	struct network *network = *ports || *slow_ports ? network_open(path, true) : NULL;
+	g_autoptr(GError) error = NULL;
+
+	if (!network)
+		return;
+	network->ports = ports;
+	network->slow_ports = slow_ports;
+	network->command = g_strv_builder_end(sorting->command);
+	network->input = (char *)input;
+	network->pid = getpid();
+	network->needed = needed;
+	network->taken = network->claimant && *ports;
+	network_save(network, NULL);
+	if (!network->claimant)
+		return;
+	if (!enrol_network(network->claimant, network->claimant_pid, ports, slow_ports, &error)) {
+		/* Of rootlessport, Podman shows only stdout. */
+		fprintf(input ? stdout : stderr, "bypass4netns: %s\n", error->message);
+		fflush(stdout);
+		_exit(EXIT_FAILURE);
+	}
+	become(network->command[0], network->command + 1, input);
+}
+
+static void sort_mapping(struct sorting *sorting, JsonObject *mapping)
+{
+	const char *ip = spec_find_string(mapping, PATH("host_ip"));
+	const char *protocol = spec_find_string(mapping, PATH("protocol"));
+	g_auto(GStrv) protocols = g_strsplit(protocol ? protocol : "", ",", -1);
+	g_autoptr(GString) others = g_string_new(NULL);
+
+	for (GStrv one = protocols; *one; one++)
+		if (!g_str_equal(*one, "tcp") ||
+		    !sort_port(sorting, ip ? ip : "",
+			       json_object_get_int_member_with_default(mapping, "host_port", 0),
+			       json_object_get_int_member_with_default(mapping, "container_port", 0),
+			       json_object_get_int_member_with_default(mapping, "range", 1)))
+			g_string_append_printf(others, ",%s", *one);
+	if (!others->len)
+		return;
+	json_object_set_string_member(mapping, "protocol", others->str + 1);
+	json_array_add_object_element(sorting->rest, json_object_ref(mapping));
+}
+
+void stand_in_rootlessport(char **argv)
+{
+	char *program = find_real("rootlessport"), *rest;
+	struct sorting sorting = begin_sorting(program);
+	struct spec given = { 0 };
+	JsonArray *mappings;
+	JsonNode *root;
+
+	if (!spec_read(&given, STDIN_FILENO, NULL) ||
+	    !json_read_list(given.root, "Mappings", JSON_TYPE_OBJECT, &mappings, NULL) || !mappings)
+		become(program, argv, given.text->str);
+	for (guint i = 0; i < json_array_get_length(mappings); i++)
+		sort_mapping(&sorting, json_array_get_object_element(mappings, i));
+	json_object_set_array_member(given.root, "Mappings", sorting.rest);
+	root = json_node_init_object(json_node_alloc(), given.root);
+	rest = json_to_string(root, FALSE);
+	g_strv_builder_add(sorting.command, argv[0]);
+	/* On a bridge, "podman network connect" fails unless the forwarder answers. */
+	note(spec_find_string(given.root, PATH("NetNSPath")), &sorting, rest,
+	     json_array_get_length(sorting.rest) ||
+		     json_object_get_boolean_member_with_default(given.root, "RootlessCNI", true));
+	become(program, argv, given.text->str);
+}
+
+/* Only what Podman makes of -p: [IP/]FIRST-LAST:FIRST-LAST. */
+static bool sort_range(struct sorting *sorting, const char *range)
+{
+	g_auto(GStrv) parts = g_regex_split_simple(
+		"^(?:([^/]*)/)?(\\d{1,5})-(\\d{1,5}):(\\d{1,5})-\\d{1,5}$", range, 0, 0);
+	gint64 numbers[3];
+
+	if (g_strv_length(parts) < 5)
+		return false;
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+		numbers[i] = g_ascii_strtoll(parts[i + 2], NULL, 10);
+	return sort_port(sorting, parts[1], numbers[0], numbers[2], numbers[1] - numbers[0] + 1);
+}
+
+void stand_in_pasta(char **argv)
+{
+	char *program = find_real("pasta");
+	struct sorting sorting = begin_sorting(program);
+	const char *path = NULL;
+	bool has_ports = false;
+
+	argv[0] = program;
+	for (char **word = argv; *word; word++) {
+		if (g_str_equal(*word, "-t") && word[1] && sort_range(&sorting, word[1])) {
+			word++;
+			continue;
+		}
+		has_ports |= g_str_has_prefix(*word, "-t") || g_str_has_prefix(*word, "--tcp-ports");
+		if (g_str_equal(*word, "--netns"))
+			path = word[1];
+		g_strv_builder_add(sorting.command, *word);
+	}
+	/* Without -t, pasta would publish whatever listens. */
+	if (!has_ports) {
+		g_strv_builder_add(sorting.command, "-t");
+		g_strv_builder_add(sorting.command, "none");
+	}
+	note(path, &sorting, NULL, true);
+	become(program, argv, NULL);
+}

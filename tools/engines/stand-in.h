@@ -1,0 +1,7 @@
+#pragma once
+
+#include <glib.h>
+
+/* Podman runs these in place of its port forwarders. Each ends by executing the real one. */
+G_NORETURN void stand_in_rootlessport(char **argv);
+G_NORETURN void stand_in_pasta(char **argv);

@@ -1,0 +1,166 @@
+/* Finds one list of strings in a TOML text. The rest is only stepped over, not checked. */
+#include "toml.h"
+
+#include "common/json.h"
+
+#define BARE G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-"
+
+enum { DEEPEST = 16 };
+
+struct reader {
+	const char *at, *wanted;
+	GPtrArray *found;
+	bool seen, appends;
+};
+
+static void skip_blanks(struct reader *reader)
+{
+	for (;;) {
+		reader->at += strspn(reader->at, " \t\r\n");
+		if (*reader->at != '#')
+			return;
+		reader->at += strcspn(reader->at, "\n");
+	}
+}
+
+static bool take(struct reader *reader, char mark)
+{
+	skip_blanks(reader);
+	if (*reader->at != mark)
+		return false;
+	reader->at++;
+	return true;
+}
+
+/* TOML's escapes are JSON's, but for some that no path has. Those are left as they stand. */
+static char *unescape(const char *raw)
+{
+	g_autofree char *quoted = g_strconcat("\"", raw, "\"", NULL);
+	g_autoptr(JsonNode) node = strchr(raw, '\\') ? json_from_string(quoted, NULL) : NULL;
+
+	return node && json_node_get_value_type(node) == G_TYPE_STRING ?
+		       json_node_dup_string(node) :
+		       g_strdup(raw);
+}
+
+static char *read_string(struct reader *reader)
+{
+	char quote = *reader->at, marks[] = { quote, quote, quote, 0 };
+	size_t width = g_str_has_prefix(reader->at, marks) ? 3 : 1;
+	const char *start = reader->at + width, *end = start;
+	g_autofree char *raw = NULL;
+
+	/* A long string may end in quotes of its own. */
+	for (; strncmp(end, marks, width) != 0 || (width == 3 && end[3] == quote); end++) {
+		if (!*end || (width == 1 && *end == '\n'))
+			return NULL;
+		end += quote == '"' && *end == '\\' && end[1];
+	}
+	reader->at = end + width;
+	raw = g_strndup(start, (size_t)(end - start));
+	return quote == '"' ? unescape(raw) : g_steal_pointer(&raw);
+}
+
+static bool at_string(struct reader *reader)
+{
+	skip_blanks(reader);
+	return *reader->at == '"' || *reader->at == '\'';
+}
+
+/* Appends each part after a dot. */
+static bool read_key(struct reader *reader, GString *key)
+{
+	do {
+		g_autofree char *part = NULL;
+
+		if (at_string(reader)) {
+			part = read_string(reader);
+		} else if (strspn(reader->at, BARE)) {
+			part = g_strndup(reader->at, strspn(reader->at, BARE));
+			reader->at += strlen(part);
+		}
+		if (!part)
+			return false;
+		g_string_append_printf(key, ".%s", part);
+	} while (take(reader, '.'));
+	return true;
+}
+
+static bool read_pair(struct reader *reader, const char *table, unsigned int depth);
+
+/* NOLINTNEXTLINE(misc-no-recursion): DEEPEST bounds it */
+static bool read_value(struct reader *reader, const char *key, unsigned int depth)
+{
+	size_t length = strlen(reader->wanted);
+	bool within = g_ascii_strncasecmp(key + 1, reader->wanted, length) == 0;
+	bool wanted = within && !key[length + 1];
+	char close = '\0';
+
+	if (take(reader, '['))
+		close = ']';
+	else if (take(reader, '{'))
+		close = '}';
+	reader->seen |= wanted;
+	if (close) {
+		while (!take(reader, close)) {
+			if (depth == DEEPEST ||
+			    !(close == ']' ? read_value : read_pair)(reader, key, depth + 1))
+				return false;
+			take(reader, ',');
+		}
+		return true;
+	}
+	if (at_string(reader)) {
+		g_autofree char *string = read_string(reader);
+
+		if (string && wanted)
+			g_ptr_array_add(reader->found, g_strdup(string));
+		return string != NULL;
+	}
+	if (within && g_str_equal(key + length + 1, ".append"))
+		reader->appends = g_str_has_prefix(reader->at, "true");
+	length = strcspn(reader->at, ",]}#\n");
+	reader->at += length;
+	return length > 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static bool read_pair(struct reader *reader, const char *table, unsigned int depth)
+{
+	g_autoptr(GString) key = g_string_new(table);
+
+	return read_key(reader, key) && take(reader, '=') && read_value(reader, key->str, depth);
+}
+
+static bool read_statement(struct reader *reader, GString *table)
+{
+	bool twice;
+
+	if (!take(reader, '['))
+		return read_pair(reader, table->str, 0);
+	twice = take(reader, '[');
+	return read_key(reader, g_string_truncate(table, 0)) && take(reader, ']') &&
+	       (!twice || take(reader, ']'));
+}
+
+bool toml_read_list(const char *text, const char *key, GPtrArray *list, GError **error)
+{
+	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GString) table = g_string_new(NULL);
+	struct reader reader = { text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0), key, found };
+
+	for (skip_blanks(&reader); *reader.at; skip_blanks(&reader)) {
+		const char *start = reader.at;
+		unsigned int line = 1;
+
+		if (read_statement(&reader, table))
+			continue;
+		for (; text < start; text++)
+			line += *text == '\n';
+		return json_fail(error, "line %u is not TOML", line);
+	}
+	if (reader.seen && !reader.appends)
+		g_ptr_array_set_size(list, 0);
+	g_ptr_array_extend_and_steal(list, g_steal_pointer(&found));
+	return true;
+}

@@ -1,0 +1,243 @@
+"""The real rootless engines, each with a home of its own and an image that borrows the host's /usr."""
+
+import contextlib
+import hashlib
+import io
+import json
+import os
+import platform
+import signal
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from . import world
+
+IMAGE = "localhost/testbed:1"
+VOLUMES = ("/usr:/usr:ro", f"{world.ROOT}/inside:{world.ROOT}/inside:ro")
+Result = subprocess.CompletedProcess[str]
+
+
+def write(path: Path, content: str | bytes) -> None:
+    """Make a file of the user's, and any folders for it."""
+    for folder in reversed(path.parents):
+        if not folder.exists():
+            folder.mkdir()
+            os.chown(folder, world.UID, world.UID)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    os.chown(path, world.UID, world.UID)
+
+
+def _pack(entries: dict[str, bytes | str | None]) -> bytes:
+    """A tar archive of files (bytes), links (str) and folders (None)."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, content in entries.items():
+            entry = tarfile.TarInfo(name)
+            if content is None:
+                entry.type, entry.mode = tarfile.DIRTYPE, 0o1777
+            elif isinstance(content, str):
+                entry.type, entry.linkname = tarfile.SYMTYPE, content
+            else:
+                entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content) if isinstance(content, bytes) else None)
+    return packed.getvalue()
+
+
+def make_image(name: str, annotations: dict[str, str]) -> bytes:
+    """An archive that is both an OCI layout and what "docker load" reads."""
+    files: dict[str, bytes | str | None] = {"blobs": None, "blobs/sha256": None}
+
+    def blob(kind: str, content: Any) -> dict[str, Any]:
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        digest = hashlib.sha256(data).hexdigest()
+        files[f"blobs/sha256/{digest}"] = data
+        media_type = f"application/vnd.oci.image.{kind}"
+        return {"mediaType": media_type, "digest": f"sha256:{digest}", "size": len(data)}
+
+    def path(entry: dict[str, Any]) -> str:
+        return "blobs/" + str(entry["digest"]).replace(":", "/")
+
+    links = {link: f"usr/{link}" for link in ("bin", "sbin", "lib", "lib64")}
+    layer = blob("layer.v1.tar", _pack({"usr": None, "etc": None, "tmp": None, **links}))
+    settings = {
+        "os": "linux",
+        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+        "config": {"Env": ["PATH=/usr/sbin:/usr/bin"], "Labels": {"name": name}},
+        "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
+    }
+    config = blob("config.v1+json", settings)
+    parts = {"schemaVersion": 2, "config": config, "layers": [layer], "annotations": annotations}
+    manifest = blob("manifest.v1+json", parts)
+    names = {"io.containerd.image.name": name, "org.opencontainers.image.ref.name": name}
+    documents = {
+        "oci-layout": {"imageLayoutVersion": "1.0.0"},
+        "index.json": {"schemaVersion": 2, "manifests": [manifest | {"annotations": names}]},
+        "manifest.json": [{"Config": path(config), "RepoTags": [name], "Layers": [path(layer)]}],
+    }
+    return _pack(files | {file: json.dumps(content).encode() for file, content in documents.items()})
+
+
+class Engine:
+    program = ""
+    opt_in: Sequence[str] = ()  # the flags that have a container switched
+
+    def __init__(self) -> None:
+        # Not under /run, which RootlessKit turns into links, and runc refuses a root behind one.
+        self.home = Path(tempfile.mkdtemp(prefix="b4ns-", dir="/tmp"))
+        self.runtime_dir = self.home / "run"
+        self.env = {"HOME": str(self.home), "XDG_RUNTIME_DIR": str(self.runtime_dir)}
+        world.sh(f"""
+            mount -t tmpfs -o mode=755,uid={world.UID},gid={world.UID} testbed {self.home}
+            install -d -m 700 -o {world.UID} -g {world.UID} {self.runtime_dir}
+            mkdir -p {world.ROOT}/inside
+        """)
+
+    def spawn(self, *argv: object, **options: Any) -> world.Process:
+        return world.spawn(argv, self.env, **options)
+
+    def call(self, *argv: object, check: bool = True) -> Result:
+        """Run any program in this home."""
+        pipe = subprocess.PIPE
+        process = self.spawn(*argv, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, text=True)
+        try:
+            output, errors = process.communicate(timeout=180)
+        finally:
+            process.kill()
+        if check and process.returncode:
+            raise RuntimeError(f"{argv} gave {process.returncode}: {output}{errors}{self.log}")
+        return subprocess.CompletedProcess(list(map(str, argv)), process.returncode, output, errors)
+
+    def __call__(self, *words: object, check: bool = True) -> Result:
+        return self.call(self.program, *words, check=check)
+
+    def run(
+        self, flags: Sequence[object], argv: Sequence[object], check: bool = True, image: str = IMAGE
+    ) -> Result:
+        common = ["--pull=never", "--stop-timeout=0", *(f"--volume={one}" for one in VOLUMES)]
+        return self("run", *common, *flags, image, *argv, check=check)
+
+    def status(self) -> Any:
+        return json.loads(self.call("b4nsctl", "status", "--json").stdout)
+
+    @property
+    def log(self) -> str:
+        logs = sorted(self.runtime_dir.glob("*.log"))
+        return "".join(path.read_text(errors="replace")[-6000:] for path in logs)
+
+    def serve(self, *argv: object) -> world.Process:
+        """Start one of the engine's daemons."""
+        with (self.runtime_dir / f"{Path(str(argv[0])).name}.log").open("a") as log:
+            return self.spawn(*argv, stdout=log, stderr=log, start_new_session=True)
+
+    def processes(self) -> list[int]:
+        """All that were started in this home, which engines leave far from their parents."""
+        mark = f"XDG_RUNTIME_DIR={self.runtime_dir}".encode()
+        found = []
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if mark in (entry / "environ").read_bytes().split(b"\0"):
+                    found.append(int(entry.name))
+        return found
+
+    def load(self, name: str = IMAGE, annotations: dict[str, str] | None = None) -> None:
+        write(self.home / "image.tar", make_image(name, annotations or {}))
+        self("load", "-i", self.home / "image.tar")
+
+    def start(self) -> None:
+        """Set it up for bypass4netns, as a user would, and load the image."""
+        self.call("b4nsctl", "setup", self.program)
+        self.load()
+
+    def clear(self) -> None:
+        if containers := self("ps", "-aq").stdout.split():
+            self("rm", "-f", *containers)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Ask first, so that a sanitizer gets to report leaks."""
+        for number in signal.SIGTERM, signal.SIGKILL:
+            for pid in self.processes():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+            with contextlib.suppress(TimeoutError):
+                world.wait_until(lambda: not self.processes(), "the engine to end", 5)
+        world.sh(f"umount -l {self.home}; rmdir {self.home}")
+
+
+class Podman(Engine):
+    program = "podman"
+    opt_in = ("--annotation=bypass4netns=true",)
+
+    def __init__(self, runtime: str = "crun") -> None:
+        super().__init__()
+        self.settings = self.home / ".config/containers/containers.conf"
+        write(self.settings.with_name("storage.conf"), '[storage]\ndriver = "vfs"\n')
+        write(
+            self.settings,
+            f"""[containers]
+keyring = false  # a user may have only 200
+log_driver = "k8s-file"
+default_ulimits = []
+[network]
+network_backend = "netavark"
+[engine]
+runtime = "{runtime}"
+cgroup_manager = "cgroupfs"
+events_logger = "none"
+lock_type = "file"
+""",
+        )
+
+    def clear(self) -> None:
+        self("pod", "rm", "-aft0")
+        self("rm", "-aft0")
+
+
+class Docker(Engine):
+    program = "docker"
+    opt_in = ("--runtime=bypass4netns",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.settings = self.home / ".config/docker/daemon.json"
+        self.env["DOCKER_HOST"] = f"unix://{self.runtime_dir}/docker.sock"
+        write(self.settings, '{\n  "storage-driver": "vfs"\n}\n')
+
+    def start(self) -> None:
+        self.serve("/usr/share/docker.io/contrib/dockerd-rootless.sh")
+        world.wait_until(lambda: not self("version", check=False).returncode, "dockerd", 120)
+        super().start()
+
+
+class Nerdctl(Engine):
+    program = "nerdctl"
+    opt_in = ("--annotation=nerdctl/bypass4netns=true",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        settings = 'snapshotter = "native"\ncgroup_manager = "none"\ncni_path = "/usr/lib/cni"\n'
+        write(self.home / ".config/nerdctl/nerdctl.toml", settings)
+
+    def start(self) -> None:
+        script = f"""
+            mkdir -p {self.runtime_dir}/containerd {self.home}/containerd {self.home}/cni
+            rm -rf /run/containerd /run/xtables.lock /var/lib/containerd /var/lib/cni /etc/containerd
+            mkdir /run/containerd /var/lib/containerd /var/lib/cni
+            mount --bind {self.runtime_dir}/containerd /run/containerd
+            mount --bind {self.home}/containerd /var/lib/containerd
+            mount --bind {self.home}/cni /var/lib/cni
+            exec containerd"""
+        flags = [f"--state-dir={self.runtime_dir}/containerd-rootless", "--detach-netns"]
+        flags += ["--net=slirp4netns", "--disable-host-loopback", "--port-driver=builtin"]
+        flags += ["--copy-up=/etc", "--copy-up=/run", "--copy-up=/var/lib", "--propagation=rslave"]
+        self.serve("rootlesskit", *flags, "sh", "-ec", script)
+        self.serve("bypass4netnsd")
+        world.wait_until((self.runtime_dir / "bypass4netnsd.sock").exists, "bypass4netnsd", 60)
+        world.wait_until(lambda: not self("images", check=False).returncode, "containerd", 120)
+        self.load()
