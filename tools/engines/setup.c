@@ -30,7 +30,7 @@ int setup_main(int argc, char **argv)
 		{ "undo", 0, 0, G_OPTION_ARG_NONE, &undo, "Restore the engine's settings", NULL },
 		{ 0 },
 	};
-	g_autoptr(GOptionContext) parser = g_option_context_new("setup podman|docker");
+	GOptionContext *parser = g_option_context_new("setup podman|docker");
 	g_autoptr(GError) error = NULL;
 	g_autofree char *hook = NULL;
 	const struct engine *engine;
@@ -38,8 +38,7 @@ int setup_main(int argc, char **argv)
 	g_option_context_set_summary(parser, "Lets your rootless engine's containers be switched.");
 	g_option_context_set_description(parser, "See bypass4netns-engines(7).");
 	g_option_context_add_main_entries(parser, entries, NULL);
-	if (!g_option_context_parse(parser, &argc, &argv, &error))
-		cli_die(EXIT_USAGE, "%s; see setup --help", error->message);
+	cli_parse_anywhere(parser, &argc, &argv);
 	if (argc != 2)
 		cli_die(EXIT_USAGE, "setup takes one engine: podman or docker");
 	engine = find_engine(argv[1]);

@@ -119,14 +119,12 @@ static void note(const char *path, struct sorting *sorting, const char *input, b
 
 static void sort_mapping(struct sorting *sorting, JsonObject *mapping)
 {
-	const char *ip = spec_find_string(mapping, PATH("host_ip"));
-	const char *protocol = spec_find_string(mapping, PATH("protocol"));
-	g_auto(GStrv) protocols = g_strsplit(protocol ? protocol : "", ",", -1);
+	g_auto(GStrv) protocols = g_strsplit(json_get_text(mapping, "protocol"), ",", -1);
 	g_autoptr(GString) others = g_string_new(NULL);
 
 	for (GStrv one = protocols; *one; one++)
 		if (!g_str_equal(*one, "tcp") ||
-		    !sort_port(sorting, ip ? ip : "",
+		    !sort_port(sorting, json_get_text(mapping, "host_ip"),
 			       json_object_get_int_member_with_default(mapping, "host_port", 0),
 			       json_object_get_int_member_with_default(mapping, "container_port", 0),
 			       json_object_get_int_member_with_default(mapping, "range", 1)))
@@ -143,7 +141,6 @@ void stand_in_rootlessport(char **argv)
 	struct sorting sorting = begin_sorting(program);
 	struct spec given = { 0 };
 	JsonArray *mappings;
-	JsonNode *root;
 
 	if (!spec_read(&given, STDIN_FILENO, NULL) ||
 	    !json_read_list(given.root, "Mappings", JSON_TYPE_OBJECT, &mappings, NULL) || !mappings)
@@ -151,8 +148,7 @@ void stand_in_rootlessport(char **argv)
 	for (guint i = 0; i < json_array_get_length(mappings); i++)
 		sort_mapping(&sorting, json_array_get_object_element(mappings, i));
 	json_object_set_array_member(given.root, "Mappings", sorting.rest);
-	root = json_node_init_object(json_node_alloc(), given.root);
-	rest = json_to_string(root, FALSE);
+	rest = json_print_object(given.root, false);
 	g_strv_builder_add(sorting.command, argv[0]);
 	/* On a bridge, "podman network connect" fails unless the forwarder answers. */
 	note(spec_find_string(given.root, PATH("NetNSPath")), &sorting, rest,

@@ -27,8 +27,7 @@ static bool read_entry(struct stored *stored, const char *root, const char *driv
 
 	if (!entry)
 		return false;
-	if (json_read_list(entry, "names", G_TYPE_STRING, &names, NULL) && names &&
-	    json_array_get_length(names))
+	if (json_read_list(entry, "names", G_TYPE_STRING, &names, NULL) && json_list_length(names))
 		stored->name = g_strdup(json_array_get_string_element(names, 0));
 	manifest = image ? read_file(root, driver, rest) : NULL;
 	if (manifest && JSON_NODE_HOLDS_OBJECT(manifest))
