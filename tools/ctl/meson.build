@@ -1,0 +1,7 @@
+executable(
+  'b4nsctl',
+  files('doctor.c', 'main.c', 'status.c', 'trial.c'),
+  dependencies: [client, setup_dependency],
+  install: true,
+  install_rpath: program_rpath,
+)
