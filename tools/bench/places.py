@@ -67,6 +67,10 @@ def make_machines(stack: contextlib.ExitStack) -> tuple[Machine, Machine]:
     return host, remote
 
 
+def read(output: Path) -> str:
+    return output.read_text(errors="replace") if output.exists() else ""
+
+
 class Shell:
     """A container that runs `sh`, and so stays up from one round to the next."""
 
@@ -92,10 +96,10 @@ class Shell:
         try:
             status = self.container.readline(max(seconds, 0))
         except TimeoutError:
-            raise Failure("stalled", "no result within the time limit") from None
+            raise Failure("stalled", f"{read(self._output)} (no result in time)") from None
         except EOFError as error:
             raise Failure("failed", str(error)) from None
-        output = self._output.read_text(errors="replace")
+        output = read(self._output)
         if status != "0":
             raise Failure("failed", f"{output} (status {status})")
         return output

@@ -35,11 +35,6 @@ def percentile_99(values: Iterable[float]) -> float:
     return ordered[math.ceil(len(ordered) * 99 / 100) - 1]
 
 
-def _logged_p99_ms(output: str) -> float:
-    """From the lines that have only a number, of microseconds."""
-    return percentile_99(map(int, re.findall(r"^\d+$", output, re.MULTILINE))) / 1000
-
-
 def own(output: str) -> Reading:
     """The programs in this folder print the rate, the work and perhaps the latency."""
     return Reading(*map(float, _find(r"^([\d.e+-]+( [\d.e+-]+){1,2})$", output).split()))
@@ -93,18 +88,11 @@ def wrk(output: str) -> Reading:
     )
 
 
-def h2load(output: str) -> Reading:
-    """A gRPC error has status 200 too, but no body."""
-    _refuse(r"[1-9]\d* (failed|errored|timeout)", output)
-    work = float(_find(r"(\d+) succeeded", output))
-    if int(_find(r"\((\d+)\) data$", output)) < work:
-        raise ValueError("the calls were answered with errors")
-    return Reading(float(_find(r"([\d.]+) req/s", output)), work, _logged_p99_ms(output))
-
-
 def pgbench(output: str) -> Reading:
+    """Its report is followed by each transaction's microseconds, one to a line."""
     work = float(_find(r"actually processed: (\d+)", output))
-    return Reading(float(_find(r"^tps = ([\d.]+)", output)), work, _logged_p99_ms(output))
+    p99_us = percentile_99(map(int, re.findall(r"^\d+$", output, re.MULTILINE)))
+    return Reading(float(_find(r"^tps = ([\d.]+)", output)), work, p99_us / 1000)
 
 
 def sysbench(output: str) -> Reading:

@@ -57,8 +57,6 @@ ETCD = Server(
         --enable-grpc-gateway=false""",
     _logs("serving .*client"),
     "etcd-server",
-    # One gRPC message of 13 bytes: a PutRequest, with its key in field 1 and its value in field 2.
-    rf"printf '\0\0\0\0\15\12\3key\22\6value.' >{SHARED}/etcd-put",
 )
 
 RABBITMQ = Server(

@@ -7,7 +7,7 @@ from testbed import world
 from testbed.container import Container, Spec
 
 from .networks import Network, Supervisor
-from .places import OWN, Failure, Machine, Shell, make_machines
+from .places import OWN, Failure, Machine, Shell, make_machines, read
 
 PORT = 8080  # of every server, in its container and on its host
 CROWD = 100
@@ -47,8 +47,7 @@ class Stage:
         try:
             self.clients[0].run(script, seconds)
         except Failure:
-            said = log.read_text(errors="replace") if log.exists() else ""
-            raise Failure("failed", f"{said} (the server did not start)") from None
+            raise Failure("failed", f"{read(log)} (the server did not start)") from None
 
 
 def start_shell(machine: Machine, spec: Spec | None = None) -> Shell:

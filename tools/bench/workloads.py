@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from . import readers, servers, stages
-from .places import SHARED
 from .stages import PORT
 
 USUAL = ("host", "veth", "slirp4netns", "pasta", "go", "other", "ours")
@@ -88,9 +87,6 @@ def _applications(layout: stages.Layout) -> list[Workload]:
     memcaslap = f"""printf 'key\\n64 64 1\\nvalue\\n100 100 1\\ncmd\\n0 0.1\\n1 0.9\\n' >/tmp/mix
         memcaslap -s $ADDRESS:{PORT} -F /tmp/mix -BT1 -c32 -w1k -t ${{WHOLE}}s -S ${{WHOLE}}s"""
     wrk = f"wrk -t1 -d $WHOLE --latency {url}"
-    h2load = f"""h2load -c16 -D $(awk "BEGIN {{ print int(1000 * $TIME) + 1 }}")ms \
-        -H 'content-type: application/grpc' -H 'te: trailers' -d {SHARED}/etcd-put \
-        --log-file=/tmp/log {url}/etcdserverpb.KV/Put; cut -f3 /tmp/log; rm /tmp/log"""
     pgbench = f"""{servers.FIND_POSTGRES}
         pgbench -h $ADDRESS -p {PORT} -U bench -nc4 -T $WHOLE -l --log-prefix=/tmp/log postgres
         cut -d' ' -f3 /tmp/log.*; rm /tmp/log.*"""
@@ -125,7 +121,7 @@ def _applications(layout: stages.Layout) -> list[Workload]:
         nginx("large", 8),
         go("Go HTTP", servers.NGINX, "http", f"{url}/small $TIME kept"),
         go("Go HTTP, unkept", servers.NGINX, "http", f"{url}/small $TIME new"),
-        replace(row("etcd", servers.ETCD, h2load, readers.h2load), packages="nghttp2-client"),
+        go("etcd", servers.ETCD, "etcd", f"{url} $TIME", "golang-golang-x-net-dev"),
         go("RabbitMQ", servers.RABBITMQ, "amqp", amqp, "golang-github-rabbitmq-amqp091-go-dev"),
         row("PostgreSQL", servers.POSTGRESQL, pgbench, readers.pgbench),
         row("MariaDB", servers.MARIADB, sysbench, readers.sysbench),

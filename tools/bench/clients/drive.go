@@ -26,7 +26,9 @@ func drive(workers int, prepare func() (step func())) {
 	var steps []func()
 
 	for len(steps) < workers {
-		steps = append(steps, prepare())
+		step := prepare()
+		step() // makes the connection, before the clock starts
+		steps = append(steps, step)
 	}
 	start := time.Now()
 	end := start.Add(must(time.ParseDuration(os.Args[2] + "s")))
