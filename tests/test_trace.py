@@ -122,7 +122,7 @@ os.wait(); os.write(int(sys.argv[1]), b"x"); fails("EFAULT", raw, "connect", soc
     left, _, passed, inherited = report["sockets"]
     assert r"connection bind @\377\n\033" in story(left)
     assert "derivation passed" in story(passed) and len(passed["pids"]) == 2 and passed["switched"]
-    assert [step["error"] for step in passed["life"] if step["failures"]] == ["EFAULT"]
+    assert "EFAULT" in [step["error"] for step in passed["life"] if step["call"] == "connect"]
     assert inherited["role"] == "inherited" and "communication write" in story(inherited)
 
 

@@ -1,0 +1,100 @@
+"""What is installed around the programs: the Debian package, and bash completion."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import SANITIZED, SOURCE, need, python, run, supervised
+from testbed import world
+
+PROGRAMS = sorted(
+    path.name for path in world.BIN.iterdir() if re.match("b4ns(?!-load)|bypass4netns", path.name)
+)
+
+
+def files_of(prefix):
+    found = (path for path in prefix.rglob("*") if not path.is_dir())
+    return {path.name.removesuffix(".gz") for path in found if path.parent != world.BIN}
+
+
+def snapshot():
+    folders = [path for path in SOURCE.iterdir() if not path.name.startswith(("build", "."))]
+    paths = [*SOURCE.iterdir(), *(path for folder in folders for path in folder.rglob("*"))]
+    return {path: path.is_file() and path.stat().st_mtime_ns for path in paths}
+
+
+@pytest.mark.skipif(SANITIZED, reason="makes a build of its own, so once is enough")
+def test_the_debian_package(folder, scale):
+    need("dpkg-buildpackage", "dh")
+    before = snapshot()
+    env = os.environ | {"DEB_BUILD_OPTIONS": scale("noopt", "")}
+    package = subprocess.check_output([SOURCE / "tools/make-deb", folder], env=env, text=True)[:-1]
+    assert snapshot() == before
+    world.sh(f"dpkg-deb --extract {package} {folder}/root")
+    prefix = folder / "root/usr"
+    assert sorted(os.listdir(prefix / "bin")) == PROGRAMS
+    assert files_of(world.PREFIX) <= files_of(prefix)
+
+    depends = world.sh(f"dpkg-deb --field {package} Depends")
+    for library in "libglib2.0", "libjson-glib", "libseccomp2", "libmnl0", "libcap2":
+        assert re.search(rf"\b{library}\S* \(>= ", depends)
+    assert "bypass4netns" not in depends
+    world.sh(f"apt-get --simulate --no-install-recommends install {package}")
+
+    libraries = next(prefix.rglob("libbypass4netns.so.0")).parent
+    env = {"LD_LIBRARY_PATH": str(libraries)}
+    assert str(libraries) in run("ldd", prefix / "bin/b4ns-run", env=env).stdout
+    for launcher in "b4ns-run", "b4ns-trace":
+        result = run(prefix / "bin" / launcher, *python("print(on_host(echoes(dial())))"), env=env)
+        assert result.stdout == "True\n", result.stderr
+
+
+def complete(line, cwd="/"):
+    """What a real interactive bash offers at the end of the line."""
+    if not Path(script := "/usr/share/bash-completion/bash_completion").exists():
+        need("bash-completion")
+    # The keys insert all completions, and then put echo before the line.
+    keys = f"source {script}\n{line}\x1b*\x01echo \n"
+    env = {"XDG_DATA_DIRS": f"{world.PREFIX}/share:/usr/share", "TERM": "dumb", "HISTFILE": ""}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    bash = world.spawn(["bash", "--norc", "-i"], env, cwd=cwd, start_new_session=True, **pipes)
+    output, errors = bash.communicate(keys.encode(), 60)
+    assert not re.search(rb"bash: (?!cannot set terminal|no job control)", errors), errors
+    typed = re.sub(r"[^ =]*$", "", line)
+    return sorted(output.decode().strip().removeprefix(typed.strip()).split())
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_each_programs_flags_are_completed(program):
+    listed = re.findall(r"^  (?:-., )?(--[\w-]+=?)", run(program, "--help").stdout, re.M)
+    assert "--version" in listed and complete(f"{program} --") == sorted(listed)
+
+
+@pytest.mark.parametrize(
+    "line, offered",
+    [
+        ("b4ns-run --network=", "auto none pasta slirp4netns"),
+        ("b4ns-run --network p", "pasta"),
+        ("b4ns-run -p ", ""),
+        ("b4ns-run -p 8080:80 --network=pasta -- b4ns-seccomp-gen --format=d", "docker"),
+        ("b4ns-trace --json b4ns-sec", "b4ns-seccomp-gen"),
+        ("b4ns-trace -o no", "notes"),
+        ("b4ns-seccomp-gen --base=no", "none notes"),
+        ("bypass4netns --strict=a", "always auto"),
+        ("b4nsctl s", "setup status"),
+        ("b4nsctl setup ", "docker podman"),
+        ("b4nsctl setup podman --al", "--always"),
+        ("b4nsctl status --j", "--json"),
+    ],
+)
+def test_values_and_commands_are_completed(line, offered, folder):
+    (folder / "notes").touch()
+    assert complete(line, folder) == offered.split()
+
+
+def test_running_containers_are_completed():
+    with supervised(["sleep", "1000"]) as box:
+        line = f"b4nsctl publish --listener={box.daemon.listener} "
+        assert complete(line) == [box.name]
