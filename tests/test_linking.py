@@ -16,8 +16,8 @@ from support import BUILD, SANITIZED, converse, need, python, run
 from testbed import world
 from testbed.container import Container, Spec
 
-PLUGIN = next(world.PREFIX.rglob("bypass4netns-crun.so"))
-LIBRARY = PLUGIN.with_name("libbypass4netns.so")
+PLUGIN = next(world.PREFIX.rglob("crun.so"))
+LIBRARY = PLUGIN.parent.parent / "libbypass4netns.so"
 # A program that is not sanitized itself must load the sanitizer first.
 HOSTING = {}
 if SANITIZED:
@@ -96,6 +96,14 @@ for _ in signals: print(int(signal.sigwait(signals)))"""
             box.crun.send_signal(number)
             assert box.readline() == str(int(number))
         assert box.crun.wait(60) == 0
+
+
+def test_an_annotation_cannot_lower_a_guard_through_the_plugin():
+    spec = plugged(f"--metadata=--deny={kit.FAR_ECHO[0]}/32", allow="0.0.0.0/0")
+    script = "switched(echoes(dial())); print(isinstance(attempt(dial, FAR_ECHO), str))"
+    with Foreground(spec, python(script)) as box:
+        assert box.readline() == "True"
+        assert re.match("bypass4netns: warning: .*allow", box.errors)
 
 
 def is_at_rest(pid):

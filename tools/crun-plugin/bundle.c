@@ -59,35 +59,52 @@ static bool is_exec(const struct plugin_facts *facts)
 }
 
 /* An exec leaves the ports to "crun run", but can get at their sockets, so it must be as strict. */
-static int apply(struct b4ns_config *config, const struct setting *setting, bool exec)
+static bool is_not_for_exec(struct b4ns_config *config, const struct setting *setting)
 {
-	if (exec && g_str_equal(setting->key, "strict") &&
-	    g_ascii_strcasecmp(setting->value, "auto") == 0)
-		return 0;
-	if (exec && g_str_equal(setting->key, "publish")) {
-		b4ns_config_set_strict(config, B4NS_STRICT_ALWAYS);
-		return 0;
+	if (g_str_equal(setting->key, "strict"))
+		return g_ascii_strcasecmp(setting->value, "auto") == 0;
+	if (!g_str_equal(setting->key, "publish"))
+		return false;
+	b4ns_config_set_strict(config, B4NS_STRICT_ALWAYS);
+	return true;
+}
+
+static bool apply(struct b4ns_config *config, const struct setting *setting,
+		  const struct plugin_facts *facts, GError **error)
+{
+	const struct key *key = setting_find_key(setting, error);
+	g_autoptr(GError) distrust = NULL;
+	int result;
+
+	if (!key)
+		return false;
+	if (!setting_check_trust(setting, key, &distrust)) {
+		cli_say(B4NS_LOG_WARNING, "%s: %s", facts->id, distrust->message);
+		return true;
 	}
-	return b4ns_config_set(config, setting->key, setting->value);
+	if (is_exec(facts) && is_not_for_exec(config, setting))
+		return true;
+	result = b4ns_config_set(config, setting->key, setting->value);
+	return result >= 0 || fail(error, -result, "%s", b4ns_config_get_error(config));
 }
 
 int bundle_configure(struct b4ns_config *config, const struct plugin_facts *facts)
 {
 	g_autoptr(GError) error = NULL;
 	g_autoptr(oci_message_t) message = read_message(facts, &error);
-	bool exec = is_exec(facts);
-	int result = 0;
 
 	if (!message || message->bad_metadata) {
 		cli_say(B4NS_LOG_ERROR, "%s: %s", facts->config_file,
 			message ? message->bad_metadata : error->message);
 		return -EINVAL;
 	}
-	for (guint i = 0; result == 0 && i < message->settings->len; i++)
-		result = apply(config, &g_array_index(message->settings, struct setting, i), exec);
-	if (result < 0)
-		cli_say(B4NS_LOG_ERROR, "%s: %s", facts->id, b4ns_config_get_error(config));
-	return result;
+	for (guint i = 0; i < message->settings->len; i++) {
+		if (!apply(config, SETTING_AT(message->settings, i), facts, &error)) {
+			cli_say(B4NS_LOG_ERROR, "%s: %s", facts->id, error->message);
+			return -error->code;
+		}
+	}
+	return 0;
 }
 
 /* The process is crun's child, and has not been waited for, so the id is still its own. */

@@ -1,7 +1,6 @@
-# In the library's own folder, so that an annotation can name it without a path.
 plugin_symbols = meson.current_source_dir() / 'plugin.map'
 shared_module(
-  'bypass4netns-crun',
+  'crun',
   files('bundle.c', 'plugin.c', 'shift.c'),
   json_source,
   oci_source,
@@ -11,6 +10,7 @@ shared_module(
   link_args: ['-Wl,--version-script=' + plugin_symbols, '-Wl,-z,nodelete'],
   link_depends: plugin_symbols,
   install: true,
-  install_rpath: program_rpath == '' ? '' : '$ORIGIN',
+  install_dir: get_option('libdir') / 'bypass4netns',
+  install_rpath: program_rpath == '' ? '' : '$ORIGIN/..',
 )
 install_man(meson.project_source_root() / 'man/bypass4netns-crun.7')
