@@ -46,7 +46,7 @@ static bool has_twin(const GArray *forwards, const struct forward *one, const ch
 /* Docker makes two of a port without an address. We cannot serve [::] alone, without IPv4. */
 static bool serve_ports(struct enrolment *enrolment, const char *folder, GError **error)
 {
-	g_auto(GStrv) addresses = find_addresses(enrolment->spec, folder), ports = NULL, slow = NULL;
+	g_auto(GStrv) addresses = find_addresses(enrolment->spec, folder), ports = NULL;
 	g_autoptr(GArray) all = rootlesskit_list((const char *const *)addresses);
 	g_autoptr(GArray) ours = g_array_new(FALSE, FALSE, sizeof(struct forward));
 	g_autoptr(GStrvBuilder) taken = g_strv_builder_new(), left = g_strv_builder_new();
@@ -64,9 +64,9 @@ static bool serve_ports(struct enrolment *enrolment, const char *folder, GError 
 			g_strv_builder_add(any6 ? left : taken, text);
 	}
 	ports = g_strv_builder_end(taken);
-	enrolment->slow_ports = slow = g_strv_builder_end(left);
-	return !all->len ||
-	       (rootlesskit_release(ours, error) && enrol_add_ports(enrolment, ports, error));
+	enrolment->slow_ports = g_strv_builder_end(left);
+	enrol_add_ports(enrolment, ports);
+	return !ours->len || rootlesskit_release(ours, error);
 }
 
 static bool edit_bundle(const char *bundle, const char *id, GError **error)

@@ -9,8 +9,11 @@
 #include "system.h"
 #include "weave.h"
 
+#define PUBLISH ANNOTATION ".publish"
+
 void enrol_clear(struct enrolment *enrolment)
 {
+	g_strfreev(enrolment->slow_ports);
 	g_free(enrolment->listener);
 	g_free(enrolment->token);
 	g_free(enrolment->metadata);
@@ -44,18 +47,22 @@ static JsonObject *new_request(const char *metadata, GStrv slow_ports, pid_t hol
 }
 
 /* Our parent is the engine, whose end frees the ports of a container that never came. */
-static bool reserve(struct enrolment *enrolment, GError **error)
+static bool reserve(struct enrolment *enrolment, bool with_ports, GError **error)
 {
 	g_autoptr(JsonObject) answer = NULL,
 			      request = new_request(enrolment->metadata, enrolment->slow_ports, getppid());
-	JsonObject *annotations = spec_find_object(enrolment->spec->root, PATH("annotations"));
+	g_autoptr(GList) names = spec_list_annotations(enrolment->spec);
+	JsonObject *annotations = json_object_new();
 	guint64 network = system_inode(spec_get_namespace(enrolment->spec, "network"));
 
 	json_object_set_string_member(request, "id", enrolment->id);
 	if (enrolment->name)
 		json_object_set_string_member(request, "name", enrolment->name);
-	if (annotations)
-		json_object_set_object_member(request, "annotations", json_object_ref(annotations));
+	for (const GList *name = names; name; name = name->next)
+		if (spec_is_ours(name->data) && (with_ports || !g_str_equal(name->data, PUBLISH)))
+			json_object_set_string_member(annotations, name->data,
+						      spec_get_annotation(enrolment->spec, name->data));
+	json_object_set_object_member(request, "annotations", annotations);
 	if (network)
 		json_object_set_int_member(request, "netns", (gint64)network);
 	answer = client_request(enrolment->listener, "POST", "/v1/reservations", request, error);
@@ -79,7 +86,7 @@ bool enrol_begin(struct enrolment *enrolment, bool on_host, GError **error)
 	enrolment->metadata = g_strdup(metadata ? metadata : "");
 	enrolment->listener = launch_get_listener(error);
 	return enrolment->listener && launch_daemon(enrolment->listener, on_host, error) &&
-	       reserve(enrolment, error);
+	       reserve(enrolment, false, error);
 }
 
 /* Leaves out the ports that an annotation publishes too. */
@@ -98,13 +105,12 @@ static char *add_ports(const char *metadata, GStrv ports, const char *annotation
 	return g_string_free(text, FALSE);
 }
 
-bool enrol_add_ports(struct enrolment *enrolment, GStrv ports, GError **error)
+void enrol_add_ports(struct enrolment *enrolment, GStrv ports)
 {
 	g_autofree char *before = enrolment->metadata;
 
 	enrolment->metadata = add_ports(
-		before, ports, spec_get_annotation(enrolment->spec, ANNOTATION ".publish"));
-	return reserve(enrolment, error);
+		before, ports, spec_get_annotation(enrolment->spec, PUBLISH));
 }
 
 /* A container with no profile, such as a privileged one, gets one that only traps. */
@@ -125,6 +131,8 @@ bool enrol_finish(struct enrolment *enrolment, GError **error)
 		g_prefix_error(error, "cannot use the container's seccomp profile: ");
 		return false;
 	}
+	if (!reserve(enrolment, true, error))
+		return false;
 	metadata = g_strconcat(enrolment->metadata, " reservation=", enrolment->token, NULL);
 	json_object_set_string_member(profile, "listenerMetadata", g_strchug(metadata));
 	text = profile_print(profile);

@@ -7,7 +7,7 @@ struct enrolment {
 	struct spec *spec;
 	const char *id;
 	const char *name;	/* may be NULL */
-	GStrv slow_ports;	/* those that the engine keeps; borrowed, and may be NULL */
+	GStrv slow_ports;	/* those that the engine keeps; may be NULL */
 	char *listener, *token; /* from enrol_begin() */
 	char *metadata;
 	bool ignores_bind, traps_sends;
@@ -17,11 +17,11 @@ typedef struct enrolment enrolment_t;
 void enrol_clear(struct enrolment *enrolment);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(enrolment_t, enrol_clear)
 
-/* Finds or starts the daemon, which checks the annotations and reserves their ports. */
+/* Finds or starts the daemon, which checks the annotations. The engine may still have ports. */
 bool enrol_begin(struct enrolment *enrolment, bool on_host, GError **error);
 /* Adds ports that the engine has let go of. */
-bool enrol_add_ports(struct enrolment *enrolment, GStrv ports, GError **error);
-/* Puts the traps into the container's profile. */
+void enrol_add_ports(struct enrolment *enrolment, GStrv ports);
+/* Reserves the ports, and puts the traps into the container's profile. */
 bool enrol_finish(struct enrolment *enrolment, GError **error);
 
 /* Publishes ports for all containers in a process's network namespace, until that process ends. */

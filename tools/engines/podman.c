@@ -71,8 +71,9 @@ static bool serve_pod(struct enrolment *enrolment, struct network *network, pid_
 	if (network->taken)
 		return true;
 	if (network->occupied || !is_infra(owner) || enrolment->ignores_bind) {
-		enrolment->slow_ports = network->ports;
-		return enrol_add_ports(enrolment, NULL, error);
+		g_strfreev(enrolment->slow_ports);
+		enrolment->slow_ports = g_strdupv(network->ports);
+		return true;
 	}
 	return forwarder_release(network, error) &&
 	       enrol_network(id, owner, network->ports, network->slow_ports, error);
@@ -85,8 +86,10 @@ static bool serve_ports(struct enrolment *enrolment, struct network *network, pi
 		return true;
 	if (owner)
 		return serve_pod(enrolment, network, owner, error);
-	return enrolment->ignores_bind || (forwarder_release(network, error) &&
-					   enrol_add_ports(enrolment, network->ports, error));
+	if (enrolment->ignores_bind)
+		return true;
+	enrol_add_ports(enrolment, network->ports);
+	return forwarder_release(network, error);
 }
 
 static void add_own_hook(struct spec *spec, const char *command, const char *argument)
@@ -107,7 +110,7 @@ static bool switch_on(struct spec *spec, struct network *network, GError **error
 		return false;
 	enrolment.id = stored.id;
 	enrolment.name = stored.name;
-	enrolment.slow_ports = network ? network->slow_ports : NULL;
+	enrolment.slow_ports = network ? g_strdupv(network->slow_ports) : NULL;
 	if (!enrol_begin(&enrolment, true, error) ||
 	    !serve_ports(&enrolment, network, find_owner(namespace), error) ||
 	    !enrol_finish(&enrolment, error))

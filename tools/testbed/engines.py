@@ -108,7 +108,7 @@ class Engine:
         finally:
             process.kill()
         if check and process.returncode:
-            raise RuntimeError(f"{argv} gave {process.returncode}: {output}{errors}{self.log}")
+            raise RuntimeError(f"{argv[:2]} gave {process.returncode}: {output}{errors}{self.log}")
         return subprocess.CompletedProcess(list(map(str, argv)), process.returncode, output, errors)
 
     def __call__(self, *words: object, check: bool = True) -> Result:
@@ -126,7 +126,7 @@ class Engine:
     @property
     def log(self) -> str:
         logs = sorted(self.runtime_dir.glob("*.log"))
-        return "".join(path.read_text(errors="replace")[-6000:] for path in logs)
+        return "".join(path.read_text(errors="replace")[-1500:] for path in logs)
 
     def serve(self, *argv: object) -> world.Process:
         """Start one of the engine's daemons."""
@@ -196,7 +196,7 @@ lock_type = "file"
 
     def clear(self) -> None:
         self("pod", "rm", "-aft0")
-        self("rm", "-aft0")
+        self("rm", "-aft0", "--depend")
 
 
 class Docker(Engine):
