@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * libbypass4netns: gives a rootless container's TCP sockets the speed of the host's.
+ * libbypass4netns: gives a rootless container's sockets the speed of the host's.
  *
  * Objects are opaque. A function that can fail returns a negative errno. A context and all that
  * belongs to it is for one thread at a time. See libbypass4netns(3).
@@ -314,8 +314,20 @@ int b4ns_options_copy(int from, int to, b4ns_option_fn missed, void *data);
 
 /* ---- The trapped calls ---- */
 
+/* Traps that slow every program, and so are only for those that need them. These are bits. */
+enum b4ns_traps {
+	B4NS_TRAPS_BASIC = 0,
+	B4NS_TRAPS_SENDS = 1,	    /* for udp=all and standalone */
+	B4NS_TRAPS_TCP_OPTIONS = 2, /* so that a supplied socket of another family passes for TCP */
+};
+
+/* The levels that the config's settings need. */
+unsigned int b4ns_config_get_traps(const struct b4ns_config *config);
+
 /* NULL past the last. Rows for one call are adjacent. */
 const struct b4ns_trap *b4ns_trap_get(size_t index);
+/* Leave a row out unless it is basic, or of a level that you want. */
+enum b4ns_traps b4ns_trap_get_level(const struct b4ns_trap *trap);
 const char *b4ns_trap_get_syscall(const struct b4ns_trap *trap);
 /* 0 if the call is to be notified; otherwise the errno that the filter must give. */
 int b4ns_trap_get_errno(const struct b4ns_trap *trap);
@@ -328,6 +340,8 @@ bool b4ns_trap_get_condition(const struct b4ns_trap *trap, size_t index, unsigne
  * notify descriptor. Sets no_new_privs unless the thread has CAP_SYS_ADMIN.
  */
 int b4ns_filter_load(void);
+/* With more levels. Under B4NS_TRAPS_SENDS, sendmsg cannot pass the descriptor on. */
+int b4ns_filter_load_with(unsigned int levels);
 
 /* ---- Outliving the process ---- */
 

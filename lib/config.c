@@ -166,6 +166,12 @@ enum udp_level config_udp(const struct b4ns_config *config)
 	return level && !has_deny_rules(config) ? level : UDP_OFF;
 }
 
+unsigned int b4ns_config_get_traps(const struct b4ns_config *config)
+{
+	return (config_udp(config) == UDP_ALL ? B4NS_TRAPS_SENDS : 0) |
+	       (config_choice(config, CHOICE_TCP_TRAPS) ? B4NS_TRAPS_TCP_OPTIONS : 0);
+}
+
 const struct b4ns_config *config_with_policy(const struct b4ns_config *config)
 {
 	while (config && !config->policy)

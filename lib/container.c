@@ -17,6 +17,7 @@
 #include "settings.h"
 #include "store/store.h"
 #include "switch/records.h"
+#include "switch/twin.h"
 
 /* Leaves what the getters need. */
 static void release_parts(struct b4ns_container *container)
@@ -27,6 +28,7 @@ static void release_parts(struct b4ns_container *container)
 	g_ptr_array_set_size(container->channels, 0);
 	g_hash_table_remove_all(container->relays);
 	directory_forget_container(container->context->directory, container);
+	g_clear_pointer(&container->twins, twins_free);
 	g_clear_pointer(&container->probes, probes_free);
 	g_clear_pointer(&container->listeners, listeners_free);
 	g_clear_pointer(&container->records, records_free);
@@ -47,6 +49,7 @@ static bool make_parts(struct b4ns_container *container, bool resuming)
 		store_put(store, container->state_fd, "state.%s", container->key);
 	container->tasks = tasks_new();
 	container->probes = probes_new(container);
+	container->twins = twins_new(container);
 	container->network = network_new(container);
 	container->records = records_new(container);
 	container->listeners = container->records ? listeners_new(container) : NULL;

@@ -24,6 +24,8 @@ struct b4ns_container {
 	struct records *records;
 	struct listeners *listeners;
 	struct probes *probes;
+	struct twins *twins;
+	unsigned int flows;
 	GPtrArray *channels;
 	GArray *free_slots;
 	GHashTable *parked; /* thread id -> struct parked */

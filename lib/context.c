@@ -39,6 +39,7 @@ int b4ns_context_new(struct b4ns_context **context)
 	made->spare.fd = -1;
 	made->diag = netlink_open(NETLINK_SOCK_DIAG, 0);
 	made->directory = directory_new();
+	made->resolvers = g_array_new(FALSE, FALSE, sizeof(struct in6_addr));
 	made->engines = g_ptr_array_new();
 	made->store = store_new();
 	made->baselines = baselines_new();
@@ -67,6 +68,8 @@ void b4ns_context_free(struct b4ns_context *context)
 	fd_clear(&context->diag);
 	directory_free(context->directory);
 	g_ptr_array_unref(context->engines);
+	g_array_unref(context->resolvers);
+	g_free(context->datagrams);
 	fd_clear(&context->spare.fd);
 	g_hash_table_unref(context->call_kinds);
 	g_ptr_array_unref(context->containers);

@@ -12,6 +12,9 @@ struct b4ns_context {
 	int diag;
 	struct directory *directory;
 	GPtrArray *engines; /* see network/engine.h */
+	GArray *resolvers;  /* struct in6_addr: the host's */
+	gint64 resolvers_read;
+	char *datagrams; /* see peers/datagrams.c */
 	struct baselines *baselines;
 	struct spare spare;
 	uint64_t netns_cookie;

@@ -8,6 +8,7 @@
 #include "network/engine.h"
 #include "network/network.h"
 #include "network/routes.h"
+#include "network/standalone.h"
 #include "peers/directory.h"
 #include "peers/peer.h"
 #include "peers/publish.h"
@@ -73,6 +74,18 @@ static void redirect_inside(struct b4ns_verdict *verdict, const struct address *
 	verdict->inside = true;
 }
 
+/* Resolvers check who answers, so the address is not rewritten: the container has the host's. */
+static bool is_hosts_resolver(const struct b4ns_verdict *verdict, const struct address *address)
+{
+	enum { DNS_PORT = 53 };
+	struct b4ns_container *container = verdict->container;
+
+	return container->state->standalone && address->port == DNS_PORT &&
+	       !ip_is_routable(&address->ip) && (verdict->udp || container_is_strict(container)) &&
+	       standalone_is_resolver(container->context, &address->ip) &&
+	       !listeners_refresh(container, DNS_PORT) && !network_is_filtered(container->network);
+}
+
 void verdict_aim(struct b4ns_verdict *verdict, const struct address *address)
 {
 	struct facts facts = gather(verdict->container, address);
@@ -84,10 +97,21 @@ void verdict_aim(struct b4ns_verdict *verdict, const struct address *address)
 	verdict->source = facts.inside.route.source;
 	verdict->ifindex = facts.outside.ifindex;
 	verdict->inside = verdict->sibling = false;
-	if (!verdict->udp && (ip_is_loopback(&meant.ip) || kind == ROUTE_LOCAL))
+	if (is_hosts_resolver(verdict, address)) {
+		verdict->reason = B4NS_REASON_NONE;
+		verdict->source = ip_is_loopback(&address->ip) ?
+					  ip_loopback(ip_family(&address->ip)) :
+					  ip_any(ip_family(&address->ip));
+		verdict->ifindex =
+			ip_is_loopback(&address->ip) ?
+				0 :
+				routes_lookup(verdict->container->context->routes, &address->ip)
+					.ifindex;
+	} else if (!verdict->udp && (ip_is_loopback(&meant.ip) || kind == ROUTE_LOCAL)) {
 		redirect_inside(verdict, &meant);
-	else if (!verdict->udp && kind != ROUTE_NONE)
+	} else if (!verdict->udp && kind != ROUTE_NONE) {
 		peer_redirect(verdict);
+	}
 	verdict->action = verdict->reason ? B4NS_ACTION_KEEP : B4NS_ACTION_SWITCH;
 }
 

@@ -28,9 +28,12 @@ def servers():
         world.ENV[name] = os.environ[name] = f"log_path={REPORTS}/report:print_stacktrace=1"
     with world.remote():
         kit.serve(kit.listen(("::", kit.ECHO[1]), backlog=4096))
+        for address in kit.ECHO, kit.ECHO6, kit.FAR_ECHO:
+            kit.serve_datagrams(kit.datagram(address))
         world.spawn(["b4ns-load", "serve", "0.0.0.0", kit.LOAD[1], 0], **support.QUIET)
     for address in "127.0.0.1", "::1":
         kit.serve(kit.listen((address, kit.PRIVATE_PORT), backlog=4096), support.intruders.append)
+        kit.serve_datagrams(kit.datagram((address, kit.PRIVATE_PORT)), support.intruders.append)
 
 
 @pytest.fixture(autouse=True)

@@ -2,9 +2,11 @@
 
 import contextlib
 
+import datagrams  # noqa: F401
 import guards  # noqa: F401
 import kit
 import outbound  # noqa: F401
+import policy  # noqa: F401
 import published  # noqa: F401
 import pytest
 from support import converse, need, python
@@ -47,7 +49,7 @@ def test_case(name, setup):
         else:
             flags = [*options.get("flags", []), *(f"--publish={port}" for port in ports)]
             daemon = stack.enter_context(Daemon(*flags))
-            spec.profile = daemon.profile()
+            spec.profile = daemon.profile(*options.get("profile", []))
         script = f"import {name.partition('.')[0]}; run_case('{name}')"
         container = stack.enter_context(Container(spec, python(script)))
         failure = converse(container)

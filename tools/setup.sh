@@ -8,7 +8,7 @@ BUILD_PACKAGES=(gcc libc6-dev meson pkg-config libcap-dev libglib2.0-dev libjson
 TESTBED_PACKAGES=(crun iperf3 iproute2 nftables passt procps python3 slirp4netns uidmap)
 
 as_root() {
-	if ((EUID == 0)); then "$@"; else sudo --preserve-env=CI,B4NS_SEED "$@"; fi
+	if ((EUID == 0)); then "$@"; else sudo --preserve-env=CI,B4NS_SEED,RUNLEVEL "$@"; fi
 }
 
 install_packages() {

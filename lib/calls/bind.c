@@ -1,6 +1,8 @@
 /* bind: the kernel does it in the container, once we have cleared away what is ours. */
+#include "calls/datagram.h"
 #include "calls/handlers.h"
 #include "calls/parked.h"
+#include "config.h"
 #include "fd.h"
 #include "kernel.h"
 #include "network/network.h"
@@ -21,13 +23,34 @@ static struct reply publish_bound(struct call *call, int result)
 	return result < 0 ? reply_result(result) : listen_publish(call, -1);
 }
 
+/* UDP has no listen. If the bind fails after all, the relay only leads nowhere for a while. */
+static struct reply bind_datagram(struct call *call)
+{
+	struct b4ns_container *container = call->container;
+	struct listener *listener = listeners_find(container, call->sock.cookie);
+	struct binding inside;
+
+	if (call->sock.local.port || !sock_get_binding(&call->sock, &inside) ||
+	    !address_from_sockaddr(&call->address.any, call->address.length, &inside.address) ||
+	    !inside.address.port)
+		return reply_continue();
+	if (listener)
+		listener_drop(listener);
+	if (config_udp(container->config) && publish_covers(container, inside.address.port, true))
+		return park_for_deputy(call, NULL, bind_as_deputy, call, publish_bound);
+	listener = listener_new(container, &call->sock, &inside, -1, NULL);
+	if (listener)
+		listener_open(listener, NULL);
+	return reply_continue();
+}
+
 static struct reply bind_in_container(struct call *call)
 {
 	struct b4ns_container *container = call->container;
 	struct record *record = records_find(container->records, call->sock.cookie);
 	uint16_t port = ntohs(call->address.in.sin_port);
 
-	if (!call->sock.local.port) {
+	if (!call->sock.local.port && (sock_is_tcp(&call->sock) || config_udp(container->config))) {
 		container->state->has_picked |= !port;
 		if (!port)
 			call_note(call, RECORD_PORT_PICKED);
@@ -35,6 +58,8 @@ static struct reply bind_in_container(struct call *call)
 			record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
 	}
 	listeners_refresh(container, port);
+	if (sock_is_udp(&call->sock))
+		return bind_datagram(call);
 	/* nerdctl does not trap listen, so this is our last chance. Only the caller's rights count.
 	 */
 	if (container->state->nerdctl && publish_covers(container, port, false))
@@ -77,7 +102,9 @@ struct reply handle_bind(struct call *call)
 	if (call->sock.side == SIDE_CONTAINER)
 		return bind_in_container(call);
 
-	if (listeners_find(call->container, call->sock.cookie) ||
+	if (sock_is_udp(&call->sock) && !datagram_is_ours(call))
+		return reply_continue();
+	if (sock_is_udp(&call->sock) || listeners_find(call->container, call->sock.cookie) ||
 	    sock_get_state(call->sock.fd) != TCP_CLOSE)
 		return reply_result(refuse_bind(call));
 	result = home_return(call);

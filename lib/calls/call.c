@@ -40,6 +40,8 @@ static struct reply dispatch(struct call *call)
 		return handle_send(call);
 	case CALL_SETSOCKOPT:
 		return handle_setsockopt(call);
+	case CALL_GETSOCKOPT:
+		return handle_getsockopt(call);
 	case CALL_CLONE:
 		state->shares_tables |= trap_matches(CALL_CLONE, call->args);
 		break;
@@ -77,6 +79,8 @@ void call_handle(struct channel *channel, struct slot *slot, bool resumed)
 		return;
 	}
 	result = decode_call(&call);
+	if (call.kind == CALL_CONNECT || call.kind == CALL_BIND)
+		network_stand_alone(container->network);
 	call_finish(&call, result < 0 ? call_fail(&call, result) : dispatch(&call));
 }
 

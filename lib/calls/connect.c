@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/un.h>
 
+#include "calls/datagram.h"
 #include "calls/handlers.h"
 #include "calls/handshake.h"
 #include "calls/parked.h"
@@ -256,8 +257,8 @@ static bool is_plainly_local(struct call *call)
 	struct address address;
 
 	if (container->state->has_switched || container->state->has_picked ||
-	    container_is_strict(container) || config_can_refuse(container->config) ||
-	    config_has_rewrites(container->config))
+	    container->state->standalone || container_is_strict(container) ||
+	    config_can_refuse(container->config) || config_has_rewrites(container->config))
 		return false;
 	if (!address_from_sockaddr(&call->address.any, call->address.length, &address))
 		return true;
@@ -287,5 +288,7 @@ struct reply handle_connect(struct call *call)
 	record = records_find(call->container->records, call->sock.cookie);
 	if (record && (record->flags & RECORD_SUPPLIED) && call->sock.side != SIDE_HOST)
 		return reply_result(call->resumed ? 0 : -EISCONN);
-	return call->sock.side == SIDE_NOT_TCP ? connect_other(call) : connect_tcp(call);
+	if (sock_is_tcp(&call->sock))
+		return connect_tcp(call);
+	return datagram_is_ours(call) ? datagram_connect(call) : connect_other(call);
 }

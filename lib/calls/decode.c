@@ -27,7 +27,7 @@ bool decode_is_ours(struct b4ns_context *context, const struct seccomp_data *dat
 	uint64_t args[G_N_ELEMENTS(data->args)];
 
 	memcpy(args, data->args, sizeof(args));
-	return trap_matches(kind_of(context, data), args);
+	return trap_may_match(kind_of(context, data), args);
 }
 
 static int unpack_socketcall(struct call *call)

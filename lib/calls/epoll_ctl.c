@@ -2,6 +2,7 @@
 #include <sys/epoll.h>
 
 #include "calls/handlers.h"
+#include "config.h"
 #include "fd.h"
 #include "switch/records.h"
 
@@ -28,6 +29,7 @@ struct reply handle_epoll_ctl(struct call *call)
 	if (fd < 0 || !is_unconnected_socket(fd) ||
 	    sock_adopt(&call->sock, call->container, fd_steal(&fd)) < 0 ||
 	    call->sock.side != SIDE_CONTAINER ||
+	    (sock_is_udp(&call->sock) && !config_udp(call->container->config)) ||
 	    task_read(call->task, call->args[3], &event, sizeof(event)) < 0)
 		return reply_continue();
 

@@ -31,7 +31,8 @@ static int switch_listener(struct call *call, const struct binding *inside,
 	struct listener *listener;
 	int result;
 
-	if (!config_choice(container->config, CHOICE_SWITCHING))
+	if (!config_choice(container->config, CHOICE_SWITCHING) ||
+	    (inside->udp && !config_udp(container->config)))
 		return B4NS_REASON_IGNORED;
 	if (network_is_filtered(container->network))
 		return B4NS_REASON_FIREWALL;
@@ -47,8 +48,8 @@ static int switch_listener(struct call *call, const struct binding *inside,
 	if (!listener)
 		return B4NS_REASON_RESOURCES;
 
-	container->state->has_unpinned = true;
-	result = install_listener(call, &fresh, &old);
+	container->state->has_unpinned |= !inside->udp;
+	result = install_beside(call, &fresh, &old);
 	if (result != 0) {
 		listener_drop(listener);
 		return result;
@@ -125,6 +126,8 @@ struct reply handle_listen(struct call *call)
 		return call_fail(call, result);
 	if (install_copies(call) < 0 || !call_is_waiting(call))
 		return reply_cancelled();
+	if (sock_is_udp(&call->sock))
+		return reply_result(-EOPNOTSUPP);
 	if (call->sock.side == SIDE_CONTAINER)
 		return listen_in_container(call);
 	if (call->sock.side == SIDE_HOST)

@@ -29,11 +29,13 @@ static uint64_t word_at(const uint8_t *bytes, size_t word_size)
 	return wide;
 }
 
-static int read_header(const struct call *call, uint64_t header[HEADER_WORDS])
+/* In the array of a sendmmsg, each is followed by a word for its result. */
+static int read_header(const struct call *call, uint32_t index, uint64_t header[HEADER_WORDS])
 {
 	size_t size = word_size_of(call);
 	uint8_t bytes[HEADER_WORDS * sizeof(uint64_t)] = { 0 };
-	int result = task_read(call->task, call->args[1], bytes, HEADER_WORDS * size);
+	int result = task_read(call->task, call->args[1] + index * (HEADER_WORDS + 1) * size, bytes,
+			       HEADER_WORDS * size);
 
 	/* The name's length is an int, at the start of its word. */
 	for (size_t i = 0; i < HEADER_WORDS; i++)
@@ -49,12 +51,23 @@ int message_read_address(struct call *call)
 	if (call->kind == CALL_SENDTO)
 		return call->args[4] ? call_read_address(call, call->args[4], (int)call->args[5]) :
 				       0;
-	result = read_header(call, header);
+	result = read_header(call, 0, header);
 	if (result < 0 || !header[NAME])
 		return result;
 	return call_read_address(
 		call, header[NAME],
 		MIN((int)header[NAME_LENGTH], (int)sizeof(struct sockaddr_storage)));
+}
+
+int message_read_later_address(const struct call *call, uint32_t index, struct raw_address *address)
+{
+	uint64_t header[HEADER_WORDS];
+	int result = read_header(call, index, header);
+
+	if (result < 0 || !header[NAME])
+		return result;
+	address->length = (socklen_t)MIN(header[NAME_LENGTH], sizeof(address->storage));
+	return task_read(call->task, header[NAME], &address->storage, address->length);
 }
 
 /* A stream gets a short write of what is beyond our bound. */
@@ -160,7 +173,7 @@ int message_read(struct call *call, struct message *message)
 				     g_array_new(FALSE, FALSE, sizeof(int)) };
 	if (call->kind == CALL_SENDTO)
 		return append(call, message->data, call->args[1], call->args[2]);
-	result = read_header(call, header);
+	result = read_header(call, 0, header);
 	if (result == 0)
 		result = read_vector(call, message->data, header[VECTOR], header[VECTOR_LENGTH]);
 	return result < 0 ? result :
@@ -174,6 +187,34 @@ void message_clear(struct message *message)
 	g_clear_pointer(&message->fds, g_array_unref);
 	g_clear_pointer(&message->data, g_byte_array_unref);
 	g_clear_pointer(&message->control, g_byte_array_unref);
+}
+
+void message_keep_level(struct message *message, int level)
+{
+	for (guint at = 0; at < message->control->len;) {
+		const struct cmsghdr *header = (struct cmsghdr *)(message->control->data + at);
+		guint size = (guint)CMSG_ALIGN(header->cmsg_len);
+
+		if (header->cmsg_level == level)
+			at += size;
+		else
+			g_byte_array_remove_range(message->control, at, size);
+	}
+}
+
+int message_send(int fd, const struct message *message, struct raw_address *address, int flags)
+{
+	struct iovec piece = { message->data->data, message->data->len };
+	struct msghdr header = { .msg_name = address ? &address->any : NULL,
+				 .msg_namelen = address ? address->length : 0,
+				 .msg_iov = &piece,
+				 .msg_iovlen = 1,
+				 .msg_control = message->control->data,
+				 .msg_controllen = message->control->len };
+
+	/* With MSG_ZEROCOPY the kernel would go on reading our copy after we have freed it. */
+	return or_errno(
+		sendmsg(fd, &header, (flags & ~(MSG_FASTOPEN | MSG_ZEROCOPY)) | MSG_NOSIGNAL));
 }
 
 int64_t message_report(struct call *call, int sent)

@@ -11,8 +11,15 @@ struct message {
 
 /* Reads the destination into call->address; its length is 0 if there is none. */
 int message_read_address(struct call *call);
+/* That of another message of a sendmmsg. */
+int message_read_later_address(const struct call *call, uint32_t index,
+			       struct raw_address *address);
 int message_read(struct call *call, struct message *message);
 void message_clear(struct message *message);
+/* Drops the control messages of every other level. */
+void message_keep_level(struct message *message, int level);
+/* Safe in a helper. address may be NULL. */
+int message_send(int fd, const struct message *message, struct raw_address *address, int flags);
 /* The call's result, given how much was sent. */
 int64_t message_report(struct call *call, int sent);
 

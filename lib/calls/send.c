@@ -2,15 +2,19 @@
  * Sends with MSG_FASTOPEN, which connect. We make one a connect and then a send, as the kernel does
  * when it has no cookie for the server.
  *
+ * UDP's are for datagram.c.
+ *
  * Through socketcall the filter cannot see the flags, so every send comes here; and since the flags
  * could change after we had looked, a strict container's are all made by a deputy.
  */
 #include <poll.h>
 
+#include "calls/datagram.h"
 #include "calls/handlers.h"
 #include "calls/message.h"
 #include "calls/parked.h"
-#include "fd.h"
+#include "config.h"
+#include "network/network.h"
 
 struct errand {
 	int fd, flags;
@@ -28,20 +32,10 @@ int send_flags(const struct call *call)
 static int send_message(void *data)
 {
 	const struct errand *errand = data;
-	const struct message *message = errand->message;
-	struct iovec piece = { message->data->data, message->data->len };
-	struct msghdr header = { .msg_name = errand->address ? &errand->address->any : NULL,
-				 .msg_namelen = errand->address ? errand->address->length : 0,
-				 .msg_iov = &piece,
-				 .msg_iovlen = 1,
-				 .msg_control = message->control->data,
-				 .msg_controllen = message->control->len };
-	/* With MSG_ZEROCOPY the kernel would go on reading our copy after we have freed it. */
-	int flags = (errand->flags & ~(MSG_FASTOPEN | MSG_ZEROCOPY)) | MSG_NOSIGNAL;
 
 	for (;;) {
-		int sent = or_errno(
-			sendmsg(errand->fd, &header, flags | (errand->polls ? MSG_DONTWAIT : 0)));
+		int sent = message_send(errand->fd, errand->message, errand->address,
+					errand->flags | (errand->polls ? MSG_DONTWAIT : 0));
 
 		if (sent != -EAGAIN || !errand->polls)
 			return sent;
@@ -72,7 +66,7 @@ static struct reply report_sent(struct call *call, int sent)
 	return reply_result(message_report(call, sent == -ECANCELED ? -EINTR : sent));
 }
 
-static struct reply send_by_deputy(struct call *call)
+struct reply send_by_deputy(struct call *call)
 {
 	g_auto(message_t) message = { 0 };
 	struct errand errand = { call->sock.fd, send_flags(call),
@@ -87,12 +81,33 @@ static struct reply send_by_deputy(struct call *call)
 	return park_for_deputy(call, message.fds, send_message, &errand, report_sent);
 }
 
+/* Most sends that come here have no address, and are let go at the least cost. */
+static bool is_addressed_datagram(struct call *call)
+{
+	struct b4ns_container *container = call->container;
+	struct address address;
+
+	if ((config_udp(container->config) != UDP_ALL && !container->state->has_datagrams) ||
+	    (call->kind == CALL_SENDMMSG && !(uint32_t)call->args[2]) ||
+	    message_read_address(call) < 0 ||
+	    !address_from_sockaddr(&call->address.any, call->address.length, &address))
+		return false;
+	network_stand_alone(container->network);
+	return call_take_socket(call) == 0 && datagram_is_ours(call);
+}
+
 struct reply handle_send(struct call *call)
 {
 	bool opens = send_flags(call) & MSG_FASTOPEN;
 	struct reply reply;
 	int result;
 
+	if (!opens && is_addressed_datagram(call)) {
+		if (!call_recall(call, &reply))
+			reply = datagram_send(call);
+		if (reply.kind != REPLY_CONTINUE)
+			return reply;
+	}
 	if (!opens && !(call->indirect && container_is_strict(call->container)))
 		return reply_continue();
 	result = call_open(call);
@@ -104,7 +119,7 @@ struct reply handle_send(struct call *call)
 		return call_fail(call, result);
 	if (call_recall(call, &reply))
 		return reply;
-	if (!opens || call->sock.side == SIDE_NOT_TCP)
+	if (!opens || !sock_is_tcp(&call->sock))
 		return call->must_act ? send_by_deputy(call) : reply_continue();
 	if (call->address.length >= sizeof(sa_family_t) && call->address.any.sa_family == AF_UNSPEC)
 		return reply_result(-EOPNOTSUPP);

@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <netinet/ip.h>
 
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
@@ -20,7 +21,7 @@ static const char *const legacy_lists[LEGACY_FAMILIES] = {
 	"/proc/self/net/ip6_tables_names",
 };
 
-enum { LOOK_EVERY_US = 50 * 1000 };
+enum { LOOK_EVERY_US = 50 * 1000, DOCKERS_DNS = 0x7f00000b };
 
 struct firewall {
 	struct firewall_fds fds;
@@ -70,8 +71,63 @@ void firewall_free(struct firewall *firewall)
 	g_free(firewall);
 }
 
-static void read_rule(G_GNUC_UNUSED const struct nlmsghdr *message, void *data)
+static const struct nlattr *find_nested(const struct nlattr *nest, uint16_t type, size_t size)
 {
+	const struct nlattr *item;
+
+	if (!nest)
+		return NULL;
+	mnl_attr_for_each_nested(item, nest)
+		if (mnl_attr_get_type(item) == type && mnl_attr_get_payload_len(item) >= size)
+			return item;
+	return NULL;
+}
+
+static uint32_t number_in(const struct nlattr *nest, uint16_t type)
+{
+	const struct nlattr *found = find_nested(nest, type, sizeof(uint32_t));
+
+	return found ? ntohl(mnl_attr_get_u32(found)) : UINT32_MAX;
+}
+
+/* The settings of an expression, if it is of this kind. */
+static const struct nlattr *as_kind(const struct nlattr *expression, const char *kind)
+{
+	const struct nlattr *name = find_nested(expression, NFTA_EXPR_NAME, 1);
+
+	return name && g_str_equal(mnl_attr_get_str(name), kind) ?
+		       find_nested(expression, NFTA_EXPR_DATA, 0) :
+		       NULL;
+}
+
+/* Whether these two compare a packet's source or destination with 127.0.0.11. */
+static bool selects_dockers_dns(const struct nlattr *first, const struct nlattr *second)
+{
+	const struct nlattr *load = as_kind(first, "payload"), *compare = as_kind(second, "cmp");
+	uint32_t offset = number_in(load, NFTA_PAYLOAD_OFFSET);
+
+	return number_in(load, NFTA_PAYLOAD_BASE) == NFT_PAYLOAD_NETWORK_HEADER &&
+	       (offset == offsetof(struct iphdr, saddr) ||
+		offset == offsetof(struct iphdr, daddr)) &&
+	       number_in(compare, NFTA_CMP_OP) == NFT_CMP_EQ &&
+	       number_in(find_nested(compare, NFTA_CMP_DATA, 0), NFTA_DATA_VALUE) == DOCKERS_DNS;
+}
+
+/* Docker puts rules into each container for its DNS server, which is never switched. */
+static void read_rule(const struct nlmsghdr *message, void *data)
+{
+	const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
+	const struct nlattr *list =
+		netlink_find(message, sizeof(*header), NFTA_RULE_EXPRESSIONS, 0);
+	const struct nlattr *item, *previous = NULL;
+
+	if (list && header->nfgen_family == NFPROTO_IPV4) {
+		mnl_attr_for_each_nested(item, list) {
+			if (selects_dockers_dns(previous, item))
+				return;
+			previous = item;
+		}
+	}
 	*(bool *)data = true;
 }
 

@@ -30,6 +30,13 @@ void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flag
 	return mnl_nlmsg_put_extra_header(&request->header, size);
 }
 
+void netlink_put_ip(union netlink_request *request, uint16_t type, const struct in6_addr *ip)
+{
+	size_t size = ip_family(ip) == AF_INET ? sizeof(struct in_addr) : sizeof(*ip);
+
+	mnl_attr_put(&request->header, type, size, &ip->s6_addr[sizeof(*ip) - size]);
+}
+
 int netlink_ask(int fd, union netlink_request *request, netlink_fn visit, void *data)
 {
 	union {

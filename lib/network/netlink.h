@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "policy/address.h"
+
 #define NETLINK_GROUP(group) (1U << ((group)-1))
 #define ROUTE_EVENTS                                                              \
 	(NETLINK_GROUP(RTNLGRP_LINK) | NETLINK_GROUP(RTNLGRP_IPV4_IFADDR) |       \
@@ -23,6 +25,7 @@ typedef void (*netlink_fn)(const struct nlmsghdr *message, void *data);
 int netlink_open(int protocol, uint32_t groups);
 /* Starts the request, and returns its zeroed family header. */
 void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flags, size_t size);
+void netlink_put_ip(union netlink_request *request, uint16_t type, const struct in6_addr *ip);
 /* Passes each message of the answer to visit. -E2BIG for an answer beyond our bound. */
 int netlink_ask(int fd, union netlink_request *request, netlink_fn visit, void *data);
 /* NULL unless the message has this attribute, with at least this size. */

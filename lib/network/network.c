@@ -12,6 +12,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "config.h"
 #include "container.h"
 #include "context.h"
 #include "fd.h"
@@ -22,6 +23,7 @@
 #include "network/netlink.h"
 #include "network/pasta.h"
 #include "network/routes.h"
+#include "network/standalone.h"
 #include "notify/procfs.h"
 #include "peers/listener.h"
 #include "store/store.h"
@@ -52,7 +54,7 @@ struct network {
 	int engine_link; /* the uplink that it was sought for */
 	bool selective, filtered;
 	struct timer *stale; /* runs from a change until we have caught up */
-	bool complained;
+	bool complained, tried_alone;
 	bool knows_gateway, gateway_is_real;
 	struct spares spares[2][2]; /* by IPv6, by UDP */
 };
@@ -273,6 +275,32 @@ void network_open_through_any(struct network *network)
 		network_foreach_process(network, open_through, network);
 	else if (network->stale)
 		catch_up(network);
+}
+
+/* Not before the program's first call that needs it, by when an engine has made any real one. */
+void network_stand_alone(struct network *network)
+{
+	struct b4ns_container *container = network->container;
+	struct state *state = container->state;
+	int link;
+
+	if (state->uplink.ifindex || network->tried_alone || !network->routes ||
+	    !config_choice(container->config, CHOICE_STANDALONE) ||
+	    !config_choice(container->config, CHOICE_SWITCHING))
+		return;
+	network->tried_alone = true;
+	if (routes_have_way_out(network->routes))
+		return;
+	link = standalone_make_uplink(network->routes,
+				      routes_default(container->context->routes, AF_INET6).kind);
+	if (link < 0) {
+		container_log(container, B4NS_LOG_ERROR,
+			      "stays offline: cannot make a veth in it: %s", g_strerror(-link));
+		return;
+	}
+	state->uplink = (struct uplink){ link, .is_tap = true };
+	state->standalone = true;
+	catch_up(network);
 }
 
 uint64_t network_get_cookie(const struct network *network)

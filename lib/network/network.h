@@ -15,6 +15,8 @@ void network_resume(struct network *network);
 /* Opens the namespace through this thread if that is still to do, and catches up on changes. */
 void network_prepare(struct network *network, pid_t tid);
 void network_open_through_any(struct network *network);
+/* In standalone mode, gives a container that has no network an uplink. */
+void network_stand_alone(struct network *network);
 
 bool network_has_process(const struct network *network, pid_t pid);
 /* Stops when visit returns false. */

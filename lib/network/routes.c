@@ -123,7 +123,7 @@ static struct route ask_route(struct routes *routes, const struct in6_addr *ip, 
 	header->rtm_family = (unsigned char)family;
 	header->rtm_dst_len = (unsigned char)(size * 8);
 	header->rtm_flags = flags;
-	mnl_attr_put(&request.header, RTA_DST, size, &ip->s6_addr[sizeof(*ip) - size]);
+	netlink_put_ip(&request, RTA_DST, ip);
 	netlink_ask(routes->queries, &request, read_route, &route);
 	return route;
 }
@@ -185,6 +185,29 @@ static struct link ask_link(struct routes *routes, int ifindex)
 	if (netlink_ask(routes->queries, &request, read_link, &link) == -ENODEV)
 		link.kind = LINK_MISSING;
 	return link;
+}
+
+static void find_way_out(const struct nlmsghdr *message, void *data)
+{
+	struct link link = { LINK_OTHER };
+
+	read_link(message, &link);
+	*(bool *)data |= link.kind >= LINK_TAP;
+}
+
+bool routes_have_way_out(struct routes *routes)
+{
+	union netlink_request request;
+	bool found = false;
+
+	netlink_begin(&request, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
+	return netlink_ask(routes->queries, &request, find_way_out, &found) < 0 || found;
+}
+
+int routes_change(struct routes *routes, union netlink_request *request)
+{
+	g_hash_table_remove_all(routes->cache);
+	return netlink_ask(routes->queries, request, NULL, NULL);
 }
 
 int routes_peer_id(struct routes *routes, int ifindex)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "loop.h"
+#include "network/netlink.h"
 #include "policy/decide.h"
 
 struct routes;
@@ -16,6 +17,10 @@ struct route routes_lookup(struct routes *routes, const struct in6_addr *ip);
 struct route routes_default(struct routes *routes, int family);
 /* The uplink is the first fit link seen to carry a default route, for as long as it exists. */
 void routes_learn_uplink(struct routes *routes, struct uplink *uplink);
+/* Whether there is any link that could be one. */
+bool routes_have_way_out(struct routes *routes);
+/* Makes a request that has NLM_F_ACK. */
+int routes_change(struct routes *routes, union netlink_request *request);
 /* The id that this namespace has for the one at a veth's other end, or for any other; or -1. */
 int routes_peer_id(struct routes *routes, int ifindex);
 int routes_namespace_id(struct routes *routes, int namespace);

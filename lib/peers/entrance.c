@@ -17,6 +17,7 @@
 #include "fd.h"
 #include "loop.h"
 #include "network/network.h"
+#include "peers/flows.h"
 #include "peers/port.h"
 #include "peers/publish.h"
 #include "peers/relay.h"
@@ -31,65 +32,81 @@ enum {
 struct entrance {
 	struct listener *listener;
 	int fd;
-	struct watch *watch;
+	struct watch *watch; /* for TCP */
+	struct flows *flows; /* for UDP */
 	bool is_door;
 	struct binding host;
 	unsigned int diverted;
 };
 
-static int dial_from_door(const struct listener *listener, int client)
+static bool begin(int fd, int family, const struct address *target)
+{
+	int result = sock_connect(fd, family, target);
+
+	return result == 0 || result == -EINPROGRESS;
+}
+
+static int dial_from_door(const struct listener *listener, const struct address *dialled,
+			  const struct address *caller)
 {
 	struct b4ns_container *container = listener->container;
-	struct address dialled, caller, target;
+	int family = ip_family(&dialled->ip);
+	struct address target;
 	struct record *record;
 	auto_fd fd = -1;
-	int family;
 
-	if (!sock_get_local(client, &dialled) || !sock_get_peer(client, &caller))
-		return -ENOTCONN;
-	family = ip_family(&dialled.ip);
 	if (!publish_reach(listener, family, &target)) {
 		family = family == AF_INET ? AF_INET6 : AF_INET;
 		publish_reach(listener, family, &target);
 	}
-	fd = sock_make(family, IPPROTO_TCP);
+	fd = sock_make(family, binding_protocol(&listener->inside));
 	if (fd < 0)
 		return fd;
 	sock_set_int(fd, family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6,
 		     family == AF_INET ? IP_TTL : IPV6_UNICAST_HOPS, DOOR_HOPS);
-	if (pin_source(container->context, fd, family, &target, ip_is_loopback(&caller.ip)) < 0 ||
-	    sock_connect(fd, family, &target) != -EINPROGRESS)
+	if (pin_source(container->context, fd, family, &target, ip_is_loopback(&caller->ip)) < 0 ||
+	    !begin(fd, family, &target))
 		return -ECONNREFUSED;
+	if (listener->inside.udp || ip_family(&dialled->ip) != family)
+		return fd_steal(&fd);
 	record = records_ensure(container->records, fd, sock_get_u64(fd, SO_COOKIE));
-	if (record && ip_family(&dialled.ip) == family) {
+	if (record) {
 		record->flags = RECORD_INSIDE;
-		record->peer = dialled;
+		record->peer = *dialled;
 		records_link_port(container->records, record, fd);
 	}
 	return fd_steal(&fd);
 }
 
-static int dial_from_gate(const struct listener *listener, int client)
+static int dial_from_gate(const struct listener *listener, const struct address *arrived)
 {
 	struct b4ns_container *container = listener->container;
-	struct address arrived, target = listener->inside.address;
+	struct address target = listener->inside.address;
 	auto_fd fd = -1;
-	int family;
 
-	if (!sock_get_local(client, &arrived))
-		return -ENOTCONN;
-	family = ip_family(&arrived.ip);
 	if (ip_is_any(&target.ip))
-		target.ip = network_own_address(container->network, family);
+		target.ip = network_own_address(container->network, ip_family(&arrived->ip));
 	/* A stranger must not arrive as localhost, so another family is better than that. */
 	if (ip_is_loopback(&target.ip) && binding_takes_family(&listener->inside, AF_INET))
 		target.ip = network_own_address(container->network, AF_INET);
 	if (ip_is_loopback(&target.ip))
 		return -ENETUNREACH;
-	fd = network_make_socket(container->network, ip_family(&target.ip), IPPROTO_TCP);
-	if (fd >= 0 && sock_connect(fd, ip_family(&target.ip), &target) != -EINPROGRESS)
+	fd = network_make_socket(container->network, ip_family(&target.ip),
+				 binding_protocol(&listener->inside));
+	if (fd >= 0 && !begin(fd, ip_family(&target.ip), &target))
 		return -ECONNREFUSED;
 	return fd_steal(&fd);
+}
+
+static int dial_for_flow(void *data, const struct address *dialled, const struct address *caller)
+{
+	const struct entrance *entrance = data;
+
+	if (entrance->is_door)
+		return dial_from_door(entrance->listener, dialled, caller);
+	return entrance->diverted && entrance->listener->withdrawn ?
+		       -ECONNREFUSED :
+		       dial_from_gate(entrance->listener, dialled);
 }
 
 static void knock(void *data, G_GNUC_UNUSED uint32_t events)
@@ -104,6 +121,7 @@ static void knock(void *data, G_GNUC_UNUSED uint32_t events)
 	auto_fd client =
 		full ? -1 : accept4(entrance->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	auto_fd server = -1;
+	struct address dialled, caller;
 	const GPtrArray *group;
 
 	/* Callers wait in the backlog until there is room. */
@@ -125,9 +143,9 @@ static void knock(void *data, G_GNUC_UNUSED uint32_t events)
 		    (!listener || other->cookie == cookie))
 			listener = other;
 	}
-	if (listener)
-		server = is_door ? dial_from_door(listener, client) :
-				   dial_from_gate(listener, client);
+	if (listener && sock_get_local(client, &dialled) && sock_get_peer(client, &caller))
+		server = is_door ? dial_from_door(listener, &dialled, &caller) :
+				   dial_from_gate(listener, &dialled);
 	if (server < 0)
 		sock_disconnect(client);
 	else
@@ -136,6 +154,11 @@ static void knock(void *data, G_GNUC_UNUSED uint32_t events)
 
 static int start_listening(struct entrance *entrance)
 {
+	if (entrance->listener->inside.udp) {
+		entrance->flows = flows_new(entrance->listener->container, entrance->fd,
+					    dial_for_flow, entrance);
+		return entrance->flows ? 0 : -errno;
+	}
 	if (listen(entrance->fd, SOMAXCONN) < 0)
 		return -errno;
 	if (!entrance->watch)
@@ -199,8 +222,8 @@ struct entrance *entrance_new_gate(struct listener *listener, const struct bindi
 	struct entrance *gate = g_new(struct entrance, 1);
 	int result;
 
-	*gate = (struct entrance){ listener, sock_make(family, IPPROTO_TCP), .host = *host,
-				   .diverted = diverted };
+	*gate = (struct entrance){ listener, sock_make(family, binding_protocol(host)),
+				   .host = *host, .diverted = diverted };
 	result = gate->fd < 0 ? gate->fd : port_join(gate->fd, family, host);
 	if (result == 0)
 		result = start_listening(gate);
@@ -217,6 +240,7 @@ void entrance_free(struct entrance *entrance)
 {
 	if (entrance->diverted)
 		sock_set_int(entrance->fd, SOL_SOCKET, SO_DETACH_REUSEPORT_BPF, 0);
+	g_clear_pointer(&entrance->flows, flows_free);
 	watch_free(entrance->watch);
 	fd_clear(&entrance->fd);
 	g_free(entrance);

@@ -108,9 +108,11 @@ static struct listener *enlist(struct b4ns_container *container, const struct re
 		.container = container,
 		.cookie = record->cookie,
 		.family = record->flags & RECORD_INET6 ? AF_INET6 : AF_INET,
-		.inside = { record->local, record->flags & RECORD_V6ONLY },
+		.inside = { record->local, record->flags & RECORD_V6ONLY,
+			    record->flags & RECORD_UDP },
 		.switched = record->flags & RECORD_SWITCHED,
-		.host = { record->host, record->flags & RECORD_HOST_V6ONLY },
+		.host = { record->host, record->flags & RECORD_HOST_V6ONLY,
+			  record->flags & RECORD_UDP },
 		.listening = true,
 		.gates = g_ptr_array_new_with_free_func((GDestroyNotify)entrance_free),
 	};
@@ -156,7 +158,8 @@ static void refresh_group(struct b4ns_container *container, uint16_t port, GArra
 	for (guint i = group->len; i-- > 0;) {
 		struct listener *listener = group->pdata[i];
 		/* Under nerdctl's profile we cannot tell one that is about to listen. */
-		bool listening = container->state->nerdctl || !roll_has(closed, listener->cookie);
+		bool listening = container->state->nerdctl || listener->inside.udp ||
+				 !roll_has(closed, listener->cookie);
 
 		if (!roll_has(alive, listener->cookie)) {
 			remove_listener(listener);
@@ -208,8 +211,8 @@ static uint32_t describe(const struct sock *program, const struct binding *insid
 			 const struct binding *host)
 {
 	return RECORD_LISTENER | (program->family == AF_INET6 ? RECORD_INET6 : 0) |
-	       (inside->v6only ? RECORD_V6ONLY : 0) | (host ? RECORD_SWITCHED : 0) |
-	       (host && host->v6only ? RECORD_HOST_V6ONLY : 0) |
+	       (inside->v6only ? RECORD_V6ONLY : 0) | (inside->udp ? RECORD_UDP : 0) |
+	       (host ? RECORD_SWITCHED : 0) | (host && host->v6only ? RECORD_HOST_V6ONLY : 0) |
 	       (sock_get_int(program->fd, SOL_SOCKET, SO_REUSEADDR) ? RECORD_REUSEADDR : 0) |
 	       (sock_get_int(program->fd, SOL_SOCKET, SO_REUSEPORT) ? RECORD_REUSEPORT : 0);
 }
@@ -233,7 +236,8 @@ struct listener *listener_new(struct b4ns_container *container, const struct soc
 		return NULL;
 	record->local = inside->address;
 	record->host = host ? host->address : inside->address;
-	record->flags = describe(program, inside, host);
+	record->flags = (record->flags & (RECORD_REGISTERED | RECORD_SEARCH | RECORD_ODD_OPTION)) |
+			describe(program, inside, host);
 	return enlist(container, record);
 }
 
@@ -268,7 +272,8 @@ int listener_bind_inside(const struct record *record, int fd)
 	if (family == AF_INET6)
 		sock_set_int(fd, IPPROTO_IPV6, IPV6_V6ONLY, !!(record->flags & RECORD_V6ONLY));
 	/* Relayed connections may still be on the port. */
-	sock_set_int(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	sock_set_int(fd, SOL_SOCKET, SO_REUSEADDR,
+		     !(record->flags & RECORD_UDP) || (record->flags & RECORD_REUSEADDR));
 	sock_set_int(fd, SOL_SOCKET, SO_REUSEPORT, !!(record->flags & RECORD_REUSEPORT));
 	return sock_bind(fd, family, &record->local);
 }
@@ -304,7 +309,7 @@ void listeners_resume(struct b4ns_container *container)
 		listener = enlist(container, record);
 		if (listener->switched)
 			door = network_make_socket(container->network, listener->family,
-						   IPPROTO_TCP);
+						   binding_protocol(&listener->inside));
 		if (door >= 0 && listener_bind_inside(record, door) < 0)
 			fd_clear(&door);
 		listener_open(listener, &door);

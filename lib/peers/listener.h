@@ -3,7 +3,7 @@
 #include "container.h"
 #include "switch/sock.h"
 
-/* A TCP listener of the program's, switched or not. We hold no reference to it. */
+/* A TCP listener of the program's, or a UDP socket on a port of its choice. We do not hold it. */
 struct listener {
 	struct b4ns_container *container;
 	uint64_t cookie;

@@ -101,6 +101,11 @@ bool mapping_place(const struct mapping *mapping, const struct binding *inside,
 	return true;
 }
 
+int binding_protocol(const struct binding *binding)
+{
+	return binding->udp ? IPPROTO_UDP : IPPROTO_TCP;
+}
+
 bool binding_takes_family(const struct binding *binding, int family)
 {
 	const struct in6_addr *ip = &binding->address.ip;

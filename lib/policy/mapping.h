@@ -28,6 +28,7 @@ bool mapping_equal(const struct mapping *a, const struct mapping *b);
 bool mapping_place(const struct mapping *mapping, const struct binding *inside,
 		   struct binding *host);
 
+int binding_protocol(const struct binding *binding);
 bool binding_takes_family(const struct binding *binding, int family);
 bool binding_takes(const struct binding *binding, const struct address *destination);
 bool binding_equal(const struct binding *a, const struct binding *b);

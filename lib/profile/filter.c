@@ -32,7 +32,7 @@ static int add_trap(scmp_filter_ctx filter, const struct b4ns_trap *trap)
 				      count, conditions);
 }
 
-static int build_and_load(scmp_filter_ctx filter)
+static int build_and_load(scmp_filter_ctx filter, unsigned int levels)
 {
 	const struct b4ns_trap *trap;
 	int result = seccomp_attr_set(filter, SCMP_FLTATR_CTL_NNP, !has_sys_admin());
@@ -45,13 +45,19 @@ static int build_and_load(scmp_filter_ctx filter)
 	for (const uint32_t *arch = trap_architectures; result == 0 && *arch; arch++)
 		result = seccomp_arch_add(filter, *arch);
 	for (size_t i = 0; result == 0 && (trap = b4ns_trap_get(i)); i++)
-		result = add_trap(filter, trap);
+		if (!(trap->level & ~levels))
+			result = add_trap(filter, trap);
 	if (result == 0)
 		result = seccomp_load(filter);
 	return result < 0 ? result : seccomp_notify_fd(filter);
 }
 
 int b4ns_filter_load(void)
+{
+	return b4ns_filter_load_with(B4NS_TRAPS_BASIC);
+}
+
+int b4ns_filter_load_with(unsigned int levels)
 {
 	scmp_filter_ctx filter;
 	int result;
@@ -61,7 +67,7 @@ int b4ns_filter_load(void)
 	filter = seccomp_init(SCMP_ACT_ALLOW);
 	if (!filter)
 		return -ENOMEM;
-	result = build_and_load(filter);
+	result = build_and_load(filter, levels);
 	seccomp_release(filter);
 	return result;
 }

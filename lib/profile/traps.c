@@ -25,6 +25,8 @@
 	{ "socketcall", CALL_SOCKETCALL, { IS(0, SYS_##name) }, CALL_##name, words }
 #define OPTION(level, name) \
 	{ "setsockopt", CALL_SETSOCKOPT, { { 1, 2, (level) & 2 }, { 2, 31, (name) & 31 } } }
+/* A filter cannot test for "not 0" by a mask, so these are the bits of a length from 16 to 128. */
+#define ADDRESSED(bit) { "sendto", CALL_SENDTO, { HAS(5, bit) }, .level = B4NS_TRAPS_SENDS }
 // clang-format on
 
 static const struct b4ns_trap traps[] = {
@@ -46,8 +48,14 @@ static const struct b4ns_trap traps[] = {
 	SOCKETCALL(SENDMSG, 3),
 	SOCKETCALL(SENDMMSG, 4),
 	{ "sendto", CALL_SENDTO, { HAS(3, MSG_FASTOPEN) } },
+	ADDRESSED(16),
+	ADDRESSED(32),
+	ADDRESSED(64),
+	ADDRESSED(128),
 	{ "sendmsg", CALL_SENDMSG, { HAS(2, MSG_FASTOPEN) } },
+	{ "sendmsg", CALL_SENDMSG, { LACKS(2, MSG_FASTOPEN) }, .level = B4NS_TRAPS_SENDS },
 	{ "sendmmsg", CALL_SENDMMSG, { HAS(3, MSG_FASTOPEN) } },
+	{ "sendmmsg", CALL_SENDMMSG, { LACKS(3, MSG_FASTOPEN) }, .level = B4NS_TRAPS_SENDS },
 	/*
 	 * Rare options, so that replay need not read them all back. The masks are loose, which
 	 * keeps a profile's complement of them short. What programs set on each connection is left
@@ -73,6 +81,8 @@ static const struct b4ns_trap traps[] = {
 	OPTION(SOL_SOCKET, SO_BINDTODEVICE),
 	OPTION(SOL_SOCKET, SO_ATTACH_FILTER),
 	OPTION(SOL_SOCKET, SO_TIMESTAMP),
+	{ "setsockopt", CALL_SETSOCKOPT, { HAS(1, 2) }, .level = B4NS_TRAPS_TCP_OPTIONS },
+	{ "getsockopt", CALL_GETSOCKOPT, { HAS(1, 2) }, .level = B4NS_TRAPS_TCP_OPTIONS },
 	{ "clone",
 	  CALL_CLONE,
 	  { { CLONE_FLAGS_ARGUMENT, CLONE_FILES | CLONE_THREAD, CLONE_FILES } } },
@@ -120,10 +130,10 @@ enum call_kind trap_kind_of(uint32_t arch, int number)
 	return name && g_strv_contains(nerdctl_only, name) ? CALL_NERDCTL : CALL_FOREIGN;
 }
 
-static const struct b4ns_trap *find_row(enum call_kind kind, const uint64_t args[6])
+static const struct b4ns_trap *find_row(enum call_kind kind, const uint64_t args[6], bool any_level)
 {
 	for (const struct b4ns_trap *row = traps; row < traps + G_N_ELEMENTS(traps); row++) {
-		bool matches = row->kind == kind && !row->error;
+		bool matches = row->kind == kind && !row->error && (any_level || !row->level);
 
 		for (size_t i = 0; matches && i < MAX_CONDITIONS; i++) {
 			const struct trap_condition *condition = &row->conditions[i];
@@ -138,12 +148,17 @@ static const struct b4ns_trap *find_row(enum call_kind kind, const uint64_t args
 
 const struct b4ns_trap *trap_for_socketcall(const uint64_t args[6])
 {
-	return find_row(CALL_SOCKETCALL, args);
+	return find_row(CALL_SOCKETCALL, args, false);
 }
 
 bool trap_matches(enum call_kind kind, const uint64_t args[6])
 {
-	return find_row(kind, args) != NULL;
+	return find_row(kind, args, false) != NULL;
+}
+
+bool trap_may_match(enum call_kind kind, const uint64_t args[6])
+{
+	return find_row(kind, args, true) != NULL;
 }
 
 const struct b4ns_trap *b4ns_trap_get(size_t index)
@@ -154,6 +169,11 @@ const struct b4ns_trap *b4ns_trap_get(size_t index)
 const char *b4ns_trap_get_syscall(const struct b4ns_trap *trap)
 {
 	return trap->syscall;
+}
+
+enum b4ns_traps b4ns_trap_get_level(const struct b4ns_trap *trap)
+{
+	return trap->level;
 }
 
 int b4ns_trap_get_errno(const struct b4ns_trap *trap)

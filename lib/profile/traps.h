@@ -16,6 +16,7 @@ enum call_kind {
 	CALL_SENDMSG,
 	CALL_SENDMMSG,
 	CALL_SETSOCKOPT,
+	CALL_GETSOCKOPT,
 	CALL_CLONE,
 	CALL_LEAVE_NAMESPACE,
 	CALL_SOCKETCALL,
@@ -37,6 +38,7 @@ struct b4ns_trap {
 	enum call_kind carries; /* for socketcall: the call, and the words in its array */
 	unsigned int words;
 	int error;
+	enum b4ns_traps level;
 };
 
 /* The ABIs that this machine can run, as libseccomp names them; ends with 0. */
@@ -45,4 +47,6 @@ extern const uint32_t trap_architectures[];
 bool trap_is_x32(uint32_t arch, int number);
 enum call_kind trap_kind_of(uint32_t arch, int number);
 const struct b4ns_trap *trap_for_socketcall(const uint64_t args[6]);
+/* By a basic row, and by any. */
 bool trap_matches(enum call_kind kind, const uint64_t args[6]);
+bool trap_may_match(enum call_kind kind, const uint64_t args[6]);

@@ -65,11 +65,14 @@ struct record {
 struct state {
 	uint32_t version;
 	char name[256];
-	bool manual;		   /* B4NS_ATTACH_MANUAL */
-	bool shares_tables;	   /* some processes have one descriptor table between them */
-	bool has_picked;	   /* some socket got RECORD_PORT_PICKED */
-	bool has_switched;	   /* it was given a host socket */
-	bool has_unpinned;	   /* even one that can reach loopback */
+	bool manual;	    /* B4NS_ATTACH_MANUAL */
+	bool shares_tables; /* some processes have one descriptor table between them */
+	bool has_picked;    /* some socket got RECORD_PORT_PICKED */
+	bool has_switched;  /* it was given a host socket */
+	bool has_unpinned;  /* even one that can reach loopback */
+	bool has_supplied;
+	bool has_datagrams;	   /* a host socket for UDP */
+	bool standalone;	   /* its uplink is of our making */
 	bool nerdctl;		   /* its filter is nerdctl's, which lacks several of our traps */
 	bool search_epoll;	   /* a registration went unrecorded */
 	bool options_used[4][128]; /* by level and name: see switch/options.c */

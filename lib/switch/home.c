@@ -13,6 +13,7 @@
 #include "switch/install.h"
 #include "switch/options.h"
 #include "switch/records.h"
+#include "switch/twin.h"
 
 static void relive_listening(int fresh)
 {
@@ -87,4 +88,43 @@ int home_return(struct call *call)
 	result = install_socket(call, &fresh, 0);
 	call_reblock(call);
 	return result > 0 ? -ENOBUFS : result;
+}
+
+/* Another socket may have taken the port meanwhile, and then any will do. */
+static void relive_binding(struct call *call, int fresh, bool keeps_port)
+{
+	const struct record *record = records_find(call->container->records, call->sock.cookie);
+	int family = call->sock.family;
+	struct address name = { ip_any(family), keeps_port ? call->sock.local.port : 0 };
+
+	if (record && (record->flags & RECORD_BOUND))
+		name.ip = record->local.ip;
+	if (record && record->local.port && keeps_port)
+		name.port = record->local.port;
+	if ((name.port || !ip_is_any(&name.ip)) && sock_bind(fresh, family, &name) < 0)
+		sock_bind(fresh, family, &(struct address){ name.ip, 0 });
+}
+
+int home_return_datagram(struct call *call, bool keeps_port)
+{
+	struct b4ns_container *container = call->container;
+	auto_fd fresh = network_make_socket(container->network, call->sock.family, IPPROTO_UDP);
+	auto_fd old = -1;
+	struct address peer;
+	bool awaits_replies = keeps_port && !sock_get_peer(call->sock.fd, &peer);
+	int result;
+
+	if (fresh < 0)
+		return -ENOBUFS;
+	call_reblock(call);
+	options_replay_used(container->context->baselines, &call->sock, fresh);
+	relive_binding(call, fresh, keeps_port);
+	result = install_beside(call, &fresh, &old);
+	call_reblock(call);
+	if (result != 0)
+		return result > 0 ? -ENOBUFS : result;
+	call_note(call, RECORD_SEARCH);
+	if (awaits_replies)
+		twins_add(container->twins, &call->sock, &old);
+	return install_copies(call);
 }

@@ -207,8 +207,8 @@ int install_socket(struct call *call, int *fresh, uint64_t cookie)
 	return install_copies(call);
 }
 
-/* We keep the old socket, so watching it tells nothing. Listening is rare enough to search. */
-int install_listener(struct call *call, int *fresh, int *old)
+/* We keep the old socket, so watching it tells nothing. This is rare enough to search. */
+int install_beside(struct call *call, int *fresh, int *old)
 {
 	struct copies *copies = &call->task->copies;
 	g_autoptr(GArray) registrations = NULL;
@@ -218,14 +218,15 @@ int install_listener(struct call *call, int *fresh, int *old)
 	if (task_read_fdinfo(call->task, call_fd(call), &info) < 0)
 		return B4NS_REASON_NO_ACCESS;
 	if (copies->cookie != call->sock.cookie || copies->old_cookie != call->sock.cookie)
-		find_copies(call, call->sock.cookie, info.inode, true);
+		find_copies(call, call->sock.cookie, info.inode, call->sock.side != SIDE_HOST);
 	if (copies->other_pid || !copies->complete)
 		return copies->other_pid ? B4NS_REASON_SHARED : B4NS_REASON_RESOURCES;
 	registrations = registrations_find(call, info.inode);
 	result = swap(call, *fresh, &info, registrations);
 	if (result != 0)
 		return result;
-	registrations_apply(call, registrations, EPOLL_CTL_DEL, call->sock.fd);
+	if (registrations)
+		registrations_apply(call, registrations, EPOLL_CTL_DEL, call->sock.fd);
 	*old = fd_steal(&call->sock.fd);
 	sock_adopt(&call->sock, call->container, fd_steal(fresh));
 	copies->cookie = call->sock.cookie;

@@ -10,6 +10,6 @@
 /* cookie is that of a socket of the old one's kind; for any other kind it is 0. */
 int install_socket(struct call *call, int *fresh, uint64_t cookie);
 /* Hands the old socket over in *old. Follow with install_copies(). */
-int install_listener(struct call *call, int *fresh, int *old);
+int install_beside(struct call *call, int *fresh, int *old);
 /* Replaces the duplicates too, where that is still to do for the call's socket. */
 int install_copies(struct call *call);

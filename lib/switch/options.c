@@ -9,6 +9,7 @@
 #include "switch/options.h"
 
 #include <linux/sock_diag.h>
+#include <netinet/udp.h>
 #include <string.h>
 
 #include "container.h"
@@ -59,6 +60,8 @@ static const struct option options[] = {
 	INT(IPPROTO_IPV6, IPV6_RECVPKTINFO, 0),
 	INT(IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 0),
 	INT(IPPROTO_IPV6, IPV6_RECVTCLASS, 0),
+	INT(IPPROTO_IPV6, IPV6_RECVORIGDSTADDR, 0),
+	INT(IPPROTO_IPV6, IPV6_RECVPATHMTU, 0),
 	INT(IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0),
 	INT(IPPROTO_IPV6, IPV6_ADDR_PREFERENCES, STAYS),
 	INT(IPPROTO_IPV6, IPV6_FLOWINFO_SEND, STAYS),
@@ -72,6 +75,8 @@ static const struct option options[] = {
 	INT(IPPROTO_IP, IP_PKTINFO, 0),
 	INT(IPPROTO_IP, IP_RECVTOS, 0),
 	INT(IPPROTO_IP, IP_RECVTTL, 0),
+	INT(IPPROTO_IP, IP_RECVORIGDSTADDR, 0),
+	INT(IPPROTO_IP, IP_MULTICAST_ALL, 0),
 	INT(IPPROTO_IP, IP_FREEBIND, 0),
 	INT(IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 0),
 	INT(IPPROTO_IP, IP_LOCAL_PORT_RANGE, STAYS),
@@ -89,6 +94,8 @@ static const struct option options[] = {
 	INT(SOL_SOCKET, SO_TIMESTAMPNS, 0),
 	INT(SOL_SOCKET, SO_TIMESTAMPING, 0),
 	INT(SOL_SOCKET, SO_SELECT_ERR_QUEUE, 0),
+	INT(SOL_SOCKET, SO_RXQ_OVFL, 0),
+	SIZED(SOL_SOCKET, SO_TXTIME, 2 * sizeof(int), 0),
 	INT(SOL_SOCKET, SO_ZEROCOPY, 0),
 	SIZED(SOL_SOCKET, SO_MAX_PACING_RATE, sizeof(long), 0),
 	INT(SOL_SOCKET, SO_BUSY_POLL, 0),
@@ -122,6 +129,10 @@ static const struct option options[] = {
 	INT(IPPROTO_TCP, TCP_RTO_MIN_US, 0),
 	INT(IPPROTO_TCP, TCP_DELACK_MAX_US, 0),
 	INT(IPPROTO_TCP, TCP_REPAIR, STAYS),
+
+	INT(IPPROTO_UDP, UDP_CORK, 0),
+	INT(IPPROTO_UDP, UDP_SEGMENT, 0),
+	INT(IPPROTO_UDP, UDP_GRO, 0),
 };
 
 struct value {
@@ -139,7 +150,7 @@ struct baseline {
 };
 
 struct baselines {
-	struct baseline kinds[2][2]; /* by IPv6, by MPTCP */
+	struct baseline kinds[2][3]; /* by IPv6; for TCP, MPTCP and UDP */
 };
 
 struct replay {
@@ -194,7 +205,8 @@ static int read_baseline(struct baseline *baseline, int family, int type, int pr
 static const struct baseline *find_baseline(struct baselines *baselines, const struct sock *sock)
 {
 	struct baseline *baseline =
-		&baselines->kinds[sock->family == AF_INET6][sock->protocol == IPPROTO_MPTCP];
+		&baselines->kinds[sock->family == AF_INET6]
+				 [sock_is_udp(sock) ? 2 : sock->protocol == IPPROTO_MPTCP];
 
 	if (baseline->expires < g_get_monotonic_time())
 		read_baseline(baseline, sock->family, sock->type, sock->protocol);
@@ -203,10 +215,10 @@ static const struct baseline *find_baseline(struct baselines *baselines, const s
 
 static bool *used_flag(struct state *state, const struct option *option)
 {
-	int level = option->level == SOL_SOCKET	 ? 0 :
-		    option->level == IPPROTO_IP	 ? 1 :
-		    option->level == IPPROTO_TCP ? 2 :
-						   3;
+	int level = option->level == SOL_SOCKET	  ? 0 :
+		    option->level == IPPROTO_IP	  ? 1 :
+		    option->level != IPPROTO_IPV6 ? 2 :
+						    3;
 
 	return &state->options_used[level]
 				   [(size_t)option->name % G_N_ELEMENTS(*state->options_used)];

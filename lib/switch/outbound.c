@@ -15,13 +15,22 @@
  * A socket keeps its port number through a disconnect, so one without a port has never been used.
  * A port that the program chose must stay taken in the container, and means something to the peer.
  */
+static bool may_lose_port(const struct call *call, const struct record *record)
+{
+	if (call->container->state->standalone) /* there is no other way out */
+		return true;
+	if (sock_is_udp(&call->sock))
+		return !record || !(record->flags & RECORD_LISTENER);
+	return record && (record->flags & RECORD_PORT_PICKED);
+}
+
 static bool read_source(const struct call *call, const struct b4ns_verdict *verdict,
 			struct address *source)
 {
 	const struct record *record = records_find(call->container->records, call->sock.cookie);
 
 	*source = call->sock.local;
-	return (!source->port || (record && (record->flags & RECORD_PORT_PICKED))) &&
+	return (!source->port || may_lose_port(call, record)) &&
 	       (ip_is_any(&source->ip) || ip_equal(&source->ip, &verdict->source) ||
 		verdict->action == B4NS_ACTION_SUPPLY);
 }
@@ -37,6 +46,8 @@ static int prepare(struct call *call, const struct b4ns_verdict *verdict, int fr
 		container_log(call->container, B4NS_LOG_DEBUG, "cannot copy %s", missed);
 		return B4NS_REASON_OPTION;
 	}
+	if (verdict->udp)
+		return 0;
 	if (verdict->ifindex)
 		result = pin_secure(fresh, call->sock.family);
 	else
@@ -111,9 +122,13 @@ int outbound_install(struct call *call, struct b4ns_verdict *verdict)
 	if (result != 0)
 		return result;
 
-	call->container->state->has_unpinned |= supplied ? !verdict->harmless : !verdict->ifindex;
+	call->container->state->has_unpinned |=
+		!verdict->harmless && !verdict->udp && (supplied || !verdict->ifindex);
+	call->container->state->has_supplied |= supplied;
+	call->container->state->has_datagrams |= verdict->udp;
 	result = install_socket(call, &fresh, cookie);
-	if (result <= 0 && call->sock.side == SIDE_HOST && !supplied && verdict->ifindex)
+	if (result <= 0 && call->sock.side == SIDE_HOST && !supplied && !verdict->udp &&
+	    verdict->ifindex)
 		call->task->pinned = call->sock.cookie;
 	return result;
 }

@@ -27,13 +27,13 @@ int sock_adopt(struct sock *sock, const struct b4ns_container *container, int fd
 	tcp = sock->protocol == IPPROTO_TCP || sock->protocol == IPPROTO_MPTCP;
 	/* Each call counts here. A raw socket for TCP has the protocol's number for a port. */
 	sock->type = tcp && !sock->local.port ? SOCK_STREAM : sock_get_int(fd, SOL_SOCKET, SO_TYPE);
-	if (!internet || sock->type != SOCK_STREAM)
+	if (!internet || (sock->type != SOCK_STREAM && !sock_is_udp(sock)))
 		return 0;
 
 	namespace = sock_get_u64(fd, SO_NETNS_COOKIE);
 	/* On some kernels TCP_ULP turns a TCP socket into an SMC one, which connects just as well.
 	 */
-	if (!tcp)
+	if (!tcp && !sock_is_udp(sock))
 		return namespace == container->context->netns_cookie ? -EPERM : 0;
 	if (namespace == container->context->netns_cookie)
 		sock->side = SIDE_HOST;
@@ -120,6 +120,7 @@ bool sock_get_binding(const struct sock *sock, struct binding *binding)
 {
 	binding->v6only =
 		sock->family == AF_INET6 && sock_get_int(sock->fd, IPPROTO_IPV6, IPV6_V6ONLY);
+	binding->udp = sock_is_udp(sock);
 	return sock_get_local(sock->fd, &binding->address);
 }
 

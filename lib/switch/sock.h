@@ -6,7 +6,7 @@
 #include "policy/mapping.h"
 
 enum side {
-	SIDE_NOT_TCP,
+	SIDE_OTHER, /* neither TCP nor UDP */
 	SIDE_CONTAINER,
 	SIDE_HOST,
 	SIDE_ELSEWHERE, /* a nested namespace, or a sibling's */
@@ -28,12 +28,17 @@ struct sock {
 
 /* Takes fd, which may be a negative errno to pass on, in place of what sock held. */
 int sock_adopt(struct sock *sock, const struct b4ns_container *container, int fd);
-/* The same for a new TCP socket like the one held, but of the other side. */
+/* The same for a new socket like the one held, but of the other side. */
 void sock_replace(struct sock *sock, int fd, uint64_t cookie);
 void sock_clear(struct sock *sock);
 
 typedef struct sock sock_t;
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sock_t, sock_clear)
+
+static inline bool sock_is_tcp(const struct sock *sock)
+{
+	return sock->side != SIDE_OTHER && sock->type == SOCK_STREAM;
+}
 
 static inline bool sock_is_udp(const struct sock *sock)
 {

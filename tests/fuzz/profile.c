@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	g_autofree char *text = NULL;
 
 	if (!profile || (size % 2 && !dialect_to_oci(profile, NULL, &error)) ||
-	    !weave_traps(profile, "/s", &error)) {
+	    !weave_traps(profile, "/s", size % 4, &error)) {
 		g_assert_nonnull(error);
 		return 0;
 	}

@@ -25,7 +25,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 
 def case(**options):
-    """Options: publish, flags, user, caps, and `on` for the only setups where it makes sense."""
+    """Options: publish, flags, profile, user, caps, and `on` for the only setups where it makes sense."""
 
     def register(function):
         CASES[f"{function.__module__}.{function.__name__}"] = function, options
@@ -172,6 +172,26 @@ def serve(server, on_accept=lambda _: None):
             background(echo, sock)
 
     background(accept)
+    return server
+
+
+def datagram(address=None, family=socket.AF_INET):
+    sock = socket.socket(family_of(address) if address else family, socket.SOCK_DGRAM)
+    sock.settimeout(10)
+    if address:
+        sock.bind(address)
+    return sock
+
+
+def serve_datagrams(server, on_sender=lambda _: None):
+    def echo():
+        while True:
+            data, sender = server.recvfrom(65536)
+            on_sender(sender)
+            server.sendto(data, sender)
+
+    server.settimeout(None)
+    background(echo)
     return server
 
 

@@ -127,7 +127,7 @@ bool enrol_finish(struct enrolment *enrolment, GError **error)
 	g_autoptr(JsonObject) profile = read_profile(enrolment->spec, error);
 	g_autofree char *metadata = NULL, *text = NULL;
 
-	if (!profile || !weave_traps(profile, enrolment->listener, error)) {
+	if (!profile || !weave_traps(profile, enrolment->listener, 0, error)) {
 		g_prefix_error(error, "cannot use the container's seccomp profile: ");
 		return false;
 	}

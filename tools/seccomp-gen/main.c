@@ -14,6 +14,8 @@ enum { LARGEST_PROFILE = 16 * 1024 * 1024 };
 static struct {
 	char *base, *format, *listener, *metadata, *output;
 	GStrv capabilities;
+	const char *udp;
+	gboolean standalone, tcp_traps;
 } flags;
 
 /* Where Podman, Buildah and CRI-O look. Docker's and nerdctl's are compiled into them. */
@@ -86,6 +88,37 @@ static void normalise_capabilities(GStrv names)
 	}
 }
 
+static gboolean read_udp(G_GNUC_UNUSED const char *flag, const char *value,
+			 G_GNUC_UNUSED void *data, G_GNUC_UNUSED GError **error)
+{
+	static const char *const levels[] = { "false", "true", "all", NULL };
+
+	flags.udp = g_intern_string(value ? value : "true");
+	if (!g_strv_contains(levels, flags.udp))
+		cli_die(EXIT_USAGE, "bad --udp '%s': expected true, false or all", value);
+	return TRUE;
+}
+
+/* The flags that shape the profile are settings for the daemon as well. */
+static char *compose_metadata(void)
+{
+	GString *text = g_string_new(flags.metadata);
+
+	if (flags.udp)
+		g_string_append_printf(text, " --udp=%s", flags.udp);
+	if (flags.standalone)
+		g_string_append(text, " --standalone=true");
+	if (flags.tcp_traps)
+		g_string_append(text, " --tcp-traps=true");
+	return g_strchug(g_string_free(text, FALSE));
+}
+
+static unsigned int trap_levels(void)
+{
+	return (flags.standalone || g_strcmp0(flags.udp, "all") == 0 ? B4NS_TRAPS_SENDS : 0) |
+	       (flags.tcp_traps ? B4NS_TRAPS_TCP_OPTIONS : 0);
+}
+
 static void read_flags(int argc, char **argv)
 {
 	const GOptionEntry entries[] = {
@@ -96,7 +129,12 @@ static void read_flags(int argc, char **argv)
 		  "oci (default) for config.json and nerdctl; docker for Docker and Podman",
 		  "oci|docker" },
 		{ "listener", 0, 0, G_OPTION_ARG_FILENAME, (void *)&flags.listener,
-		  "The daemon's socket (default $XDG_RUNTIME_DIR/bypass4netns.sock)", "PATH" },
+		  "The daemon's socket (default $XDG_RUNTIME_DIR/bypass4netns.sock)", "PATH|none" },
+		{ "udp", 0, G_OPTION_FLAG_OPTIONAL_ARG, G_OPTION_ARG_CALLBACK, (void *)read_udp,
+		  CLI_UDP_HELP },
+		{ "standalone", 0, 0, G_OPTION_ARG_NONE, &flags.standalone, CLI_STANDALONE_HELP },
+		{ "tcp-traps", 0, 0, G_OPTION_ARG_NONE, &flags.tcp_traps,
+		  "Trap TCP's options, so that --redirect needs no relay", NULL },
 		{ "metadata", 0, 0, G_OPTION_ARG_FILENAME, (void *)&flags.metadata,
 		  "Settings for containers under this profile, such as '-p 8080:80'", "FLAGS" },
 		{ "cap", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.capabilities,
@@ -128,20 +166,21 @@ int main(int argc, char **argv)
 {
 	g_autoptr(JsonObject) profile = NULL;
 	g_autoptr(GError) error = NULL;
-	g_autofree char *listener = NULL, *text = NULL;
+	g_autofree char *listener = NULL, *metadata = NULL, *text = NULL;
 	const char *base;
 
 	g_set_prgname("b4ns-seccomp-gen");
 	read_flags(argc, argv);
-	listener = cli_check_listener(flags.listener);
+	listener = g_str_equal(flags.listener, "none") ? NULL : cli_check_listener(flags.listener);
+	metadata = compose_metadata();
 	base = !flags.base || g_str_equal(flags.base, "auto") ? find_engine_default() : flags.base;
 	profile = g_str_equal(base, "none") ? profile_new_open() : read_base(base);
 	if ((g_strcmp0(flags.format, "docker") != 0 &&
 	     !dialect_to_oci(profile, (const char *const *)flags.capabilities, &error)) ||
-	    !weave_traps(profile, listener, &error))
+	    !weave_traps(profile, listener, trap_levels(), &error))
 		cli_die(EXIT_USAGE, "cannot use the profile %s: %s", base, error->message);
-	if (flags.metadata)
-		json_object_set_string_member(profile, "listenerMetadata", flags.metadata);
+	if (*metadata)
+		json_object_set_string_member(profile, "listenerMetadata", metadata);
 	text = profile_print(profile);
 	write_output(g_strcmp0(flags.output, "-") == 0 ? NULL : flags.output, text);
 	return 0;

@@ -17,7 +17,7 @@ struct target {
 	GArray *terms;
 };
 
-static size_t read_target(size_t row, struct target *target)
+static size_t read_target(size_t row, unsigned int levels, struct target *target)
 {
 	const struct b4ns_trap *trap = b4ns_trap_get(row);
 
@@ -34,7 +34,8 @@ static size_t read_target(size_t row, struct target *target)
 		     b4ns_trap_get_condition(trap, i, &index, &condition.mask, &condition.value);
 		     i++)
 			term.arguments[index] = condition;
-		g_array_append_val(target->terms, term);
+		if (!(b4ns_trap_get_level(trap) & ~levels))
+			g_array_append_val(target->terms, term);
 	}
 	return row;
 }
@@ -190,7 +191,7 @@ static bool check_no_other_listener(JsonObject *profile, const char *listener, G
 		json_object_get_string_member_with_default(profile, "listenerPath", NULL);
 	JsonArray *rules = profile_get_rules(profile);
 
-	if (theirs && *theirs && !g_str_equal(theirs, listener))
+	if (theirs && *theirs && g_strcmp0(theirs, listener) != 0)
 		return json_fail(error, "it has the listener %s already, and can have only one",
 				 theirs);
 	if (effect_of(profile, "defaultAction") == NOTIFIES)
@@ -219,7 +220,7 @@ static void drop_killable_flag(JsonObject *profile)
 			json_array_remove_element(flags, i);
 }
 
-bool weave_traps(JsonObject *profile, const char *listener, GError **error)
+bool weave_traps(JsonObject *profile, const char *listener, unsigned int levels, GError **error)
 {
 	g_autoptr(GArray) terms = set_new(NULL);
 	struct target target = { .terms = terms };
@@ -227,11 +228,12 @@ bool weave_traps(JsonObject *profile, const char *listener, GError **error)
 	if (!check_no_other_listener(profile, listener, error))
 		return false;
 	for (size_t row = 0; b4ns_trap_get(row);) {
-		row = read_target(row, &target);
-		if (!weave_target(profile, &target, error))
+		row = read_target(row, levels, &target);
+		if (terms->len && !weave_target(profile, &target, error))
 			return false;
 	}
 	drop_killable_flag(profile);
-	json_object_set_string_member(profile, "listenerPath", listener);
+	if (listener)
+		json_object_set_string_member(profile, "listenerPath", listener);
 	return true;
 }

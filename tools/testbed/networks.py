@@ -6,19 +6,26 @@ import socket
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import world
 
 ADDRESS, ADDRESS6 = "10.0.2.100", "fd00::100"  # pasta gives a container the host's instead
-Forward = tuple[str, int, int]  # the host's address (or "") and port, and the container's port
 Attached = contextlib.AbstractContextManager[None]
 QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
+class Forward(NamedTuple):
+    address: str  # the host's, or ""
+    outer: int
+    inner: int
+    protocol: str
+
+
 def parse_port(text: str) -> Forward:
-    *address, outer, inner = text.split(":")
-    return ":".join(address), int(outer), int(inner)
+    ports, _, protocol = text.partition("/")
+    *address, outer, inner = ports.split(":")
+    return Forward(":".join(address), int(outer), int(inner), protocol or "tcp")
 
 
 @contextlib.contextmanager
@@ -37,13 +44,13 @@ def slirp4netns(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator
     with running(world.spawn_ready(["slirp4netns", *flags, "-a", api, pid, "tap0"], **QUIET)):
         world.sh(f"""nsenter -t {pid} -n sh -ec '
             ip addr add {ADDRESS6}/64 dev tap0 nodad; ip -6 route replace default via fd00::2'""")
-        for address, outer, inner in forwards:
+        for address, outer, inner, protocol in forwards:
             ends: dict[str, object] = {
                 "host_addr": address or "0.0.0.0",
                 "host_port": outer,
                 "guest_port": inner,
             }
-            request = {"execute": "add_hostfwd", "arguments": ends | {"proto": "tcp"}}
+            request = {"execute": "add_hostfwd", "arguments": ends | {"proto": protocol}}
             with socket.socket(socket.AF_UNIX) as link:
                 link.connect(str(api))
                 link.sendall(json.dumps(request).encode())
@@ -56,10 +63,11 @@ def slirp4netns(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator
 def pasta(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator[None]:
     pid_file = folder / "pasta.pid"
     argv: list[object] = ["pasta", "-f", "--config-net", "--no-map-gw", "-P", pid_file]
-    argv += ["-u", "none", "-T", "none", "-U", "none"]
-    ports = [f"{address}{address and '/'}{outer}:{inner}" for address, outer, inner in forwards]
-    for port in ports or ["none"]:
-        argv += ["-t", port]
+    argv += ["-T", "none", "-U", "none"]
+    for flag, protocol in ("-t", "tcp"), ("-u", "udp"):
+        chosen = [f for f in forwards if f.protocol == protocol]
+        for port in [f"{f.address}{f.address and '/'}{f.outer}:{f.inner}" for f in chosen] or ["none"]:
+            argv += [flag, port]
     with contextlib.ExitStack() as stack:
         for kind in "user", "net":  # by path, since pasta cannot open another uid's
             path = folder / f"{kind}ns"
@@ -76,8 +84,8 @@ def veth(pid: int, _folder: Path, forwards: Sequence[Forward], subnet: int = 2) 
     """As a rootful engine does it. This is the reference for what a program should see."""
     net, net6, name = f"10.0.{subnet}", f"fd0{subnet - 2}:", f"ctr{subnet}"
     rules = ""
-    for address, outer, inner in forwards:
-        match = f"{address and f'ip daddr {address}'} fib daddr type local tcp dport {outer}"
+    for address, outer, inner, protocol in forwards:
+        match = f"{address and f'ip daddr {address}'} fib daddr type local {protocol} dport {outer}"
         rules += f"{match} dnat ip to {net}.100:{inner}; "
         if not address:
             rules += f"{match} dnat ip6 to [{net6}:100]:{inner}; "
