@@ -53,9 +53,7 @@ def generate(*flags):
 def plugged(*flags, **settings):
     annotations = {f"bypass4netns.{key}": value for key, value in settings.items()}
     annotations["run.oci.seccomp.plugins"] = str(PLUGIN)
-    profile = generate(*flags)
-    profile.pop("listenerPath")
-    return Spec(profile=profile, annotations=annotations)
+    return Spec(profile=generate("--listener=none", *flags), annotations=annotations)
 
 
 class Foreground(Container):
@@ -104,6 +102,19 @@ def test_an_annotation_cannot_lower_a_guard_through_the_plugin():
     with Foreground(spec, python(script)) as box:
         assert box.readline() == "True"
         assert re.match("bypass4netns: warning: .*allow", box.errors)
+
+
+def test_a_thread_that_makes_sockets_block_does_not_stall_crun():
+    script = """socks = [socket.socket()]
+def meddle():
+    while socks: libc.ioctl(socks[-1].fileno(), 0x5421, bytes(4))  # FIONBIO off
+background(meddle)
+for _ in range(200):
+    socks.append(socket.socket()); background(raw, "connect", socks[-1].fileno(), sockaddr(SILENT), 16)
+    time.sleep(0.002)
+print(on_host(echoes(dial())))"""
+    with Foreground(plugged(), python(script)) as box:
+        assert box.readline() == "True"
 
 
 def is_at_rest(pid):

@@ -68,7 +68,9 @@ def complete(line, cwd="/"):
 
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_each_programs_flags_are_completed(program):
-    listed = re.findall(r"^  (?:-., )?(--[\w-]+=?)", run(program, "--help").stdout, re.M)
+    listed = re.findall(
+        r"^  (?:-., )?(--[\w-]+(?:=(?![a-z]+ ))?)", run(program, "--help").stdout, re.M
+    )
     assert "--version" in listed and complete(f"{program} --") == sorted(listed)
 
 
@@ -82,6 +84,7 @@ def test_each_programs_flags_are_completed(program):
         ("b4ns-trace --json b4ns-sec", "b4ns-seccomp-gen"),
         ("b4ns-trace -o no", "notes"),
         ("b4ns-seccomp-gen --base=no", "none notes"),
+        ("bypass4netns --udp=", "all"),
         ("bypass4netns --strict=a", "always auto"),
         ("b4nsctl s", "setup status"),
         ("b4nsctl setup ", "docker podman"),

@@ -110,6 +110,15 @@ open(sys.argv[1], "w").write(json.dumps([side != sides[-1] for side in sides]))"
         )
 
 
+def test_settings_bring_their_traps_and_refusals(folder):
+    script = """datagrams = socket.socket(type=socket.SOCK_DGRAM); datagrams.sendto(b"x", SILENT)
+assert datagrams.getsockopt(1, SO_NETNS_COOKIE, 8) != socket.socket().getsockopt(1, SO_NETNS_COOKIE, 8)"""
+    sock = trace(folder, python(script), "--set=udp=all")["sockets"][0]
+    assert sock["switched"] and "sendto" in [step["call"] for step in sock["life"] if step["traps"]]
+    report = trace(folder, python("attempt(dial)"), f"--set=deny={kit.REMOTE}/32")
+    assert "refused" in report["sockets"][0]["reason"] and report["counters"]["refused"] == 1
+
+
 def test_passed_inherited_and_oddly_named_sockets(folder):
     script = """left, right = socket.socketpair(); left.bind(b"\\0\\xff\\n\\x1b")
 if not os.fork():

@@ -43,11 +43,18 @@ _b4ns_offer_value() {
 	done
 }
 
+# A flag with one possible value, such as --udp=all, also stands alone.
+_b4ns_needs_value() {
+	[[ ! ${flags[$1]-} =~ ^[a-z]*$ ]]
+}
+
 _b4ns_offer_flags() {
 	local flag names=''
 
 	for flag in "${!flags[@]}"; do
-		[[ $flag != --* ]] || names+=" $flag${flags[$flag]:+=}"
+		[[ $flag == --* ]] || continue
+		names+=" $flag"
+		! _b4ns_needs_value "$flag" || names+='='
 	done
 	_b4ns_offer "$names"
 	[[ ${COMPREPLY[0]-} != *= ]] || compopt -o nospace
@@ -77,7 +84,7 @@ _b4ns() {
 			ended=true
 		elif [[ ! $ended && ${words[i]} == -* ]]; then
 			[[ ${words[i]} != --listener=* ]] || listener=${words[i]}
-			[[ -z ${flags[${words[i]}]-} ]] || ((++i))
+			! _b4ns_needs_value "${words[i]}" || ((++i))
 		elif [[ $usage == '[--] COMMAND'* ]]; then
 			_b4ns_offer_command "$i"
 			return

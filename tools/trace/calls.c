@@ -245,6 +245,15 @@ static void succeed(const struct task *task, int64_t result, struct b4ns_contain
 	}
 }
 
+/* No other send brings a verdict on a TCP socket that has not connected. */
+static bool is_fast_open(const struct call *call)
+{
+	const struct life *life = call->subject.life;
+
+	return call->type->class == CLASS_COMMUNICATION && call->trapped &&
+	       strstr(life->protocol, "tcp") && (life->switched || life->refused || life->reason);
+}
+
 void calls_leave(struct task *task, int64_t result, struct b4ns_container *container)
 {
 	struct call *call = &task->call;
@@ -253,11 +262,7 @@ void calls_leave(struct task *task, int64_t result, struct b4ns_container *conta
 		return;
 	if (call->trapped)
 		task_follow_switch(task);
-	/* Whatever came of it. A Fast Open send connects too, and is the only send to be trapped.
-	 */
-	if (call->type->effect == EFFECT_CONNECTS ||
-	    (call->trapped && call->type->class == CLASS_COMMUNICATION && call->subject.life &&
-	     strstr(call->subject.life->protocol, "tcp")))
+	if (call->type->effect == EFFECT_CONNECTS || is_fast_open(call))
 		take_role(call->subject.life, ROLE_OUTBOUND);
 	if (result >= 0) {
 		succeed(task, result, container);

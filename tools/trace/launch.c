@@ -1,45 +1,54 @@
 /*
  * Starting the command. "b4ns-run --no-switch" gives it namespaces, a network and a reaper. In
- * there, this program runs once more: it loads the filter, hands that out, and becomes the command.
+ * there, this program runs once more: it loads the filter, waits for us, and becomes the command.
  */
 #include "launch.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/cli.h"
-#include "common/passing.h"
 
 #define LAUNCHER "b4ns-run"
-#define INSIDE "--inside-with-link="
+/* Followed by the link's number and the levels of traps. */
+#define INSIDE "--inside="
+
+/* The descriptor is fetched by its number, since a filter that traps sendmsg could not be sent. */
+struct greeting {
+	pid_t pid;
+	int notify_fd;
+};
 
 void launch_continue_inside(char **argv)
 {
-	char pid[16], word;
-	int link, notify_fd;
+	struct greeting greeting = { getpid() };
+	char *levels, word;
+	int link;
 
 	if (!argv[0] || !argv[1] || !g_str_has_prefix(argv[1], INSIDE) || !argv[2])
 		return;
-	link = (int)g_ascii_strtoll(argv[1] + strlen(INSIDE), NULL, 10);
-	notify_fd = b4ns_filter_load();
-	if (notify_fd < 0)
+	link = (int)g_ascii_strtoll(argv[1] + strlen(INSIDE), &levels, 10);
+	greeting.notify_fd =
+		b4ns_filter_load_with((unsigned int)g_ascii_strtoull(levels, NULL, 10));
+	if (greeting.notify_fd < 0)
 		cli_die(EXIT_OWN_FAILURE, "cannot load the seccomp filter: %s",
-			notify_fd == -EBUSY ? "this process has a supervisor already" :
-					      g_strerror(-notify_fd));
-	g_snprintf(pid, sizeof(pid), "%d", getpid());
-	if (passing_send(link, pid, notify_fd) < 0 || read(link, &word, 1) != 1)
+			greeting.notify_fd == -EBUSY ? "this process has a supervisor already" :
+						       g_strerror(-greeting.notify_fd));
+	if (write(link, &greeting, sizeof(greeting)) < 0 || read(link, &word, 1) != 1)
 		_exit(EXIT_OWN_FAILURE);
-	close(notify_fd);
+	close(greeting.notify_fd);
 	close(link);
 	execvp(argv[2], argv + 2);
 	cli_die(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run '%s': %s", argv[2],
 		g_strerror(errno));
 }
 
-static G_NORETURN void run_launcher(char **command, const char *network, int link)
+static G_NORETURN void run_launcher(char **command, const char *network, unsigned int levels,
+				    int link)
 {
 	char *self = g_file_read_link("/proc/self/exe", NULL);
 	GPtrArray *argv = g_ptr_array_new();
@@ -51,7 +60,7 @@ static G_NORETURN void run_launcher(char **command, const char *network, int lin
 	g_ptr_array_add(argv, g_strconcat("--network=", network ? network : "auto", NULL));
 	g_ptr_array_add(argv, "--");
 	g_ptr_array_add(argv, self);
-	g_ptr_array_add(argv, g_strdup_printf(INSIDE "%d", link));
+	g_ptr_array_add(argv, g_strdup_printf(INSIDE "%d %u", link, levels));
 	do
 		g_ptr_array_add(argv, *command);
 	while (*command++);
@@ -62,34 +71,46 @@ static G_NORETURN void run_launcher(char **command, const char *network, int lin
 	cli_die(EXIT_OWN_FAILURE, "cannot run " LAUNCHER ": %s", g_strerror(errno));
 }
 
-struct launch launch_begin(char **command, const char *network, const sigset_t *mask)
+void launch_fail_to_trace(int error)
 {
-	g_autoptr(GArray) fds = passing_new_fds();
+	cli_die(EXIT_OWN_FAILURE,
+		"cannot trace the command: %s; is it traced already, or does the sysctl "
+		"kernel.yama.ptrace_scope forbid it?",
+		g_strerror(error));
+}
+
+struct launch launch_begin(char **command, const char *network, unsigned int levels,
+			   const sigset_t *mask)
+{
+	struct greeting greeting;
 	struct launch launch;
-	char pid[16] = "";
-	int pair[2], status;
+	int pair[2], status, pidfd;
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ||
 	    (launch.launcher = fork()) < 0)
 		cli_die(EXIT_OWN_FAILURE, "cannot start a process: %s", g_strerror(errno));
 	if (launch.launcher == 0) {
 		sigprocmask(SIG_SETMASK, mask, NULL);
-		run_launcher(command, network, pair[1]);
+		run_launcher(command, network, levels, pair[1]);
 	}
 	close(pair[1]);
 	launch.link = pair[0];
 	/* Whoever failed has said why. */
-	if (passing_receive(launch.link, pid, sizeof(pid) - 1, fds, 0) <= 0)
+	if (TEMP_FAILURE_RETRY(read(launch.link, &greeting, sizeof(greeting))) <= 0)
 		_exit(waitpid(launch.launcher, &status, 0) > 0 && WIFEXITED(status) ?
 			      WEXITSTATUS(status) :
 			      EXIT_OWN_FAILURE);
-	launch.command = (pid_t)g_ascii_strtoll(pid, NULL, 10);
-	launch.notify_fd = passing_take_fd(fds);
+	launch.command = greeting.pid;
+	pidfd = (int)syscall(SYS_pidfd_open, greeting.pid, 0);
+	launch.notify_fd = (int)syscall(SYS_pidfd_getfd, pidfd, greeting.notify_fd, 0);
+	if (launch.notify_fd < 0)
+		launch_fail_to_trace(errno);
+	close(pidfd);
 	return launch;
 }
 
 void launch_release(const struct launch *launch)
 {
-	passing_send(launch->link, "!", -1);
+	send(launch->link, "!", 1, MSG_NOSIGNAL);
 	close(launch->link);
 }

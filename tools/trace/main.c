@@ -101,17 +101,15 @@ static void start(struct session *session, char **command, struct b4ns_config *c
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_SETMASK, NULL, &before);
 	session->signals = signals_watch();
-	session->launch = launch_begin(command, flags.network, &before);
+	session->launch =
+		launch_begin(command, flags.network, b4ns_config_get_traps(config), &before);
 	/* Only now, or the command would inherit these. */
 	signal(SIGPIPE, SIG_IGN);
 	cli_raise_file_limit();
 	session->supervisor.notify_fd = session->launch.notify_fd;
 	result = follow_begin(&session->follower, session->launch.command);
 	if (result < 0)
-		cli_die(EXIT_OWN_FAILURE,
-			"cannot trace the command: %s; is it traced already, or does the sysctl "
-			"kernel.yama.ptrace_scope forbid it?",
-			g_strerror(-result));
+		launch_fail_to_trace(-result);
 	result = supervisor_attach(&session->supervisor, config, session->launch.command);
 	if (result < 0)
 		cli_die(EXIT_OWN_FAILURE, "cannot supervise the command: %s", g_strerror(-result));
