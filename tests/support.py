@@ -52,9 +52,12 @@ def python(code):
 
 
 @contextlib.contextmanager
-def supervised(argv, *flags, **spec):
+def supervised(argv, *flags, profile_flags=(), **spec):
     """A container under a daemon of its own."""
-    with Daemon(*flags) as daemon, Container(Spec(profile=daemon.profile(), **spec), argv) as box:
+    with (
+        Daemon(*flags) as daemon,
+        Container(Spec(profile=daemon.profile(*profile_flags), **spec), argv) as box,
+    ):
         box.daemon = daemon
         yield box
 

@@ -38,7 +38,9 @@ def visit(port):
         return kit.attempt(kit.visit, kit.HOST, port)
 
 
-@pytest.mark.parametrize("program", ["bypass4netns", "bypass4netnsd", "b4ns-run", "b4ns-seccomp-gen"])
+@pytest.mark.parametrize(
+    "program", ["bypass4netns", "bypass4netnsd", "b4ns-run", "b4ns-seccomp-gen"]
+)
 def test_help_and_version(program):
     assert run(program, "--version").stdout.startswith(f"{program} 0.")
     manual = next((world.PREFIX / "share/man").rglob(f"{program}.1")).read_text()

@@ -5,20 +5,22 @@ from collections import Counter
 
 import pytest
 from differential.compare import pair
-from differential.generate import generate
-from differential.known import KNOWN, explain
+from differential.generate import generate, generate_udp
+from differential.known import KNOWN, KNOWN_UDP, explain_tcp, explain_udp
 from support import SOURCE
 
 
-@pytest.mark.parametrize("half", [0, 1])
-def test_only_known_differences(half, scale):
-    count = scale(750, 50_000)
-    first = int(os.environ.get("B4NS_SEED", "0")) + half * count
+@pytest.mark.parametrize("part", ["strict", "lax", "udp"])
+def test_only_known_differences(part, scale):
+    udp = part == "udp"
+    count = scale(400, 10_000) if udp else scale(750, 50_000)
+    first = int(os.environ.get("B4NS_SEED", "0")) + (part == "lax") * count
     tally, unexplained = Counter(), {}
+    make, explain = (generate_udp, explain_udp) if udp else (generate, explain_tcp)
     # With a published port a program is strict, which takes other paths once it has threads.
-    with pair(*(["--strict=never"] if half else [])) as containers:
+    with pair(*["--strict=never"] * (part == "lax"), udp=udp) as containers:
         for seed in range(first, first + count):
-            if not (mismatch := containers.compare(generate(seed))):
+            if not (mismatch := containers.compare(make(seed))):
                 tally["alike"] += 1
             elif not (mismatch := containers.confirm(mismatch.calls)):
                 tally["not repeatable"] += 1
@@ -41,9 +43,9 @@ def test_a_difference_would_be_found_and_shrunk():
     with pair() as containers:
         shrunk = containers.shrink(containers.confirm(calls))
     assert [call[1] for call in shrunk.calls] == ["socket", "bind", "listen", "get"]
-    assert explain(shrunk) == "reuse-flags"
+    assert explain_tcp(shrunk) == "reuse-flags"
 
 
 def test_the_manual_has_each_known_difference():
     manual = (SOURCE / "man/bypass4netns.7").read_text().replace(r"\-", "-")
-    assert [name for name in KNOWN if f"\n.B {name}\n" not in manual] == []
+    assert [name for name in KNOWN | KNOWN_UDP if f"\n.B {name}\n" not in manual] == []

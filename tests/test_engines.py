@@ -2,7 +2,19 @@
 
 import kit
 import pytest
-from engines import DIAL, FAST, IDLE, SERVER, dials, echoes_datagrams, is_free, kinds, knock, started, visit
+from engines import (
+    DIAL,
+    FAST,
+    IDLE,
+    SERVER,
+    dials,
+    echoes_datagrams,
+    is_free,
+    kinds,
+    knock,
+    started,
+    visit,
+)
 from support import python
 from testbed import world
 

@@ -121,7 +121,7 @@ def test_bad_input(flags, status, words):
 
 def test_a_missing_stack_is_named():
     result = run(world.BIN / "b4ns-run", "/bin/true", env={"PATH": "/nowhere"})
-    assert_one_line(result, 125, "slirp4netns", "pasta", "--network=none")
+    assert_one_line(result, 125, "slirp4netns", "pasta", "--standalone")
 
 
 @pytest.mark.parametrize("stack", STACKS)

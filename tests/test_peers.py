@@ -135,7 +135,9 @@ def test_either_containers_own_firewall_keeps_the_ordinary_path(site):
     for container in server, client:
         becomes(client, "10.88.1.2 80", "switched")
         with container.inside():
-            world.sh("nft 'table inet t { chain c { type filter hook input priority 0; counter; }; }'")
+            world.sh(
+                "nft 'table inet t { chain c { type filter hook input priority 0; counter; }; }'"
+            )
             becomes(client, "10.88.1.2 80", "ordinary")
             world.sh("nft flush ruleset")
 

@@ -49,7 +49,10 @@ def test_undo_leaves_an_empty_home_empty(user, engine):
         ("", DEFAULT_HOOKS),
         ('[engine]\n# hooks_dir = ["/no"]\n[machine]\nhooks_dir = ["/no"]', DEFAULT_HOOKS),
         ("[engine]\nhooks_dir = []", []),
-        ('\ufeff[engine]  # mine\r\nhooks_dir = [\r\n "/a",  # ]\r\n \'/b\\\',\r\n]', ["/a", "/b\\"]),
+        (
+            "\ufeff[engine]  # mine\r\nhooks_dir = [\r\n \"/a\",  # ]\r\n '/b\\',\r\n]",
+            ["/a", "/b\\"],
+        ),
         ('engine."hooks_dir" = ["/a \\"#\\u00e9"]', ['/a "#é']),
         ('engine = {env = ["x"], hooks_dir = ["/a"]}', ["/a"]),
         ('[engine]\nhooks_dir = ["/a", {append = true}]', [*DEFAULT_HOOKS, "/a"]),
@@ -145,7 +148,9 @@ def test_docker_undo_keeps_later_edits(user):
 
 
 def test_damaged_toml_never_crashes(user):
-    sample = 'a.b = {c = [1, """x"""]}\n[engine]\nhooks_dir = ["/\\u00e9", \'/b\', {append = true}]\n'
+    sample = (
+        'a.b = {c = [1, """x"""]}\n[engine]\nhooks_dir = ["/\\u00e9", \'/b\', {append = true}]\n'
+    )
     for seed in range(60):
         chance, text = random.Random(seed), list(sample)
         for _ in range(3):
@@ -159,7 +164,7 @@ def test_damaged_toml_never_crashes(user):
     ("engine", "file", "text", "words"),
     [
         ("podman", "containers/containers.conf", '[engine]\nhooks_dir = ["/a\n', "line 2"),
-        ("docker", "docker/daemon.json", '{\n// mine\n}', "line 2"),
+        ("docker", "docker/daemon.json", "{\n// mine\n}", "line 2"),
         ("docker", "docker/daemon.json", "{}".encode("utf-16"), "UTF-8"),
         ("docker", "docker/daemon.json", '{"runtimes": []}', "must be an object"),
         ("docker", "docker/daemon.json", '{"default-runtime": "io.kata.v2"}', "io.kata.v2"),

@@ -51,7 +51,7 @@ static int dial_from_door(const struct listener *listener, const struct address 
 {
 	struct b4ns_container *container = listener->container;
 	int family = ip_family(&dialled->ip);
-	struct address target;
+	struct address source, target;
 	struct record *record;
 	auto_fd fd = -1;
 
@@ -64,8 +64,13 @@ static int dial_from_door(const struct listener *listener, const struct address 
 		return fd;
 	sock_set_int(fd, family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6,
 		     family == AF_INET ? IP_TTL : IPV6_UNICAST_HOPS, DOOR_HOPS);
-	if (pin_source(container->context, fd, family, &target, ip_is_loopback(&caller->ip)) < 0 ||
-	    !begin(fd, family, &target))
+	if (pin_source(container->context, fd, family, &target, ip_is_loopback(&caller->ip)) < 0)
+		return -ECONNREFUSED;
+	/* A UDP server on every address answers from the one that it is sending to. */
+	if (listener->inside.udp && ip_is_any(&listener->host.address.ip) &&
+	    sock_get_local(fd, &source) && ip_is_routable(&source.ip))
+		target.ip = source.ip;
+	if (!begin(fd, family, &target))
 		return -ECONNREFUSED;
 	if (listener->inside.udp || ip_family(&dialled->ip) != family)
 		return fd_steal(&fd);

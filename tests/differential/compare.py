@@ -68,22 +68,24 @@ class Pair:
 
 
 @contextlib.contextmanager
-def pair(*flags):
+def pair(*flags, udp=False):
+    module, suffix = ("udp_sequences", "/udp") if udp else ("sequences", "")
+
     def start(network, subnet, first_port, **spec):
         env = {"SELF": f"10.0.{subnet}.100", "SELF6": f"fd0{subnet - 2}::100"}
         env["FIRST_HOST_PORT"] = str(first_port)
         container = Container(
-            Spec(network, env=env, **spec), python("import sequences; sequences.main()")
+            Spec(network, env=env, **spec), python(f"import {module}; {module}.main()")
         )
         world.sh(f"nsenter -t {container.pid} -n sysctl -qw net.ipv4.tcp_max_tw_buckets=0")
         return container
 
-    forwards = [f"{8100 + lane}:{PUBLISHED + lane}" for lane in range(LANES)]
-    ports = f"--publish=8200-{8200 + LANES - 1}:{PUBLISHED}-{PUBLISHED + LANES - 1}"
+    forwards = [f"{8100 + lane}:{PUBLISHED + lane}{suffix}" for lane in range(LANES)]
+    ports = f"--publish=8200-{8200 + LANES - 1}:{PUBLISHED}-{PUBLISHED + LANES - 1}{suffix}"
     with (
         start("second-veth", 3, 8100, forwards=forwards) as reference,
         Daemon(ports, *flags) as daemon,
-        start("veth", 2, 8200, profile=daemon.profile()) as ours,
+        start("veth", 2, 8200, profile=daemon.profile(*["--udp=all"] * udp)) as ours,
     ):
         yield Pair(reference, ours)
         assert daemon.process.poll() is None, daemon.log

@@ -5,6 +5,7 @@ import select
 
 import kit
 from sequences import OPTIONS
+from udp_sequences import NEAR
 
 SLOTS = 4
 EVENTS = [select.EPOLLIN, select.EPOLLOUT, select.EPOLLIN | select.EPOLLOUT | select.EPOLLET]
@@ -62,4 +63,27 @@ def generate(seed):
     for name in rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=rng.randint(4, 18)):
         slot = slot if rng.random() < 0.6 else rng.randrange(SLOTS)
         calls.append(call(rng, name, slot, options))
+    return calls
+
+
+UDP_WEIGHTS = {
+    **{"socket": 3, "set": 4, "get": 4, "flags": 1, "toggle": 1, "bind": 5, "close": 1},
+    **{"connect": 8, "disconnect": 2, "ask": 12, "say": 6, "knock": 2},
+    **{"local_name": 6, "peer_name": 3, "error": 1, "dup": 2, "pass_on": 1, "watch": 3, "wait": 3},
+}
+UDP_OPTIONS = "sndbuf rcvbuf priority rcvtimeo tos ttl v6only tclass reuseaddr".split()
+
+
+def generate_udp(seed):
+    rng = random.Random(seed)
+    options = rng.sample(UDP_OPTIONS, 3)
+    calls, slot = [call(rng, "socket", slot, options) for slot in range(2)], 0
+    for name in rng.choices(list(UDP_WEIGHTS), list(UDP_WEIGHTS.values()), k=rng.randint(3, 14)):
+        slot = slot if rng.random() < 0.7 else rng.randrange(SLOTS)
+        calls.append(call(rng, name, slot, options))
+        if name in ("connect", "ask") and rng.random() < 0.6:
+            port = rng.choices([kit.ECHO[1], kit.REFUSED[1]], [5, 1])[0]
+            calls[-1][3:] = [rng.choice(["remote", "remote", "mapped-remote"]), port]
+        elif name in ("connect", "ask"):
+            calls[-1][3:] = [rng.choice(["loopback", "self", "mapped-loopback"]), NEAR]
     return calls

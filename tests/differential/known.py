@@ -117,6 +117,13 @@ KNOWN = {
 }
 
 
-def explain(mismatch):
+KNOWN_UDP = {}
+
+
+def explain_tcp(mismatch, known=KNOWN):
     facts = Facts(mismatch)
-    return next((name for name, applies in KNOWN.items() if applies(facts)), None)
+    return next((name for name, applies in known.items() if applies(facts)), None)
+
+
+def explain_udp(mismatch):
+    return explain_tcp(mismatch, KNOWN_UDP)

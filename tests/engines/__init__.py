@@ -62,7 +62,9 @@ def visit(port=8080, host=kit.HOST):
     """What SERVER says to the remote machine, or on loopback to the host, once it is up."""
     answers = []
     with contextlib.nullcontext() if host == "127.0.0.1" else world.remote():
-        world.wait_until(lambda: answers.append(knock(port, host)) or answers[-1], f"port {port}", 60)
+        world.wait_until(
+            lambda: answers.append(knock(port, host)) or answers[-1], f"port {port}", 60
+        )
     return answers[-1]
 
 

@@ -13,7 +13,10 @@ CASES = {
     "not opted in": ([], []),
     "not opted in, -p": ([PORT], [PORT]),
     "opted in": ([], [ON]),
-    "opted in, bypass4netns.publish for -p": ([PORT], ["--annotation=bypass4netns.publish=8080:80"]),
+    "opted in, bypass4netns.publish for -p": (
+        [PORT],
+        ["--annotation=bypass4netns.publish=8080:80"],
+    ),
     "opted in, -p": ([PORT], [ON, PORT]),
     "opted in, -p, bridge": ([PORT, "--network=podman"], [ON, PORT, "--network=podman"]),
 }
@@ -44,6 +47,8 @@ def test_overhead():
     print(f"{'':40}{'without':>8}{'with':>8}{'added':>8}  its quartiles")
     for name in CASES:
         without, with_us = times[name, False], times[name, True]
-        low, added, high = statistics.quantiles(b - a for a, b in zip(without, with_us, strict=True))
+        low, added, high = statistics.quantiles(
+            b - a for a, b in zip(without, with_us, strict=True)
+        )
         medians = "".join(f"{statistics.median(side):8.1f}" for side in (without, with_us))
         print(f"{name:40}{medians}{added:+8.1f}  {low:+.1f} to {high:+.1f}")

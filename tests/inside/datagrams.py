@@ -85,7 +85,7 @@ def it_goes_back_and_out_again():
             same(kept(sock).getsockname()[1], port)
         if address != LOCAL:
             disconnect(sock)
-            same(kept(sock).getsockname(), ("0.0.0.0", 0))
+            same(kept(sock).getsockname()[0], "0.0.0.0")
         sock.connect(address)
         (kept if address == LOCAL else switched)(sock)
         sock.send(b"x")
@@ -205,7 +205,9 @@ def a_batch_for_both_sides_does_not_stray():
     data = ctypes.create_string_buffer(b"hello", 5)
     vector = (ctypes.c_size_t * 2)(ctypes.addressof(data), 5)
     names = [sockaddr(address) for address in (ECHO, ECHO, PRIVATE, ECHO)]
-    batch = (Header * 4)(*(Header(ctypes.addressof(n), 16, ctypes.addressof(vector), 1) for n in names))
+    batch = (Header * 4)(
+        *(Header(ctypes.addressof(n), 16, ctypes.addressof(vector), 1) for n in names)
+    )
     serve_datagrams(datagram(PRIVATE))
     sock, sent = datagram(), 0
     while sent < 4:

@@ -27,11 +27,12 @@ def dial_without_blocking(address):
     assert sock.connect_ex(address) in (0, errno.EINPROGRESS)
     select.select([], [sock], [], 10)
     same(sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR), 0)
-    assert sock.connect_ex(address) in (0, errno.EISCONN)
     return sock
 
 
-@case(on="ours", flags=["--deny=198.51.100.0/24,192.0.2.2:7001-7002", "--deny=[2001:db8::/32]:7000"])
+@case(
+    on="ours", flags=["--deny=198.51.100.0/24,192.0.2.2:7001-7002", "--deny=[2001:db8::/32]:7000"]
+)
 def denied_destinations_are_refused_by_every_way():
     for address in FAR_ECHO, ("::ffff:" + FAR_ECHO[0], 7000), LOAD, REFUSED, ECHO6:
         fails("EACCES", dial, address)
@@ -63,6 +64,7 @@ def no_race_gets_past_a_rule():
     shared = mmap.mmap(-1, 16)
     address = (ctypes.c_char * 16).from_buffer(shared)
     choices = [bytes(sockaddr(a)) for a in (("127.0.0.1", 1), FAR_ECHO, ECHO, FAR_ECHO)]
+    shared[:] = choices[0]
 
     def flip():
         while True:
@@ -73,7 +75,7 @@ def no_race_gets_past_a_rule():
         results = set()
         deadline = time.monotonic() + 20
         for turn in range(10**6):
-            if turn > 1000 and len(results) == 3 or time.monotonic() > deadline:
+            if (turn > 1000 and {0, "EACCES"} <= results) or time.monotonic() > deadline:
                 break
             with socket.socket() as sock:
                 result = attempt(raw, "connect", sock.fileno(), address, 16)
@@ -93,6 +95,7 @@ def no_race_gets_past_a_rule():
 def a_service_takes_turns_and_skips_a_dead_back_end():
     for connect in dial, dial_without_blocking:
         socks = [switched(echoes(connect(VIP))) for _ in range(10)]
+        assert {sock.connect_ex(VIP) for sock in socks} <= {0, errno.EISCONN}
         same({sock.getpeername() for sock in socks}, {VIP})
         same(sorted(map(real_peer, socks)), [ECHO] * 5 + [FAR_ECHO] * 5)
         same({sock.getsockname()[0] for sock in socks}, {SELF})

@@ -61,6 +61,8 @@ def leave():
 class Player:
     """A call is [manner, name, slot, *arguments]. A slot holds a descriptor, or nothing."""
 
+    kind = socket.SOCK_STREAM
+
     def __init__(self, lane):
         self.ports = {"published": PUBLISHED + lane, "unpublished": UNPUBLISHED + lane, "zero": 0}
         self.host_port = int(os.environ["FIRST_HOST_PORT"]) + lane
@@ -94,7 +96,7 @@ class Player:
             self.slots.pop(slot).close()
 
     def socket(self, _, slot, family, blocking, inheritable):
-        self.put(slot, sock := socket.socket(AF_INET6 if family == 6 else AF_INET))
+        self.put(slot, sock := socket.socket(AF_INET6 if family == 6 else AF_INET, self.kind))
         sock.setblocking(blocking)
         sock.set_inheritable(inheritable)
 
@@ -183,7 +185,7 @@ class Player:
         if self.state(sock) == "listening" and not select.select([sock], [], [], 0)[0]:
             return "nobody"
         fd, peer = sock._accept()
-        self.put(other, socket.socket(sock.family, socket.SOCK_STREAM, 0, fd))
+        self.put(other, socket.socket(sock.family, self.kind, 0, fd))
         # What comes from outside has been through address translation in the reference.
         return "outsider" if kit.REMOTE in peer[0] else self.name(peer)
 
@@ -192,14 +194,14 @@ class Player:
         return kit.outside("remote", knock, self.host_port)
 
     def dup(self, sock, _, other):
-        self.put(other, socket.socket(sock.family, socket.SOCK_STREAM, 0, os.dup(sock.fileno())))
+        self.put(other, socket.socket(sock.family, self.kind, 0, os.dup(sock.fileno())))
 
     def pass_on(self, sock, _, other):
         ours, theirs = socket.socketpair()
         with ours, theirs:
             socket.send_fds(ours, [b"x"], [sock.fileno()])
             fd = socket.recv_fds(theirs, 1, 1)[1][0]
-        self.put(other, socket.socket(sock.family, socket.SOCK_STREAM, 0, fd))
+        self.put(other, socket.socket(sock.family, self.kind, 0, fd))
 
     def fork(self, *_):
         """A child that just holds its copies."""
@@ -278,13 +280,13 @@ MANNERS = {"plain": lambda call: call(), "thread": in_thread, "child": in_child}
 MANNERS["signals"] = under_signals
 
 
-def main():
+def main(player_class=Player):
     for number, interrupts in (signal.SIGUSR1, True), (signal.SIGALRM, False):
         signal.signal(number, lambda *_: None)
         signal.siginterrupt(number, interrupts)
     while line := sys.stdin.readline():
         request = json.loads(line)
-        player, results = Player(request["lane"]), []
+        player, results = player_class(request["lane"]), []
         for call in request["calls"]:
             context = player.describe() if request["describe"] else None
             results.append([player.play(*call), context])

@@ -15,31 +15,34 @@
 
 #define LAUNCHER_GONE SIGRTMIN
 
-/* Returns the descriptor that came with the word, or -1. */
-static int await_word(int link)
+/* Returns the number in the word. A descriptor that came with it is left in *fd, or -1. */
+static unsigned int await_word(int link, int *fd)
 {
 	g_autoptr(GArray) fds = passing_new_fds();
-	char word[16];
+	char word[16] = "";
 
-	if (passing_receive(link, word, sizeof(word), fds, 0) <= 0)
+	if (passing_receive(link, word, sizeof(word) - 1, fds, 0) <= 0)
 		_exit(EXIT_OWN_FAILURE);
-	return passing_take_fd(fds);
+	if (fd)
+		*fd = passing_take_fd(fds);
+	return (unsigned int)g_ascii_strtoull(word, NULL, 10);
 }
 
-static G_NORETURN void run_command(const struct plan *plan, int link, const sigset_t *mask)
+static G_NORETURN void run_command(const struct plan *plan, unsigned int traps, int link,
+				   const sigset_t *mask)
 {
-	g_autofree char *pid = g_strdup_printf("%d", getpid());
-	int notify_fd = plan->switching ? b4ns_filter_load() : -1;
+	int notify_fd = plan->switching ? b4ns_filter_load_with(traps) : -1;
 
 	if (plan->switching && notify_fd < 0)
 		cli_die(EXIT_OWN_FAILURE, "cannot load the seccomp filter: %s",
 			notify_fd == -EBUSY ?
 				"this process has a supervisor already; use --no-switch" :
 				g_strerror(-notify_fd));
-	passing_send(link, pid, notify_fd);
+	/* sendmsg may be trapped by now, so the launcher fetches the descriptor. */
+	send(link, &(struct started){ getpid(), notify_fd }, sizeof(struct started), MSG_NOSIGNAL);
+	await_word(link, NULL);
 	if (notify_fd >= 0)
 		close(notify_fd);
-	await_word(link);
 	sigprocmask(SIG_SETMASK, mask, NULL);
 	execvp(plan->command[0], plan->command);
 	cli_die(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run '%s': %s",
@@ -92,24 +95,25 @@ static int await_command(pid_t command)
 static G_NORETURN void reap(const struct plan *plan, int link)
 {
 	sigset_t all, before;
+	unsigned int traps;
 	int stack, status;
 	pid_t command;
 
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, &before);
-	await_word(link);
+	traps = await_word(link, NULL);
 	namespaces_enter(plan->stack);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	prctl(PR_SET_PDEATHSIG, LAUNCHER_GONE);
 	passing_send(link, "made", -1);
-	stack = await_word(link);
+	await_word(link, &stack);
 	namespaces_finish(plan->stack);
 
 	command = fork();
 	if (command < 0)
 		cli_die(EXIT_OWN_FAILURE, "cannot start a process: %s", g_strerror(errno));
 	if (command == 0)
-		run_command(plan, link, &before);
+		run_command(plan, traps, link, &before);
 	close(link);
 	status = await_command(command);
 	end_descendants();

@@ -12,12 +12,13 @@
 #include "common/passing.h"
 #include "common/turn.h"
 #include "inside.h"
+#include "signals.h"
 #include "stack.h"
 
 static struct {
-	GStrv publish, ignore, strict;
-	char *network;
-	gboolean no_switch, debug;
+	GStrv publish, ignore, strict, deny, allow, service, redirect;
+	char *network, *udp[2];
+	gboolean default_deny, standalone, no_switch, debug;
 } flags;
 
 struct launcher {
@@ -27,6 +28,28 @@ struct launcher {
 	int link, signals;
 	int command; /* a pidfd */
 };
+
+static gboolean read_udp(G_GNUC_UNUSED const char *flag, const char *value,
+			 G_GNUC_UNUSED void *data, G_GNUC_UNUSED GError **error)
+{
+	g_free(*flags.udp);
+	*flags.udp = g_strdup(value ? value : "true");
+	return TRUE;
+}
+
+static void check_flags(const struct plan *plan)
+{
+	if (flags.standalone && plan->stack != STACK_NONE)
+		cli_die(EXIT_USAGE, "--standalone is in place of --network=%s", flags.network);
+	if (flags.no_switch && (flags.standalone || flags.deny || flags.default_deny ||
+				flags.service || flags.redirect))
+		cli_die(EXIT_USAGE,
+			"with --no-switch there is no supervisor, which --standalone, rules, services and redirects need");
+	if (flags.publish && plan->stack == STACK_NONE && !flags.standalone)
+		cli_die(EXIT_USAGE,
+			"cannot publish '%s': with --network=none the command is offline",
+			*flags.publish);
+}
 
 static struct plan read_flags(int argc, char **argv)
 {
@@ -41,6 +64,18 @@ static struct plan read_flags(int argc, char **argv)
 		  CLI_IGNORE_HELP },
 		{ "strict", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.strict,
 		  CLI_STRICT_HELP },
+		{ "udp", 0, G_OPTION_FLAG_OPTIONAL_ARG, G_OPTION_ARG_CALLBACK, (void *)read_udp,
+		  CLI_UDP_HELP },
+		{ "standalone", 0, 0, G_OPTION_ARG_NONE, &flags.standalone, CLI_STANDALONE_HELP },
+		{ "deny", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.deny, CLI_DENY_HELP },
+		{ "allow", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.allow,
+		  CLI_ALLOW_HELP },
+		{ "default-deny", 0, 0, G_OPTION_ARG_NONE, &flags.default_deny,
+		  CLI_DEFAULT_DENY_HELP },
+		{ "service", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.service,
+		  CLI_SERVICE_HELP },
+		{ "redirect", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.redirect,
+		  CLI_REDIRECT_HELP },
 		{ "debug", 0, 0, G_OPTION_ARG_NONE, &flags.debug, "Log each decision", NULL },
 		{ 0 },
 	};
@@ -49,31 +84,50 @@ static struct plan read_flags(int argc, char **argv)
 
 	g_option_context_set_summary(
 		parser, "Runs a command in a rootless network namespace, at the host's speed.");
-	g_option_context_set_description(parser, "See b4ns-run(1).");
+	g_option_context_set_description(parser, CLI_UDP_WARNING "See b4ns-run(1).");
 	g_option_context_add_main_entries(parser, entries, NULL);
 	cli_parse(parser, &argc, &argv);
 	plan.command = argv + (argc > 1 && g_str_equal(argv[1], "--") ? 2 : 1);
 	if (!*plan.command)
 		cli_die(EXIT_USAGE, "no command was given; see --help");
-	plan.stack = stack_choose(flags.network);
-	plan.switching = !flags.no_switch && plan.stack != STACK_NONE;
-	if (flags.publish && plan.stack == STACK_NONE)
-		cli_die(EXIT_USAGE,
-			"cannot publish '%s': with --network=none the command is offline",
-			*flags.publish);
+	plan.stack = stack_choose(
+		flags.standalone && (!flags.network || g_str_equal(flags.network, "auto")) ?
+			"none" :
+			flags.network);
+	plan.switching = !flags.no_switch &&
+			 (plan.stack != STACK_NONE || flags.standalone || flags.redirect);
+	check_flags(&plan);
 	return plan;
 }
 
 static void configure(struct launcher *launcher)
 {
+	static char *const yes[] = { "true", NULL };
+	const struct {
+		const char *key;
+		char *const *values;
+	} settings[] = {
+		{ "strict", flags.strict },
+		{ "ignore", flags.ignore },
+		{ "udp", flags.udp },
+		{ "standalone", flags.standalone ? yes : NULL },
+		{ "deny", flags.deny },
+		{ "allow", flags.allow },
+		{ "default-deny", flags.default_deny ? yes : NULL },
+		{ "service", flags.service },
+		{ "redirect", flags.redirect },
+		{ "tcp-traps", flags.redirect ? yes : NULL },
+		{ "publish", flags.publish },
+	};
+
 	cli_raise_file_limit();
 	launcher->context = cli_new_context(EXIT_OWN_FAILURE);
 	b4ns_context_set_log(launcher->context, flags.debug ? B4NS_LOG_DEBUG : B4NS_LOG_WARNING,
 			     cli_log, NULL);
 	launcher->config = b4ns_config_new(launcher->context, NULL);
-	cli_configure(launcher->config, "strict", flags.strict, EXIT_OWN_FAILURE);
-	cli_configure(launcher->config, "ignore", flags.ignore, EXIT_OWN_FAILURE);
-	cli_configure(launcher->config, "publish", flags.publish, EXIT_OWN_FAILURE);
+	for (size_t i = 0; i < G_N_ELEMENTS(settings); i++)
+		cli_configure(launcher->config, settings[i].key, settings[i].values,
+			      EXIT_OWN_FAILURE);
 }
 
 /* Gives the ports up, for the stack to forward. */
@@ -85,10 +139,12 @@ static void release_ports(struct launcher *launcher, GArray *forwards)
 		struct sockaddr_in6 in6;
 	} host;
 	struct forward forward = { "" };
+	int protocol;
 
-	for (size_t i = 0;
-	     b4ns_config_get_port(launcher->config, i, &host.storage, &forward.container_port) == 0;
+	for (size_t i = 0; (protocol = b4ns_config_get_port(launcher->config, i, &host.storage,
+							    &forward.container_port)) >= 0;
 	     i++) {
+		forward.udp = protocol == IPPROTO_UDP;
 		forward.host_port = ntohs(host.in.sin_port);
 		*forward.address = '\0';
 		if (host.storage.ss_family == AF_INET)
@@ -100,53 +156,48 @@ static void release_ports(struct launcher *launcher, GArray *forwards)
 	g_clear_pointer(&launcher->config, b4ns_config_unref);
 }
 
-/* Returns the number in the answer. If there is none, the other side has said why. */
-static pid_t ask(const struct launcher *launcher, const char *word, int fd, GArray *fds)
+/* If there is no answer, the other side has said why. */
+static void ask(const struct launcher *launcher, const char *word, int fd, void *answer,
+		size_t size)
 {
-	char answer[16] = "";
-
 	if (passing_send(launcher->link, word, fd) < 0 ||
-	    passing_receive(launcher->link, answer, sizeof(answer) - 1, fds, 0) <= 0)
+	    recv(launcher->link, answer, size, 0) <= 0)
 		_exit(EXIT_OWN_FAILURE);
-	return (pid_t)g_ascii_strtoll(answer, NULL, 10);
 }
 
-static int watch_signals(void)
+static void attach(struct launcher *launcher, const struct started *command)
 {
-	static const int watched[] = { SIGCHLD, SIGHUP,	 SIGINT,  SIGQUIT,
-				       SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH };
-	sigset_t set;
+	int notify_fd = (int)syscall(SYS_pidfd_getfd, launcher->command, command->notify_fd, 0);
+	int result = notify_fd < 0 ? -errno :
+				     b4ns_container_attach(launcher->context, launcher->config,
+							   notify_fd, command->pid, 0, NULL);
 
-	sigemptyset(&set);
-	for (size_t i = 0; i < G_N_ELEMENTS(watched); i++)
-		sigaddset(&set, watched[i]);
-	sigprocmask(SIG_BLOCK, &set, NULL);
-	signal(SIGPIPE, SIG_IGN);
-	return signalfd(-1, &set, SFD_CLOEXEC);
+	if (result < 0)
+		cli_die(EXIT_OWN_FAILURE, "cannot supervise the command: %s", g_strerror(-result));
+	close(notify_fd);
 }
 
 static void start(struct launcher *launcher, const struct plan *plan)
 {
 	g_autoptr(GArray) forwards = g_array_new(FALSE, FALSE, sizeof(struct forward));
-	g_autoptr(GArray) fds = passing_new_fds();
-	int stack = -1, result = 0;
-	pid_t command;
+	struct started command;
+	char word[16];
+	int stack = -1;
 
+	g_snprintf(word, sizeof(word), "%u", b4ns_config_get_traps(launcher->config));
 	if (!plan->switching)
 		release_ports(launcher, forwards);
-	launcher->signals = watch_signals();
-	ask(launcher, "make", -1, fds);
+	launcher->signals = signals_watch();
+	signal(SIGPIPE, SIG_IGN);
+	ask(launcher, word, -1, word, sizeof(word));
 	if (plan->stack != STACK_NONE) {
 		launcher->stack = stack_start(plan->stack, launcher->reaper, forwards);
 		stack = (int)syscall(SYS_pidfd_open, launcher->stack, 0);
 	}
-	command = ask(launcher, "run", stack, fds);
-	launcher->command = (int)syscall(SYS_pidfd_open, command, 0);
-	if (fds->len)
-		result = b4ns_container_attach(launcher->context, launcher->config,
-					       g_array_index(fds, int, 0), command, 0, NULL);
-	if (result < 0)
-		cli_die(EXIT_OWN_FAILURE, "cannot supervise the command: %s", g_strerror(-result));
+	ask(launcher, "run", stack, &command, sizeof(command));
+	launcher->command = (int)syscall(SYS_pidfd_open, command.pid, 0);
+	if (plan->switching)
+		attach(launcher, &command);
 	passing_send(launcher->link, "go", -1);
 }
 
@@ -162,10 +213,7 @@ static int supervise(const struct launcher *launcher)
 		if (signal.ssi_signo == SIGCHLD) {
 			if (waitpid(launcher->reaper, &status, WNOHANG) > 0)
 				return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_OWN_FAILURE;
-		} else if (signal.ssi_code != SI_KERNEL ||
-			   (signal.ssi_signo == SIGHUP && getsid(0) == getpid())) {
-			/* The terminal's signals reach the command by themselves, but for a
-			 * hang-up. */
+		} else if (signals_is_for_command(&signal)) {
 			syscall(SYS_pidfd_send_signal, launcher->command, signal.ssi_signo, NULL,
 				0);
 		}

@@ -47,7 +47,7 @@ enum stack stack_choose(const char *name)
 		cli_die(EXIT_USAGE, "bad --network '%s': expected auto, slirp4netns, pasta or none",
 			name);
 	cli_die(EXIT_OWN_FAILURE,
-		"neither slirp4netns nor pasta is installed: install one, or use --network=none");
+		"neither slirp4netns nor pasta is installed: install one, or use --standalone");
 }
 
 static void add_words(GPtrArray *argv, const char *words)
@@ -70,22 +70,27 @@ static void compose_slirp4netns(struct launch *launch, pid_t target, const GArra
 
 static void compose_pasta(struct launch *launch, pid_t target, const GArray *forwards)
 {
+	static const char *const flags[] = { "-t", "-u" };
+	bool used[G_N_ELEMENTS(flags)] = { false };
+
 	add_words(launch->argv,
 		  "pasta --foreground --config-net --no-map-gw --dns-forward " PASTA_DNS
-		  " -u none -T none -U none");
+		  " -T none -U none");
 	if (geteuid() == 0)
 		add_words(launch->argv, "--runas 0");
-	if (!forwards->len)
-		add_words(launch->argv, "-t none");
 	for (guint i = 0; i < forwards->len; i++) {
 		const struct forward *forward = &g_array_index(forwards, struct forward, i);
 
-		add_words(launch->argv, "-t");
+		add_words(launch->argv, flags[forward->udp]);
+		used[forward->udp] = true;
 		g_ptr_array_add(launch->argv,
 				g_strdup_printf("%s%s%u:%u", forward->address,
 						*forward->address ? "/" : "", forward->host_port,
 						forward->container_port));
 	}
+	for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
+		if (!used[i])
+			add_words(launch->argv, i ? "-u none" : "-t none");
 	g_ptr_array_add(launch->argv, g_strconcat("--pid=", launch->file, NULL));
 	g_ptr_array_add(launch->argv, g_strdup_printf("%d", target));
 }
@@ -137,10 +142,10 @@ static bool await_ready(struct launch *launch)
 static bool ask_to_forward(const char *api, const struct forward *forward)
 {
 	g_autofree char *request = g_strdup_printf(
-		"{\"execute\": \"add_hostfwd\", \"arguments\": {\"proto\": \"tcp\", "
+		"{\"execute\": \"add_hostfwd\", \"arguments\": {\"proto\": \"%s\", "
 		"\"host_addr\": \"%s\", \"host_port\": %u, \"guest_port\": %u}}",
-		*forward->address ? forward->address : "0.0.0.0", forward->host_port,
-		forward->container_port);
+		forward->udp ? "udp" : "tcp", *forward->address ? forward->address : "0.0.0.0",
+		forward->host_port, forward->container_port);
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	char answer[256] = "";

@@ -9,6 +9,7 @@
 struct forward {
 	char address[INET6_ADDRSTRLEN]; /* empty for any */
 	uint16_t host_port, container_port;
+	bool udp;
 };
 
 /* The stack that --network names. Exits if that is unknown or not installed. */

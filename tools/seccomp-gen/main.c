@@ -146,7 +146,7 @@ static void read_flags(int argc, char **argv)
 	GOptionContext *parser = g_option_context_new(NULL);
 
 	g_option_context_set_summary(parser, "Adds bypass4netns's traps to a seccomp profile.");
-	g_option_context_set_description(parser, "See b4ns-seccomp-gen(1).");
+	g_option_context_set_description(parser, CLI_UDP_WARNING "See b4ns-seccomp-gen(1).");
 	g_option_context_add_main_entries(parser, entries, NULL);
 	cli_parse(parser, &argc, &argv);
 	if (argc > 1)

@@ -78,7 +78,9 @@ def make_image(name: str, annotations: dict[str, str]) -> bytes:
         "index.json": {"schemaVersion": 2, "manifests": [manifest | {"annotations": names}]},
         "manifest.json": [{"Config": path(config), "RepoTags": [name], "Layers": [path(layer)]}],
     }
-    return _pack(files | {file: json.dumps(content).encode() for file, content in documents.items()})
+    return _pack(
+        files | {file: json.dumps(content).encode() for file, content in documents.items()}
+    )
 
 
 class Engine:
@@ -115,7 +117,11 @@ class Engine:
         return self.call(self.program, *words, check=check)
 
     def run(
-        self, flags: Sequence[object], argv: Sequence[object], check: bool = True, image: str = IMAGE
+        self,
+        flags: Sequence[object],
+        argv: Sequence[object],
+        check: bool = True,
+        image: str = IMAGE,
     ) -> Result:
         common = ["--pull=never", "--stop-timeout=0", *(f"--volume={one}" for one in VOLUMES)]
         return self("run", *common, *flags, image, *argv, check=check)

@@ -66,7 +66,9 @@ def pasta(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator[None]
     argv += ["-T", "none", "-U", "none"]
     for flag, protocol in ("-t", "tcp"), ("-u", "udp"):
         chosen = [f for f in forwards if f.protocol == protocol]
-        for port in [f"{f.address}{f.address and '/'}{f.outer}:{f.inner}" for f in chosen] or ["none"]:
+        for port in [f"{f.address}{f.address and '/'}{f.outer}:{f.inner}" for f in chosen] or [
+            "none"
+        ]:
             argv += [flag, port]
     with contextlib.ExitStack() as stack:
         for kind in "user", "net":  # by path, since pasta cannot open another uid's
