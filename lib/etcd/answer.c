@@ -164,10 +164,12 @@ static const char *scan_string(struct reader *reader, char next)
 		return NOT_ETCD;
 	reader->in_string = was_escaped || next != '"';
 	reader->escaped = !was_escaped && next == '\\';
-	if (!reader->in_string || ++reader->string_length <= ANSWER_MAX_STRING)
-		/* No text that we use has an escape, and a cut must not fall within one. */
-		return keep(reader, reader->escaped || was_escaped ? '?' : next);
-	return NULL;
+	if (reader->in_string && ++reader->string_length > ANSWER_MAX_STRING)
+		return NULL;
+	/* No text that we use has an escape, and a cut must not fall within one. */
+	if (reader->escaped || was_escaped)
+		next = '?';
+	return keep(reader, next);
 }
 
 static const char *scan(struct reader *reader, char next)
