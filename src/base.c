@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "bypass.h"
@@ -26,17 +27,23 @@ static void free_text(GString *text)
 	g_string_free(text, TRUE);
 }
 
-/* A pipe or a device must not hold up the loop. */
+/* A pipe could hold up the loop, and would be empty the second time. */
 static GString *read_file(const struct options *options, GError **error)
 {
 	const char *path = options->config_file;
 	g_autoptr(GString) text = g_string_new(NULL);
 	int fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1, cause;
 	ssize_t length = -1;
+	struct stat status;
 	char piece[4096];
 
 	if (fd < 0 && !options->needs_config_file && (!path || access(path, F_OK) < 0))
 		return g_steal_pointer(&text);
+	if (fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode)) {
+		close(fd);
+		fail(error, EINVAL, "cannot read %s: it is a pipe, not a file", path);
+		return NULL;
+	}
 	while (fd >= 0 && text->len <= LARGEST_FILE &&
 	       (length = read(fd, piece, sizeof(piece))) > 0)
 		g_string_append_len(text, piece, length);

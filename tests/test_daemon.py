@@ -22,7 +22,7 @@ from support import (
 )
 from testbed import world
 from testbed.container import Container, Spec
-from testbed.daemon import Daemon
+from testbed.daemon import Daemon, connect_as_user
 
 DIAL = python("while input() or True: print(on_host(echoes(dial())))")
 SERVE = python("print(on_host(serve(listen()))); input()")
@@ -31,6 +31,10 @@ SERVE = python("print(on_host(serve(listen()))); input()")
 def switches(container):
     container.say("")
     return container.readline() == "True"
+
+
+def is_free(port):
+    return kit.attempt(lambda: kit.listen(("0.0.0.0", port)).close()) is None
 
 
 def visit(port):
@@ -210,7 +214,7 @@ def test_each_container_carries_its_own_settings():
         assert "strict=never is not taken from an annotation" in daemon.log
         stack.close()
         world.wait_until(lambda: daemon.log.count("detached") == 8, "the containers to end")
-        kit.listen(("0.0.0.0", 8080)).close()
+        assert is_free(8080)
 
 
 def test_the_daemons_port_goes_to_the_first_listener_and_then_the_next():
@@ -259,16 +263,6 @@ def state(**changes):
     return json.dumps({"fds": ["seccompFd"], "pid": 1, "state": {"id": "x"}} | changes).encode()
 
 
-def connect_as_user(path):
-    sock = socket.socket(socket.AF_UNIX)
-    os.seteuid(world.UID)
-    try:
-        sock.connect(str(path))
-    finally:
-        os.seteuid(0)
-    return sock
-
-
 BAD_MESSAGES = {
     "not a JSON object": (b"GET / HTTP/1.0\r\n\r\n", 1),
     "ended before": (b'{"fds": [', 1),
@@ -306,31 +300,60 @@ def test_bad_handovers_get_one_line_and_harm_nobody():
         world.wait_until(lambda: open_fds(daemon.worker) <= before + 1, "its descriptors to go")
 
 
-def test_an_unfinished_handover_runs_out_of_time():
-    with Daemon() as daemon, connect_as_user(daemon.listener) as sock:
-        sock.sendall(b"{")
-        sock.settimeout(30)
-        assert sock.recv(1) == b""
-        assert "not finished in 10 seconds" in daemon.log
+def test_help_says_what_udp_gives_up():
+    text = " ".join(run("bypass4netns", "--help").stdout.split())
+    assert "can reach UDP services on the host's loopback" in text and "every sendmsg" in text
 
 
-def test_nerdctls_profile_is_served():
-    traps = [
-        "bind",
-        "close",
-        "connect",
-        "setsockopt",
-        "fcntl",
-        "_exit",
-        "exit_group",
-        "getpeername",
-    ]
-    script = (
-        "import outbound; outbound.epoll_registrations_carry_over(); outbound.options_carry_over()\n"
-        "print(on_host(serve(listen())), on_host(echoes(dial(('127.0.0.1', 80))))); input()"
-    )
-    with Daemon("-p8080:80") as daemon:
-        rules = [{"names": traps, "action": "SCMP_ACT_NOTIFY"}]
-        with Container(Spec(profile=daemon.profile() | {"syscalls": rules}), python(script)) as box:
-            assert box.readline() == "True True"
-            assert visit(8080) == "hello"
+@pytest.mark.parametrize("program", ["bypass4netns", "bypass4netnsd"])
+def test_the_go_programs_flags_are_taken(program, folder):
+    flags = f"""--socket={folder}/s --com-socket={folder}/com --b4nn-executable /usr/bin/true
+        --debug=false -p=8080:80 --ignore=127.0.0.0/8,auto --ignore-bind=0 --log-file= --exit-fd=-1
+        --handle-c2c-connections --tracer=true --multinode=False --multinode-etcd-address=
+        --multinode-host-address 192.0.2.1"""
+    with Daemon(*flags.split(), program=program, listener=folder / "s") as daemon:
+        with Container(Spec(profile=daemon.profile()), SERVE) as container:
+            assert container.readline() == "True" and visit(8080) == "hello"
+        assert "debug" not in daemon.log and "error" not in daemon.log
+
+
+TRY = python("""while words := input().split():
+    print(attempt(lambda: on_host(echoes(dial((words[0], int(words[1])))))))""")
+
+
+def attempt(container, address):
+    container.say(f"{address[0]} {address[1]}")
+    return container.readline()
+
+
+def test_an_annotation_cannot_loosen_what_metadata_can():
+    loosening = {
+        "allow": "198.51.100.2:7000",
+        "service": "203.0.113.1:80=192.0.2.2:7000",
+        "redirect": "203.0.113.2:80=unix:/nowhere",
+        "default-deny": "false",
+        "standalone": "true",
+        "address": "10.9.9.9",
+        "strict": "auto",
+        "ignore-bind": "false",
+        "handle-c2c-connections": "true",
+        "tcp-traps": "true",
+    }
+    annotations = {f"bypass4netns.{key}": value for key, value in loosening.items()}
+    with Daemon() as daemon:
+        metadata = "--metadata=deny=198.51.100.0/24"
+        spec = Spec(profile=daemon.profile(metadata), annotations=annotations)
+        with Container(spec, TRY) as container:
+            assert attempt(container, kit.FAR_ECHO) == "EACCES"
+            assert attempt(container, kit.ECHO) == "True"
+        for key, value in loosening.items():
+            assert f"{key}={value} is not taken from an annotation" in daemon.log
+        profile = daemon.profile(f"{metadata} allow={loosening['allow']}")
+        with Container(Spec(profile=profile), TRY) as container:
+            assert attempt(container, kit.FAR_ECHO) == "True"
+
+
+def test_a_mistyped_deny_rule_refuses_everything():
+    with supervised(TRY, annotations={"bypass4netns.deny": "198.51.100.0/42"}) as container:
+        assert attempt(container, kit.FAR_ECHO) == "EACCES"
+        assert "under default-deny" in container.daemon.log

@@ -64,12 +64,6 @@ def check(container):
     container.say("")
 
 
-def kill_worker(daemon):
-    victim = daemon.worker
-    os.kill(victim, signal.SIGKILL)
-    world.wait_until(lambda: daemon.worker not in (0, victim), "a stand-in")
-
-
 def test_kills_under_load_lose_nothing(scale):
     rng, slowest = random.Random(3), 0
     with supervised(LOAD, annotations={"bypass4netns.publish": "8080:80"}) as container:
@@ -80,7 +74,7 @@ def test_kills_under_load_lose_nothing(scale):
             time.sleep(0.05 + rng.random() * 0.03)
             relayed.sendall(b"in flight")
             start = time.monotonic()
-            kill_worker(container.daemon)
+            container.daemon.crash()
             assert relayed.makefile("rb", 0).read(9) == b"in flight"
             check(container), check(container)  # the second began after the kill
             slowest = max(slowest, time.monotonic() - start)
@@ -100,7 +94,7 @@ print(attempt(raw, "connect", sock.fileno(), sockaddr(SILENT), 16), os.get_block
     with supervised(python(script), "--strict=always") as container:
         container.readline()
         time.sleep(0.3)
-        kill_worker(container.daemon)
+        container.daemon.crash()
         assert container.readline() == "EINPROGRESS True"
 
 
@@ -145,7 +139,7 @@ def test_a_dead_keeper_is_replaced():
         os.kill(dead := keepers()[0], signal.SIGKILL)
         world.wait_until(lambda: set(keepers()) - {dead}, "a new keeper")
         check(container), check(container)
-        kill_worker(daemon)
+        daemon.crash()
         check(container), check(container)
 
 

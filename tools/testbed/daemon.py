@@ -1,10 +1,12 @@
 """A bypass4netns daemon of the unprivileged user's."""
 
 import contextlib
+import http.client
 import itertools
 import json
 import os
 import signal
+import socket
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,24 @@ from typing import Any
 from . import world
 
 _serial = itertools.count(1)
+
+
+def connect_as_user(path: Path) -> socket.socket:
+    sock = socket.socket(socket.AF_UNIX)
+    sock.settimeout(60)
+    os.seteuid(world.UID)
+    try:
+        sock.connect(str(path))
+    finally:
+        os.seteuid(0)
+    return sock
+
+
+def read_response(sock: socket.socket) -> tuple[int, Any]:
+    """The status and the JSON, as Python's own HTTP client reads them."""
+    with http.client.HTTPResponse(sock) as response:
+        response.begin()
+        return response.status, json.loads(response.read())
 
 
 class Daemon:
@@ -41,6 +61,19 @@ class Daemon:
     def profile(self, *flags: str) -> dict[str, Any]:
         generator = [str(world.BIN / "b4ns-seccomp-gen"), f"--listener={self.listener}"]
         return dict(json.loads(subprocess.check_output([*generator, "--base=none", *flags])))
+
+    def ask(self, method: str, path: str, body: object = None) -> tuple[int, Any]:
+        text = b"" if body is None else json.dumps(body).encode()
+        head = f"{method} /v1/{path} HTTP/1.1\r\nContent-Length: {len(text)}\r\n\r\n"
+        with connect_as_user(self.listener) as sock:
+            sock.sendall(head.encode() + text)
+            return read_response(sock)
+
+    def crash(self) -> None:
+        """Kill the worker, and wait for its stand-in."""
+        victim = self.worker
+        os.kill(victim, signal.SIGKILL)
+        world.wait_until(lambda: self.worker not in (0, victim), "a stand-in")
 
     def processes(self) -> list[int]:
         """The worker, its keeper and any helpers."""
