@@ -51,3 +51,16 @@ foreach program : ['bypass4netns', 'bypass4netnsd']
     )
   endforeach
 endforeach
+install_man(meson.project_source_root() / 'man/bypass4netnsd.1')
+
+fuzz_folder = meson.project_source_root() / 'tests/fuzz'
+foreach name : get_option('tests') ? ['config-file', 'request'] : []
+  executable(
+    'probe-fuzz-' + name,
+    fuzz_folder / name + '.c',
+    get_option('fuzzers') ? [] : fuzz_folder / 'replay.c',
+    link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
+    link_with: worker,
+    dependencies: worker_dependencies,
+  )
+endforeach

@@ -98,8 +98,8 @@ GArray *settings_new(void)
 	return settings;
 }
 
-void settings_add(GArray *settings, const char *key, const char *value, enum source source,
-		  unsigned int line)
+const struct setting *settings_add(GArray *settings, const char *key, const char *value,
+				   enum source source, unsigned int line)
 {
 	struct setting setting = { g_strdup(g_str_equal(key, "p") ? "publish" : key),
 				   g_strdup(is_switch(key) ? spell_boolean(value) : value), source,
@@ -111,7 +111,7 @@ void settings_add(GArray *settings, const char *key, const char *value, enum sou
 		for (place = 0; place < settings->len; place++)
 			if (!g_str_equal(SETTING_AT(settings, place)->key, key))
 				break;
-	g_array_insert_val(settings, place, setting);
+	return SETTING_AT(g_array_insert_val(settings, place, setting), place);
 }
 
 const char *settings_get(const GArray *settings, const char *key, const char *fallback)
@@ -174,16 +174,12 @@ static bool read_line(GArray *settings, char *line, unsigned int number, GError 
 	const char *value = read_value(g_strchug(rest + has_equals));
 
 	*end = '\0';
-	if (!setting_find_key(&(struct setting){ g_str_equal(key, "p") ? "publish" : key, "true",
-						 SOURCE_FILE },
-			      error))
-		return false;
 	if (!value)
 		return fail(error, EINVAL, "the quotes must enclose the whole value of %s", key);
-	if (!*value && (has_equals || !is_switch(key)))
+	if (!*value && find_key(key) && (has_equals || !is_switch(key)))
 		return fail(error, EINVAL, "%s has no value", key);
-	settings_add(settings, key, *value ? value : "true", SOURCE_FILE, number);
-	return true;
+	return setting_find_key(
+		settings_add(settings, key, *value ? value : "true", SOURCE_FILE, number), error);
 }
 
 bool settings_read_file(GArray *settings, const char *text, size_t length, GError **error)

@@ -29,8 +29,9 @@ struct setting {
 
 /* An array of struct setting, in the order in which to apply them. */
 GArray *settings_new(void);
-void settings_add(GArray *settings, const char *key, const char *value, enum source source,
-		  unsigned int line);
+/* What it returns lasts until the next. */
+const struct setting *settings_add(GArray *settings, const char *key, const char *value,
+				   enum source source, unsigned int line);
 #define SETTING_AT(settings, index) (&g_array_index(settings, struct setting, index))
 /* The value that counts, or fallback. */
 const char *settings_get(const GArray *settings, const char *key, const char *fallback);

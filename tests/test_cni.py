@@ -33,7 +33,7 @@ class Pod:
     """A network namespace on the engine's bridge, as a runtime makes it."""
 
     def __init__(self, stack, engine, daemon, folder, *ports):
-        self.enter = ["nsenter", "-Un", "--preserve-credentials", "-t", engine.pid]
+        self.enter = ["nsenter", "-U", "-n", "--preserve-credentials", "-t", engine.pid]
         argv = [*self.enter, "unshare", "-n", "sh", "-c", "echo; exec sleep infinity"]
         holder = stack.enter_context(running(world.spawn(argv, stdout=subprocess.PIPE)))
         holder.stdout.readline()

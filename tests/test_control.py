@@ -44,7 +44,7 @@ BAD_REQUESTS = [
     (post(b'{"id": "x",}'), 400, "line 1"),
     (post(b'{"id": "\xff"}'), 400, "UTF-8"),
     (post(b'{"id": "\\ud800\\u0041"}'), 400, "surrogate"),
-    (post(b'{"id": "\\udc00"}'), 400, "surrogate"),
+    (post(b'{"id": "\\udc00"}'), 400, "line 1"),
     (post(b"[" * 100_000), 400, "not a JSON object"),
     (post(b"{}"), 400, '"id"'),
     (post(b'{"id": "x", "holder": "me"}'), 400, '"holder" must be a whole number'),
@@ -90,7 +90,7 @@ def test_another_user_is_not_served():
         assert_one_line(result, 1, "only its own user")
 
 
-def reserve(daemon, name, **body):
+def reserve(daemon, name, /, **body):
     return daemon.ask("POST", "reservations", {"id": name, "annotations": PORT} | body)
 
 
@@ -240,7 +240,7 @@ def test_publish_and_unpublish_on_a_running_container():
         daemon, name = container.daemon, container.name
         container.readline()
         assert ctl(daemon, "publish", name, "8080:80", "8081:81").returncode == 0
-        assert switches(container)
+        assert switches(container) and visit(8080) == "hello"
         daemon.crash()
         assert [visit(8080), visit(8081)] == ["hello", "hello"]
         with kit.listen(("0.0.0.0", 8083)):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -43,14 +44,13 @@ def visit(port):
 
 
 @pytest.mark.parametrize(
-    "program", ["bypass4netns", "bypass4netnsd", "b4ns-run", "b4ns-seccomp-gen"]
+    "program", ["bypass4netns", "bypass4netnsd", "b4nsctl", "b4ns-run", "b4ns-seccomp-gen"]
 )
 def test_help_and_version(program):
     assert run(program, "--version").stdout.startswith(f"{program} 0.")
-    manual = next((world.PREFIX / "share/man").rglob(f"{program}.1")).read_text()
-    flags = [
-        word.split("=")[0] for word in run(program, "--help").stdout.split() if word[:2] == "--"
-    ]
+    page = program.replace("netnsd", "netns")  # which has the flags of both
+    manual = next((world.PREFIX / "share/man").rglob(f"{page}.1")).read_text()
+    flags = re.findall(r"--[a-z0-9][a-z0-9-]*", run(program, "--help").stdout)
     assert "--version" in flags
     assert [flag for flag in flags if flag.replace("-", r"\-") not in manual] == []
 

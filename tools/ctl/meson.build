@@ -5,3 +5,4 @@ executable(
   install: true,
   install_rpath: program_rpath,
 )
+install_man(meson.project_source_root() / 'man/b4nsctl.1')
