@@ -139,7 +139,7 @@ def test_an_image_cannot_open_a_port(podman):
 
 def test_a_new_user_namespace_gets_a_new_daemon(podman):
     assert dials(podman, ON) == "True"
-    first = podman.status()["pid"]
+    first = podman.status()["daemons"][0]["pid"]
     podman("system", "migrate")
     assert dials(podman, ON) == "True"
-    assert podman.status()["pid"] != first
+    assert podman.status()["daemons"][0]["pid"] != first
