@@ -144,6 +144,7 @@ static int attach(struct daemon *daemon, const struct oci_message *message, int 
 {
 	struct b4ns_config *config = b4ns_config_new(daemon->context, daemon->config);
 	g_autoptr(GPtrArray) claims = gather(daemon, config, message, bypass);
+	g_autofree char *line = NULL;
 	struct b4ns_container *container;
 	int result = b4ns_container_attach(daemon->context, config, notify_fd, message->pid, 0,
 					   &container);
@@ -155,10 +156,11 @@ static int attach(struct daemon *daemon, const struct oci_message *message, int 
 		return result;
 	}
 	b4ns_container_set_name(container, message->id);
-	cli_say(B4NS_LOG_INFO, "%.64s: attached", message->id);
 	for (guint i = 0; i < claims->len; i++)
 		claim_bind(claims->pdata[i], container);
 	b4ns_container_unref(container);
+	line = g_strdup_printf("%.64s: attached", message->id);
+	bypass_log(B4NS_LOG_INFO, line, daemon);
 	return 0;
 }
 

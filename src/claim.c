@@ -19,7 +19,7 @@
 #include "fdstore.h"
 #include "settings.h"
 
-enum { RESERVATION_SECONDS = 30 };
+enum { RESERVATION_US = 30 * G_USEC_PER_SEC, RETRY_US = 50 * 1000, RETRIES = 100 };
 
 struct claims {
 	GPtrArray *all;
@@ -79,10 +79,21 @@ static void set_clock(const struct daemon *daemon)
 	gint64 first = 0;
 
 	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
-		if (claim->kind == CLAIM_RESERVATION)
-			first = MIN(first ? first : G_MAXINT64, get_number(claim, "expires"));
-	timerfd_settime(daemon->claims->clock, TFD_TIMER_ABSTIME,
-			&(struct itimerspec){ .it_value.tv_sec = (time_t)first }, NULL);
+		if (claim->due && (!first || claim->due < first))
+			first = claim->due;
+	timerfd_settime(
+		daemon->claims->clock, TFD_TIMER_ABSTIME,
+		&(struct itimerspec){ .it_value = { (time_t)(first / G_USEC_PER_SEC),
+						    (long)(first % G_USEC_PER_SEC * 1000) } },
+		NULL);
+}
+
+static void set_due(struct claim *claim, gint64 due)
+{
+	if (claim->due == due)
+		return;
+	claim->due = due;
+	set_clock(claim->daemon);
 }
 
 static struct claim *enlist(struct daemon *daemon, JsonObject *record, const char *key, int fd,
@@ -100,7 +111,7 @@ static struct claim *enlist(struct daemon *daemon, JsonObject *record, const cha
 	if (claim->kind == CLAIM_BYPASS)
 		watch(daemon->listeners, fd);
 	if (claim->kind == CLAIM_RESERVATION)
-		set_clock(daemon);
+		set_due(claim, get_number(claim, "made") + RESERVATION_US);
 	return claim;
 }
 
@@ -161,17 +172,13 @@ struct claim *claim_new(struct daemon *daemon, enum claim_kind kind, const char 
 	g_autofree char *key = g_strdup_printf("%08x%08x", g_random_int(), g_random_int());
 	JsonObject *record = json_object_new();
 	JsonArray *words = json_array_new();
-	gint64 now = g_get_monotonic_time();
 
 	for (guint i = 0; i < settings->len; i++)
 		add_words(words, SETTING_AT(settings, i));
 	json_object_set_int_member(record, "kind", kind);
 	json_object_set_string_member(record, "id", id);
-	json_object_set_int_member(record, "made", now);
+	json_object_set_int_member(record, "made", g_get_monotonic_time());
 	json_object_set_array_member(record, "settings", words);
-	if (kind == CLAIM_RESERVATION)
-		json_object_set_int_member(record, "expires",
-					   now / G_USEC_PER_SEC + RESERVATION_SECONDS + 1);
 	return enlist(daemon, record, key, fd, (int)syscall(SYS_pidfd_open, holder, 0));
 }
 
@@ -235,17 +242,13 @@ static void withdraw_ports(const struct claim *claim, struct b4ns_config *config
 
 void claim_end(struct claim *claim)
 {
-	struct daemon *daemon = claim ? claim->daemon : NULL;
-	bool timed = claim && claim->kind == CLAIM_RESERVATION;
-
 	if (!claim)
 		return;
 	if (claim->container && b4ns_container_is_attached(claim->container))
 		withdraw_ports(claim, b4ns_container_get_config(claim->container));
 	store_fds(claim, false);
-	g_ptr_array_remove(daemon->claims->all, claim);
-	if (timed)
-		set_clock(daemon);
+	set_due(claim, 0);
+	g_ptr_array_remove(claim->daemon->claims->all, claim);
 }
 
 static bool set_all(const struct claim *claim, struct b4ns_config *config, GHashTable *skipped,
@@ -271,6 +274,7 @@ bool claim_hold(struct claim *claim, GError **error)
 {
 	g_autoptr(GHashTable) shared = list_shared_ports(claim);
 
+	b4ns_config_unref(claim->held);
 	claim->held = b4ns_config_new(claim->daemon->context, claim->daemon->config);
 	return set_all(claim, claim->held, shared, error);
 }
@@ -286,6 +290,7 @@ void claim_bind(struct claim *claim, struct b4ns_container *container)
 	JsonArray *slow;
 
 	claim->container = b4ns_container_ref(container);
+	set_due(claim, 0);
 	json_object_set_string_member(claim->record, "container",
 				      b4ns_container_get_name(container));
 	claim_save(claim);
@@ -324,11 +329,20 @@ bool claim_has_process(const struct claim *claim, pid_t pid)
 	       stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino;
 }
 
+/* A process leaves its filter before it closes its sockets, so its port may be taken a while yet.
+ */
 static void hold_again(struct claim *claim)
 {
 	g_autoptr(GError) error = NULL;
+	bool again = !claim_hold(claim, &error) && claim->kind == CLAIM_POD &&
+		     claim->retries++ < RETRIES;
 
-	if (!claim_hold(claim, &error))
+	if (claim->kind == CLAIM_POD)
+		set_due(claim, again ? g_get_monotonic_time() + RETRY_US : 0);
+	if (again)
+		return;
+	claim->retries = 0;
+	if (error)
 		cli_say(B4NS_LOG_ERROR, "%.64s: %s", claim->id, error->message);
 }
 
@@ -358,16 +372,19 @@ static void end_by_holder(const struct daemon *daemon, int fd)
 void claims_settle(struct daemon *daemon)
 {
 	struct claims *claims = daemon->claims;
-	gint64 now = g_get_monotonic_time() / G_USEC_PER_SEC;
+	gint64 now = g_get_monotonic_time();
 	struct epoll_event event;
 
 	/* A container that has just ended may have had the id or the ports that are wanted next. */
 	b4ns_context_dispatch(daemon->context);
 	for (guint i = claims->all->len; i-- > 0;) {
 		struct claim *claim = claims->all->pdata[i];
+		bool due = claim->due && claim->due <= now;
 
-		if (claim->kind == CLAIM_RESERVATION && get_number(claim, "expires") <= now)
+		if (due && claim->kind == CLAIM_RESERVATION)
 			claim_end(claim);
+		else if (due)
+			hold_again(claim);
 		else if (claim->container && !b4ns_container_is_attached(claim->container))
 			claim_lose_container(claim);
 	}

@@ -18,8 +18,10 @@ struct claim {
 	char key[17];	    /* its name in the store, and a reservation's token */
 	JsonObject *record; /* all that outlives a crash */
 	int record_fd;
-	int fd;				  /* a pod's net/dev, a bypass's listener, or -1 */
-	int holder;			  /* a pidfd of the process that it ends with, or -1 */
+	int fd;	    /* a pod's net/dev, a bypass's listener, or -1 */
+	int holder; /* a pidfd of the process that it ends with, or -1 */
+	gint64 due; /* when a reservation ends, or a pod tries for its ports again; or 0 */
+	unsigned int retries;
 	struct b4ns_config *held;	  /* has the ports while there is no container */
 	struct b4ns_container *container; /* what it applies to, or NULL */
 };

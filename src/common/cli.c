@@ -16,16 +16,18 @@ static int log_file = -1;
 
 static bool is_switch(const char *word)
 {
-	static const char *const switches[] = { "--debug",     "--no-switch",  "--ignore-bind",
-						"--udp",       "--standalone", "--default-deny",
-						"--tcp-traps", "--json",       "--summary",
-						NULL };
+	static const char *const switches[] = { "--debug",	"--no-switch",	  "--ignore-bind",
+						"--standalone", "--default-deny", "--tcp-traps",
+						"--json",	"--summary",	  NULL };
 
 	return g_strv_contains(switches, word);
 }
 
-/* GOption knows only "-p VALUE". "-p=VALUE" is the Go implementation's, "-pVALUE" getopt's. */
-static void lengthen_publish(char **argv)
+/*
+ * GOption knows only "-p VALUE". "-p=VALUE" is the Go implementation's, "-pVALUE" getopt's. And it
+ * would take a command that follows --udp for the level.
+ */
+static void spell_out(char **argv)
 {
 	static GStringChunk *kept;
 
@@ -36,6 +38,8 @@ static void lengthen_publish(char **argv)
 		if (**argv != '-' &&
 		    (*argv[-1] != '-' || strchr(argv[-1], '=') || is_switch(argv[-1])))
 			break;
+		if (g_str_equal(*argv, "--udp") && g_strcmp0(argv[1], "all") != 0)
+			*argv = "--udp=true";
 		if (!g_str_has_prefix(*argv, "-p") || !(*argv)[2])
 			continue;
 		lengthened = g_strconcat("--publish=", *argv + ((*argv)[2] == '=' ? 3 : 2), NULL);
@@ -66,7 +70,7 @@ void cli_parse_anywhere(GOptionContext *parser, int *argc, char ***argv)
 void cli_parse(GOptionContext *parser, int *argc, char ***argv)
 {
 	g_option_context_set_strict_posix(parser, TRUE);
-	lengthen_publish(*argv);
+	spell_out(*argv);
 	cli_parse_anywhere(parser, argc, argv);
 }
 

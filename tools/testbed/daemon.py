@@ -74,6 +74,7 @@ class Daemon:
         victim = self.worker
         os.kill(victim, signal.SIGKILL)
         world.wait_until(lambda: self.worker not in (0, victim), "a stand-in")
+        self.ask("GET", "status")  # answered once it has resumed
 
     def processes(self) -> list[int]:
         """The worker, its keeper and any helpers."""
