@@ -12,9 +12,11 @@ from pathlib import Path
 import kit
 import pytest
 from support import QUIET, need, python, run, supervised
+from test_daemon import visit
+from test_nerdctl_api import make_spec, port, start
 from testbed import world
 from testbed.container import Container, Spec
-from testbed.daemon import Daemon
+from testbed.daemon import Daemon, ask
 
 # Threads keep making connections of each kind, and any error ends the program.
 LOAD = python("""
@@ -73,11 +75,11 @@ def test_kills_under_load_lose_nothing(scale):
         for _ in range(scale(25, 100)):
             time.sleep(0.05 + rng.random() * 0.03)
             relayed.sendall(b"in flight")
-            start = time.monotonic()
+            began = time.monotonic()
             container.daemon.crash()
             assert relayed.makefile("rb", 0).read(9) == b"in flight"
             check(container), check(container)  # the second began after the kill
-            slowest = max(slowest, time.monotonic() - start)
+            slowest = max(slowest, time.monotonic() - began)
         with container.inside():
             assert kit.visit(kit.SELF, 80) == "hello"
         with Container(
@@ -143,15 +145,17 @@ def test_a_dead_keeper_is_replaced():
         check(container), check(container)
 
 
-def test_under_systemd(folder):
+@pytest.fixture
+def systemctl(folder):
+    """A user's systemd, with our sockets listening in the folder."""
     need("systemctl")
     units = folder / "systemd/user"
     units.mkdir(parents=True)
     for unit in (world.PREFIX / "share/systemd/user").iterdir():
         lines = unit.read_text().splitlines()
-        start = next((line for line in lines if line.startswith("ExecStart")), "none").split()[0]
+        program = next((line for line in lines if line.startswith("ExecStart")), "none").split()[0]
         (units / unit.name).write_text(
-            unit.read_text().replace(start, f"ExecStart={world.BIN}/bypass4netns")
+            unit.read_text().replace(program, f"ExecStart={world.BIN}/{unit.stem}")
         )
     group = Path(f"/sys/fs/cgroup/b4ns-test-{random.getrandbits(32):x}")
     world.sh(f"mkdir -p /run/systemd/system {group}; chown -R {world.UID} {group} {folder}")
@@ -168,16 +172,45 @@ def test_under_systemd(folder):
     manager = world.spawn(argv, env, user=None, group=None, preexec_fn=join_group, **QUIET)
     try:
         world.wait_until((folder / "bypass4netns.sock").exists, "systemd to listen")
-        made = run("b4ns-seccomp-gen", "--base=none", "--metadata=-p 8080:80", env=env)
-        with Container(Spec(profile=json.loads(made.stdout)), LOAD) as container:
-            check(container)
-            assert "b4ns-keeper" not in subprocess.getoutput("cat /proc/[0-9]*/comm")
-            seen = set()
-            for action in ["kill", "-sKILL"], ["restart"], ["kill", "-sKILL"]:
-                seen.add(systemctl("show", "-pMainPID", "bypass4netns.service").stdout)
-                assert systemctl(*action, "bypass4netns.service").returncode == 0
-                check(container), check(container), check(container)
-            assert len(seen) == 3
+        assert systemctl("start", "bypass4netnsd.socket").returncode == 0
+        yield systemctl
     finally:
         manager.terminate(), manager.wait(30)
         world.sh(f"rm -r /run/systemd; find {group} -depth -type d -exec rmdir {{}} +")
+
+
+def test_under_systemd(systemctl, folder):
+    listener = f"--listener={folder}/bypass4netns.sock"
+    made = run("b4ns-seccomp-gen", "--base=none", "--metadata=-p 8080:80", listener)
+    with Container(Spec(profile=json.loads(made.stdout)), LOAD) as container:
+        check(container)
+        assert "b4ns-keeper" not in subprocess.getoutput("cat /proc/[0-9]*/comm")
+        seen = set()
+        for action in ["kill", "-sKILL"], ["restart"], ["kill", "-sKILL"]:
+            seen.add(systemctl("show", "-pMainPID", "bypass4netns.service").stdout)
+            assert systemctl(*action, "bypass4netns.service").returncode == 0
+            check(container), check(container), check(container)
+        assert len(seen) == 3
+
+
+def test_systemd_keeps_nerdctls_listeners_and_the_last_good_settings(systemctl, folder):
+    config = folder / "bypass4netns/bypass4netns.conf"
+    run("mkdir", config.parent), config.write_text("deny = 198.51.100.0/24")
+    spec, listener = make_spec(folder, "a", port(8080, 80)), folder / "bypass4netnsd.sock"
+    for number in range(1, 21):
+        assert (
+            ask(listener, "POST", "bypass", spec | {"portMapping": [port(8080, number)]})[0] == 201
+        )
+    assert ask(listener, "POST", "bypass", spec)[0] == 201
+    config.write_text("deny = oops")
+    script = "serve(switched(listen()))\nwhile not print(attempt(dial, FAR_ECHO)): input()"
+    assert systemctl("restart", "bypass4netnsd.service").returncode == 0
+    with start(spec, python(script)) as container:
+        assert container.readline() == "EACCES"
+        assert systemctl("restart", "bypass4netnsd.service").returncode == 0
+        container.say("")
+        assert container.readline() == "EACCES" and visit(8080) == "hello"
+        config.write_text("service = 198.51.100.2:7000=198.51.100.2:7001")
+        assert systemctl("reload", "bypass4netnsd.service").returncode == 0
+        world.wait_until(lambda: container.say("") or container.readline() == "ECONNREFUSED", "it")
+    assert [item["spec"] for item in ask(listener, "GET", "bypass")[1]] == [spec]

@@ -34,6 +34,14 @@ def read_response(sock: socket.socket) -> tuple[int, Any]:
         return response.status, json.loads(response.read())
 
 
+def ask(listener: Path, method: str, path: str, body: object = None) -> tuple[int, Any]:
+    text = b"" if body is None else json.dumps(body).encode()
+    head = f"{method} /v1/{path} HTTP/1.1\r\nContent-Length: {len(text)}\r\n\r\n"
+    with connect_as_user(listener) as sock:
+        sock.sendall(head.encode() + text)
+        return read_response(sock)
+
+
 class Daemon:
     def __init__(self, *flags: str, listener: Path | None = None, **options: Any) -> None:
         self.listener = listener or world.RUNTIME_DIR / f"b4ns-{next(_serial)}.sock"
@@ -63,11 +71,7 @@ class Daemon:
         return dict(json.loads(subprocess.check_output([*generator, "--base=none", *flags])))
 
     def ask(self, method: str, path: str, body: object = None) -> tuple[int, Any]:
-        text = b"" if body is None else json.dumps(body).encode()
-        head = f"{method} /v1/{path} HTTP/1.1\r\nContent-Length: {len(text)}\r\n\r\n"
-        with connect_as_user(self.listener) as sock:
-            sock.sendall(head.encode() + text)
-            return read_response(sock)
+        return ask(self.listener, method, path, body)
 
     def crash(self) -> None:
         """Kill the worker, and wait for its stand-in."""
