@@ -22,6 +22,9 @@ LIBRARY = PLUGIN.parent.parent / "libbypass4netns.so"
 HOSTING = {}
 if SANITIZED:
     HOSTING["LD_PRELOAD"] = re.search(r"/\S*libasan\S*", world.sh(f"ldd {PLUGIN}"))[0]
+    # crun has leaks of its own. With one caller to a stack, the plugin's are not taken for those.
+    (known := world.ROOT / "crun-leaks").write_text("leak:memfd:crun\nleak:/usr/bin/crun\n")
+    HOSTING["LSAN_OPTIONS"] = f"suppressions={known}:print_suppressions=0:malloc_context_size=2"
 
 # A blocking connect is parked and a sidecar is relayed, so both need the context dispatched.
 EVERYTHING = """
@@ -79,6 +82,13 @@ def test_the_plugin_switches_parks_and_relays():
         assert (box.crun.wait(60), box.errors) == (7, "")
 
 
+def is_at_rest(pid):
+    """Whether every thread has the plugin's alarm blocked."""
+    statuses = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status")]
+    masks = [int(re.search(r"SigBlk:\s*(\w+)", status)[1], 16) for status in statuses]
+    return all(mask >> (signal.SIGRTMAX - 1) for mask in masks)
+
+
 def test_the_plugin_reads_metadata_and_leaves_crun_its_calls_and_signals():
     spec = plugged(f"--metadata=--ignore={kit.FAR_ECHO[0]}/32")
     spec.profile["syscalls"].append({"names": ["swapoff"], "action": "SCMP_ACT_NOTIFY"})
@@ -104,24 +114,9 @@ def test_an_annotation_cannot_lower_a_guard_through_the_plugin():
         assert re.match("bypass4netns: warning: .*allow", box.errors)
 
 
-def test_a_thread_that_makes_sockets_block_does_not_stall_crun():
-    script = """socks = [socket.socket()]
-def meddle():
-    while socks: libc.ioctl(socks[-1].fileno(), 0x5421, bytes(4))  # FIONBIO off
-background(meddle)
-for _ in range(200):
-    socks.append(socket.socket()); background(raw, "connect", socks[-1].fileno(), sockaddr(SILENT), 16)
-    time.sleep(0.002)
-print(on_host(echoes(dial())))"""
-    with Foreground(plugged(), python(script)) as box:
-        assert box.readline() == "True"
-
-
-def is_at_rest(pid):
-    """Whether every thread has the plugin's alarm blocked."""
-    statuses = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/status")]
-    masks = [int(re.search(r"SigBlk:\s*(\w+)", status)[1], 16) for status in statuses]
-    return all(mask >> (signal.SIGRTMAX - 1) for mask in masks)
+def test_the_plugins_alarm():
+    result = run("probe-shift", timeout=60)
+    assert result.returncode == 0, result.stderr
 
 
 def test_an_exec_under_the_plugin_is_switched_and_strict():
@@ -140,7 +135,8 @@ print("deputy" if peer[0] != os.getpid() else "itself")"""
 @pytest.mark.parametrize(
     "settings, words",
     [
-        ({"publish": "80800:80"}, "80800"),
+        # Not a bad number: glib translates that error, and gettext hangs under a preloaded ASan.
+        ({"switch": "maybe"}, "maybe"),
         ({"pubilsh": "8080:80"}, "pubilsh"),
         ({"publish": f"127.0.0.1:{kit.PRIVATE_PORT}:80"}, "in use"),
     ],

@@ -14,3 +14,7 @@ shared_module(
   install_rpath: program_rpath == '' ? '' : '$ORIGIN/..',
 )
 install_man(meson.project_source_root() / 'man/bypass4netns-crun.7')
+
+if get_option('tests')
+  executable('probe-shift', '../../tests/unit/shift.c', 'shift.c', dependencies: glib)
+endif
