@@ -1,5 +1,7 @@
 """What must hold with every engine. B4NS_ENGINES names those to try."""
 
+import json
+
 import kit
 import pytest
 from engines import (
@@ -39,7 +41,7 @@ def test_outbound_is_switched_only_when_asked(engine):
 
 
 def test_plain_p_with_exec_and_restart(engine):
-    ports = ["-p", "8080:80", "-p", "8080:80/udp", "-p", "127.0.0.1:8090-8091:80-81"]
+    ports = ["-p", "8080:80", "-p", "8080:80/udp", "-p", "127.0.0.1:8090-8091:81-82"]
     engine.run(["-d", "--name=web", *engine.opt_in, *ports], SERVER)
     for again in True, False:
         assert visit() == FAST
@@ -60,10 +62,18 @@ def test_plain_p_of_another_container_stays_with_the_engine(engine):
 
 
 def test_offline_stays_offline(engine):
-    assert dials(engine, *engine.opt_in, "--network=none") == "ENETUNREACH"
-    if engine.program != "nerdctl":  # 2.0 has no --internal
+    if engine.program == "nerdctl":
+        # 2.0 has no --internal, which leaves out the routes. With --network=none it never asks for
+        # a listener, so the container cannot start at all.
+        engine("network", "create", "closed")
+        path = next(engine.home.rglob("nerdctl-closed.conflist"))
+        network = json.loads(path.read_text())
+        del network["plugins"][0]["ipam"]["routes"]
+        path.write_text(json.dumps(network))
+    else:
+        assert dials(engine, *engine.opt_in, "--network=none") == "ENETUNREACH"
         engine("network", "create", "--internal", "closed")
-        assert dials(engine, *engine.opt_in, "--network=closed") == "ENETUNREACH"
+    assert dials(engine, *engine.opt_in, "--network=closed") == "ENETUNREACH"
 
 
 def test_the_default_profile_still_refuses(engine):
@@ -83,6 +93,11 @@ def test_named_network_and_its_names(engine):
     assert visit() == FAST
     code = "print(len(json.loads(socket.create_connection(('web', 80)).recv(99))), on_host(dial()))"
     assert engine.run(["--rm", *flags], python(code)).stdout == "2 True\n"
+
+    # From another bridge, the engine routes it or refuses it. The host would send it outside.
+    address = engine("exec", "web", "ip", "-4", "-br", "address").stdout.split()[-1].split("/")[0]
+    code = f"s = socket.socket(); s.settimeout(1); attempt(s.connect, ('{address}', 80)); kept(s)"
+    engine.run(["--rm", "--network=bridge", *engine.opt_in], python(code))
 
 
 def test_a_port_in_use_fails_the_start(engine):

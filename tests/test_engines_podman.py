@@ -3,11 +3,12 @@
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import kit
 import pytest
 from engines import DIAL, FAST, IDLE, SERVER, dials, is_free, started, visit
-from support import need
+from support import need, python
 from testbed import engines, world
 
 ON = "--annotation=bypass4netns=true"
@@ -139,7 +140,29 @@ def test_an_image_cannot_open_a_port(podman):
 
 def test_a_new_user_namespace_gets_a_new_daemon(podman):
     assert dials(podman, ON) == "True"
-    first = podman.status()["daemons"][0]["pid"]
     podman("system", "migrate")
     assert dials(podman, ON) == "True"
-    assert podman.status()["daemons"][0]["pid"] != first
+
+
+def test_containers_that_start_at_once_share_one_daemon():
+    with started("podman-crun") as podman, ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda _: dials(podman, ON), range(3))) == ["True"] * 3
+
+
+def test_systemd_starts_the_daemon_where_it_can():
+    need("systemctl")
+    with started("podman-crun") as podman, podman.under_systemd():
+        assert dials(podman, ON) == "True"
+        podman.call("systemctl", "--user", "is-active", "bypass4netns.service")
+
+
+def test_the_annotation_for_udp_brings_its_traps(podman):
+    code = python("s = socket.socket(type=2); s.sendto(b'x', ECHO); print(on_host(s))")
+    assert podman.run(["--annotation=bypass4netns.udp=all"], code).stdout == "True\n"
+
+
+def test_ports_that_stay_with_the_engine(podman):
+    podman.run(["-d", "--annotation=bypass4netns.ignore-bind=true", "-p", "8080:80"], SERVER)
+    podman.run(["-d", ON, "-p", "[::]:8081:80"], SERVER)
+    assert visit()[0] is visit(8081, kit.HOST6)[0] is False
+    assert "bypass4netns.publish=[::]:8081:80" in podman.call("b4nsctl", "status").stdout

@@ -27,7 +27,7 @@ def answer(server):
             sock.sendall(json.dumps([on_host(sock), peer[0].removeprefix("::ffff:")]).encode())
 datagrams = socket.socket(type=socket.SOCK_DGRAM)
 datagrams.bind(("", 80))
-for port in 80, 81:
+for port in 80, 81, 82:
     background(answer, listen(("::", port)))
 while True:
     datagrams.sendto(*datagrams.recvfrom(100))

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "bypass4netns.h"
 #include "common/client.h"
 #include "launch.h"
 #include "splice.h"
@@ -46,6 +47,11 @@ static JsonObject *new_request(const char *metadata, GStrv slow_ports, pid_t hol
 	return request;
 }
 
+static bool says(JsonObject *answer, const char *name)
+{
+	return json_object_get_boolean_member_with_default(answer, name, false);
+}
+
 /* Our parent is the engine, whose end frees the ports of a container that never came. */
 static bool reserve(struct enrolment *enrolment, bool with_ports, GError **error)
 {
@@ -70,11 +76,11 @@ static bool reserve(struct enrolment *enrolment, bool with_ports, GError **error
 		return false;
 	g_free(enrolment->token);
 	enrolment->token = g_strdup(spec_find_string(answer, PATH("token")));
-	enrolment->ignores_bind =
-		json_object_get_boolean_member_with_default(answer, "ignoreBind", false);
-	enrolment->traps_sends =
-		g_strcmp0(spec_find_string(answer, PATH("udp")), "all") == 0 ||
-		json_object_get_boolean_member_with_default(answer, "standalone", false);
+	enrolment->ignores_bind = says(answer, "ignoreBind");
+	if (g_str_equal(json_get_text(answer, "udp"), "all") || says(answer, "standalone"))
+		enrolment->traps |= B4NS_TRAPS_SENDS;
+	if (says(answer, "redirects"))
+		enrolment->traps |= B4NS_TRAPS_TCP_OPTIONS;
 	return enrolment->token || json_fail(error, "the daemon gave no reservation");
 }
 
@@ -127,7 +133,7 @@ bool enrol_finish(struct enrolment *enrolment, GError **error)
 	g_autoptr(JsonObject) profile = read_profile(enrolment->spec, error);
 	g_autofree char *metadata = NULL, *text = NULL;
 
-	if (!profile || !weave_traps(profile, enrolment->listener, 0, error)) {
+	if (!profile || !weave_traps(profile, enrolment->listener, enrolment->traps, error)) {
 		g_prefix_error(error, "cannot use the container's seccomp profile: ");
 		return false;
 	}

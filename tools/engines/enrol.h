@@ -10,7 +10,8 @@ struct enrolment {
 	GStrv slow_ports;	/* those that the engine keeps; may be NULL */
 	char *listener, *token; /* from enrol_begin() */
 	char *metadata;
-	bool ignores_bind, traps_sends;
+	bool ignores_bind;
+	unsigned int traps; /* enum b4ns_traps */
 };
 
 typedef struct enrolment enrolment_t;

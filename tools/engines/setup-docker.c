@@ -85,13 +85,18 @@ static char *print(const struct settings *settings)
 	return g_strconcat(get_mark(settings), settings->text->str, NULL);
 }
 
+static bool is_default(const struct settings *settings)
+{
+	return g_str_equal(json_get_text(settings->root, DEFAULT), RUNTIME);
+}
+
 static void take_out(struct settings *now, const struct settings *before)
 {
 	const char *earlier = spec_find_string(before->root, PATH(DEFAULT));
 	g_autofree char *quoted = earlier ? splice_quote(earlier) : NULL;
 	JsonObject *runtimes = spec_find_object(now->root, PATH("runtimes"));
 
-	if (!g_strcmp0(spec_find_string(now->root, PATH(DEFAULT)), RUNTIME)) {
+	if (is_default(now)) {
 		if (quoted)
 			splice_set(now->text, PATH(DEFAULT), quoted);
 		else
@@ -117,7 +122,7 @@ static bool load_original(struct settings *original, GError **error)
 	if (after && !g_strcmp0(now.bytes, after)) {
 		original->bytes = g_steal_pointer(&before.bytes);
 	} else if (spec_find_object(now.root, PATH("runtimes", RUNTIME)) ||
-		   !g_strcmp0(spec_find_string(now.root, PATH(DEFAULT)), RUNTIME)) {
+		   is_default(&now)) {
 		take_out(&now, &before);
 		original->bytes = print(&now);
 	} else {
@@ -150,16 +155,16 @@ static char *compose_runtime(const struct settings *settings, const char *hook, 
 	return g_strdup_printf("{\"path\": %s, \"runtimeArgs\": %s}", path, list);
 }
 
-/* dockerd reads its runtimes again at SIGHUP. */
-static void reload(void)
+/* At SIGHUP dockerd takes the settings that are in the file, but keeps those that have gone. */
+static void reload(bool some_gone)
 {
 	g_autofree char *path = g_build_filename(g_get_user_runtime_dir(), "docker.pid", NULL);
 	g_autofree char *text = NULL;
 	pid_t pid = g_file_get_contents(path, &text, NULL, NULL) ? (pid_t)strtol(text, NULL, 10) : 0;
 	g_auto(GStrv) words = system_read_words(pid, "cmdline");
 
-	if (*words && g_str_has_suffix(*words, "dockerd") && kill(pid, SIGHUP) == 0)
-		puts("Told dockerd to read its settings again.");
+	if (*words && g_str_has_suffix(*words, "dockerd") && (kill(pid, SIGHUP) < 0 || some_gone))
+		puts("Restart dockerd for this to take effect: systemctl --user restart docker");
 }
 
 static bool put(const char *path, const char *bytes, GError **error)
@@ -170,9 +175,9 @@ static bool put(const char *path, const char *bytes, GError **error)
 static bool apply(const char *hook, bool always, GError **error)
 {
 	g_autofree char *listener = launch_get_listener(error), *runtime = NULL, *after = NULL;
-	g_auto(settings_t) settings = { 0 };
+	g_auto(settings_t) settings = { 0 }, now = { 0 };
 
-	if (!listener || !load_original(&settings, error) ||
+	if (!listener || !load(&now, place(SETTINGS), error) || !load_original(&settings, error) ||
 	    !(runtime = compose_runtime(&settings, hook, error)))
 		return false;
 	splice_set(settings.text, PATH("runtimes", RUNTIME), runtime);
@@ -184,9 +189,9 @@ static bool apply(const char *hook, bool always, GError **error)
 	    !put(place(BEFORE), settings.bytes, error) || !put(place(SETTINGS), after, error) ||
 	    !put(place(AFTER), after, error))
 		return false;
-	reload();
 	printf("Added a runtime to %s. Now:\n\n    docker run %s-p 8080:80 IMAGE\n", place(SETTINGS),
 	       always ? "" : "--runtime=" RUNTIME " ");
+	reload(is_default(&now) && !always);
 	return true;
 }
 
@@ -202,11 +207,11 @@ static bool undo(GError **error)
 	    !files_remove(place(BEFORE), error) || !files_remove(place(AFTER), error))
 		return false;
 	files_remove_folders(place(OWN));
-	if (changes)
-		reload();
 	puts(changes ? "Docker's settings are as they were. Containers that were made with our "
 		       "runtime must be made again." :
 		       "Docker was not set up.");
+	if (changes)
+		reload(true);
 	return true;
 }
 
@@ -227,7 +232,7 @@ static const char *check(GError **error)
 	else if (!launch_is_done(listener) && !g_file_test(manager, G_FILE_TEST_EXISTS))
 		json_fail(error, "no daemon is running that can reach its containers");
 	else
-		return g_strcmp0(spec_find_string(now.root, PATH(DEFAULT)), RUNTIME) ?
+		return !is_default(&now) ?
 			       "set up, for --runtime=" RUNTIME :
 			       "set up, for every container";
 	return NULL;

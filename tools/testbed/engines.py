@@ -6,15 +6,16 @@ import io
 import json
 import os
 import platform
+import re
 import signal
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from . import world
+from . import networks, world
 
 IMAGE = "localhost/testbed:1"
 VOLUMES = ("/usr:/usr:ro", f"{world.ROOT}/inside:{world.ROOT}/inside:ro")
@@ -126,9 +127,6 @@ class Engine:
         common = ["--pull=never", "--stop-timeout=0", *(f"--volume={one}" for one in VOLUMES)]
         return self("run", *common, *flags, image, *argv, check=check)
 
-    def status(self) -> Any:
-        return json.loads(self.call("b4nsctl", "status", "--json").stdout)
-
     @property
     def log(self) -> str:
         logs = sorted(self.runtime_dir.glob("*.log"))
@@ -138,6 +136,25 @@ class Engine:
         """Start one of the engine's daemons."""
         with (self.runtime_dir / f"{Path(str(argv[0])).name}.log").open("a") as log:
             return self.spawn(*argv, stdout=log, stderr=log, start_new_session=True)
+
+    @contextlib.contextmanager
+    def under_systemd(self) -> Iterator[None]:
+        """Have a user manager that knows our units, and has started none."""
+        for unit in (world.PREFIX / "share/systemd/user").iterdir():
+            text = re.sub(r"(?m)^ExecStart=\S*/", f"ExecStart={world.BIN}/", unit.read_text())
+            write(self.home / ".config/systemd/user" / unit.name, text)
+        group = Path("/sys/fs/cgroup") / self.home.name
+        world.sh(f"mkdir -p /run/systemd/system {group}; chown -R {world.UID} {group}")
+        ids = f"--reuid={world.UID} --regid={world.UID} --clear-groups"
+        script = f"echo 0 >{group}/cgroup.procs; exec setpriv {ids} /lib/systemd/systemd --user"
+        manager = self.spawn("sh", "-c", f"{script} --unit=paths.target", user=0, **networks.QUIET)
+        try:
+            world.wait_until((self.runtime_dir / "systemd/private").exists, "systemd")
+            yield
+        finally:
+            manager.terminate()
+            manager.wait(60)
+            world.sh(f"rm -r /run/systemd; find {group} -depth -type d -exec rmdir {{}} +")
 
     def processes(self) -> list[int]:
         """All that were started in this home, which engines leave far from their parents."""

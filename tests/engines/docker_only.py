@@ -1,0 +1,69 @@
+"""Docker's own ways to run a container. Only tests/run-engines has a Docker, and names this file."""
+
+import os
+import signal
+import socket
+import struct
+
+import kit
+import pytest
+from engines import FAST, SERVER, dials, visit
+from testbed import engines, world
+
+ON = "--runtime=bypass4netns"
+
+
+@pytest.fixture
+def docker():
+    with engines.Docker() as engine:
+        engine.start()
+        yield engine
+        engine.clear()
+
+
+def stop_daemon(docker):
+    with socket.socket(socket.AF_UNIX) as link:
+        link.connect(str(listener := docker.runtime_dir / "bypass4netns.sock"))
+        pid = struct.unpack("3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+    os.kill(pid, signal.SIGTERM)
+    world.wait_until(lambda: not listener.exists(), "the daemon to end")
+
+
+def test_ports_of_each_kind(docker):
+    ports = ["-p", "80", "-p", "0.0.0.0:8081:81", "-p", "[::]:8082:82"]
+    docker.run(["-d", "--name=web", "--hostname=a", ON, *ports], SERVER)
+    assert visit(int(docker("port", "web", "80").stdout.split()[0].rpartition(":")[2])) == FAST
+    assert visit(8081) == FAST
+    assert visit(8082, kit.HOST6)[0] is False
+    assert "bypass4netns.publish=[::]:8082:82" in docker.call("b4nsctl", "status").stdout
+
+
+def test_always_reaches_a_running_dockerd(docker):
+    def default():
+        return docker("info", "-f", "{{.DefaultRuntime}}").stdout
+
+    docker.call("b4nsctl", "setup", "docker", "--always")
+    world.wait_until(lambda: default() == "bypass4netns\n", "dockerd to reload")
+    assert dials(docker) == "True"
+    assert dials(docker, "--annotation=bypass4netns=false") == "False"
+    assert "Restart dockerd" in docker.call("b4nsctl", "setup", "docker").stdout
+
+
+def test_without_a_daemon(docker):
+    stop_daemon(docker)
+    assert "run 'b4nsctl setup docker'" in docker.run([ON], ["true"], check=False).stderr
+    with docker.under_systemd():
+        assert dials(docker, ON) == "True"
+
+
+def test_beside_podman(docker):
+    stop_daemon(docker)
+    with engines.Podman() as podman:
+        podman.env["XDG_RUNTIME_DIR"] = docker.env["XDG_RUNTIME_DIR"]
+        podman.start()
+        podman.run(["-d", *podman.opt_in, "-p", "8080:80"], SERVER)
+        assert "Podman has started the daemon" in docker.run([ON], ["true"], check=False).stderr
+        docker.call("b4nsctl", "setup", "docker")
+        assert dials(docker, ON) == dials(podman, *podman.opt_in) == "True"
+        assert visit() == FAST
+        podman.clear()
