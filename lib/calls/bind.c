@@ -18,9 +18,12 @@ static int bind_as_deputy(void *data)
 	return or_errno(bind(call->sock.fd, &call->address.any, call->address.length));
 }
 
+/* If a signal cuts the switch short, the restart must still be told what became of the bind. */
 static struct reply publish_bound(struct call *call, int result)
 {
-	return result < 0 ? reply_result(result) : listen_publish(call, -1);
+	if (result == 0)
+		listen_publish(call, -1);
+	return reply_result(result);
 }
 
 /* UDP has no listen. If the bind fails after all, the relay only leads nowhere for a while. */

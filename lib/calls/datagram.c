@@ -16,6 +16,7 @@
 #include "switch/home.h"
 #include "switch/install.h"
 #include "switch/outbound.h"
+#include "switch/pin.h"
 #include "switch/records.h"
 #include "switch/twin.h"
 #include "verdict.h"
@@ -35,9 +36,23 @@ bool datagram_is_ours(const struct call *call)
 	return records_find(call->container->records, call->sock.cookie) || pin_of(call);
 }
 
-static bool is_published(const struct call *call)
+/*
+ * A published socket must answer clients on the host's loopback, and we do not see who they are.
+ * But servers are seldom on an ephemeral port, so that is taken for a client's.
+ */
+static bool serves_on(const struct call *call, const struct b4ns_verdict *verdict)
 {
-	return call->sock.side == SIDE_HOST && listeners_find(call->container, call->sock.cookie);
+	return call->sock.side == SIDE_HOST && listeners_find(call->container, call->sock.cookie) &&
+	       (verdict->action == B4NS_ACTION_SWITCH || !verdict->container ||
+		verdict->destination.port >= FIRST_EPHEMERAL);
+}
+
+static void note_use_inside(const struct call *call)
+{
+	struct record *record = records_find(call->container->records, call->sock.cookie);
+
+	if (record)
+		record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
 }
 
 /* Unlike TCP, an IPv6 socket takes an IPv4 address as it is. */
@@ -82,6 +97,23 @@ static struct reply connect_here(struct call *call)
 		or_errno(connect(call->sock.fd, &call->address.any, call->address.length)));
 }
 
+static bool can_reach(const struct call *call, const struct b4ns_verdict *verdict)
+{
+	int pin = pin_of(call);
+	struct address peer;
+
+	return (!pin || pin == verdict->ifindex) &&
+	       (!sock_get_peer(call->sock.fd, &peer) ||
+		ip_family(&peer.ip) == ip_family(&verdict->target.ip));
+}
+
+/* One that is connected has a source address that the program did not choose, and keeps it. */
+static bool may_go_out(const struct call *call)
+{
+	return !has_unread(call) &&
+	       (sock_is_dissolved(call->sock.fd) || call->container->state->standalone);
+}
+
 struct reply datagram_connect(struct call *call)
 {
 	g_auto(verdict_t) verdict = { .supplied = -1 };
@@ -93,24 +125,22 @@ struct reply datagram_connect(struct call *call)
 
 	if (result < 0)
 		return reply_cancelled();
-	/* A server connects to its client, who may be on the host's loopback. */
-	if (is_published(call))
+	if (serves_on(call, &verdict))
 		return connect_here(call);
 	if (call->sock.side == SIDE_HOST) {
-		int pin = pin_of(call);
-
 		/* The kernel will refuse a bad address, and leave the socket as it is. */
-		if ((outside && (!pin || pin == verdict.ifindex)) ||
-		    (!verdict.container && !dissolves))
+		if (outside ? can_reach(call, &verdict) : !verdict.container && !dissolves)
 			return connect_here(call);
-		result = home_return_datagram(call, !dissolves);
+		result = home_return_datagram(call, dissolves);
 		if (result < 0)
 			return reply_result(result);
 	}
 	if (!outside && verdict.container)
 		event_kept(call->container, verdict.reason, "a datagram socket for",
 			   &verdict.destination);
-	result = outside && !has_unread(call) ? go_out(call, &verdict) : B4NS_REASON_LOCAL;
+	result = outside && may_go_out(call) ? go_out(call, &verdict) : B4NS_REASON_LOCAL;
+	if (result > 0)
+		note_use_inside(call);
 	reply = result < 0 ? reply_cancelled() : connect_here(call);
 	if (result == 0)
 		event_switched(call->container, &call->sock, B4NS_COUNTER_CONNECTS);
@@ -166,6 +196,8 @@ static struct reply send_from_inside(struct call *call, struct b4ns_verdict *ver
 		event_switched(call->container, &call->sock, B4NS_COUNTER_CONNECTS);
 		return is_uniform(call, true) ? reply_continue() : send_by_deputy(call);
 	}
+	if (!call->container->state->standalone && !sock_is_dissolved(call->sock.fd))
+		return reply_continue();
 	twin = twins_get(call->container->twins, &call->sock, call->container->state->standalone);
 	return twin < 0 ? reply_continue() : send_by_twin(call, twin);
 }
@@ -174,40 +206,33 @@ struct reply datagram_send(struct call *call)
 {
 	g_auto(verdict_t) verdict = { .supplied = -1 };
 	bool outside = judge(call, &call->address, &verdict);
-	struct record *record;
 	int result = install_copies(call);
 
 	if (result < 0)
 		return reply_cancelled();
-	if (!verdict.container || is_published(call))
+	if (!verdict.container || serves_on(call, &verdict))
 		return reply_continue();
 	if (outside && call->sock.side == SIDE_CONTAINER)
 		return config_udp(call->container->config) == UDP_ALL ?
 			       send_from_inside(call, &verdict) :
 			       reply_continue();
 	if (!outside && call->sock.side == SIDE_HOST) {
-		struct address peer;
-
-		/* A connected one stays with its peer, and so does not reach the container. */
-		if (sock_get_peer(call->sock.fd, &peer))
+		/* It would lose its peer. */
+		if (call->container->state->standalone && !sock_is_dissolved(call->sock.fd))
 			return reply_result(-ENETUNREACH);
-		result = home_return_datagram(call, true);
+		result = home_return_datagram(call, false);
 		if (result < 0)
 			return reply_result(result);
 	}
-	record = outside ? NULL : records_find(call->container->records, call->sock.cookie);
-	if (record)
-		record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
+	if (!outside)
+		note_use_inside(call);
 	return is_uniform(call, outside) ? reply_continue() : send_by_deputy(call);
 }
 
 struct reply datagram_keep_inside(struct call *call)
 {
-	struct address peer;
-	int result;
+	int result =
+		call->container->state->standalone ? -ENODEV : home_return_datagram(call, false);
 
-	if (is_published(call) || sock_get_peer(call->sock.fd, &peer))
-		return reply_result(-ENODEV);
-	result = home_return_datagram(call, true);
 	return result < 0 ? reply_result(result) : reply_continue();
 }

@@ -91,40 +91,62 @@ int home_return(struct call *call)
 }
 
 /* Another socket may have taken the port meanwhile, and then any will do. */
-static void relive_binding(struct call *call, int fresh, bool keeps_port)
+static void relive_datagram(struct call *call, const struct record *record, int fresh,
+			    bool dissolves)
 {
-	const struct record *record = records_find(call->container->records, call->sock.cookie);
 	int family = call->sock.family;
-	struct address name = { ip_any(family), keeps_port ? call->sock.local.port : 0 };
+	struct address name = { ip_any(family), dissolves ? 0 : call->sock.local.port }, peer;
 
-	if (record && (record->flags & RECORD_BOUND))
+	if (record->flags & RECORD_BOUND)
 		name.ip = record->local.ip;
-	if (record && record->local.port && keeps_port)
+	if (record->local.port && !dissolves)
 		name.port = record->local.port;
-	if ((name.port || !ip_is_any(&name.ip)) && sock_bind(fresh, family, &name) < 0)
+	if (record->flags & RECORD_SWITCHED) {
+		retire_listener(call, record);
+		listener_bind_inside(record, fresh);
+	} else if ((name.port || !ip_is_any(&name.ip)) && sock_bind(fresh, family, &name) < 0) {
 		sock_bind(fresh, family, &(struct address){ name.ip, 0 });
+	}
+	/* The first connect fixes the source address, for any later one too. */
+	if (!dissolves && sock_get_peer(call->sock.fd, &peer))
+		sock_connect(fresh, family, &peer);
 }
 
-int home_return_datagram(struct call *call, bool keeps_port)
+static void relay_from_now_on(struct call *call, const struct record *record)
+{
+	struct binding inside = { record->local, record->flags & RECORD_V6ONLY, true };
+	struct listener *listener = listener_new(call->container, &call->sock, &inside, -1, NULL);
+
+	container_log(
+		call->container, B4NS_LOG_INFO,
+		"port %u/udp is relayed from now on: its socket is used inside the container too",
+		record->host.port);
+	if (listener)
+		listener_open(listener, NULL);
+}
+
+int home_return_datagram(struct call *call, bool dissolves)
 {
 	struct b4ns_container *container = call->container;
+	const struct record *found = records_find(container->records, call->sock.cookie);
+	struct record record = found ? *found : (struct record){ 0 };
 	auto_fd fresh = network_make_socket(container->network, call->sock.family, IPPROTO_UDP);
 	auto_fd old = -1;
-	struct address peer;
-	bool awaits_replies = keeps_port && !sock_get_peer(call->sock.fd, &peer);
 	int result;
 
 	if (fresh < 0)
 		return -ENOBUFS;
 	call_reblock(call);
 	options_replay_used(container->context->baselines, &call->sock, fresh);
-	relive_binding(call, fresh, keeps_port);
+	relive_datagram(call, &record, fresh, dissolves);
 	result = install_beside(call, &fresh, &old);
 	call_reblock(call);
 	if (result != 0)
 		return result > 0 ? -ENOBUFS : result;
 	call_note(call, RECORD_SEARCH);
-	if (awaits_replies)
-		twins_add(container->twins, &call->sock, &old);
+	twins_add(container->twins, &call->sock, &old,
+		  !(record.flags & RECORD_SWITCHED) && !dissolves && sock_is_dissolved(old));
+	if (record.flags & RECORD_SWITCHED)
+		relay_from_now_on(call, &record);
 	return install_copies(call);
 }

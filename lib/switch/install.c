@@ -125,8 +125,9 @@ static bool exchange(struct call *call, int *fresh, uint64_t fresh_cookie)
 {
 	int probe = call->container->context->probe;
 	uint64_t cookie = call->sock.cookie;
-	/* A socket without a connection is always ready, so it reports once if it exists at all. */
-	struct epoll_event event = { EPOLLONESHOT, { .u64 = cookie } };
+	/* A socket without a connection is always writable, so it reports once if it exists at all.
+	 */
+	struct epoll_event event = { EPOLLOUT | EPOLLONESHOT, { .u64 = cookie } };
 	bool watched = epoll_ctl(probe, EPOLL_CTL_ADD, call->sock.fd, &event) == 0 ||
 		       epoll_ctl(probe, EPOLL_CTL_MOD, call->sock.fd, &event) == 0;
 

@@ -31,20 +31,27 @@ static bool name_accepted(struct b4ns_container *container, const struct sock *s
 	return true;
 }
 
-static bool name_outbound(struct b4ns_container *container, int fd, struct address *name)
+/* The address that the container would send from, to the socket's peer. */
+static struct in6_addr source_for(struct b4ns_container *container, int fd,
+				  const struct in6_addr *real)
 {
 	struct route route = { 0 };
 	struct address peer;
 
-	if (!sock_get_int(fd, SOL_SOCKET, SO_BINDTOIFINDEX))
-		return false;
-	if (ip_is_any(&name->ip))
-		return true;
+	if (ip_is_any(real) || ip_is_loopback(real))
+		return *real;
 	if (sock_get_peer(fd, &peer))
 		route = network_route(container->network, &peer.ip);
-	name->ip = route.kind && route.ifindex == container->state->uplink.ifindex ?
-			   route.source :
-			   network_own_address(container->network, ip_family(&name->ip));
+	return route.kind && route.ifindex == container->state->uplink.ifindex ?
+		       route.source :
+		       network_own_address(container->network, ip_family(real));
+}
+
+static bool name_outbound(struct b4ns_container *container, int fd, struct address *name)
+{
+	if (!sock_get_int(fd, SOL_SOCKET, SO_BINDTOIFINDEX))
+		return false;
+	name->ip = source_for(container, fd, &name->ip);
 	return true;
 }
 
@@ -57,6 +64,8 @@ bool names_local(struct b4ns_container *container, const struct sock *sock, stru
 	*kind = flags & RECORD_LISTENER ? B4NS_SOCKET_LISTENER : B4NS_SOCKET_OUTBOUND;
 	if (flags & (RECORD_SWITCHED | RECORD_SUPPLIED)) {
 		*name = record->local;
+		if ((flags & RECORD_UDP) && ip_is_any(&name->ip) && !sock_is_dissolved(sock->fd))
+			name->ip = source_for(container, sock->fd, &sock->local.ip);
 		return true;
 	}
 	if (sock->side != SIDE_HOST || network_is_host(container->network) ||
@@ -64,7 +73,9 @@ bool names_local(struct b4ns_container *container, const struct sock *sock, stru
 		return false;
 	if (flags & RECORD_LOCAL) {
 		/* A source address that the kernel chose goes when the connection does. */
-		if ((flags & RECORD_BOUND) || !sock_is_dissolved(sock->fd))
+		if (sock_is_udp(sock) && !(flags & RECORD_BOUND))
+			name->ip = source_for(container, sock->fd, &name->ip);
+		else if ((flags & RECORD_BOUND) || !sock_is_dissolved(sock->fd))
 			name->ip = record->local.ip;
 		else
 			name->ip = ip_any(sock->family);

@@ -70,7 +70,8 @@ static int record_names(struct call *call, const struct b4ns_verdict *verdict, i
 
 	if (!record)
 		return B4NS_REASON_RESOURCES;
-	record->flags = RECORD_LOCAL | RECORD_PEER | (ip_is_any(&source->ip) ? 0 : RECORD_BOUND) |
+	record->flags = RECORD_LOCAL | (verdict->udp ? 0 : RECORD_PEER) |
+			(ip_is_any(&source->ip) ? 0 : RECORD_BOUND) |
 			(verdict->inside ? RECORD_INSIDE : 0) |
 			(verdict->sibling ? RECORD_SIBLING : 0) | (supplied ? RECORD_SUPPLIED : 0) |
 			(call->sock.family == AF_INET6 ? RECORD_INET6 : 0);

@@ -14,7 +14,7 @@
 #include "network/network.h"
 #include "peers/datagrams.h"
 
-enum { IDLE_US = 120 * G_USEC_PER_SEC };
+enum { IDLE_US = 120 * G_USEC_PER_SEC, UNREAD_BATCHES = 16 };
 
 struct twin {
 	uint64_t cookie; /* of the container's socket; first, as the key */
@@ -105,14 +105,19 @@ static void inject(const struct twin *twin, const struct datagram *datagram)
 	sendmsg(*raw, &message, 0);
 }
 
-static void on_ready(void *data, G_GNUC_UNUSED uint32_t events)
+static bool pass_batch(const struct twin *twin)
 {
-	struct twin *twin = data;
 	struct datagram batch[DATAGRAM_BATCH];
 	size_t count = datagrams_receive(twin->twins->container->context, twin->fd, batch);
 
 	for (size_t i = 0; i < count; i++)
 		inject(twin, &batch[i]);
+	return count == DATAGRAM_BATCH;
+}
+
+static void on_ready(void *data, G_GNUC_UNUSED uint32_t events)
+{
+	pass_batch(data);
 }
 
 static void expire(void *data)
@@ -142,7 +147,7 @@ static void make_room(struct twins *twins)
 	g_hash_table_remove(twins->all, oldest);
 }
 
-void twins_add(struct twins *twins, const struct sock *inside, int *fd)
+void twins_add(struct twins *twins, const struct sock *inside, int *fd, bool stays)
 {
 	struct twin *twin = g_new(struct twin, 1);
 
@@ -153,7 +158,9 @@ void twins_add(struct twins *twins, const struct sock *inside, int *fd)
 	if (sock_get_local(inside->fd, &twin->inside) && twin->inside.port)
 		twin->watch = watch_new(twins->container->context->loop, WATCH_CHORE, twin->fd,
 					EPOLLIN, on_ready, twin);
-	if (!twin->watch) {
+	for (int i = 0; twin->watch && i < UNREAD_BATCHES && pass_batch(twin);)
+		i++;
+	if (!twin->watch || !stays) {
 		twin_free(twin);
 		return;
 	}
@@ -171,7 +178,7 @@ int twins_get(struct twins *twins, const struct sock *inside, bool may_make)
 		/* As its own first send would have done. */
 		if (!inside->local.port)
 			sock_bind(inside->fd, inside->family, &inside->local);
-		twins_add(twins, inside, &fd);
+		twins_add(twins, inside, &fd, true);
 		twin = g_hash_table_lookup(twins->all, &inside->cookie);
 	}
 	if (!twin)

@@ -117,7 +117,18 @@ KNOWN = {
 }
 
 
-KNOWN_UDP = {}
+def udp_second_life(facts):
+    """A socket that had been connected or switched was dissolved, and then used again."""
+    used = set()
+    for call, (name, _, sock, _) in zip(facts.calls[:-1], facts.steps, strict=False):
+        if sock and (sock[ON_HOST] or sock[STATE] == "connected"):
+            used.add(call[2])
+        if name == "disconnect" and used:
+            return True
+    return False
+
+
+KNOWN_UDP = {"udp-second-life": udp_second_life}
 
 
 def explain_tcp(mismatch, known=KNOWN):
