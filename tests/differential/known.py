@@ -128,7 +128,15 @@ def udp_second_life(facts):
     return False
 
 
-KNOWN_UDP = {"udp-second-life": udp_second_life}
+def udp_left_behind(facts):
+    """A switched socket returned to the container in another process."""
+    return any(
+        call[:2] in (["child", "connect"], ["child", "disconnect"]) and sock and sock[ON_HOST]
+        for call, (_, _, sock, _) in zip(facts.calls[:-1], facts.steps, strict=False)
+    )
+
+
+KNOWN_UDP = {"udp-second-life": udp_second_life, "left-behind": udp_left_behind}
 
 
 def explain_tcp(mismatch, known=KNOWN):
