@@ -106,21 +106,14 @@ class Progress:
 def measure(
     workloads: list[Workload], names: list[str], settings: Settings, progress: Progress
 ) -> Iterator[tuple[Workload, dict[str, results.Cell]]]:
-    """These workloads have one server and one layout."""
-    with contextlib.ExitStack() as stack:
-        wanted = [name for name in names if any(name in w.networks for w in workloads)]
-        columns = [Column(NETWORKS[name], workloads[0], settings) for name in wanted]
-        for column in columns:
-            stack.callback(column.close)
-        # All are up before the first round. One that is not tries again there, and is reported.
-        for step in Column.start, Column.await_server:
+    for _, alike in itertools.groupby(workloads, lambda w: (w.layout, w.server.protocol)):
+        with contextlib.ExitStack() as stack:
+            columns = [Column(NETWORKS[name], settings) for name in names]
             for column in columns:
-                progress(f"{workloads[0].name}: starting on {column.network.name}")
-                with contextlib.suppress(Failure):
-                    step(column)
-        for workload in workloads:
-            own = [column for column in columns if column.network.name in workload.networks]
-            yield workload, take_rounds(workload, own, progress)
+                stack.callback(column.close)
+            for workload in alike:
+                own = [column for column in columns if column.network.name in workload.networks]
+                yield workload, take_rounds(workload, own, progress)
 
 
 def keep(result: results.Json, path: Path) -> None:
@@ -140,19 +133,18 @@ def run(given: argparse.Namespace) -> results.Json:
     prepare.make_inputs(given.workloads, progress)
     machine = prepare.describe_machine(given.workloads, given.go)
     result: results.Json = {"machine": machine, "workloads": {}}
-    for _, same in itertools.groupby(given.workloads, lambda w: (w.layout, w.server)):
-        for workload, cells in measure(list(same), given.networks, settings, progress):
-            host = cells.get("host", results.Cell())
-            row = {name: results.describe(cell, host) for name, cell in cells.items()}
-            about = {"title": workload.title, "unit": workload.unit, "settings": vars(settings)}
-            result["workloads"][workload.name] = about | {"cells": row}
-            if given.output:
-                keep(result, given.output)
-            progress.done += 1
-            progress(f"{workload.name}: {tables.as_line(row)}", keep=True)
-            for name, cell in cells.items():
-                for failure in dict.fromkeys(cell.failures):
-                    progress(f"  {name} {failure}", keep=True)
+    for workload, cells in measure(given.workloads, given.networks, settings, progress):
+        host = cells.get("host", results.Cell())
+        row = {name: results.describe(cell, host) for name, cell in cells.items()}
+        about = {"title": workload.title, "unit": workload.unit, "settings": vars(settings)}
+        result["workloads"][workload.name] = about | {"cells": row}
+        if given.output:
+            keep(result, given.output)
+        progress.done += 1
+        progress(f"{workload.name}: {tables.as_line(row)}", keep=True)
+        for name, cell in cells.items():
+            for failure in dict.fromkeys(cell.failures):
+                progress(f"  {name} {failure}", keep=True)
     return result
 
 

@@ -140,6 +140,21 @@ static void connect_locally(void)
 	close(peer);
 }
 
+static uint64_t namespace_of(int fd)
+{
+	uint64_t cookie;
+	socklen_t length = sizeof(cookie);
+
+	must(getsockopt(fd, SOL_SOCKET, SO_NETNS_COOKIE, &cookie, &length), "SO_NETNS_COOKIE");
+	return cookie;
+}
+
+/* Makes one connection, and succeeds if that was switched. */
+static void knock(void)
+{
+	exit(namespace_of(dial(make_socket())) == namespace_of(make_socket()));
+}
+
 static void use_file(void)
 {
 	int fd = must(open("/dev/null", O_RDONLY), "open");
@@ -185,6 +200,7 @@ static const struct workload {
 	void (*step)(void);
 } workloads[] = {
 	{ "serve", serve, NULL },
+	{ "knock", knock, NULL },
 	{ "churn", NULL, churn },
 	{ "crowded", gather_crowd, churn },
 	{ "proxy", gather_crowd, churn_registered },

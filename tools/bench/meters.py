@@ -66,11 +66,12 @@ class Counters:
     def __sub__(self, before: "Counters") -> "Counters":
         return Counters(*(value - vars(before)[key] for key, value in vars(self).items()))
 
-    def prove_switched(self) -> None:
+    def prove_switched(self, stage: Stage) -> None:
         """A socket counts its packets in its own namespace, so no supervisor's word is taken."""
         if self.container_packets > PROBE_PACKETS + self.host_packets / 1000:
             counts = f"{self.container_packets} packets, and the host's {self.host_packets}"
-            raise Failure("unswitched", f"the containers' own sockets had {counts}")
+            logs = " ".join(each.daemon.log for each in stage.supervisors if each.daemon)
+            raise Failure("unswitched", f"{logs} (the containers' own sockets had {counts})")
 
 
 def resident_kib(stage: Stage) -> int:

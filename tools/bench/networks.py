@@ -1,8 +1,10 @@
 """The columns of the benchmark: what carries a container's traffic, and who supervises it."""
 
+import itertools
 import json
 import subprocess
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,14 @@ from typing import Any
 from testbed import world
 from testbed.daemon import Daemon
 from testbed.networks import QUIET, running
+from testbed.nodes import Namespace
 
-from .places import Machine
+from .places import keep
 
 GO_PROGRAM = world.ROOT / "go" / "bypass4netns"
 OTHER_BIN = world.ROOT / "other" / "bin"
 GO_TRAPS = "bind close connect setsockopt fcntl _exit exit_group getpeername".split()
+_serial = itertools.count(1)
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class Network:
     @property
     def is_ours(self) -> bool:
         return self.supervisor == world.BIN / "bypass4netns"
+
+    @property
+    def must_switch(self) -> bool:
+        return bool(self.supervisor) and self.switches
 
     @property
     def is_peer(self) -> bool:
@@ -62,13 +70,14 @@ NETWORKS = {
 class Supervisor:
     """Gives the containers of one machine their profiles, and starts what those name."""
 
-    def __init__(self, network: Network, machine: Machine, flags: Sequence[str] = ()) -> None:
-        self.network, self._machine, self._flags = network, machine, flags
+    def __init__(
+        self, network: Network, stack: ExitStack, machine: Namespace, flags: Sequence[str]
+    ) -> None:
+        self.network, self._stack, self._machine, self._flags = network, stack, machine, flags
         self.daemon: Daemon | None = None
-        self.go_processes: list[world.Process] = []
         if network.supervisor and network.name != "go":
-            self.daemon = machine.keep(
-                lambda: Daemon(*network.flags, *flags, program=network.supervisor)
+            self.daemon = keep(
+                stack, machine, lambda: Daemon(*network.flags, *flags, program=network.supervisor)
             )
 
     def profile(self, ports: Sequence[str]) -> dict[str, Any] | None:
@@ -83,13 +92,11 @@ class Supervisor:
 
     def _start_go(self, ports: Sequence[str]) -> dict[str, Any]:
         """As nerdctl does it: a process for each container, and nerdctl's list of traps."""
-        listener = world.RUNTIME_DIR / f"{self._machine.name}-{len(self.go_processes)}.sock"
+        listener = world.RUNTIME_DIR / f"go-{next(_serial)}.sock"
         argv = [GO_PROGRAM, f"--socket={listener}", *(f"--publish={port}" for port in ports)]
         # With --ignore=auto it often exits when crun connects.
         argv += ["--ignore=127.0.0.0/8,10.0.0.0/8", *self._flags]
-        self.go_processes.append(
-            self._machine.keep(lambda: running(world.spawn_ready(argv, **QUIET)))
-        )
+        keep(self._stack, self._machine, lambda: running(world.spawn_ready(argv, **QUIET)))
         return {
             "defaultAction": "SCMP_ACT_ALLOW",
             "listenerPath": str(listener),

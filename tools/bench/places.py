@@ -1,18 +1,18 @@
 """Where the programs run: machines, which are network namespaces, and containers on them."""
 
 import contextlib
-import itertools
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from testbed import world
 from testbed.container import Container
+from testbed.nodes import Namespace
 
 SHARED = world.ROOT / "bench"  # data sets and outputs, for every container
 OWN = "203.0.113.1"  # a second address of the host's: pasta gives a container the first
 T = TypeVar("T")
-_serial = itertools.count(1)
 
 
 class Failure(Exception):
@@ -22,48 +22,34 @@ class Failure(Exception):
         super().__init__(f"{word}: {' '.join(details.split())[-400:]}")
 
 
-class Machine:
-    def __init__(self, stack: contextlib.ExitStack) -> None:
-        self.name, self._stack = f"bench{next(_serial)}", stack
-        world.sh(f"""
-            ip netns add {self.name}; ip -n {self.name} link set lo up
-            ip netns exec {self.name} sysctl -qw net.ipv6.conf.default.accept_dad=0 \
-                net.ipv4.tcp_tw_reuse=1 net.ipv4.ip_forward=1""")
-        stack.callback(world.sh, f"ip netns del {self.name}")
+def keep(
+    stack: contextlib.ExitStack,
+    machine: Namespace,
+    make: Callable[[], contextlib.AbstractContextManager[T]],
+) -> T:
+    """Make something on a machine, and end it there too."""
+    own = contextlib.ExitStack()
 
-    def inside(self) -> contextlib.AbstractContextManager[None]:
-        return world.namespace(f"/run/netns/{self.name}")
+    def end() -> None:
+        with machine.inside():
+            own.close()
 
-    def keep(self, make: Callable[[], contextlib.AbstractContextManager[T]]) -> T:
-        """Make something on this machine, and end it there too, before the machine."""
-
-        @contextlib.contextmanager
-        def kept() -> Iterator[T]:
-            with contextlib.ExitStack() as own:
-                with self.inside():
-                    thing = own.enter_context(make())
-                try:
-                    yield thing
-                finally:
-                    with self.inside():
-                        own.close()
-
-        return self._stack.enter_context(kept())
+    stack.callback(end)
+    with machine.inside():
+        return own.enter_context(make())
 
 
-def make_machines(stack: contextlib.ExitStack) -> tuple[Machine, Machine]:
+def make_machines(stack: contextlib.ExitStack) -> tuple[Namespace, Namespace]:
     """A host and a remote machine for one network alone, so that no other's NAT slows them."""
-    host, remote = Machine(stack), Machine(stack)
-    world.sh(f"""
-        ip -n {host.name} -batch - <<END
-            link add eth0 up type veth peer eth0 netns {remote.name}
-            addr add {world.HOST}/24 dev eth0
-            route add default via {world.REMOTE}
-            link add own up type bridge
-            addr add {OWN} dev own\nEND
-        ip -n {remote.name} -batch - <<END
-            addr add {world.REMOTE}/24 dev eth0
-            link set eth0 up\nEND""")
+    host, remote = Namespace(stack), Namespace(stack)
+    settings = "sysctl -qw net.ipv6.conf.default.accept_dad=0 net.ipv4.tcp_tw_reuse=1"
+    host.sh(f"""
+        {settings} net.ipv4.ip_forward=1
+        ip link add eth0 up type veth peer eth0 netns {remote.name}
+        ip addr add {world.HOST}/24 dev eth0; ip route add default via {world.REMOTE}
+        ip link add own up type bridge; ip addr add {OWN} dev own
+    """)
+    remote.sh(f"{settings}; ip addr add {world.REMOTE}/24 dev eth0; ip link set eth0 up")
     return host, remote
 
 
@@ -80,13 +66,20 @@ class Shell:
         self.container = container
         self._output = SHARED / f"{container.name}.out"
         self.log = SHARED / f"{container.name}.log"  # of its server
-        self.ended = self.log.with_suffix(".ended")  # exists once that has
+        self.pid_file = self.log.with_suffix(".pid")  # exists while that runs
 
     def _line(self, script: str, output: Path) -> str:
         return f"(set -e; {script}\n) </dev/null >{output} 2>&1"
 
     def serve(self, script: str) -> None:
-        self.container.say(f"{{ {self._line(script, self.log)}; : >{self.ended}; }} &")
+        """Run a server in the background, in a process group of its own, in place of the last."""
+        group = f"-$(cat {self.pid_file})"
+        self.run(f"! [ -e {self.pid_file} ] || kill -s KILL -- {group}", 60)
+        world.wait_until(lambda: not self.pid_file.exists(), "the last server to end", 60)
+        self.log.unlink(missing_ok=True)
+        server = f"setsid sh -ec {shlex.quote(script)} & echo $! >{self.pid_file}; wait"
+        self.container.say(f"{{ {self._line(server, self.log)}; rm {self.pid_file}; }} &")
+        world.wait_until(self.log.exists, "the server to be started", 60)
 
     def begin(self, script: str) -> None:
         self.container.say(self._line(script, self._output) + "; echo $?")

@@ -10,9 +10,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from testbed import world
+from testbed.nodes import Namespace
 
 from .networks import GO_PROGRAM, OTHER_BIN
-from .places import SHARED, Machine
+from .places import SHARED
 from .results import Json
 from .stages import start_shell
 from .workloads import Workload
@@ -54,7 +55,7 @@ def make_inputs(workloads: Sequence[Workload], progress: Callable[[str], None]) 
         if server.prepare:
             progress(f"preparing the data for {server.packages.split()[0]}")
             with contextlib.ExitStack() as stack:
-                start_shell(Machine(stack)).run(server.prepare, 300)
+                start_shell(stack, Namespace(stack)).run(server.prepare, 300)
 
 
 def describe_machine(workloads: Sequence[Workload], go_program: Path | None) -> Json:

@@ -12,6 +12,7 @@ from .networks import Network
 from .places import Failure
 from .readers import Reading
 from .results import Cell, Sample
+from .servers import Server
 from .stages import Stage
 from .workloads import Workload
 
@@ -36,34 +37,35 @@ def _as_failure() -> Iterator[None]:
 
 
 class Column:
-    """One network's stage for the workloads of one server, made anew after a failure."""
+    """One network's stage for the workloads of one layout, made anew after a failure."""
 
-    def __init__(self, network: Network, workload: Workload, settings: Settings) -> None:
+    def __init__(self, network: Network, settings: Settings) -> None:
         self.network, self.settings = network, settings
-        self._layout, self._server = workload.layout, workload.server
         self._stack = contextlib.ExitStack()
         self._stage: Stage | None = None
+        self._started: Server | None = None
         self._ready = False
 
-    def start(self) -> Stage:
-        if self._stage:
-            return self._stage
-        with contextlib.ExitStack() as stack, _as_failure():
-            stage = Stage(stack, self.network, self._server.protocol)
-            self._layout(stage)
-            stage.server.serve(self._server.start)
-            self._stage, self._stack, self._ready = stage, stack.pop_all(), False
+    def start(self, workload: Workload) -> Stage:
+        with _as_failure():
+            stage = self._stage or Stage(self._stack, self.network, workload.server.protocol)
+            if not self._stage:
+                workload.layout(stage)
+                self._stage = stage
+            if self._started != workload.server:
+                stage.server.serve(workload.server.start)
+                self._started, self._ready = workload.server, False
         return stage
 
-    def await_server(self) -> Stage:
-        stage = self.start()
+    def await_server(self, workload: Workload) -> Stage:
+        stage = self.start(workload)
         if not self._ready:
-            stage.await_server(self._server.ready, START_SECONDS)
+            stage.await_server(workload.server.ready, START_SECONDS)
             self._ready = True
         return stage
 
     def close(self) -> None:
-        self._stage = None
+        self._stage = self._started = None
         self._stack.close()
 
     def _run(self, stage: Stage, workload: Workload) -> Reading:
@@ -82,14 +84,15 @@ class Column:
         return readings[0] if len(readings) == 1 else Reading(work / elapsed, work)
 
     def measure(self, workload: Workload) -> Sample:
-        stage = self.await_server()
+        stage = self.await_server(workload)
+        stage.await_peer()
         daemons = meters.daemon_processes(stage)
         time.sleep(REST_SECONDS)
         before = meters.Counters.read(stage, daemons)
         reading = self._run(stage, workload)
         spent = meters.Counters.read(stage, daemons) - before
-        if self.network.supervisor and self.network.switches and workload.leaves_container:
-            spent.prove_switched()
+        if self.network.must_switch and workload.leaves_container:
+            spent.prove_switched(stage)
         sample = {"rate": reading.rate}
         if reading.p99_ms is not None:
             sample["p99_ms"] = reading.p99_ms
@@ -105,7 +108,7 @@ class Column:
 
     def count_system_calls(self, workload: Workload) -> dict[str, float]:
         """For each unit of work, in a run of its own: tracing slows the supervisor."""
-        stage = self.await_server()
+        stage = self.await_server(workload)
         with meters.system_calls(meters.daemon_processes(stage)) as calls:
             work = self._run(stage, workload).work
         return {name: count / work for name, count in calls.items()}
@@ -130,6 +133,11 @@ def take_rounds(
             cells[name].failures.append(str(failure))
             column.close()
 
+    # All servers are up before the first round, and they start side by side.
+    for step in Column.start, Column.await_server:
+        for column in columns:
+            with attempt(column, "starting"):
+                step(column, workload)
     for number in range(settings.rounds):
         for column in reversed(columns) if number % 2 else columns:
             few = column.network.is_peer or workload.slow_start

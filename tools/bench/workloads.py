@@ -8,6 +8,7 @@ from .stages import PORT
 
 USUAL = ("host", "veth", "slirp4netns", "pasta", "go", "other", "ours")
 WITH_FLOOR = (*USUAL, "floor")
+ENGINES = ("host", "veth", "slirp4netns", "other", "ours")
 SUPERVISORS = ("host", "floor", "other", "ours")
 
 
@@ -62,9 +63,9 @@ def _sockets() -> list[Workload]:
         ]
     ]
     return [
-        _stream("out-Gbps", "stream out", out),
         _stream("in-Gbps", "stream in", stages.inbound),
         _echo("accepts/s", "accepts", stages.inbound, "churn", WITH_FLOOR),
+        _stream("out-Gbps", "stream out", out),
         _echo("connects/s", "connects", out, "churn", WITH_FLOOR),
         _echo("roundtrips/s", "round trips", out, "pingpong", USUAL),
         *local,
@@ -153,10 +154,31 @@ def _tcp_beside_udp() -> list[Workload]:
     ]
 
 
+def _connects(layout: stages.Layout) -> Workload:
+    return _echo("connects", "connects", layout, "churn", USUAL)
+
+
+def _between(prefix: str, rows: list[Workload], networks: tuple[str, ...]) -> list[Workload]:
+    return [replace(row, name=f"{prefix}-{row.name}", networks=networks) for row in rows]
+
+
+def _bridge() -> list[Workload]:
+    rows = [_stream("iperf3", "iperf3", stages.bridged), _connects(stages.bridged)]
+    return _between("bridge", rows, ENGINES)
+
+
+def _nodes() -> list[Workload]:
+    rows = [_connects(stages.nodes), *_applications(stages.nodes)]
+    rows = [replace(row, packages=f"{row.packages} etcd-server") for row in rows]
+    return _between("nodes", rows, (*ENGINES, "go"))
+
+
 GROUPS = {
     "sockets": _sockets(),
     "supervisor": _supervisor(),
     "apps": _applications(stages.published),
+    "bridge": _bridge(),
+    "nodes": _nodes(),
     "udp": _udp(),
     "udp-tcp": _tcp_beside_udp(),
 }
