@@ -116,15 +116,6 @@ def measure(
                 yield workload, take_rounds(workload, own, progress)
 
 
-def keep(result: results.Json, path: Path) -> None:
-    """Rows of an earlier run stay, unless they have been measured again."""
-    old = results.load(path) if path.exists() else result
-    machine = result["machine"] | {
-        "packages": old["machine"]["packages"] | result["machine"]["packages"]
-    }
-    results.save({"machine": machine, "workloads": old["workloads"] | result["workloads"]}, path)
-
-
 def run(given: argparse.Namespace) -> results.Json:
     settings = Settings(**{name: getattr(given, name) for name in vars(Settings())})
     progress = Progress(len(given.workloads))
@@ -139,7 +130,7 @@ def run(given: argparse.Namespace) -> results.Json:
         about = {"title": workload.title, "unit": workload.unit, "settings": vars(settings)}
         result["workloads"][workload.name] = about | {"cells": row}
         if given.output:
-            keep(result, given.output)
+            results.add_to_file(result, given.output)
         progress.done += 1
         progress(f"{workload.name}: {tables.as_line(row)}", keep=True)
         for name, cell in cells.items():
@@ -148,10 +139,13 @@ def run(given: argparse.Namespace) -> results.Json:
     return result
 
 
-def report(result: results.Json) -> None:
-    page = MANUAL / "bypass4netns-speed.7"
-    drafts = {page: tables.fill_manual(page.read_text(), result)}
-    drafts[MANUAL / "speed.svg"] = chart.draw(result)
+def report(source: Path) -> None:
+    result, page = results.load(source), MANUAL / "bypass4netns-speed.7"
+    try:
+        drafts = {page: tables.fill_manual(page.read_text(), result)}
+        drafts[MANUAL / "speed.svg"] = chart.draw(result)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"'{source}' is not a whole result of the benchmark: {error}") from None
     for path, text in drafts.items():
         path.write_text(text)
         print(f"Wrote {os.path.relpath(path)}")
@@ -163,7 +157,7 @@ def main() -> None:
         if given.packages:
             return print(*prepare.packages(given.workloads))
         if given.report:
-            return report(results.load(given.report))
+            return report(given.report)
     except ValueError as error:
         print(f"{PROGRAM}: {error}", file=sys.stderr)
         sys.exit(2)

@@ -78,7 +78,8 @@ class Shell:
         world.wait_until(lambda: not self.pid_file.exists(), "the last server to end", 60)
         self.log.unlink(missing_ok=True)
         server = f"setsid sh -ec {shlex.quote(script)} & echo $! >{self.pid_file}; wait"
-        self.container.say(f"{{ {self._line(server, self.log)}; rm {self.pid_file}; }} &")
+        line = f": >{self.pid_file}; {self._line(server, self.log)}; rm {self.pid_file}"
+        self.container.say(f"{{ {line}; }} &")
         world.wait_until(self.log.exists, "the server to be started", 60)
 
     def begin(self, script: str) -> None:

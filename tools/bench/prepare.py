@@ -32,13 +32,17 @@ def is_go_implementation(program: Path) -> bool:
     return program.is_file() and b"rootless-containers/bypass4netns/pkg" in program.read_bytes()
 
 
+def make_shared_folder() -> None:
+    SHARED.mkdir(exist_ok=True)
+    SHARED.chmod(0o1777)
+
+
 def install(build: Path, other: Path | None, go_program: Path | None) -> None:
     if other:
         world.install(other)
         world.PREFIX.rename(OTHER_BIN.parent)
     world.install(build)
-    SHARED.mkdir()
-    SHARED.chmod(0o1777)
+    make_shared_folder()
     if go_program:
         GO_PROGRAM.parent.mkdir()
         shutil.copy(go_program, GO_PROGRAM)

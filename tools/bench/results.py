@@ -66,15 +66,21 @@ def load(path: Path) -> Json:
         result = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot read '{path}': {getattr(error, 'strerror', error)}") from None
-    if not isinstance(result, dict) or not {"machine", "workloads"} <= result.keys():
-        raise ValueError(f"'{path}' is not a result of the benchmark")
-    return result
+    match result:
+        case {"machine": {"packages": dict()}, "workloads": dict()}:
+            return dict(result)
+    raise ValueError(f"'{path}' is not a result of the benchmark")
 
 
-def save(result: Json, path: Path) -> None:
-    """Whole or not at all, and for the owner of the folder: this runs under sudo."""
-    draft, folder = path.with_name(f"{path.name}.new"), path.parent.stat()
-    draft.write_text(json.dumps(result, indent=1) + "\n")
-    if os.geteuid() == 0:
-        os.chown(draft, int(os.environ.get("SUDO_UID", folder.st_uid)), -1)
+def add_to_file(result: Json, path: Path) -> None:
+    """Rows of an earlier run stay, unless they have been measured again."""
+    old = load(path) if path.exists() else result
+    packages = old["machine"]["packages"] | result["machine"]["packages"]
+    whole = {
+        "machine": result["machine"] | {"packages": packages},
+        "workloads": old["workloads"] | result["workloads"],
+    }
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_text(json.dumps(whole, indent=1) + "\n")
+    os.chown(draft, int(os.environ.get("SUDO_UID", -1)), int(os.environ.get("SUDO_GID", -1)))
     draft.replace(path)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ REST_SECONDS = 0.03  # for the last round's connections to close
 class Settings:
     rounds: int = 5
     peer_rounds: int = 3
-    seconds: float = 0.5
+    seconds: float = 0.3
     stall: float = 3
 
 
@@ -66,12 +67,16 @@ class Column:
 
     def close(self) -> None:
         self._stage = self._started = None
-        self._stack.close()
+        try:
+            with _as_failure():
+                self._stack.close()
+        except Failure as failure:  # not worth the rest of a long run
+            print(f"ending the containers of {self.network.name} {failure}", file=sys.stderr)
 
     def _run(self, stage: Stage, workload: Workload) -> Reading:
         seconds = max(self.settings.seconds, workload.least_seconds)
         whole = math.ceil(seconds)
-        limit = self.settings.stall * (3 if workload.slow_start else 1)
+        limit = self.settings.stall * workload.patience
         start = time.monotonic()
         for client in stage.clients:
             client.begin(f"ADDRESS={stage.address} TIME={seconds} WHOLE={whole}; {workload.client}")
@@ -140,7 +145,7 @@ def take_rounds(
                 step(column, workload)
     for number in range(settings.rounds):
         for column in reversed(columns) if number % 2 else columns:
-            few = column.network.is_peer or workload.slow_start
+            few = column.network.is_peer or workload.few_rounds
             if cells[column.network.name].given_up or (few and number >= settings.peer_rounds):
                 continue
             with attempt(column, f"round {number + 1}") as cell:

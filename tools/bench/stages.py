@@ -107,11 +107,10 @@ def bridged(stage: Stage) -> None:
     """A container dials another on its bridge, at that one's own address."""
     if stage.network.carrier == "host":
         return published(stage)
-    stage.host, _ = make_machines(stage.stack)
+    stage.host = host = Machine(stage.stack.enter_context(Lan()))
+    host.sh("ip route add default dev eth0")
     rootful = stage.network.carrier == "veth"
-    engine = keep(
-        stage.stack, stage.host, lambda: RootfulEngine(stage.host) if rootful else Engine()
-    )
+    engine = keep(stage.stack, host, lambda: RootfulEngine(host) if rootful else Engine())
     supervisor = stage.supervise(stage.host)
 
     def join(number: int, ports: Sequence[str]) -> Shell:

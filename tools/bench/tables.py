@@ -1,6 +1,7 @@
 """A result as tables: plain ones for the terminal, and tbl for the manual page."""
 
 import re
+import textwrap
 from collections import Counter
 
 from .networks import NETWORKS
@@ -36,14 +37,15 @@ def _entry(cell: Json | None, metric: str, relative: bool) -> str:
     return text + ("!" if cell["failed"] else "")
 
 
-def make(result: Json, group: str, metric: str) -> Table:
+def make(result: Json, group: str, metric: str, leave_out: str = "") -> Table:
     """Without the rows and columns that do not have the metric; empty if none has."""
     rows = [result["workloads"].get(workload.name) for workload in GROUPS[group]]
     rows = [row for row in rows if row and any(_shows(c, metric) for c in row["cells"].values())]
     names = [
         name
         for name in NETWORKS
-        if any(_shows(row["cells"].get(name), metric, or_fails=True) for row in rows)
+        if name != leave_out
+        and any(_shows(row["cells"].get(name), metric, or_fails=True) for row in rows)
     ]
     table = [["", *(NETWORKS[name].heading for name in names)]]
     for row in rows:
@@ -95,19 +97,25 @@ def _as_tbl(table: Table) -> str:
 def _as_sentences(result: Json) -> str:
     machine = result["machine"]
     versions = ", ".join(f"{name} {version}" for name, version in machine["packages"].items())
-    return _roff(
-        f"Measured on {machine['date']}, on {machine['cores']} cores of {machine['cpu']},\n"
-        f"with Linux {machine['kernel']}.\n"
-        + (f"The packages were\n{versions}.\n" if versions else "")
-    )
+
+    def setting(name: str) -> str:
+        values = {row["settings"][name] for row in result["workloads"].values()}
+        return " or ".join(f"{value:g}" for value in sorted(values))
+
+    text = f"""Measured on {machine["date"]}, on {machine["cores"]} cores of {machine["cpu"]} with
+        Linux {machine["kernel"]}, in {setting("rounds")} rounds ({setting("peer_rounds")} for the
+        peers) of {setting("seconds")} s. {f"The packages were {versions}." if versions else ""}"""
+    lines = textwrap.wrap(" ".join(text.split()), 76, break_on_hyphens=False)
+    return _roff("\n".join(lines)) + "\n"
 
 
 def fill_manual(page: str, result: Json) -> str:
     """Replaces what stands between each comment "begin GROUP METRIC" and its "end"."""
 
     def fill(match: re.Match[str]) -> str:
-        words = match[2].split()
-        text = _as_sentences(result) if words == ["machine"] else _as_tbl(make(result, *words))
-        return match[1] + text + match[3]
+        group, _, metric = match[2].partition(" ")
+        if group == "machine":
+            return match[1] + _as_sentences(result) + match[3]
+        return match[1] + _as_tbl(make(result, group, metric, leave_out="other")) + match[3]
 
     return re.sub(r'(?ms)^(\.\\" begin ([^\n]*)\n).*?^(\.\\" end\n)', fill, page)

@@ -26,7 +26,9 @@ class Workload:
     go_client: str = ""  # the one of clients/ that it runs
     least_seconds: float = 0
     leaves_container: bool = True  # and so must be shown to have been switched
-    slow_start: bool = False  # then it has fewer rounds, and no figure for the CPU
+    patience: int = 1  # times the limit on overrunning
+    few_rounds: bool = False
+    slow_start: bool = False  # which leaves no figure for the CPU, and needs a rest afterwards
     traced: bool = False  # one more run counts the supervisor's system calls
 
 
@@ -49,7 +51,12 @@ def _sockets() -> list[Workload]:
     out, echo = stages.outbound, servers.ECHO
     # These are about a supervisor's tables. The user-space stacks take minutes to fill theirs.
     crowded = [
-        replace(_echo(name, title, out, load, (*SUPERVISORS, "go")), slow_start=True)
+        replace(
+            _echo(name, title, out, load, ("host", "go", "other", "ours")),
+            patience=3,
+            few_rounds=True,
+            slow_start=True,
+        )
         for name, title, load in [
             ("crowded/s", "connects, crowded", "crowded"),
             ("proxy/s", "connects, as proxy", "proxy"),
@@ -82,7 +89,7 @@ def _supervisor() -> list[Workload]:
 
 def _applications(layout: stages.Layout) -> list[Workload]:
     url = f"http://$ADDRESS:{PORT}"
-    redis = f"""requests=$(awk "BEGIN {{ print int(20000 * $TIME) + 50 }}"); echo $requests
+    redis = f"""requests=$(awk "BEGIN {{ print int(40000 * $TIME) + 50 }}"); echo $requests
         redis-benchmark -h $ADDRESS -p {PORT} -n $requests -t set,get --csv"""
     # These are its default sizes and mix, but for the values, which would be 1 KiB.
     memcaslap = f"""printf 'key\\n64 64 1\\nvalue\\n100 100 1\\ncmd\\n0 0.1\\n1 0.9\\n' >/tmp/mix
@@ -115,8 +122,13 @@ def _applications(layout: stages.Layout) -> list[Workload]:
         _stream("iperf3", "iperf3", layout),
         _stream("iperf3-parallel", "iperf3, 8 streams", layout, "-P8"),
         # The kernel gives idle time in hundredths of a second, and this uses few of them.
-        replace(_stream("iperf3-paced", "iperf3, paced", layout, "-b1G"), least_seconds=2),
-        row("redis", servers.REDIS, redis, readers.redis),
+        replace(
+            _stream("iperf3-paced", "iperf3, paced", layout, "-b1G"),
+            least_seconds=2,
+            few_rounds=True,
+        ),
+        # It takes a number of requests and no time, so a slow network overruns.
+        replace(row("redis", servers.REDIS, redis, readers.redis), patience=3),
         row("memcached", servers.MEMCACHED, memcaslap, readers.memcaslap),
         nginx("small", 32),
         nginx("large", 8),
@@ -170,7 +182,7 @@ def _bridge() -> list[Workload]:
 def _nodes() -> list[Workload]:
     rows = [_connects(stages.nodes), *_applications(stages.nodes)]
     rows = [replace(row, packages=f"{row.packages} etcd-server") for row in rows]
-    return _between("nodes", rows, (*ENGINES, "go"))
+    return _between("nodes", rows, ENGINES)
 
 
 GROUPS = {

@@ -1,0 +1,223 @@
+"""The benchmark's arithmetic and reports, and its verdicts on real containers. Nothing is timed."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+from bench import chart, prepare, readers, results, tables
+from bench.networks import NETWORKS
+from bench.places import Failure
+from bench.readers import Reading
+from bench.results import Cell
+from bench.rounds import Column, Settings, take_rounds
+from bench.servers import Server
+from bench.workloads import GROUPS, WORKLOADS
+from support import BUILD, SOURCE, assert_one_line
+from testbed import world
+
+PAGE = (SOURCE / "man/bypass4netns-speed.7").read_text()
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+def benchmark(*words):
+    argv = [sys.executable, "-B", "-m", "bench", f"--build={BUILD}", *map(str, words)]
+    return subprocess.run(argv, cwd=SOURCE / "tools", capture_output=True, text=True, timeout=300)
+
+
+def cell(*rates, failures=()):
+    return Cell([rate and {"rate": rate, "p99_ms": 1000 / rate} for rate in rates], [*failures])
+
+
+def result_of(name, **cells):
+    row = {key: results.describe(own, cells.get("host", Cell())) for key, own in cells.items()}
+    about = {"title": WORKLOADS[name].title, "unit": "/s", "settings": vars(Settings())}
+    machine = {"date": "2026-01-01", "cpu": "A <&> B", "cores": 2, "kernel": "6.1", "packages": {}}
+    return {"machine": machine, "workloads": {name: about | {"cells": row}}}
+
+
+@pytest.fixture
+def example():
+    return result_of(
+        "redis",
+        host=cell(100, 200, 400),
+        ours=cell(50, 100, 200),
+        other=cell(1, 2, 4),
+        veth=cell(25, None, 100, failures=["failed: once"]),
+        pasta=cell(900, None, None, failures=["stalled: once", "stalled: twice"]),
+    )
+
+
+def words_in(svg):
+    return [text.text for text in ElementTree.fromstring(svg).iter(f"{SVG}text")]
+
+
+def test_the_median_and_the_spread_overlook_an_outlier():
+    figure = results.summarise([90, 100, 110, 5000, 80], [])
+    assert figure == {"median": 100, "spread": pytest.approx(0.1), "ratio": None}
+    assert results.summarise([7], [14]) == {"median": 7, "spread": None, "ratio": 0.5}
+    assert results.summarise([None, None], [1, 2]) is None
+
+
+def test_a_ratio_pairs_the_rounds():
+    assert results.summarise([10, 40, 90], [100, 50, 100])["ratio"] == 0.8
+    assert results.summarise([None, 30, 99], [10, 60, None])["ratio"] == 0.5
+
+
+def test_the_99th_percentile():
+    assert readers.percentile_99(range(1000, 0, -1)) == 990
+    assert readers.percentile_99([3, 1, 2]) == 3
+
+
+def test_numbers_have_three_digits():
+    values = 0.123, 9.996, 99.96, 1234.4, 9999.6, 123456, 999999
+    expected = ["0.12", "10.0", "100", "1234", "10.0k", "123k", "1.00M"]
+    assert [tables.number(value) for value in values] == expected
+
+
+def iperf3_report(*intervals):
+    end = {"sum_received": {"bits_per_second": 2e9, "bytes": 5e8}}
+    return json.dumps({"intervals": [{"sum": {"bytes": size}} for size in intervals], "end": end})
+
+
+WRK = "     90%    1.00ms\n     99%  750.00us\n  300 requests in 1.00s\nRequests/sec:  299.50\n"
+MEMCASLAP = """Get Statistics (9 events)\n   Log2 Dist:\n       4:        9\n
+Total Statistics (1000 events)\n   Min:        18\n   Log2 Dist:
+       4:        0        0        0      900\n       8:       80        0       20\n
+Run time: 1.0s Ops: 1000 TPS: 999 Net_rate: 13.2M/s"""
+REDIS = '50\n"test","rps","p99_latency_ms"\n"SET","100.00","2.5"\n"GET","300.00","1.5"\n'
+PGBENCH = "number of transactions actually processed: 3\ntps = 2.5 (without)\n900\n2100\n1000\n"
+SYSBENCH = "    transactions:   40   (39.50 per sec.)\n         99th percentile:    7.70\n"
+OUTPUTS = {
+    readers.own: ("a warning\n1e+06 20 0.5\n", Reading(1e6, 20, 0.5)),
+    readers.iperf3: (iperf3_report(5, 0, 5), Reading(2, 4000)),
+    readers.wrk: (WRK, Reading(299.5, 300, 0.75)),
+    readers.memcaslap: (MEMCASLAP, Reading(999, 1000, 2**9.5 / 1000)),
+    readers.redis: (REDIS, Reading(150, 100, 2.5)),
+    readers.pgbench: (PGBENCH, Reading(2.5, 3, 2.1)),
+    readers.sysbench: (SYSBENCH, Reading(39.5, 40, 7.7)),
+}
+
+
+@pytest.mark.parametrize("read", {w.read: 0 for w in WORKLOADS.values()}, ids=lambda f: f.__name__)
+def test_a_generators_output(read):
+    output, expected = OUTPUTS[read]
+    assert vars(read(output)) == pytest.approx(vars(expected))
+    for wrong in "", "Connection refused\n":
+        with pytest.raises(ValueError):
+            read(wrong)
+
+
+def test_errors_and_a_stream_that_stops_are_no_result():
+    with pytest.raises(ValueError, match="Non-2xx"):
+        readers.wrk(WRK + "  Non-2xx or 3xx responses: 300\n")
+    with pytest.raises(Failure, match="^stalled"):
+        readers.iperf3(iperf3_report(5, 0, 0))
+
+
+def test_a_table_shows_a_stalled_peer_and_not_its_lucky_round(example):
+    assert tables.make(example, "apps", "rate") == [
+        ["", "Host", "Rootful", "pasta", "Other", "Ours"],
+        ["redis", "200±38", "0.25±30!", "stalled", "0.01±38", "0.50±38"],
+    ]
+    assert tables.make(example, "apps", "p99_ms")[1][3:] == ["stalled", "500±38", "10.0±38"]
+    assert tables.make(example, "apps", "calls") == tables.make(example, "udp", "rate") == []
+
+
+def test_the_chart_has_bars_to_scale(example):
+    svg = chart.draw(example)
+    boxes = ElementTree.fromstring(svg).iter(f"{SVG}rect")
+    bars = [float(box.get("width")) for box in boxes if box.get("height") == "14"]
+    assert [width / bars[0] for width in bars] == [1, 0.5, 1, 0.25]
+    assert {"redis", "200/s", "0.50", "0.25!", "stalled"} <= set(words_in(svg))
+    assert {name for names in chart.SECTIONS.values() for name in names} <= set(WORKLOADS)
+
+
+def test_the_manual_is_filled_between_its_marks(example):
+    filled = tables.fill_manual(PAGE, example)
+    assert "\nredis\t200\\(+-38\t0.25\\(+-30!\tstalled\t0.50\\(+-38\n" in filled
+    assert "2 cores of A <&> B" in filled
+    later = result_of("connects/s", host=cell(5))
+    assert tables.fill_manual(filled, later) == tables.fill_manual(PAGE, later) != filled
+
+
+def test_the_manual_has_every_group_and_flag():
+    assert set(re.findall(r'(?m)^\.\\" begin (\S+) rate$', PAGE)) == set(GROUPS)
+    flags = set(re.findall(r"--[a-z-]+", benchmark("--help").stdout))
+    assert len(flags) > 9
+    assert not [flag for flag in flags if flag.replace("-", r"\-") not in PAGE]
+
+
+@pytest.mark.parametrize(
+    "word", ["reddis", "--networks=tap", "--rounds=0", "--seconds=nan", "--go=/bin/sh"]
+)
+def test_a_bad_argument(word):
+    assert_one_line(benchmark(word), 2, word.rpartition("=")[2])
+
+
+@pytest.mark.parametrize("text", ["notes", "[]", '{"machine": 1, "workloads": {}}'])
+def test_another_file_is_neither_read_nor_overwritten(text, folder):
+    (folder / "file").write_text(text)
+    for flag in "--output", "--report":
+        assert_one_line(benchmark(flag, folder / "file"), 2, f"{folder}/file")
+    assert (folder / "file").read_text() == text
+
+
+def test_only_the_chosen_workloads_packages_are_installed():
+    assert benchmark("--packages", "sockets", "udp", "bridge").stdout.split() == []
+    assert benchmark("--packages", "nginx-small").stdout.split() == ["nginx-light", "wrk"]
+
+
+def rounds_on(network, workload, **settings):
+    prepare.make_shared_folder()
+    with contextlib.closing(Column(network, Settings(seconds=0.05, **settings))) as column:
+        return take_rounds(workload, [column], lambda _: None)[network.name]
+
+
+def test_a_peer_that_stalls_twice_is_given_up_and_shown_as_stalled():
+    deaf = "import socket, time; s = socket.create_server(('', 8080)); print('up'); time.sleep(600)"
+    server = Server(f'exec python3 -uc "{deaf}"', "grep -q up $LOG")
+    workload = replace(WORKLOADS["connects/s"], server=server)
+    stalled = rounds_on(NETWORKS["slirp4netns"], workload, peer_rounds=5, stall=0.01)
+    assert stalled.samples == [None, None]
+    result = result_of("connects/s", host=cell(100), slirp4netns=stalled)
+    assert tables.make(result, "sockets", "rate")[1] == ["connects", "100", "stalled"]
+    assert "stalled" in words_in(chart.draw(result))
+
+
+def test_a_server_that_does_not_start_is_reported_with_its_words():
+    workload = replace(WORKLOADS["connects/s"], server=Server("echo no licence; false", "false"))
+    failed = rounds_on(NETWORKS["host"], workload)
+    assert failed.verdict == "failed"
+    assert "no licence" in failed.failures[0]
+
+
+def test_a_supervisor_that_does_not_switch_has_no_figure():
+    idle = replace(NETWORKS["ours"], supervisor=world.BIN / "probe-floor")
+    unswitched = rounds_on(idle, WORKLOADS["connects/s"], stall=60)
+    assert (unswitched.verdict, unswitched.samples) == ("unswitched", [None])
+
+
+def test_a_short_real_run_adds_to_an_earlier_result(example, tmp_path):
+    output = tmp_path / "result.json"
+    output.write_text("\ufeff" + json.dumps(example))
+    names = ["accepts/s", "bridge-connects", "udp-connected-out"]
+    flags = ["--networks=host,floor,ours,udp", "--rounds=2", "--seconds=0.05", "--stall=60"]
+    run = benchmark(*names, *flags, "--output", output)
+    assert run.returncode == 0, run.stderr
+    assert "[3/3 " in run.stderr and "Floor" in run.stdout
+    rows = json.loads(output.read_text())["workloads"]
+    assert rows.pop("redis") == example["workloads"]["redis"]
+    assert {name: set(row["cells"]) for name, row in rows.items()} == {
+        "accepts/s": {"host", "floor", "ours"},
+        "bridge-connects": {"host", "ours"},
+        "udp-connected-out": {"host", "udp"},
+    }
+    for row in rows.values():
+        for measured in row["cells"].values():
+            assert len(measured["samples"]) == 2 and not measured["failures"]
+            assert measured["rate"]["ratio"] > 0
