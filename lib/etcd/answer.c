@@ -126,12 +126,38 @@ static const char *take_answer(const struct reader *reader, JsonObject *whole)
 	return reader->calls->answer(&answer, reader->data);
 }
 
-/* Empties the text. */
+/* For text that has been scanned: no spaces, no escapes, little depth. NULL if it is not JSON. */
+static const char *skip_value(const char *at) /* NOLINT(misc-no-recursion) */
+{
+	static const char *const words[] = { "true", "false", "null", "0", "{}", "[]" };
+	char closer = *at == '{' ? '}' : ']';
+
+	for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
+		if (g_str_has_prefix(at, words[i]))
+			return at + strlen(words[i]);
+	if (*at == '"')
+		return (at = strchr(at + 1, '"')) ? at + 1 : NULL;
+	if (g_ascii_isdigit(*at)) /* only codes come as numbers */
+		return at + MIN(strspn(at, G_CSET_DIGITS), 9);
+	if (*at != '{' && *at != '[')
+		return NULL;
+	do {
+		at++;
+		if (closer == '}' &&
+		    (*at != '"' || at[1] == '"' || !(at = skip_value(at)) || *at++ != ':'))
+			return NULL;
+		at = skip_value(at);
+	} while (at && *at == ',');
+	return at && *at == closer ? at + 1 : NULL;
+}
+
+/* Empties the text. json-glib leaks what it has read before a mistake, so it is shown none. */
 static const char *parse(const struct reader *reader, GString *text,
 			 const char *(*take)(const struct reader *reader, JsonObject *object))
 {
 	g_autoptr(JsonParser) parser = json_parser_new();
-	bool parsed = json_parser_load_from_data(parser, text->str, (gssize)text->len, NULL);
+	bool parsed = skip_value(text->str) == text->str + text->len &&
+		      json_parser_load_from_data(parser, text->str, (gssize)text->len, NULL);
 	JsonNode *root = parsed ? json_parser_get_root(parser) : NULL;
 
 	g_string_truncate(text, 0);
@@ -178,9 +204,7 @@ static const char *scan(struct reader *reader, char next)
 
 	if (g_ascii_isspace(next))
 		return NULL;
-	/* json-glib also knows comments and single quotes, which would hide its depth from us. */
-	if (!next || !(g_ascii_isalnum(next) || strchr("{}[]\":,+-.", next)) ||
-	    (!reader->depth && next != '{'))
+	if (!next || (!reader->depth && next != '{'))
 		return NOT_ETCD;
 	if (reader->list_depth && reader->depth == reader->list_depth && strchr(",]}", next)) {
 		problem = end_element(reader);
