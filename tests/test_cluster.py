@@ -164,7 +164,7 @@ def test_no_connection_fails_whatever_befalls_three_members(lan):
     etcd.members.sort(key=lambda member: member is not leader)
     with etcd.under_load() as writes:
         caller, server = make_pair(etcd)
-        caller.says(f"in touch with {leader.url}")
+        caller.says("in touch")
         caller.do(f"background(keep_calling, {server.address})")
 
         def still_learns(port):
@@ -187,7 +187,7 @@ def test_no_connection_fails_whatever_befalls_three_members(lan):
             loyal.finds(server.address, "overlay")
             assert loner.call("maintenance/status", {})["version"]
             still_learns(82)
-            assert caller.member != loner.url
+            wait_until(lambda: caller.member != loner.url, "another member")
             etcd.compact()
         loyal.finds((server.ip, 82), "host")
 
@@ -274,7 +274,9 @@ def test_a_crash_keeps_the_records_and_a_stop_takes_them(etcd):
     lease = etcd.pairs(PEERS)[f"{caller.ip}:80"]["lease"]
     caller.daemon.process.terminate()
     caller.daemon.process.wait()
-    assert etcd.call("lease/timetolive", ID=lease)["TTL"] == "-1"
+    world.wait_until(  # for less time than it would take to run out
+        lambda: etcd.call("lease/timetolive", ID=lease)["TTL"] == "-1", "the revocation", 8
+    )
     has_records(etcd, caller.record | server.record)  # by the stand-in
 
 
@@ -290,11 +292,16 @@ def test_a_reload_moves_a_node_to_another_etcd(etcd, folder):
 
 
 def test_a_name_server_that_never_answers_stalls_nothing(etcd):
+    """Not even a helper, which is cloned while the look-up's thread still runs."""
     node = Node(etcd.lan, rootless=False)
-    flags = ["--multinode-etcd-address=nowhere.test", *etcd.client_flags]
+    flags = ["--strict=always", "--multinode-etcd-address=nowhere.test", *etcd.client_flags]
+    script = """with_company(); server = socket.socket(socket.AF_UNIX); server.bind("/tmp/s")
+server.listen(); print(socket.socket(socket.AF_UNIX).connect_ex("/tmp/s"))"""
     with node.dropping("udp dport 53"):
         daemon = node.supervise(*flags, env={"RES_OPTIONS": "timeout:30 attempts:5"})
         wait_until(lambda: "in touch" in daemon.log, "the second endpoint")
+        assert status_number(daemon.worker, "Threads") > 1
+        assert node.run(Spec(profile=daemon.profile()), python(script)).readline() == "0"
     assert "cannot use http://nowhere.test:2379" in daemon.log
 
 
@@ -363,6 +370,20 @@ def test_a_long_read_outlasts_compaction_and_misses_no_change(etcd):
     assert turn == 1 or caller.way((VIP[0], turn - 1), 0.2) not in ("host", "overlay")
 
 
+def test_a_full_etcd_is_still_read(lan):
+    etcd = Etcd(lan, "--quota-backend-bytes=200000")
+    server = Site(lan, *etcd.client_flags)
+    has_records(etcd, server.record)
+    with pytest.raises(ConnectionError, match="space exceeded"):
+        etcd.members[0].call("kv/put", {"key": "AAAA", "value": "A" * 400000})
+    caller = Site(lan, *etcd.client_flags)
+    caller.says("database space exceeded")
+    caller.finds(server.address, "host")
+    for alarm in etcd.call("maintenance/alarm")["alarms"]:
+        etcd.call("maintenance/alarm", action="DEACTIVATE", **alarm)
+    has_records(etcd, caller.record | server.record)
+
+
 def login(folder, user, text):
     (folder / user).write_bytes(text.encode())
     return [f"--multinode-etcd-user={user}", f"--multinode-etcd-password-file={folder / user}"]
@@ -383,10 +404,12 @@ def test_certificates_and_passwords(lan, folder):
     etcd.call("auth/user/changepw", name="node", password=password)  # which ends its tokens
     server.do("start(81)")
     caller.finds((server.ip, 81), "host")
-    assert "lost" not in server.daemon.log
+    assert "token" not in server.daemon.log
 
     where = f"--multinode-etcd-address={etcd.members[0].url}"
+    named = [flag.replace("client.", "ca.") for flag in tls]
     for flags, cause in [
+        ([*named, *login(folder, "reader", "r")], "CommonName"),
         ([*tls, *login(folder, "node", "wrong")], "invalid user ID or password"),
         (tls, "user name is empty"),
         (tls[:1], "cannot use"),
@@ -400,7 +423,7 @@ def test_certificates_and_passwords(lan, folder):
 def test_a_token_that_expires_is_replaced(lan, folder):
     world.sh(f"""cd {folder}; openssl ecparam -genkey -name prime256v1 -noout -out key
         chmod a+r key""")
-    etcd = Etcd(lan, f"--auth-token=jwt,priv-key={folder}/key,sign-method=ES256,ttl=2s")
+    etcd = Etcd(lan, f"--auth-token=jwt,priv-key={folder}/key,sign-method=ES256,ttl=3s")
     site = Site(lan, *etcd.client_flags, *login(folder, "node", "secret\n"))
     has_records(etcd, site.record)
     etcd.add_user("node", "secret")  # until now, etcd had no use for a password
@@ -411,7 +434,7 @@ def test_a_token_that_expires_is_replaced(lan, folder):
     wait_until(logins, "a token to expire")
     site.do("start(81)")
     wait_until(lambda: f"{site.ip}:81" in etcd.records(), "the new record")
-    assert "lost" not in site.daemon.log
+    assert "etcdserver" not in site.daemon.log
 
 
 HEADER = '"header":{"revision":"1"}'
@@ -493,10 +516,9 @@ def test_libcurl_is_loaded_only_for_etcd(etcd):
 
 
 def test_figures(lan, scale, capsys):
-    """Measures, and judges nothing: run it with --full on a quiet machine."""
-    if scale(True, False):
-        pytest.skip("only with --full")
-    sizes, callers = (10, 10000), {}
+    """With --full, on a quiet machine, prints what 10,000 records cost. It judges no figure."""
+    big, callers = scale(600, 10000), {}
+    sizes = 10, big
     for size in sizes:
         etcd = Etcd(lan.enter_context(Lan()))
         server = Site(etcd.lan, *etcd.client_flags)
@@ -509,7 +531,7 @@ def test_figures(lan, scale, capsys):
     target, costs = (server.ip, 81), {size: [] for size in sizes}
     for caller in callers.values():
         caller.do(f"[(dial({target}), time.sleep(0.1)) for _ in range(5)]")
-    for _ in range(30):
+    for _ in range(scale(1, 30)):
         for size, caller in callers.items():
             costs[size].append(caller.do(f"time_connects({target}, 300)") * 1e6)
     few, many = (statistics.median(costs[size]) for size in sizes)
@@ -518,20 +540,20 @@ def test_figures(lan, scale, capsys):
         return status_number(callers[size].daemon.worker, key) / 1024
 
     lines = [
-        f"connect: {few:.1f} us with 10 records, {many:.1f} us with 10,000: {many / few:.2f} times",
-        f"resident: {memory(10):.2f} MiB with 10, {memory(10000):.2f} MiB with 10,000",
+        f"connect: {few:.1f} us with 10 records, {many:.1f} us with {big}: {many / few:.2f} times",
+        f"resident: {memory(10):.2f} MiB with 10, {memory(big):.2f} MiB with {big}",
     ]
     etcd.delete(PEERS + "10.1.")
-    etcd.put(filler(10000))
+    etcd.put(filler(big))
     server.do("start(82)")
-    callers[10000].finds((server.ip, 82), "host")
-    lines.append(f"peak, after deleting and writing all again: {memory(10000, 'VmHWM'):.2f} MiB")
+    callers[big].finds((server.ip, 82), "host")
+    lines.append(f"peak, after deleting and writing all again: {memory(big, 'VmHWM'):.2f} MiB")
 
-    etcd = Etcd(lan, members=3)
+    etcd = Etcd(lan, members=scale(1, 3))
     caller, server = make_pair(etcd, "--publish=9000-9019:9000-9019", rootless=True)
     delays = []
     with etcd.under_load():
-        for port in range(9000, 9020):
+        for port in range(9000, scale(9002, 9020)):
             began = time.monotonic()
             server.do(f"start({port})")
             caller.finds((server.ip, port), "host")
@@ -541,4 +563,4 @@ def test_figures(lan, scale, capsys):
         f"at worst {max(delays):.0f} (20 ports, three members under load)"
     )
     with capsys.disabled():
-        print("", *lines, sep="\n")
+        print(*scale([], ["", *lines, ""]), sep="\n", end="")

@@ -5,8 +5,6 @@ Nothing is shared between one Lan and another, so any number can exist side by s
 
 import contextlib
 import itertools
-import json
-import socket
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -93,9 +91,8 @@ class Node(Machine):
         super().__init__(lan)
         self.routed = routed
         with self.inside():
-            self.engine = lan.enter_context(Engine() if rootless else RootfulEngine(self))
-        if rootless:
-            self._forward_vxlan()
+            forward = f"{VXLAN_PORT}:{VXLAN_PORT}/udp"
+            self.engine = lan.enter_context(Engine(forward) if rootless else RootfulEngine(self))
         # One source port, or slirp4netns would hold a socket for each connection in the tunnel.
         self.engine.sh(f"""
             ip link add vxlan0 mtu {VXLAN_MTU} up type vxlan id 1 dstport {VXLAN_PORT} \
@@ -106,14 +103,6 @@ class Node(Machine):
             self._meet(other)
             other._meet(self)
         lan.nodes.append(self)
-
-    def _forward_vxlan(self) -> None:
-        ports = {"proto": "udp", "host_port": VXLAN_PORT, "guest_port": VXLAN_PORT}
-        with socket.socket(socket.AF_UNIX) as api:
-            api.connect(str(self.engine.folder / "api.sock"))
-            api.sendall(json.dumps({"execute": "add_hostfwd", "arguments": ports}).encode())
-            api.shutdown(socket.SHUT_WR)
-            assert "return" in json.loads(api.recv(256))
 
     def _meet(self, other: "Node") -> None:
         self.engine.sh(f"bridge fdb append 00:00:00:00:00:00 dev vxlan0 dst {other.address}")
