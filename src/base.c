@@ -287,30 +287,37 @@ static void reload_cluster(struct base *base, const GArray *old)
 		cli_say(B4NS_LOG_ERROR, "%s", error->message);
 }
 
-void base_reload(struct base *base)
+static bool reload(struct base *base, GError **error)
 {
 	struct daemon *daemon = base->daemon;
 	g_autoptr(GArray) settings = NULL, old = NULL;
 	g_autoptr(GString) text = NULL;
-	g_autoptr(GError) error = NULL;
 	struct b4ns_context *scratch;
 	int result = b4ns_context_new(&scratch);
 
 	if (result < 0)
-		fail(&error, -result, "cannot reload: %s", g_strerror(-result));
-	else
-		settings = load(base, scratch, &text, &error);
-	if (!settings || !fill_config(base, daemon->config, settings, false, &error)) {
-		cli_say(B4NS_LOG_ERROR, "%s; the old settings stay", error->message);
-		return;
-	}
+		return fail(error, -result, "cannot reload: %s", g_strerror(-result));
+	settings = load(base, scratch, &text, error);
+	if (!settings || !fill_config(base, daemon->config, settings, false, error))
+		return false;
 	old = daemon->settings;
 	daemon->settings = g_steal_pointer(&settings);
 	g_string_assign(base->text, text->str);
 	fdstore_write_text(daemon->store, FDSTORE_SETTINGS, &base->text_fd, text->str);
 	set_log(daemon);
 	reload_cluster(base, old);
-	cli_say(B4NS_LOG_INFO, "reloaded the settings");
+	return true;
+}
+
+void base_reload(struct base *base)
+{
+	g_autoptr(GError) error = NULL;
+
+	reload(base, &error);
+	if (error)
+		cli_say(B4NS_LOG_ERROR, "%s; the old settings stay", error->message);
+	else
+		cli_say(B4NS_LOG_INFO, "reloaded the settings");
 }
 
 void base_free(struct base *base)

@@ -96,6 +96,9 @@ def reserve(daemon, name, /, **body):
 
 def test_a_reservation_is_checked_held_and_redeemed():
     with Daemon("--udp") as daemon:
+        assert reserve(daemon, "a", annotations={}, metadata="redirect=10.0.0.1:1=unix:/s")[1][
+            "redirects"
+        ]
         for annotations, cause in [
             ({"bypass4netns.pubilsh": "1:1"}, "unknown setting 'pubilsh'"),
             ({"bypass4netns.publish": "8080:80,80"}, "bad port '80'"),
@@ -113,7 +116,7 @@ def test_a_reservation_is_checked_held_and_redeemed():
             assert status == 201, answer
         status, answer = reserve(daemon, "a", name="web", enginePorts=["9090:90/tcp"])
         assert answer | {"token": 0} == dict(
-            token=0, udp="true", standalone=False, ignoreBind=False
+            token=0, udp="true", standalone=False, ignoreBind=False, redirects=False
         )
         daemon.crash()
         assert reserve(daemon, "b")[0] == 409 and not is_free(8080)

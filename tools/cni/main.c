@@ -239,7 +239,10 @@ static void check(struct pod *pod)
 
 static void withdraw(struct pod *pod)
 {
-	g_autoptr(JsonObject) answer = ask(pod, "DELETE", NULL);
+	JsonObject *answer = ask(pod, "DELETE", NULL);
+
+	if (answer)
+		json_object_unref(answer);
 }
 
 static char *find_socket(JsonObject *config)

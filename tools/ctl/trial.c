@@ -76,7 +76,7 @@ char *trial_run(bool standalone)
 		"--",
 		self ? self : "b4nsctl",
 		"doctor",
-		"--" TRIAL_FLAG,
+		("--" TRIAL_FLAG),
 	};
 	g_autoptr(GError) error = NULL;
 	g_auto(GStrv) argv = NULL;
