@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import select
 import signal
 import socket
 import subprocess
@@ -115,6 +116,8 @@ def test_settings_bring_their_traps_and_refusals(folder):
 assert datagrams.getsockopt(1, SO_NETNS_COOKIE, 8) != socket.socket().getsockopt(1, SO_NETNS_COOKIE, 8)"""
     sock = trace(folder, python(script), "--set=udp=all")["sockets"][0]
     assert sock["switched"] and "sendto" in [step["call"] for step in sock["life"] if step["traps"]]
+    flags = "--network=none", "--set=standalone=true"
+    assert trace(folder, python("switched(echoes(dial()))"), *flags)["sockets"][0]["switched"]
     report = trace(folder, python("attempt(dial)"), f"--set=deny={kit.REMOTE}/32")
     assert "refused" in report["sockets"][0]["reason"] and report["counters"]["refused"] == 1
 
@@ -189,7 +192,8 @@ while True: time.sleep(0.01)"""
             in_kill = lambda: Path(f"/proc/{pid}/syscall").read_text().split()[2:3] == ["0x13"]  # noqa: E731
             world.wait_until(lambda: state_of(pid) == "t" and in_kill(), "the command to stop")
             (folder / "continued").touch()
-            world.wait_until(lambda: not os.kill(pid, signal.SIGCONT) and not in_kill(), "SIGCONT")
+            while not select.select([process.stdout], [], [], 0.1)[0]:
+                os.kill(pid, signal.SIGCONT)
             assert process.stdout.readline() == "True\n"
             process.send_signal(signal.SIGUSR1)
             assert process.stdout.readline() == "usr1\n"

@@ -7,12 +7,15 @@
     <elf-symbol name='b4ns_cluster_start' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_get_error' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_get_port' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_config_get_traps' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_ignore' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_new' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_publish' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_ref' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_config_replace' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_set' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_set_ignore_bind' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_config_set_parent' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_set_policy' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_set_strict' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_set_switching' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -21,9 +24,12 @@
     <elf-symbol name='b4ns_container_add_notify_fd' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_attach' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_detach' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_container_get_config' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_get_counter' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_get_kept' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_get_name' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_container_get_port' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_container_get_slow_listener' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_get_verdict' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_handle_request' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_has_process' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -50,15 +56,19 @@
     <elf-symbol name='b4ns_event_get_socket' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_event_get_type' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_filter_load' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_filter_load_with' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_missing_feature' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_options_copy' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_reason_describe' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_socket_get_bytes' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_socket_get_cookie' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_socket_get_kind' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_socket_get_name' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_socket_get_protocol' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_trap_get' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_trap_get_condition' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_trap_get_errno' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_trap_get_level' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_trap_get_syscall' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_verdict_free' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_verdict_get_action' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -81,6 +91,7 @@
     <elf-symbol name='enum_b4ns_reason' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_b4ns_socket_kind' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_b4ns_strict' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='enum_b4ns_traps' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='macro_B4NS_ATTACH_MANUAL' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='macro_B4NS_POLLFDS_MAX' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-variable-symbols>
@@ -166,6 +177,12 @@
       <enumerator name='B4NS_STRICT_AUTO' value='0'/>
       <enumerator name='B4NS_STRICT_ALWAYS' value='1'/>
       <enumerator name='B4NS_STRICT_NEVER' value='2'/>
+    </enum-decl>
+    <enum-decl name='b4ns_traps' id='09a4eef6'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='B4NS_TRAPS_BASIC' value='0'/>
+      <enumerator name='B4NS_TRAPS_SENDS' value='1'/>
+      <enumerator name='B4NS_TRAPS_TCP_OPTIONS' value='2'/>
     </enum-decl>
     <enum-decl name='of_B4NS_ATTACH_MANUAL' id='d609ae38'>
       <underlying-type type-id='9cac1fee'/>
@@ -253,13 +270,17 @@
     <pointer-type-def type-id='ee0d5617' id='fbfec207'/>
     <qualified-type-def type-id='a84c031d' const='yes' id='9b45d938'/>
     <pointer-type-def type-id='9b45d938' id='80f4b756'/>
+    <qualified-type-def type-id='80f4b756' const='yes' id='b99c00c9'/>
+    <pointer-type-def type-id='b99c00c9' id='13956559'/>
     <qualified-type-def type-id='b440e872' const='yes' id='18cef9a3'/>
     <pointer-type-def type-id='18cef9a3' id='96d2d2ab'/>
     <qualified-type-def type-id='7fa9095c' const='yes' id='a41f187b'/>
     <pointer-type-def type-id='a41f187b' id='adf34783'/>
     <qualified-type-def type-id='5221b18a' const='yes' id='9fb24b7f'/>
     <pointer-type-def type-id='9fb24b7f' id='baac96cf'/>
+    <pointer-type-def type-id='95e97e5e' id='7292109c'/>
     <pointer-type-def type-id='b440e872' id='3ac36db0'/>
+    <pointer-type-def type-id='b59d7dce' id='78c01427'/>
     <pointer-type-def type-id='06b72fe4' id='e37f0342'/>
     <pointer-type-def type-id='149c6638' id='8a121f49'/>
     <pointer-type-def type-id='9c313c2d' id='5d6479ae'/>
@@ -385,6 +406,17 @@
       <parameter type-id='80f4b756'/>
       <return type-id='95e97e5e'/>
     </function-decl>
+    <function-decl name='b4ns_config_replace' mangled-name='b4ns_config_replace' visibility='default' binding='global' elf-symbol-id='b4ns_config_replace@@BYPASS4NETNS_0.1'>
+      <parameter type-id='f26cc103'/>
+      <parameter type-id='13956559'/>
+      <parameter type-id='78c01427'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_config_set_parent' mangled-name='b4ns_config_set_parent' visibility='default' binding='global' elf-symbol-id='b4ns_config_set_parent@@BYPASS4NETNS_0.1'>
+      <parameter type-id='f26cc103'/>
+      <parameter type-id='f26cc103'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
     <function-decl name='b4ns_container_attach' mangled-name='b4ns_container_attach' visibility='default' binding='global' elf-symbol-id='b4ns_container_attach@@BYPASS4NETNS_0.1'>
       <parameter type-id='cf95bace'/>
       <parameter type-id='f26cc103'/>
@@ -434,6 +466,24 @@
       <parameter type-id='a95924cd'/>
       <parameter type-id='587f89d2'/>
       <return type-id='c894953d'/>
+    </function-decl>
+    <function-decl name='b4ns_container_get_config' mangled-name='b4ns_container_get_config' visibility='default' binding='global' elf-symbol-id='b4ns_container_get_config@@BYPASS4NETNS_0.1'>
+      <parameter type-id='a95924cd'/>
+      <return type-id='f26cc103'/>
+    </function-decl>
+    <function-decl name='b4ns_container_get_port' mangled-name='b4ns_container_get_port' visibility='default' binding='global' elf-symbol-id='b4ns_container_get_port@@BYPASS4NETNS_0.1'>
+      <parameter type-id='2849f622'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='e37f0342'/>
+      <parameter type-id='8a121f49'/>
+      <parameter type-id='7292109c'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_container_get_slow_listener' mangled-name='b4ns_container_get_slow_listener' visibility='default' binding='global' elf-symbol-id='b4ns_container_get_slow_listener@@BYPASS4NETNS_0.1'>
+      <parameter type-id='2849f622'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='e37f0342'/>
+      <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='b4ns_reason_describe' mangled-name='b4ns_reason_describe' visibility='default' binding='global' elf-symbol-id='b4ns_reason_describe@@BYPASS4NETNS_0.1'>
       <parameter type-id='700ce2ce'/>
@@ -522,6 +572,16 @@
       <parameter type-id='e37f0342'/>
       <return type-id='6b2697b0'/>
     </function-decl>
+    <function-decl name='b4ns_socket_get_protocol' mangled-name='b4ns_socket_get_protocol' visibility='default' binding='global' elf-symbol-id='b4ns_socket_get_protocol@@BYPASS4NETNS_0.1'>
+      <parameter type-id='593ec6c7'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_socket_get_bytes' mangled-name='b4ns_socket_get_bytes' visibility='default' binding='global' elf-symbol-id='b4ns_socket_get_bytes@@BYPASS4NETNS_0.1'>
+      <parameter type-id='593ec6c7'/>
+      <parameter type-id='5d6479ae'/>
+      <parameter type-id='5d6479ae'/>
+      <return type-id='c894953d'/>
+    </function-decl>
     <function-decl name='b4ns_container_get_counter' mangled-name='b4ns_container_get_counter' visibility='default' binding='global' elf-symbol-id='b4ns_container_get_counter@@BYPASS4NETNS_0.1'>
       <parameter type-id='a95924cd'/>
       <parameter type-id='2800ac2a'/>
@@ -583,9 +643,17 @@
       <parameter type-id='eaa32e2f'/>
       <return type-id='95e97e5e'/>
     </function-decl>
+    <function-decl name='b4ns_config_get_traps' mangled-name='b4ns_config_get_traps' visibility='default' binding='global' elf-symbol-id='b4ns_config_get_traps@@BYPASS4NETNS_0.1'>
+      <parameter type-id='70be850e'/>
+      <return type-id='f0981eec'/>
+    </function-decl>
     <function-decl name='b4ns_trap_get' mangled-name='b4ns_trap_get' visibility='default' binding='global' elf-symbol-id='b4ns_trap_get@@BYPASS4NETNS_0.1'>
       <parameter type-id='b59d7dce'/>
       <return type-id='b44faf0d'/>
+    </function-decl>
+    <function-decl name='b4ns_trap_get_level' mangled-name='b4ns_trap_get_level' visibility='default' binding='global' elf-symbol-id='b4ns_trap_get_level@@BYPASS4NETNS_0.1'>
+      <parameter type-id='b44faf0d'/>
+      <return type-id='09a4eef6'/>
     </function-decl>
     <function-decl name='b4ns_trap_get_syscall' mangled-name='b4ns_trap_get_syscall' visibility='default' binding='global' elf-symbol-id='b4ns_trap_get_syscall@@BYPASS4NETNS_0.1'>
       <parameter type-id='b44faf0d'/>
@@ -604,6 +672,10 @@
       <return type-id='c894953d'/>
     </function-decl>
     <function-decl name='b4ns_filter_load' mangled-name='b4ns_filter_load' visibility='default' binding='global' elf-symbol-id='b4ns_filter_load@@BYPASS4NETNS_0.1'>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_filter_load_with' mangled-name='b4ns_filter_load_with' visibility='default' binding='global' elf-symbol-id='b4ns_filter_load_with@@BYPASS4NETNS_0.1'>
+      <parameter type-id='f0981eec'/>
       <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='b4ns_context_set_store' mangled-name='b4ns_context_set_store' visibility='default' binding='global' elf-symbol-id='b4ns_context_set_store@@BYPASS4NETNS_0.1'>
@@ -632,6 +704,7 @@
     <var-decl name='enum_b4ns_name' type-id='5305a4c1' mangled-name='enum_b4ns_name' visibility='default' elf-symbol-id='enum_b4ns_name@@CONSTANTS'/>
     <var-decl name='enum_b4ns_counter' type-id='2800ac2a' mangled-name='enum_b4ns_counter' visibility='default' elf-symbol-id='enum_b4ns_counter@@CONSTANTS'/>
     <var-decl name='enum_b4ns_event_type' type-id='b7c71053' mangled-name='enum_b4ns_event_type' visibility='default' elf-symbol-id='enum_b4ns_event_type@@CONSTANTS'/>
+    <var-decl name='enum_b4ns_traps' type-id='09a4eef6' mangled-name='enum_b4ns_traps' visibility='default' elf-symbol-id='enum_b4ns_traps@@CONSTANTS'/>
     <var-decl name='macro_B4NS_POLLFDS_MAX' type-id='fc6c044d' mangled-name='macro_B4NS_POLLFDS_MAX' visibility='default' elf-symbol-id='macro_B4NS_POLLFDS_MAX@@CONSTANTS'/>
     <var-decl name='macro_B4NS_ATTACH_MANUAL' type-id='d609ae38' mangled-name='macro_B4NS_ATTACH_MANUAL' visibility='default' elf-symbol-id='macro_B4NS_ATTACH_MANUAL@@CONSTANTS'/>
     <function-type id='301a6e68'>

@@ -102,7 +102,7 @@ struct life *task_find_life(const struct task *task, int fd)
 	if (!life)
 		return inode ? task_begin_life(task, fd, ROLE_INHERITED) : NULL;
 	/* It did not come by fork, so by SCM_RIGHTS or pidfd_getfd. */
-	if (life_add_holder(life, task->pid))
+	if (life_add_holder(life, task->pid) && life->role != ROLE_INHERITED)
 		life_add_call(life, CLASS_DERIVATION, "passed", NULL);
 	return life;
 }
