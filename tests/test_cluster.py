@@ -531,9 +531,9 @@ def test_figures(lan, scale, capsys):
     target, costs = (server.ip, 81), {size: [] for size in sizes}
     for caller in callers.values():
         caller.do(f"[(dial({target}), time.sleep(0.1)) for _ in range(5)]")
-    for _ in range(scale(1, 30)):
+    for _ in range(scale(1, 300)):
         for size, caller in callers.items():
-            costs[size].append(caller.do(f"time_connects({target}, 300)") * 1e6)
+            costs[size].append(caller.do(f"time_connects({target}, 30)") * 1e6)
     few, many = (statistics.median(costs[size]) for size in sizes)
 
     def memory(size, key="VmRSS"):
