@@ -122,13 +122,16 @@ def run(given: argparse.Namespace) -> results.Json:
     world.enter()
     prepare.install(given.build, given.other, given.go)
     prepare.make_inputs(given.workloads, progress)
-    machine = prepare.describe_machine(given.workloads, given.go)
+    machine = prepare.describe_machine(given.workloads)
     result: results.Json = {"machine": machine, "workloads": {}}
     for workload, cells in measure(given.workloads, given.networks, settings, progress):
         host = cells.get("host", results.Cell())
-        row = {name: results.describe(cell, host) for name, cell in cells.items()}
-        about = {"title": workload.title, "unit": workload.unit, "settings": vars(settings)}
-        result["workloads"][workload.name] = about | {"cells": row}
+        row = result["workloads"][workload.name] = {
+            "title": workload.title,
+            "unit": workload.unit,
+            "settings": vars(settings),
+            "cells": {name: results.describe(cell, host) for name, cell in cells.items()},
+        }
         if given.output:
             results.add_to_file(result, given.output)
         progress.done += 1

@@ -15,15 +15,27 @@ PANELS = {  # network: heading, colour
     "pasta": ("pasta", "#8c959f"),
 }
 SECTIONS = {
-    "Between two containers on one host": [
-        workload.name for workload in GROUPS["apps"] if workload.name != "iperf3-paced"
+    "Between two containers on one host, through a published port": [
+        workload.name
+        for workload in GROUPS["apps"]
+        if workload.name not in ("iperf3-paced", "redis-in")
     ],
-    "Between a container and another machine": ["out-Gbps", "in-Gbps", "connects/s", "accepts/s"],
-    "Between two nodes (rootful and slirp4netns: over VXLAN)": ["nodes-iperf3", "nodes-redis"],
+    "Between a container and another machine": [
+        "out-Gbps",
+        "in-Gbps",
+        "redis-in",
+        "connects/s",
+        "accepts/s",
+    ],
+    "Between two nodes (the others over VXLAN)": [
+        "nodes-iperf3",
+        "nodes-nginx-small",
+        "nodes-connects",
+    ],
 }
-MARGIN, LABELS, PANEL, ROW, TOP = 16, 226, 132, 20, 88
+MARGIN, LABELS, PANEL, NUMBER, ROW, TOP = 16, 236, 136, 33, 20, 88
 HOST_AT = 80  # the length of a bar that equals the host
-LONGEST = 1.12  # of a bar, in hosts; its label has the whole ratio
+LONGEST = 1.15  # of a bar, in hosts; its label has the whole ratio
 INK, FAINT, RED = "#1f2328", "#59636e", "#cf222e"
 
 
@@ -42,15 +54,15 @@ def _bar(x: float, y: int, cell: Json | None, colour: str) -> Iterator[str]:
         return
 
     def place(share: float) -> float:
-        return x + HOST_AT * min(share, LONGEST)
+        return x + NUMBER + HOST_AT * min(share, LONGEST)
 
-    yield _box(x, y + 3, HOST_AT, 14, "#eaeef2")
-    yield _box(x, y + 3, place(ratio) - x, 14, colour)
+    yield _box(place(0), y + 3, HOST_AT, 14, "#eaeef2")
+    yield _box(place(0), y + 3, place(ratio) - place(0), 14, colour)
     if spread := cell["rate"]["spread"]:
         low, high = place(max(ratio * (1 - spread), 0)), place(ratio * (1 + spread))
         yield _box(low, y + 9.5, high - low, 1, INK)
     label = f"{ratio:.2f}" + ("!" if cell["failed"] else "")
-    yield _text(place(LONGEST) + 4, y + 14, label, RED if cell["failed"] else INK)
+    yield _text(x, y + 14, label, RED if cell["failed"] else INK)
 
 
 def _row(y: int, row: Json, panels: list[str]) -> Iterator[str]:

@@ -62,17 +62,14 @@ def make_inputs(workloads: Sequence[Workload], progress: Callable[[str], None]) 
                 start_shell(stack, Namespace(stack)).run(server.prepare, 300)
 
 
-def describe_machine(workloads: Sequence[Workload], go_program: Path | None) -> Json:
+def describe_machine(workloads: Sequence[Workload]) -> Json:
     names = ["iperf3", "passt", "slirp4netns", *packages(workloads)]
+    names = [name for name in names if not name.endswith(("-dev", "-perf"))]
     versions = {}
     if shutil.which("dpkg-query"):
-        argv = ["dpkg-query", "-Wf", "${Package} ${source:Upstream-Version}\n", *names]
+        argv = ["dpkg-query", "-Wf", "${Package} ${Version}\n", *names]
         listing = subprocess.run(argv, capture_output=True, text=True).stdout
-        versions = dict(re.findall(r"(?m)^(\S+) (\S+?)(?:\+dfsg.*|\+ds.*|\+\d.*)?$", listing))
-    if go_program:
-        asked = world.spawn([GO_PROGRAM, "--version"], stdout=subprocess.PIPE, text=True)
-        said = re.search(r"\d+(\.\d+)+", asked.communicate()[0])
-        versions["Go bypass4netns"] = said[0] if said else "(no version)"
+        versions = dict(re.findall(r"(?m)^(\S+) (?:\d+:)?([\d.]+(?:~git\d+)?)", listing))
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     return {
         "date": datetime.date.today().isoformat(),

@@ -16,6 +16,7 @@ CAPTIONS = {
     "calls": "the supervisor's system calls for each connect",
     "resident_kib": "peak resident memory, KiB",
 }
+PAGE_WIDTH = 71  # of a manual page on 80 columns
 Table = list[list[str]]
 
 
@@ -28,11 +29,15 @@ def number(value: float) -> str:
     return f"{value:.{0 if rounded >= 100 else 1 if rounded >= 10 else 2}f}"
 
 
-def _entry(cell: Json | None, metric: str, relative: bool) -> str:
+def _entry(row: Json, network: str, metric: str) -> str:
+    cell = row["cells"].get(network)
     if not cell or metric not in cell:
         return (cell and cell["verdict"]) or "-"
     figure = cell[metric]
-    text = f"{figure['ratio']:.2f}" if relative and figure["ratio"] else number(figure["median"])
+    if metric == "rate" and network != "host" and figure["ratio"]:
+        text = f"{figure['ratio']:.2f}"
+    else:
+        text = number(figure["median"]) + "G" * (metric == "rate" and row["unit"] == "Gbit/s")
     text += "" if figure["spread"] is None else f"±{figure['spread'] * 100:.0f}"
     return text + ("!" if cell["failed"] else "")
 
@@ -49,12 +54,7 @@ def make(result: Json, group: str, metric: str, leave_out: str = "") -> Table:
     ]
     table = [["", *(NETWORKS[name].heading for name in names)]]
     for row in rows:
-        entries = [
-            _entry(row["cells"].get(name), metric, metric == "rate" and name != "host")
-            for name in names
-        ]
-        unit = f", {row['unit']}" if metric == "rate" and row["unit"] != "/s" else ""
-        table.append([row["title"] + unit, *entries])
+        table.append([row["title"], *(_entry(row, name, metric) for name in names)])
     return table if rows else []
 
 
@@ -62,8 +62,8 @@ def _shows(cell: Json | None, metric: str, or_fails: bool = False) -> bool:
     return bool(cell and (metric in cell or (cell["verdict"] and (or_fails or metric == "rate"))))
 
 
-def as_line(cells: Json) -> str:
-    return ", ".join(f"{name} {_entry(c, 'rate', name != 'host')}" for name, c in cells.items())
+def as_line(row: Json) -> str:
+    return ", ".join(f"{name} {_entry(row, name, 'rate')}" for name in row["cells"])
 
 
 def as_text(result: Json) -> str:
@@ -73,13 +73,15 @@ def as_text(result: Json) -> str:
             wanted = metric != "resident_kib" or group == "supervisor"
             if wanted and (table := make(result, group, metric)):
                 lines += ["", f"{group}: {caption}"]
-                lines += [f"{row[0]:26}" + "".join(f"{e:>11}" for e in row[1:]) for row in table]
+                lines += [f"{row[0]:20}" + "".join(f"{e:>11}" for e in row[1:]) for row in table]
     for name, row in result["workloads"].items():
         for network, cell in row["cells"].items():
             calls = Counter(cell["system_calls"]).most_common()
             if often := [f"{call} {count:.1f}" for call, count in calls if count >= 0.05]:
                 lines += ["", f"{name}, {network}: {', '.join(often)}"]
-    return "\n".join([*lines, "", "± is the spread in percent; ! marks a round that failed."])
+    return "\n".join(
+        [*lines, "", "G is Gbit/s; ± is the spread in percent; ! marks a round that failed."]
+    )
 
 
 def _roff(text: str) -> str:
@@ -89,8 +91,10 @@ def _roff(text: str) -> str:
 def _as_tbl(table: Table) -> str:
     if not table:
         return "Not measured.\n"
-    others = len(table[0]) - 1
-    layout = ["lb2" + " rb2" * others, "l" + " r" * others + "."]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    others = len(widths) - 1
+    gap = 2 if sum(widths) + 2 * others <= PAGE_WIDTH else 1
+    layout = ["lb" + f"{gap} rb" * others, "l" + " r" * others + "."]
     return "\n".join([".TS", *layout, *(_roff("\t".join(row)) for row in table), ".TE\n"])
 
 
@@ -102,10 +106,13 @@ def _as_sentences(result: Json) -> str:
         values = {row["settings"][name] for row in result["workloads"].values()}
         return " or ".join(f"{value:g}" for value in sorted(values))
 
-    text = f"""Measured on {machine["date"]}, on {machine["cores"]} cores of {machine["cpu"]} with
-        Linux {machine["kernel"]}, in {setting("rounds")} rounds ({setting("peer_rounds")} for the
-        peers) of {setting("seconds")} s. {f"The packages were {versions}." if versions else ""}"""
-    lines = textwrap.wrap(" ".join(text.split()), 76, break_on_hyphens=False)
+    text = (
+        f"Measured on {machine['date']}, on {machine['cores']} cores of {machine['cpu']} with "
+        f"Linux {machine['kernel']}, in {setting('rounds')} rounds ({setting('peer_rounds')} for "
+        f"the peers) with --seconds={setting('seconds')}."
+    )
+    text += f" The packages were {versions}." if versions else ""
+    lines = textwrap.wrap(text, 76, break_on_hyphens=False)
     return _roff("\n".join(lines)) + "\n"
 
 

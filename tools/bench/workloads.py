@@ -58,8 +58,8 @@ def _sockets() -> list[Workload]:
             slow_start=True,
         )
         for name, title, load in [
-            ("crowded/s", "connects, crowded", "crowded"),
-            ("proxy/s", "connects, as proxy", "proxy"),
+            ("crowded/s", "crowded", "crowded"),
+            ("proxy/s", "as proxy", "proxy"),
         ]
     ]
     local = [
@@ -90,7 +90,7 @@ def _supervisor() -> list[Workload]:
 def _applications(layout: stages.Layout) -> list[Workload]:
     url = f"http://$ADDRESS:{PORT}"
     redis = f"""requests=$(awk "BEGIN {{ print int(40000 * $TIME) + 50 }}"); echo $requests
-        redis-benchmark -h $ADDRESS -p {PORT} -n $requests -t set,get --csv"""
+        redis-benchmark -h $ADDRESS -p {PORT} -c 8 -n $requests -t set,get --csv"""
     # These are its default sizes and mix, but for the values, which would be 1 KiB.
     memcaslap = f"""printf 'key\\n64 64 1\\nvalue\\n100 100 1\\ncmd\\n0 0.1\\n1 0.9\\n' >/tmp/mix
         memcaslap -s $ADDRESS:{PORT} -F /tmp/mix -BT1 -c32 -w1k -t ${{WHOLE}}s -S ${{WHOLE}}s"""
@@ -141,6 +141,15 @@ def _applications(layout: stages.Layout) -> list[Workload]:
     ]
 
 
+def _one_host() -> list[Workload]:
+    rows = {row.name: row for row in _applications(stages.published)}
+    # redis-benchmark's own calls are trapped, which says nothing about the server.
+    alone = replace(
+        rows["redis"], name="redis-in", title="redis, server only", layout=stages.inbound
+    )
+    return [*rows.values(), alone]
+
+
 def _udp() -> list[Workload]:
     def row(title: str, layout: stages.Layout, load: str, *more: str) -> Workload:
         name = f"udp-{title.replace(', ', '-')}"
@@ -188,7 +197,7 @@ def _nodes() -> list[Workload]:
 GROUPS = {
     "sockets": _sockets(),
     "supervisor": _supervisor(),
-    "apps": _applications(stages.published),
+    "apps": _one_host(),
     "bridge": _bridge(),
     "nodes": _nodes(),
     "udp": _udp(),
