@@ -36,7 +36,8 @@ struct b4ns_container {
 	gint64 last_interrupted;   /* when a signal last cancelled a connect */
 	unsigned int epoll_credit; /* see switch/registration.c */
 	bool epoll_distrusted;
-	gint64 next_full_replay; /* see switch/options.c */
+	gint64 last_full_replay; /* see switch/options.c */
+	unsigned int replays;	 /* since then */
 	uint64_t counters[COUNTER_COUNT];
 	uint64_t kept[REASON_COUNT];
 };

@@ -44,6 +44,7 @@ library_sources = files(
   'peers/publish.c',
   'peers/redirect.c',
   'peers/relay.c',
+  'peers/status.c',
   'policy/address.c',
   'policy/decide.c',
   'policy/mapping.c',

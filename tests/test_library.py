@@ -16,7 +16,7 @@ def test_address_logic():
     assert result.returncode == 0, result.stdout
 
 
-@pytest.mark.parametrize("name", ["tracking", "manual", "changes", "policy", "options"])
+@pytest.mark.parametrize("name", ["tracking", "manual", "changes", "reloads", "policy", "options"])
 def test_api(name):
     result = run("unshare", "-Ur", "probe-api", "-p", f"/api/{name}")
     assert result.returncode == 0 and f"ok 1 /api/{name}" in result.stdout, result

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import signal
 import time
 
 import kit
@@ -157,3 +159,18 @@ def test_a_services_back_ends_can_be_siblings():
         client = site.start(CLIENT, 1, 3)
         paths = [path(client, "10.96.0.1 80") for _ in range(12)]
         assert sorted(paths) == ["ordinary"] * 6 + ["switched"] * 6
+
+
+def test_a_crash_loses_no_entry_rule_or_udp_port(site):
+    site.start(SERVER, 1, 2, publish="8080:80")
+    udp = 'serve_datagrams(switched(datagram(("0.0.0.0", 53)))); print(); input()'
+    site.start(udp, 1, 4, publish="8053:53/udp", udp="true").readline()
+    client = site.start(CLIENT, 1, 3, deny=kit.FAR_ECHO[0])
+    becomes(client, "10.88.1.2 80", "switched")
+    os.kill(site.daemon.worker, signal.SIGKILL)
+    world.wait_until(lambda: site.daemon.log.count("resumed") == 3, "the stand-in")
+    becomes(client, "10.88.1.2 80", "switched")
+    assert path(client, "{} {}".format(*kit.FAR_ECHO)) == "EACCES"
+    for place, address in (world.remote, (world.HOST, 8053)), (client.inside, ("10.88.1.4", 53)):
+        with place(), kit.datagram() as sock:
+            sock.connect(address), kit.echoes(sock)

@@ -8,8 +8,52 @@
 #include "network/routes.h"
 #include "peers/directory.h"
 #include "peers/probe.h"
+#include "peers/publish.h"
 #include "switch/records.h"
 #include "switch/sock.h"
+
+static void add_entry(GArray *entries, const GPtrArray *group, const struct in6_addr *ip)
+{
+	const struct listener *found = NULL;
+
+	for (guint i = 0; i < group->len; i++) {
+		const struct listener *listener = group->pdata[i];
+		struct address inside = { *ip, listener->inside.address.port };
+
+		if (listener->inside.udp || !listener->listening ||
+		    !binding_takes(&listener->inside, &inside))
+			continue;
+		if (!publish_is_direct(listener))
+			return;
+		found = listener;
+	}
+	if (found && ip_is_routable(ip) && binding_takes_family(&found->host, ip_family(ip))) {
+		struct entry entry = { found->container,
+				       { *ip, found->inside.address.port },
+				       found->host.address };
+
+		g_array_append_val(entries, entry);
+	}
+}
+
+/* Behind a user-space stack of its own, a container has no address that others could dial. */
+void peer_advertise(struct b4ns_container *container, uint16_t port)
+{
+	const GPtrArray *group = listeners_on(container, port);
+	const GArray *given = config_addresses(container->config);
+	const struct uplink *uplink = &container->state->uplink;
+	g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(struct entry));
+
+	if (group && config_choice(container->config, CHOICE_PEERS)) {
+		for (guint i = 0; given && i < given->len; i++)
+			add_entry(entries, group, &g_array_index(given, struct in6_addr, i));
+		if (!given && !uplink->is_tap) {
+			add_entry(entries, group, &uplink->default4.source);
+			add_entry(entries, group, &uplink->default6.source);
+		}
+	}
+	directory_set_local(container->context->directory, container, port, entries);
+}
 
 /* Leaves the pin in *ifindex, or 0 if only loopback leads there. */
 static bool find_way(const struct b4ns_context *context, int family, struct address *host,

@@ -4,15 +4,11 @@
  */
 #include "peers/publish.h"
 
-#include <errno.h>
-
 #include "config.h"
-#include "context.h"
 #include "network/network.h"
-#include "peers/directory.h"
 #include "peers/entrance.h"
+#include "peers/peer.h"
 #include "peers/port.h"
-#include "switch/records.h"
 
 bool publish_covers(const struct b4ns_container *container, uint16_t container_port, bool udp)
 {
@@ -24,8 +20,8 @@ bool publish_covers(const struct b4ns_container *container, uint16_t container_p
 	return false;
 }
 
-/* Whether traffic from outside would reach a listener there. IPv6 links have several addresses. */
-static bool faces_outside(struct b4ns_container *container, const struct in6_addr *ip)
+/* IPv6 links have several addresses. */
+bool publish_faces_outside(struct b4ns_container *container, const struct in6_addr *ip)
 {
 	struct in6_addr own = network_own_address(container->network, AF_INET);
 	struct route route;
@@ -62,7 +58,7 @@ static enum b4ns_reason check_exposed(struct b4ns_container *container,
 				      const struct binding *inside, const struct listener *self)
 {
 	if (!publish_covers(container, inside->address.port, inside->udp) ||
-	    !faces_outside(container, &inside->address.ip))
+	    !publish_faces_outside(container, &inside->address.ip))
 		return B4NS_REASON_LOCAL;
 	/* A container without a network stays offline. */
 	if (!container->state->uplink.ifindex)
@@ -160,53 +156,10 @@ static void reconcile_listener(const GPtrArray *group, struct listener *listener
 		want_gate(listener, before, &listener->host, count_diverted(group, listener));
 }
 
-static bool is_direct(const struct listener *listener)
+bool publish_is_direct(const struct listener *listener)
 {
 	return listener->switched && listener->listening && !listener->withdrawn &&
 	       !network_is_filtered(listener->container->network);
-}
-
-static void add_entry(GArray *entries, const GPtrArray *group, const struct in6_addr *ip)
-{
-	const struct listener *found = NULL;
-
-	for (guint i = 0; i < group->len; i++) {
-		const struct listener *listener = group->pdata[i];
-		struct address inside = { *ip, listener->inside.address.port };
-
-		if (listener->inside.udp || !listener->listening ||
-		    !binding_takes(&listener->inside, &inside))
-			continue;
-		if (!is_direct(listener))
-			return;
-		found = listener;
-	}
-	if (found && ip_is_routable(ip) && binding_takes_family(&found->host, ip_family(ip))) {
-		struct entry entry = { found->container,
-				       { *ip, found->inside.address.port },
-				       found->host.address };
-
-		g_array_append_val(entries, entry);
-	}
-}
-
-/* Behind a user-space stack of its own, a container has no address that others could dial. */
-static void enter_in_directory(struct b4ns_container *container, uint16_t port)
-{
-	const GPtrArray *group = listeners_on(container, port);
-	const GArray *given = config_addresses(container->config);
-	const struct uplink *uplink = &container->state->uplink;
-	g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(struct entry));
-
-	if (group && config_choice(container->config, CHOICE_PEERS)) {
-		for (guint i = 0; given && i < given->len; i++)
-			add_entry(entries, group, &g_array_index(given, struct in6_addr, i));
-		if (!given && !uplink->is_tap) {
-			add_entry(entries, group, &uplink->default4.source);
-			add_entry(entries, group, &uplink->default6.source);
-		}
-	}
-	directory_set_local(container->context->directory, container, port, entries);
 }
 
 void publish_reconcile(struct b4ns_container *container, uint16_t container_port)
@@ -215,7 +168,7 @@ void publish_reconcile(struct b4ns_container *container, uint16_t container_port
 
 	for (guint i = 0; group && i < group->len; i++)
 		reconcile_listener(group, group->pdata[i]);
-	enter_in_directory(container, container_port);
+	peer_advertise(container, container_port);
 }
 
 bool publish_is_held(struct b4ns_container *container, const struct mapping *mapping)
@@ -265,7 +218,7 @@ bool publish_redirect(struct b4ns_container *container, const struct address *di
 		    !binding_takes(&listener->inside, dialled))
 			continue;
 		/* Then the kernel must choose among them, and the door will do. */
-		if (!is_direct(listener))
+		if (!publish_is_direct(listener))
 			return false;
 		found = listener;
 	}
@@ -297,76 +250,4 @@ uint16_t publish_container_port(const struct b4ns_container *container, const st
 		    binding_takes(&(struct binding){ .address = port->mapping.host }, host))
 			return port->mapping.container_port;
 	return listeners_find_withdrawn(container, host);
-}
-
-static enum b4ns_port_state state_of(struct b4ns_container *container, const struct port *port)
-{
-	const GPtrArray *group = listeners_refresh(container, port->mapping.container_port);
-	enum b4ns_port_state state = B4NS_PORT_IDLE;
-
-	if (port->owner && port->owner != container)
-		return B4NS_PORT_TAKEN;
-	for (guint i = 0; group && i < group->len; i++) {
-		const struct listener *listener = group->pdata[i];
-		struct binding host;
-
-		if (!mapping_place(&port->mapping, &listener->inside, &host))
-			continue;
-		if (is_direct(listener) && binding_equal(&host, &listener->host))
-			return B4NS_PORT_SWITCHED;
-		if (listener->gates->len)
-			state = B4NS_PORT_RELAYED;
-	}
-	return state;
-}
-
-int b4ns_container_get_port(struct b4ns_container *container, size_t index,
-			    struct sockaddr_storage *host, uint16_t *container_port, int *protocol)
-{
-	const struct port *port = container->config ? config_port(container->config, index) : NULL;
-
-	if (!port)
-		return -ENOENT;
-	address_export(&port->mapping.host, host);
-	*container_port = port->mapping.container_port;
-	*protocol = port->mapping.udp ? IPPROTO_UDP : IPPROTO_TCP;
-	return (int)state_of(container, port);
-}
-
-static enum b4ns_reason why_slow(const struct listener *listener)
-{
-	struct b4ns_container *container = listener->container;
-	const struct record *record = records_find(container->records, listener->cookie);
-
-	if (listener->inside.udp || !listener->listening || is_direct(listener) ||
-	    !faces_outside(container, &listener->inside.address.ip))
-		return B4NS_REASON_NONE;
-	if (!publish_covers(container, listener->inside.address.port, false))
-		return B4NS_REASON_NOT_PUBLISHED;
-	if (network_is_filtered(container->network))
-		return B4NS_REASON_FIREWALL;
-	return record && record->reason > B4NS_REASON_LOCAL ? record->reason :
-							      B4NS_REASON_PUBLISHED_LATE;
-}
-
-int b4ns_container_get_slow_listener(struct b4ns_container *container, size_t index,
-				     struct sockaddr_storage *address)
-{
-	g_autoptr(GPtrArray) all = NULL;
-
-	if (!container->config)
-		return -ENOENT;
-	if (index == 0)
-		listeners_reconcile(container);
-	all = listeners_list(container);
-	for (guint i = 0; i < all->len; i++) {
-		const struct listener *listener = all->pdata[i];
-		enum b4ns_reason reason = why_slow(listener);
-
-		if (reason && index-- == 0) {
-			address_export(&listener->inside.address, address);
-			return (int)reason;
-		}
-	}
-	return -ENOENT;
 }

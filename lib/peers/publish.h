@@ -3,6 +3,10 @@
 #include "peers/listener.h"
 
 bool publish_covers(const struct b4ns_container *container, uint16_t container_port, bool udp);
+/* Whether traffic from outside would reach a listener on this address. */
+bool publish_faces_outside(struct b4ns_container *container, const struct in6_addr *ip);
+/* Whether callers on the host reach the listener with no gate in between. */
+bool publish_is_direct(const struct listener *listener);
 /* Where on the host a new listener belongs. Returns 0, or the reason why it has no such place. */
 enum b4ns_reason publish_place(struct b4ns_container *container, const struct binding *inside,
 			       struct binding *host);

@@ -22,7 +22,9 @@
 enum {
 	VALUE_SIZE = 16,
 	BASELINE_LIFE_US = G_USEC_PER_SEC, /* sysctls can change */
-	FULL_REPLAY_EVERY_US = 50 * 1000,
+	FULL_REPLAY_AFTER_US = 50 * 1000,  /* if that many switches have been made too */
+	FULL_REPLAY_AFTER_SWITCHES = 64,
+	FULL_REPLAY_AT_LATEST_US = G_USEC_PER_SEC,
 	LOCK_SNDBUF = 1,
 	LOCK_RCVBUF = 2,
 };
@@ -319,24 +321,34 @@ static void remember_missed(const char *option, G_GNUC_UNUSED int error, void *d
 	*(const char **)data = option;
 }
 
+static bool is_full_replay_due(struct b4ns_container *container)
+{
+	gint64 now = g_get_monotonic_time();
+	bool busy = ++container->replays >= FULL_REPLAY_AFTER_SWITCHES;
+
+	if (now - container->last_full_replay <
+	    (busy ? FULL_REPLAY_AFTER_US : FULL_REPLAY_AT_LATEST_US))
+		return false;
+	container->last_full_replay = now;
+	container->replays = 0;
+	return true;
+}
+
 const char *options_replay(struct b4ns_container *container, const struct sock *from, int to,
 			   bool *untimed)
 {
 	const struct baseline *baseline = find_baseline(container->context->baselines, from);
 	const struct record *record = records_find(container->records, from->cookie);
-	gint64 now = g_get_monotonic_time();
 	const char *missed = NULL;
 	struct replay replay = { from->fd,
 				 to,
 				 .report = remember_missed,
 				 .data = (void *)&missed,
 				 .state = container->state,
-				 .used_only = now < container->next_full_replay };
+				 .used_only = !is_full_replay_due(container) };
 
 	if (!baseline || (record && (record->flags & RECORD_ODD_OPTION)))
 		return "an option that cannot be read back";
-	if (!replay.used_only)
-		container->next_full_replay = now + FULL_REPLAY_EVERY_US;
 	replay_all(&replay, baseline);
 	if (untimed)
 		*untimed = !replay.set_timeout;

@@ -233,3 +233,15 @@ def a_host_socket_is_not_let_through_as_another_protocol():
     server.shutdown(socket.SHUT_RDWR)
     attempt(server.setsockopt, socket.IPPROTO_TCP, 31, b"smc")  # TCP_ULP
     assert attempt(server.connect, PRIVATE) is not None
+
+
+@case(on="ours", caps=["NET_ADMIN"])
+def dockers_dns_rules_are_no_firewall():
+    for direction, hook in ("daddr", "output"), ("saddr", "postrouting"):
+        chain = (
+            f"chain {hook} {{ type nat hook {hook} priority 0; ip {direction} 127.0.0.11 accept; }}"
+        )
+        subprocess.run(["nft", f"table ip nat {{ {chain}; }}"], check=True)
+    switched(dial())
+    subprocess.run(["nft", "add rule ip nat output ip daddr != 127.0.0.11 accept"], check=True)
+    kept(dial())

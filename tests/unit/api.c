@@ -150,7 +150,7 @@ static void open_each_kind(void)
 {
 	int server = listen_on("0.0.0.0", 80);
 
-	EXPECT(dup2(dial(OUTSIDE, 7000), 50) == 50 && is_on_host(50));
+	EXPECT(dup2(dial(OUTSIDE, 7000), 50) == 50 && is_on_host(50) && write(50, "abc", 3) == 3);
 	EXPECT(dial("127.0.0.1", 80) >= 0 && accept(server, NULL, NULL) >= 0);
 	EXPECT(dup2(listen_on("127.0.0.1", 81), 51) == 51 && !is_on_host(dial("127.0.0.1", 81)));
 }
@@ -168,6 +168,17 @@ static void describe(const struct b4ns_socket *socket, void *data)
 					       ntohs(in->sin_port) < 32768 ? ntohs(in->sin_port) :
 									     0);
 	}
+}
+
+static void check_bytes(const struct b4ns_socket *socket, G_GNUC_UNUSED void *data)
+{
+	uint64_t sent = 0, received = 1;
+
+	g_assert_cmpint(b4ns_socket_get_protocol(socket), ==, IPPROTO_TCP);
+	for (int tries = 0; sent != 3 && tries < 1000; tries++, g_usleep(1000))
+		g_assert_true(b4ns_socket_get_bytes(socket, &sent, &received));
+	g_assert_cmpuint(sent, ==, 3);
+	g_assert_cmpuint(received, ==, 0);
 }
 
 static void test_tracking(struct rig *rig, G_GNUC_UNUSED const void *data)
@@ -191,7 +202,9 @@ static void test_tracking(struct rig *rig, G_GNUC_UNUSED const void *data)
 	g_assert_cmpuint(b4ns_container_get_counter(rig->container, B4NS_COUNTER_LISTENERS), ==, 1);
 	g_assert_cmpuint(b4ns_container_get_kept(rig->container, B4NS_REASON_LOCAL), ==, 1);
 	g_assert_cmpint(rig->events[B4NS_EVENT_SWITCHED], ==, 3);
-	g_assert_cmpint(b4ns_config_unpublish(rig->config, "8080:80"), ==, -EBUSY);
+	g_assert_cmpint(
+		b4ns_container_lookup_socket(rig->container, rig->pid, 50, check_bytes, NULL), ==,
+		0);
 }
 
 static void dial_out(void)
@@ -205,6 +218,53 @@ static void test_manual(struct rig *rig, G_GNUC_UNUSED const void *data)
 	rig->manual = true;
 	run(rig, dial_out);
 	g_assert_cmpint(rig->foreign, ==, 3);
+}
+
+static int port_state(struct rig *rig)
+{
+	struct sockaddr_storage host;
+	uint16_t port;
+	int protocol;
+
+	return b4ns_container_get_port(rig->container, 0, &host, &port, &protocol);
+}
+
+static bool is_turned_away(struct rig *rig)
+{
+	struct pollfd caller = { dial(OUTSIDE, 8080), POLLIN, 0 };
+
+	b4ns_context_dispatch(rig->context);
+	return caller.fd < 0 || poll(&caller, 1, 100) == 1;
+}
+
+static void test_reloads(struct rig *rig, G_GNUC_UNUSED const void *data)
+{
+	const char *same[] = { "publish", "8080:80", "deny", "203.0.113.0/24", NULL };
+	const char *bad[] = { "ignore", "10.0.0.0/8", "deny", "10.0.0.0/33", NULL };
+	const char *moved[] = { "publish", "8080:81", NULL };
+	struct sockaddr_storage address;
+	size_t failed;
+
+	g_assert_cmpint(b4ns_config_publish(rig->config, "8080:80"), ==, 0);
+	run(rig, dial_out);
+	g_assert_cmpint(b4ns_config_replace(rig->config, same, &failed), ==, 0);
+	g_assert_cmpint(b4ns_config_replace(rig->config, bad, &failed), ==, -EINVAL);
+	g_assert_cmpuint(failed, ==, 1);
+	g_assert_cmpint(b4ns_config_replace(rig->config, moved, &failed), ==, -EBUSY);
+	g_assert_cmpint(port_state(rig), ==, B4NS_PORT_SWITCHED);
+	g_assert_cmpint(b4ns_container_get_slow_listener(rig->container, 0, &address), ==, -ENOENT);
+	g_assert_false(is_turned_away(rig));
+
+	g_assert_cmpint(b4ns_config_unpublish(rig->config, "8080:80"), ==, 0);
+	g_assert_cmpint(port_state(rig), ==, -ENOENT);
+	g_assert_cmpint(b4ns_container_get_slow_listener(rig->container, 0, &address), ==,
+			B4NS_REASON_NOT_PUBLISHED);
+	for (int i = 0; i < 10; i++)
+		g_assert_true(is_turned_away(rig));
+	g_assert_cmpint(b4ns_config_publish(rig->config, "8080:80"), ==, 0);
+	g_assert_cmpint(port_state(rig), ==, B4NS_PORT_SWITCHED);
+	g_assert_false(is_turned_away(rig));
+	g_assert_cmpint(b4ns_config_set_parent(rig->config, rig->config), ==, -ELOOP);
 }
 
 static enum b4ns_reason reason_for(struct rig *rig, const char *ip)
@@ -325,6 +385,7 @@ int main(int argc, char **argv)
 	g_test_add("/api/tracking", struct rig, NULL, set_up, test_tracking, tear_down);
 	g_test_add("/api/manual", struct rig, NULL, set_up, test_manual, tear_down);
 	g_test_add("/api/changes", struct rig, NULL, set_up, test_changes_while_running, tear_down);
+	g_test_add("/api/reloads", struct rig, NULL, set_up, test_reloads, tear_down);
 	g_test_add("/api/policy", struct rig, NULL, set_up, test_policy, tear_down);
 	g_test_add("/api/options", struct rig, NULL, set_up, test_options, tear_down);
 	return g_test_run();
