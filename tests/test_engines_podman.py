@@ -91,6 +91,9 @@ def test_a_pods_port_outlives_its_members(podman):
     podman("rm", "-ft0", "web")
     podman.run(["-d", "--pod=pod"], SERVER)  # it has not opted in, but only we have the port
     assert visit() == FAST
+    podman("rm", "-flt0")
+    podman.run(["-d", "--pod=pod", "--annotation=bypass4netns=false"], SERVER)
+    assert visit()
 
 
 def test_a_pod_with_an_unswitched_member_is_slow_and_says_so(podman):
@@ -106,8 +109,9 @@ def test_a_pod_with_an_unswitched_member_is_slow_and_says_so(podman):
 
 def test_a_container_that_joins_a_switched_one(podman):
     podman.run(["-d", "--name=first", ON, "-p", "8080:80"], IDLE)
-    podman.run(["-d", "--network=container:first"], SERVER)
+    podman.run(["-d", "--name=second", "--network=container:first"], SERVER)
     assert visit() == FAST
+    podman("rm", "-ft0", "second")
 
 
 @pytest.mark.usefixtures("always")
@@ -166,3 +170,32 @@ def test_ports_that_stay_with_the_engine(podman):
     podman.run(["-d", ON, "-p", "[::]:8081:80"], SERVER)
     assert visit()[0] is visit(8081, kit.HOST6)[0] is False
     assert "bypass4netns.publish=[::]:8081:80" in podman.call("b4nsctl", "status").stdout
+
+
+def test_the_rest_of_the_configuration_is_untouched(podman):
+    value = '\x1b\u2028"}\\<\U0001f600'
+    rule = {"names": ["getpgid"], "action": "SCMP_ACT_ERRNO"}
+    rule["args"] = [{"index": 0, "value": 2**64 - 1, "op": "SCMP_CMP_NE"}]
+    profile = podman.home / "profile.json"
+    engines.write(profile, json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}))
+    code = python("print(json.dumps([os.getenv('V'), attempt(os.getpgid, 0), on_host(dial())]))")
+    for flags in [], [ON]:
+        result = podman.run([f"--env=V={value}", f"--security-opt=seccomp={profile}", *flags], code)
+        assert json.loads(result.stdout) == [value, "EPERM", bool(flags)]
+
+
+def test_a_kubernetes_file(podman):
+    paths = [volume.split(":")[0] for volume in engines.VOLUMES]
+    container = {"name": "web", "image": engines.IMAGE, "command": SERVER}
+    container["ports"] = [{"containerPort": 80, "hostPort": 8080}]
+    container["volumeMounts"] = [{"name": f"v{i}", "mountPath": p} for i, p in enumerate(paths)]
+    volumes = [{"name": f"v{i}", "hostPath": {"path": p}} for i, p in enumerate(paths)]
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "spec": {"containers": [container], "volumes": volumes},
+    }
+    pod["metadata"] = {"name": "pod", "annotations": {"bypass4netns": "true"}}
+    engines.write(podman.home / "pod.yaml", json.dumps(pod))
+    podman("kube", "play", podman.home / "pod.yaml")
+    assert visit() == FAST

@@ -7,8 +7,9 @@ import struct
 
 import kit
 import pytest
-from engines import FAST, SERVER, dials, visit
 from testbed import engines, world
+
+from engines import FAST, SERVER, dials, visit
 
 ON = "--runtime=bypass4netns"
 

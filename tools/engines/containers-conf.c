@@ -39,7 +39,8 @@ static void add_with_drop_ins(GPtrArray *files, const char *root)
 
 static GPtrArray *list_files(void)
 {
-	const char *only = g_getenv("CONTAINERS_CONF"), *last = g_getenv("CONTAINERS_CONF_OVERRIDE");
+	const char *only = g_getenv("CONTAINERS_CONF"),
+		   *last = g_getenv("CONTAINERS_CONF_OVERRIDE");
 	GPtrArray *files = g_ptr_array_new_with_free_func(g_free);
 
 	if (only && *only) {

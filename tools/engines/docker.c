@@ -12,7 +12,8 @@
 #include "splice.h"
 #include "system.h"
 
-/* Docker has told the runtime nothing of the network, but has written the container's hosts file. */
+/* Docker has told the runtime nothing of the network, but has written the container's hosts file.
+ */
 static GStrv find_addresses(const struct spec *spec, const char *folder)
 {
 	const char *hostname = spec_find_string(spec->root, PATH("hostname"));
@@ -86,7 +87,8 @@ static bool edit_bundle(const char *bundle, const char *id, GError **error)
 	folder = spec_get_mount_folder(&spec, "/etc/hostname");
 	if (!enrol_begin(&enrolment, false, error))
 		return false;
-	if (folder && !enrolment.ignores_bind && !g_strcmp0(spec_get_namespace(&spec, "network"), "") &&
+	if (folder && !enrolment.ignores_bind &&
+	    !g_strcmp0(spec_get_namespace(&spec, "network"), "") &&
 	    !serve_ports(&enrolment, folder, error))
 		return false;
 	return enrol_finish(&enrolment, error) &&

@@ -1,6 +1,8 @@
 /* Tells the daemon that a container is coming, and has the runtime hand that container over. */
 #include "enrol.h"
 
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "bypass4netns.h"
@@ -56,7 +58,8 @@ static bool says(JsonObject *answer, const char *name)
 static bool reserve(struct enrolment *enrolment, bool with_ports, GError **error)
 {
 	g_autoptr(JsonObject) answer = NULL,
-			      request = new_request(enrolment->metadata, enrolment->slow_ports, getppid());
+			      request = new_request(enrolment->metadata, enrolment->slow_ports,
+						    getppid());
 	g_autoptr(GList) names = spec_list_annotations(enrolment->spec);
 	JsonObject *annotations = json_object_new();
 	guint64 network = system_inode(spec_get_namespace(enrolment->spec, "network"));
@@ -66,8 +69,9 @@ static bool reserve(struct enrolment *enrolment, bool with_ports, GError **error
 		json_object_set_string_member(request, "name", enrolment->name);
 	for (const GList *name = names; name; name = name->next)
 		if (spec_is_ours(name->data) && (with_ports || !g_str_equal(name->data, PUBLISH)))
-			json_object_set_string_member(annotations, name->data,
-						      spec_get_annotation(enrolment->spec, name->data));
+			json_object_set_string_member(
+				annotations, name->data,
+				spec_get_annotation(enrolment->spec, name->data));
 	json_object_set_object_member(request, "annotations", annotations);
 	if (network)
 		json_object_set_int_member(request, "netns", (gint64)network);
@@ -115,8 +119,8 @@ void enrol_add_ports(struct enrolment *enrolment, GStrv ports)
 {
 	g_autofree char *before = enrolment->metadata;
 
-	enrolment->metadata = add_ports(
-		before, ports, spec_get_annotation(enrolment->spec, PUBLISH));
+	enrolment->metadata =
+		add_ports(before, ports, spec_get_annotation(enrolment->spec, PUBLISH));
 }
 
 /* A container with no profile, such as a privileged one, gets one that only traps. */
@@ -126,6 +130,36 @@ static JsonObject *read_profile(const struct spec *spec, GError **error)
 	g_autofree char *text = node ? json_to_string(node, FALSE) : NULL;
 
 	return text ? profile_parse(text, strlen(text), error) : profile_new_open();
+}
+
+/* Under a filter of our own, asking might be the end of us. */
+static bool kernel_lacks_x32(void)
+{
+#if defined(__x86_64__) && !defined(__ILP32__)
+	return prctl(PR_GET_SECCOMP) == 0 && syscall(__X32_SYSCALL_BIT | SYS_getpid) < 0;
+#else
+	return false;
+#endif
+}
+
+/* Compiling the traps is most of what we add to a start, and half of that is for this ABI. */
+static void drop_unusable_abi(JsonObject *profile)
+{
+	JsonArray *all;
+
+	json_read_list(profile, "architectures", G_TYPE_STRING, &all, NULL);
+	for (guint i = json_list_length(all); i-- > 0;)
+		if (g_str_equal(json_array_get_string_element(all, i), "SCMP_ARCH_X32") &&
+		    kernel_lacks_x32())
+			json_array_remove_element(all, i);
+}
+
+/* The compact form is several times quicker, but shows the largest values as negative. */
+static char *print_profile(JsonObject *profile)
+{
+	g_autofree char *text = json_print_object(profile, false);
+
+	return strstr(text, "\":-") ? profile_print(profile) : g_steal_pointer(&text);
 }
 
 bool enrol_finish(struct enrolment *enrolment, GError **error)
@@ -141,14 +175,16 @@ bool enrol_finish(struct enrolment *enrolment, GError **error)
 		return false;
 	metadata = g_strconcat(enrolment->metadata, " reservation=", enrolment->token, NULL);
 	json_object_set_string_member(profile, "listenerMetadata", g_strchug(metadata));
-	text = profile_print(profile);
+	drop_unusable_abi(profile);
+	text = print_profile(profile);
 	splice_set(enrolment->spec->text, PATH("linux", "seccomp"), text);
 	return true;
 }
 
 bool enrol_network(const char *id, pid_t pid, GStrv ports, GStrv slow_ports, GError **error)
 {
-	g_autofree char *listener = launch_get_listener(error), *metadata = add_ports("", ports, NULL);
+	g_autofree char *listener = launch_get_listener(error),
+			*metadata = add_ports("", ports, NULL);
 	g_autofree char *path = client_path("pods", id, "");
 	g_autoptr(JsonObject) request = new_request(metadata, slow_ports, pid), answer = NULL;
 

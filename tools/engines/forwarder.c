@@ -30,8 +30,8 @@ static bool end_rootlessport(int process, int exit_pipe)
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", exit_pipe);
 	auto_fd writer = open(path, O_WRONLY | O_CLOEXEC);
 	int flags = fcntl(exit_pipe, F_GETFL);
-	bool ended = fcntl(exit_pipe, F_SETFL, flags | O_NONBLOCK) == 0 && write(writer, "", 1) == 1 &&
-		     system_wait(process, POLITE_SECONDS);
+	bool ended = fcntl(exit_pipe, F_SETFL, flags | O_NONBLOCK) == 0 &&
+		     write(writer, "", 1) == 1 && system_wait(process, POLITE_SECONDS);
 
 	fcntl(exit_pipe, F_SETFL, flags);
 	return ended || kill_and_wait(process);

@@ -24,7 +24,8 @@ char *launch_get_listener(GError **error)
 
 	if (folder && *folder)
 		return g_build_filename(folder, "bypass4netns.sock", NULL);
-	json_fail(error, "XDG_RUNTIME_DIR is not set, so there is no place for the daemon's socket");
+	json_fail(error,
+		  "XDG_RUNTIME_DIR is not set, so there is no place for the daemon's socket");
 	return NULL;
 }
 
@@ -51,7 +52,8 @@ static bool is_elsewhere(int marker, pid_t pid)
 	g_autofree char *here = describe(pid);
 
 	system_read_all(marker, text);
-	return strncmp(text->str, here, strcspn(here, " ") + 1) == 0 && !g_str_equal(text->str, here);
+	return strncmp(text->str, here, strcspn(here, " ") + 1) == 0 &&
+	       !g_str_equal(text->str, here);
 }
 
 bool launch_is_done(const char *listener)
@@ -81,7 +83,8 @@ static bool ask_systemd(const char *listener)
 {
 	static const char *const argv[] = { "systemctl", "--user", "start", "bypass4netns.socket",
 					    NULL };
-	g_autofree char *manager = g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
+	g_autofree char *manager =
+		g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
 
 	return g_file_test(manager, G_FILE_TEST_EXISTS) &&
 	       g_spawn_sync("/", (char **)argv, NULL,

@@ -26,3 +26,8 @@ setup_dependency = declare_dependency(
   include_directories: include_directories('.'),
   dependencies: client,
 )
+
+install_man(
+  meson.project_source_root() / 'man/b4ns-hook.1',
+  meson.project_source_root() / 'man/bypass4netns-engines.7',
+)

@@ -1,4 +1,5 @@
-/* One file for each network namespace, named by its inode. The kernel reuses those, so few exist. */
+/* One file for each network namespace, named by its inode. The kernel reuses those, so few exist.
+ */
 #include "network.h"
 
 #include <errno.h>
@@ -7,7 +8,10 @@
 #include "system.h"
 
 #define GROUP "network"
-#define FIELD(name, kind) { #name, offsetof(struct network, name), kind }
+#define FIELD(name, kind)                                   \
+	{                                                   \
+#name, offsetof(struct network, name), kind \
+	}
 
 enum kind { NUMBER, TEXT, LIST };
 
@@ -16,10 +20,10 @@ static const struct {
 	size_t offset;
 	enum kind kind;
 } fields[] = {
-	FIELD(path, TEXT),	 FIELD(claimant, TEXT), FIELD(claimant_pid, NUMBER),
-	FIELD(ports, LIST),	 FIELD(slow_ports, LIST), FIELD(command, LIST),
-	FIELD(input, TEXT),	 FIELD(pid, NUMBER),	FIELD(needed, NUMBER),
-	FIELD(taken, NUMBER),	 FIELD(occupied, NUMBER),
+	FIELD(path, TEXT),    FIELD(claimant, TEXT),   FIELD(claimant_pid, NUMBER),
+	FIELD(ports, LIST),   FIELD(slow_ports, LIST), FIELD(command, LIST),
+	FIELD(input, TEXT),   FIELD(pid, NUMBER),      FIELD(needed, NUMBER),
+	FIELD(taken, NUMBER), FIELD(occupied, NUMBER),
 };
 
 /* An earlier namespace with this inode had another path. */

@@ -37,11 +37,13 @@ static bool check_image(const struct spec *spec, JsonObject *manifest, GError **
 		const char *name = item->data;
 		const char *value = spec_find_string(manifest, PATH("annotations", name));
 
-		if (spec_is_ours(name) && value && !g_strcmp0(value, spec_get_annotation(spec, name)))
-			return json_fail(error,
-					 "the image has the annotation %s=%s, which only you may give; "
-					 "run it with --annotation " ANNOTATION "=false",
-					 name, value);
+		if (spec_is_ours(name) && value &&
+		    !g_strcmp0(value, spec_get_annotation(spec, name)))
+			return json_fail(
+				error,
+				"the image has the annotation %s=%s, which only you may give; "
+				"run it with --annotation " ANNOTATION "=false",
+				name, value);
 	}
 	return true;
 }

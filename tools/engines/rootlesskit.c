@@ -35,7 +35,8 @@ GArray *rootlesskit_list(const char *const *addresses)
 			continue;
 		g_strlcpy(forward.ip, system_find_flag(words, "-host-ip"), sizeof(forward.ip));
 		forward.host = (int)strtol(system_find_flag(words, "-host-port"), NULL, 10);
-		forward.container = (int)strtol(system_find_flag(words, "-container-port"), NULL, 10);
+		forward.container =
+			(int)strtol(system_find_flag(words, "-container-port"), NULL, 10);
 		g_array_append_val(forwards, forward);
 	}
 	return forwards;

@@ -104,7 +104,8 @@ static void take_out(struct settings *now, const struct settings *before)
 	}
 	if (!runtimes || !json_object_has_member(runtimes, RUNTIME))
 		return;
-	if (json_object_get_size(runtimes) == 1 && !json_object_has_member(before->root, "runtimes"))
+	if (json_object_get_size(runtimes) == 1 &&
+	    !json_object_has_member(before->root, "runtimes"))
 		splice_remove(now->text, PATH("runtimes"));
 	else
 		splice_remove(now->text, PATH("runtimes", RUNTIME));
@@ -121,8 +122,7 @@ static bool load_original(struct settings *original, GError **error)
 	g_file_get_contents(place(AFTER), &after, NULL, NULL);
 	if (after && !g_strcmp0(now.bytes, after)) {
 		original->bytes = g_steal_pointer(&before.bytes);
-	} else if (spec_find_object(now.root, PATH("runtimes", RUNTIME)) ||
-		   is_default(&now)) {
+	} else if (spec_find_object(now.root, PATH("runtimes", RUNTIME)) || is_default(&now)) {
 		take_out(&now, &before);
 		original->bytes = print(&now);
 	} else {
@@ -142,8 +142,8 @@ static char *compose_runtime(const struct settings *settings, const char *hook, 
 	JsonArray *more = NULL;
 
 	if (!program && name && *name && !g_str_equal(name, "runc")) {
-		json_fail(error, "cannot use the default runtime '%s': %s gives it no \"path\"", name,
-			  place(SETTINGS));
+		json_fail(error, "cannot use the default runtime '%s': %s gives it no \"path\"",
+			  name, place(SETTINGS));
 		return NULL;
 	}
 	if (real && !json_read_list(real, "runtimeArgs", G_TYPE_STRING, &more, error))
@@ -160,7 +160,8 @@ static void reload(bool some_gone)
 {
 	g_autofree char *path = g_build_filename(g_get_user_runtime_dir(), "docker.pid", NULL);
 	g_autofree char *text = NULL;
-	pid_t pid = g_file_get_contents(path, &text, NULL, NULL) ? (pid_t)strtol(text, NULL, 10) : 0;
+	pid_t pid =
+		g_file_get_contents(path, &text, NULL, NULL) ? (pid_t)strtol(text, NULL, 10) : 0;
 	g_auto(GStrv) words = system_read_words(pid, "cmdline");
 
 	if (*words && g_str_has_suffix(*words, "dockerd") && (kill(pid, SIGHUP) < 0 || some_gone))
@@ -184,13 +185,15 @@ static bool apply(const char *hook, bool always, GError **error)
 	if (always)
 		splice_set(settings.text, PATH(DEFAULT), "\"" RUNTIME "\"");
 	after = print(&settings);
-	/* Docker runs us in a network namespace of its own, from where we cannot start the daemon. */
-	if (!launch_daemon(listener, true, error) || !files_make_folder(place(OWN), place(OWN), error) ||
+	/* Docker runs us in a network namespace of its own, from where we cannot start the daemon.
+	 */
+	if (!launch_daemon(listener, true, error) ||
+	    !files_make_folder(place(OWN), place(OWN), error) ||
 	    !put(place(BEFORE), settings.bytes, error) || !put(place(SETTINGS), after, error) ||
 	    !put(place(AFTER), after, error))
 		return false;
-	printf("Added a runtime to %s. Now:\n\n    docker run %s-p 8080:80 IMAGE\n", place(SETTINGS),
-	       always ? "" : "--runtime=" RUNTIME " ");
+	printf("Added a runtime to %s. Now:\n\n    docker run %s-p 8080:80 IMAGE\n",
+	       place(SETTINGS), always ? "" : "--runtime=" RUNTIME " ");
 	reload(is_default(&now) && !always);
 	return true;
 }
@@ -218,7 +221,8 @@ static bool undo(GError **error)
 static const char *check(GError **error)
 {
 	g_autofree char *listener = launch_get_listener(error);
-	g_autofree char *manager = g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
+	g_autofree char *manager =
+		g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
 	g_auto(settings_t) now = { 0 };
 	const char *hook;
 
@@ -232,9 +236,8 @@ static const char *check(GError **error)
 	else if (!launch_is_done(listener) && !g_file_test(manager, G_FILE_TEST_EXISTS))
 		json_fail(error, "no daemon is running that can reach its containers");
 	else
-		return !is_default(&now) ?
-			       "set up, for --runtime=" RUNTIME :
-			       "set up, for every container";
+		return !is_default(&now) ? "set up, for --runtime=" RUNTIME :
+					   "set up, for every container";
 	return NULL;
 }
 

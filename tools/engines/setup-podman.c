@@ -60,9 +60,9 @@ static char *compose_drop_in(GError **error)
 static char *compose_hook(const char *hook, bool always)
 {
 	const char *folder = g_getenv("XDG_RUNTIME_DIR");
-	g_autofree char *variable = folder && *folder ?
-					    g_strconcat("XDG_RUNTIME_DIR=", folder, NULL) :
-					    g_strdup_printf("XDG_RUNTIME_DIR=/run/user/%u", getuid());
+	g_autofree char *variable =
+		folder && *folder ? g_strconcat("XDG_RUNTIME_DIR=", folder, NULL) :
+				    g_strdup_printf("XDG_RUNTIME_DIR=/run/user/%u", getuid());
 	g_autofree char *path = splice_quote(hook), *entry = splice_quote(variable);
 
 	return g_strdup_printf("{\n"
@@ -85,13 +85,14 @@ static bool check_in_force(GError **error)
 
 		if (!folders)
 			return false;
-		if (!g_ptr_array_find_with_equal_func(folders, place(own_folders[list]), g_str_equal,
-						      NULL))
-			return json_fail(error,
-					 "%s is overridden, by a later file or through CONTAINERS_CONF; "
-					 "put %s first in %s there",
-					 place(DROP_IN), place(own_folders[list]),
-					 containers_conf_get_key(list));
+		if (!g_ptr_array_find_with_equal_func(folders, place(own_folders[list]),
+						      g_str_equal, NULL))
+			return json_fail(
+				error,
+				"%s is overridden, by a later file or through CONTAINERS_CONF; "
+				"put %s first in %s there",
+				place(DROP_IN), place(own_folders[list]),
+				containers_conf_get_key(list));
 	}
 	return true;
 }
@@ -114,8 +115,8 @@ static bool apply(const char *hook, bool always, GError **error)
 
 	if (!drop_in || !files_make_folder(place(OWN), place(own_folders[HOOK_FOLDERS]), error) ||
 	    !files_make_folder(place(OWN), place(own_folders[HELPER_FOLDERS]), error) ||
-	    !files_make_folder(place(OWN), place(DROP_INS), error) || !link_stand_ins(hook, error) ||
-	    !files_write(place(HOOK), definition, error) ||
+	    !files_make_folder(place(OWN), place(DROP_INS), error) ||
+	    !link_stand_ins(hook, error) || !files_write(place(HOOK), definition, error) ||
 	    !files_write(place(DROP_IN), drop_in, error) || !check_in_force(error))
 		return false;
 	printf("Wrote %s. Now:\n\n    podman run %s-p 8080:80 IMAGE\n", place(DROP_IN),

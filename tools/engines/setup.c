@@ -16,8 +16,9 @@ static const struct engine *find_engine(const char *name)
 		if (g_str_equal(engines[i]->name, name))
 			return engines[i];
 	if (g_str_equal(name, "nerdctl"))
-		cli_die(EXIT_USAGE, "nerdctl needs no set-up: run bypass4netnsd, and give containers "
-				    "--annotation nerdctl/bypass4netns=true");
+		cli_die(EXIT_USAGE,
+			"nerdctl needs no set-up: run bypass4netnsd, and give containers "
+			"--annotation nerdctl/bypass4netns=true");
 	cli_die(EXIT_USAGE, "bad engine '%s': expected podman or docker", name);
 }
 
@@ -60,7 +61,8 @@ int setup_main(int argc, char **argv)
 static void check_nerdctl(setup_report_fn report)
 {
 	g_autofree char *program = g_find_program_in_path("nerdctl");
-	g_autofree char *path = g_build_filename(g_get_user_runtime_dir(), "bypass4netnsd.sock", NULL);
+	g_autofree char *path =
+		g_build_filename(g_get_user_runtime_dir(), "bypass4netnsd.sock", NULL);
 	auto_fd fd = program ? system_connect(path) : -1;
 
 	if (fd >= 0)

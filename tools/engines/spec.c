@@ -27,8 +27,8 @@ JsonNode *spec_find(JsonObject *object, const char *const *path, GType type)
 	JsonNode *node = NULL;
 
 	for (; *path; path++) {
-		if (!object ||
-		    !json_read_member(object, *path, path[1] ? JSON_TYPE_OBJECT : type, &node, NULL))
+		if (!object || !json_read_member(object, *path, path[1] ? JSON_TYPE_OBJECT : type,
+						 &node, NULL))
 			return NULL;
 		object = node && path[1] ? json_node_get_object(node) : NULL;
 	}
@@ -55,7 +55,8 @@ JsonObject *spec_pick(JsonNode *list, const char *name, const char *value)
 
 	for (guint i = 0; all && i < json_array_get_length(all); i++) {
 		JsonNode *node = json_array_get_element(all, i);
-		JsonObject *object = JSON_NODE_HOLDS_OBJECT(node) ? json_node_get_object(node) : NULL;
+		JsonObject *object =
+			JSON_NODE_HOLDS_OBJECT(node) ? json_node_get_object(node) : NULL;
 
 		if (g_strcmp0(spec_find_string(object, PATH(name)), value) == 0)
 			return object;

@@ -56,7 +56,7 @@ static char *find_real(const char *name)
 		g_free(path);
 	}
 	path = g_find_program_in_path(name);
-	if (!is_another(path))
+	if (!path || !is_another(path))
 		cli_die(EXIT_FAILURE, "%s is not installed", name);
 	return path;
 }
@@ -124,10 +124,11 @@ static void sort_mapping(struct sorting *sorting, JsonObject *mapping)
 
 	for (GStrv one = protocols; *one; one++)
 		if (!g_str_equal(*one, "tcp") ||
-		    !sort_port(sorting, json_get_text(mapping, "host_ip"),
-			       json_object_get_int_member_with_default(mapping, "host_port", 0),
-			       json_object_get_int_member_with_default(mapping, "container_port", 0),
-			       json_object_get_int_member_with_default(mapping, "range", 1)))
+		    !sort_port(
+			    sorting, json_get_text(mapping, "host_ip"),
+			    json_object_get_int_member_with_default(mapping, "host_port", 0),
+			    json_object_get_int_member_with_default(mapping, "container_port", 0),
+			    json_object_get_int_member_with_default(mapping, "range", 1)))
 			g_string_append_printf(others, ",%s", *one);
 	if (!others->len)
 		return;
@@ -184,7 +185,8 @@ void stand_in_pasta(char **argv)
 			word++;
 			continue;
 		}
-		has_ports |= g_str_has_prefix(*word, "-t") || g_str_has_prefix(*word, "--tcp-ports");
+		has_ports |=
+			g_str_has_prefix(*word, "-t") || g_str_has_prefix(*word, "--tcp-ports");
 		if (g_str_equal(*word, "--netns"))
 			path = word[1];
 		g_strv_builder_add(sorting.command, *word);

@@ -17,7 +17,8 @@ static JsonNode *read_file(const char *root, const char *driver, const char *res
 	return g_file_get_contents(path, &text, NULL, NULL) ? json_from_string(text, NULL) : NULL;
 }
 
-static bool read_entry(struct stored *stored, const char *root, const char *driver, const char *file)
+static bool read_entry(struct stored *stored, const char *root, const char *driver,
+		       const char *file)
 {
 	g_autoptr(JsonNode) all = read_file(root, driver, file), manifest = NULL;
 	JsonObject *entry = spec_pick(all, "id", stored->id);
@@ -55,8 +56,8 @@ bool storage_look_up(const struct spec *spec, struct stored *stored, GError **er
 
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
 		g_autofree char *folder = spec_get_mount_folder(spec, files[i]);
-		g_auto(GStrv) parts = g_regex_split_simple("/(\\w+)-containers/([0-9a-f]{64})/userdata$",
-							   folder ? folder : "", 0, 0);
+		g_auto(GStrv) parts = g_regex_split_simple(
+			"/(\\w+)-containers/([0-9a-f]{64})/userdata$", folder ? folder : "", 0, 0);
 
 		if (g_strv_length(parts) < 3)
 			continue;
@@ -64,6 +65,7 @@ bool storage_look_up(const struct spec *spec, struct stored *stored, GError **er
 		search(stored, spec, parts[1]);
 		return true;
 	}
-	return json_fail(error, "cannot tell the container's id, since neither %s nor %s is Podman's",
+	return json_fail(error,
+			 "cannot tell the container's id, since neither %s nor %s is Podman's",
 			 files[0], files[1]);
 }

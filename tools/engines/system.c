@@ -170,10 +170,10 @@ bool system_start(const char *const *argv, int input, int third, bool forks, GEr
 		sources[count] = theirs;
 		targets[count++] = 4;
 	}
-	if (!g_spawn_async_with_pipes_and_fds("/", argv, NULL,
-					      G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_FILE_AND_ARGV_ZERO,
-					      leave_session, NULL, input, output, output, sources,
-					      targets, count, &pid, NULL, NULL, NULL, error))
+	if (!g_spawn_async_with_pipes_and_fds(
+		    "/", argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_FILE_AND_ARGV_ZERO,
+		    leave_session, NULL, input, output, output, sources, targets, count, &pid, NULL,
+		    NULL, NULL, error))
 		return false;
 	system_close(&theirs);
 	if (is_ready(pid, ours, forks))

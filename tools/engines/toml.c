@@ -147,7 +147,8 @@ bool toml_read_list(const char *text, const char *key, GPtrArray *list, GError *
 {
 	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
 	g_autoptr(GString) table = g_string_new(NULL);
-	struct reader reader = { text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0), key, found };
+	struct reader reader = { text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0), key,
+				 found };
 
 	for (skip_blanks(&reader); *reader.at; skip_blanks(&reader)) {
 		const char *start = reader.at;

@@ -1,4 +1,4 @@
-"""The real rootless engines, each with a home of its own and an image that borrows the host's /usr."""
+"""The real rootless engines, each with its own home and an image that borrows the host's /usr."""
 
 import contextlib
 import hashlib
@@ -219,7 +219,7 @@ lock_type = "file"
 
     def clear(self) -> None:
         self("pod", "rm", "-aft0")
-        self("rm", "-aft0", "--depend")
+        self("rm", "-aft0")
 
 
 class Docker(Engine):
@@ -250,7 +250,7 @@ class Nerdctl(Engine):
     def start(self) -> None:
         script = f"""
             mkdir -p {self.runtime_dir}/containerd {self.home}/containerd {self.home}/cni
-            rm -rf /run/containerd /run/xtables.lock /var/lib/containerd /var/lib/cni /etc/containerd
+            rm -f /run/containerd /run/xtables.lock /var/lib/containerd /var/lib/cni /etc/containerd
             mkdir /run/containerd /var/lib/containerd /var/lib/cni
             mount --bind {self.runtime_dir}/containerd /run/containerd
             mount --bind {self.home}/containerd /var/lib/containerd
