@@ -168,7 +168,9 @@ def test_the_annotation_for_udp_brings_its_traps(podman):
 def test_ports_that_stay_with_the_engine(podman):
     podman.run(["-d", "--annotation=bypass4netns.ignore-bind=true", "-p", "8080:80"], SERVER)
     podman.run(["-d", ON, "-p", "[::]:8081:80"], SERVER)
-    assert visit()[0] is visit(8081, kit.HOST6)[0] is False
+    podman("network", "create", "--internal", "closed")
+    podman.run(["-d", ON, "--network=closed", "-p", "8082:80"], SERVER)
+    assert visit()[0] is visit(8081, kit.HOST6)[0] is visit(8082)[0] is False
     assert "bypass4netns.publish=[::]:8081:80" in podman.call("b4nsctl", "status").stdout
 
 

@@ -6,6 +6,8 @@
 #include "stand-in.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -56,7 +58,7 @@ static char *find_real(const char *name)
 		g_free(path);
 	}
 	path = g_find_program_in_path(name);
-	if (!path || !is_another(path))
+	if (!is_another(path))
 		cli_die(EXIT_FAILURE, "%s is not installed", name);
 	return path;
 }
@@ -88,15 +90,38 @@ static struct sorting begin_sorting(const char *program)
 	return sorting;
 }
 
+static void *read_routes(void *path)
+{
+	auto_fd namespace = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+	char *routes = NULL;
+
+	if (!path || setns(namespace, CLONE_NEWNET) == 0)
+		g_file_get_contents("/proc/thread-self/net/route", &routes, NULL, NULL);
+	return routes;
+}
+
+/*
+ * The daemon serves no port of a network without a default route, such as an --internal one, but
+ * Podman does. A thread looks, since we could not come back from the namespace. NULL means ours.
+ */
+static bool has_uplink(const char *path)
+{
+	g_autofree char *routes = g_thread_join(g_thread_new("routes", read_routes, (void *)path));
+
+	return routes && g_regex_match_simple("^\\S+\t0{8}\t", routes, G_REGEX_MULTILINE, 0);
+}
+
 /* Returns if the forwarder is to keep its ports for now. The lock ends with the exec. */
 static void note(const char *path, struct sorting *sorting, const char *input, bool needed)
 {
 	g_auto(GStrv) ports = g_strv_builder_end(sorting->ports);
 	g_auto(GStrv) slow_ports = g_strv_builder_end(sorting->slow_ports);
-	struct network *network = *ports || *slow_ports ? network_open(path, true) : NULL;
 	g_autoptr(GError) error = NULL;
+	struct network *network;
 
-	if (!network)
+	/* pasta has yet to copy our own routes. */
+	if ((!*ports && !*slow_ports) || !has_uplink(input ? path : NULL) ||
+	    !(network = network_open(path, true)))
 		return;
 	network->ports = ports;
 	network->slow_ports = slow_ports;
@@ -180,7 +205,8 @@ void stand_in_pasta(char **argv)
 	bool has_ports = false;
 
 	argv[0] = program;
-	for (char **word = argv; *word; word++) {
+	g_strv_builder_add(sorting.command, program);
+	for (char **word = argv + 1; *word; word++) {
 		if (g_str_equal(*word, "-t") && word[1] && sort_range(&sorting, word[1])) {
 			word++;
 			continue;
