@@ -50,7 +50,7 @@ def test_help_and_version(program):
     assert run(program, "--version").stdout.startswith(f"{program} 0.")
     page = program.replace("netnsd", "netns")  # which has the flags of both
     manual = next((world.PREFIX / "share/man").rglob(f"{page}.1")).read_text()
-    flags = re.findall(r"--[a-z0-9][a-z0-9-]*", run(program, "--help").stdout)
+    flags = re.findall(r"(?m)^  (?:-., )?(--[a-z0-9-]+)", run(program, "--help").stdout)
     assert "--version" in flags
     assert [flag for flag in flags if flag.replace("-", r"\-") not in manual] == []
 
@@ -295,7 +295,7 @@ def test_bad_handovers_get_one_line_and_harm_nobody():
         with socket.socket(socket.AF_UNIX) as stranger:
             stranger.connect(str(daemon.listener))
             assert stranger.recv(1) == b""
-        assert "refused a connection from uid 0" in daemon.log
+        world.wait_until(lambda: "refused a connection from uid 0" in daemon.log, "the log")
         silent.close()
         world.wait_until(lambda: open_fds(daemon.worker) <= before + 1, "its descriptors to go")
 

@@ -1,5 +1,8 @@
-/* Reading JSON that someone else wrote. json-glib recurses, and warns about a wrong type. */
+/* Reading JSON that someone else wrote. json-glib recurses, leaks what it has built when it meets
+ * an error, and warns about a wrong type. */
 #include "common/json.h"
+
+#define SPACE " \t\r\n"
 
 enum { DEEPEST = 64 };
 
@@ -42,6 +45,127 @@ bool json_fail(GError **error, const char *format, ...)
 	return false;
 }
 
+/*
+ * The grammar, for text that has been framed: so the depth is bounded, and every scan meets a quote
+ * or the last brace. Each moves *at past its part or to the fault, and returns NULL or the fault.
+ */
+static bool take(const char **at, const char *any)
+{
+	bool found = strchr(any, **at) != NULL;
+
+	*at += found;
+	return found;
+}
+
+static bool take_all(const char **at, const char *any)
+{
+	const char *start = *at;
+
+	while (take(at, any))
+		;
+	return *at > start;
+}
+
+static bool take_word(const char **at, const char *word)
+{
+	for (; *word; word++, ++*at)
+		if (**at != *word)
+			return false;
+	return true;
+}
+
+/* The four digits of a \u escape, or -1. */
+static int take_unit(const char **at)
+{
+	int unit = 0;
+
+	for (int i = 0; i < 4; i++, ++*at) {
+		if (!g_ascii_isxdigit(**at))
+			return -1;
+		unit = unit * 16 + g_ascii_xdigit_value(**at);
+	}
+	return unit;
+}
+
+static const char *skip_string(const char **at)
+{
+	while (!take(at, "\"")) {
+		int unit;
+
+		if ((unsigned char)**at < ' ')
+			return "a string has a line break or another control character";
+		if (*(*at)++ != '\\' || take(at, "\"\\/bfnrt"))
+			continue;
+		unit = take(at, "u") ? take_unit(at) : -1;
+		if (unit < 0)
+			return "a string has a bad escape";
+		if (unit >> 11 == 0xd800 >> 11 && (unit >= 0xdc00 || !take_word(at, "\\u") ||
+						   take_unit(at) >> 10 != 0xdc00 >> 10))
+			return "a string has half of a surrogate pair";
+	}
+	return NULL;
+}
+
+static bool take_number(const char **at)
+{
+	take(at, "-");
+	if ((!take(at, "0") && !take_all(at, G_CSET_DIGITS)) ||
+	    (take(at, ".") && !take_all(at, G_CSET_DIGITS)))
+		return false;
+	if (!take(at, "eE"))
+		return true;
+	take(at, "+-");
+	return take_all(at, G_CSET_DIGITS);
+}
+
+static bool take_scalar(const char **at)
+{
+	if (**at == 't' || **at == 'f')
+		return take_word(at, **at == 't' ? "true" : "false");
+	return **at == 'n' ? take_word(at, "null") : take_number(at);
+}
+
+static bool take_mark(const char **at, const char *mark)
+{
+	take_all(at, SPACE);
+	return take(at, mark);
+}
+
+static const char *skip_name(const char **at)
+{
+	const char *problem = take_mark(at, "\"") ? skip_string(at) : "expected a name in quotes";
+
+	return problem || take_mark(at, ":") ? problem : "expected ':'";
+}
+
+static const char *skip_value(const char **at) /* NOLINT(misc-no-recursion) */
+{
+	bool is_object = take_mark(at, "{");
+	const char *end = is_object ? "}" : "]", *problem;
+
+	if (!is_object && take(at, "\""))
+		return skip_string(at);
+	if (!is_object && !take(at, "["))
+		return take_scalar(at) ? NULL : "expected a value";
+	if (take_mark(at, end))
+		return NULL;
+	do {
+		problem = is_object ? skip_name(at) : NULL;
+		problem = problem ? problem : skip_value(at);
+	} while (!problem && take_mark(at, ","));
+	return problem || take_mark(at, end) ? problem : "expected ',' or a closing bracket";
+}
+
+static bool check_grammar(const char *text, GError **error)
+{
+	const char *at = text, *problem = skip_value(&at);
+	unsigned int line = 1;
+
+	for (; problem && text < at; text++)
+		line += *text == '\n';
+	return !problem || json_fail(error, "line %u: %s", line, problem);
+}
+
 static bool check_frame(const char *text, size_t length, GError **error)
 {
 	struct json_frame frame = { 0 };
@@ -50,7 +174,7 @@ static bool check_frame(const char *text, size_t length, GError **error)
 	if (!problem && !frame.complete)
 		problem = frame.depth ? "it ends before the JSON does" : "it is empty";
 	for (size_t i = frame.length; !problem && i < length; i++)
-		if (!g_ascii_isspace(text[i]))
+		if (!text[i] || !strchr(SPACE, text[i]))
 			problem = "there is more after the JSON object";
 	return !problem || json_fail(error, "line %u: %s", frame.line + 1, problem);
 }
@@ -61,7 +185,7 @@ JsonObject *json_read_object(const char *text, size_t length, GError **error)
 	g_autoptr(GError) failure = NULL;
 	JsonNode *root;
 
-	if (!check_frame(text, length, error))
+	if (!check_frame(text, length, error) || !check_grammar(text, error))
 		return NULL;
 	if (!json_parser_load_from_data(parser, text, (gssize)length, &failure)) {
 		const char *rest = failure->message;

@@ -13,6 +13,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	const char *json = strstr(refusal->str, "\r\n\r\n");
 	g_autoptr(JsonObject) parsed = json_read_object(json, strlen(json), NULL), body = NULL;
 
+	g_autoptr(GError) error = NULL;
+
 	g_assert_nonnull(parsed);
 	g_assert_true((status >= 400) == (problem != NULL));
 	for (size_t length = 0; length < size && !again;) {
@@ -24,7 +26,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert_cmpstr(whole.path, ==, pieces.path);
 		g_assert_cmpuint(whole.body_length, ==, pieces.body_length);
 		g_assert_cmpuint(whole.body_start + whole.body_length, <=, size);
-		body = json_read_object(text + whole.body_start, whole.body_length, NULL);
+		body = json_read_object(text + whole.body_start, whole.body_length, &error);
+		/* json-glib leaks when it refuses, so our own check must have been first. */
+		g_assert_true(body || !strstr(error->message, "Parse error"));
 	}
 	http_request_clear(&whole);
 	http_request_clear(&pieces);
