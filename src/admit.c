@@ -95,8 +95,7 @@ static void yield_to(const struct daemon *daemon, JsonObject *reserved)
 	struct claim *claim;
 
 	for (guint i = 0; netns && (claim = claims_get(daemon, i)); i++)
-		if (claim->kind == CLAIM_RESERVATION &&
-		    json_object_get_int_member_with_default(claim->record, "netns", 0) == netns)
+		if (claim->kind == CLAIM_RESERVATION && claim_get_number(claim, "netns") == netns)
 			g_clear_pointer(&claim->held, b4ns_config_unref);
 }
 

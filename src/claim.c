@@ -8,7 +8,6 @@
  */
 #include "claim.h"
 
-#include <errno.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -17,7 +16,6 @@
 
 #include "common/cli.h"
 #include "fdstore.h"
-#include "settings.h"
 
 enum { RESERVATION_US = 30 * G_USEC_PER_SEC, RETRY_US = 50 * 1000, RETRIES = 100 };
 
@@ -28,17 +26,9 @@ struct claims {
 	size_t containers; /* how many there were when we last looked */
 };
 
-static gint64 get_number(const struct claim *claim, const char *name)
+gint64 claim_get_number(const struct claim *claim, const char *name)
 {
 	return json_object_get_int_member_with_default(claim->record, name, 0);
-}
-
-/* Keys and values in turn. */
-static const char *get_word(const struct claim *claim, guint index)
-{
-	JsonArray *words = json_object_get_array_member(claim->record, "settings");
-
-	return index < json_list_length(words) ? json_array_get_string_element(words, index) : NULL;
 }
 
 struct claim *claims_get(const struct daemon *daemon, guint index)
@@ -104,14 +94,14 @@ static struct claim *enlist(struct daemon *daemon, JsonObject *record, const cha
 	*claim = (struct claim){ daemon,	   .id = json_get_text(record, "id"),
 				 .record = record, .record_fd = -1,
 				 .fd = fd,	   .holder = holder };
-	claim->kind = (enum claim_kind)get_number(claim, "kind");
+	claim->kind = (enum claim_kind)claim_get_number(claim, "kind");
 	g_strlcpy(claim->key, key, sizeof(claim->key));
 	g_ptr_array_add(daemon->claims->all, claim);
 	watch(daemon->claims->epoll, holder);
 	if (claim->kind == CLAIM_BYPASS)
 		watch(daemon->listeners, fd);
 	if (claim->kind == CLAIM_RESERVATION)
-		set_due(claim, get_number(claim, "made") + RESERVATION_US);
+		set_due(claim, claim_get_number(claim, "made") + RESERVATION_US);
 	return claim;
 }
 
@@ -154,31 +144,18 @@ void claim_save(struct claim *claim)
 	fdstore_write_text(claim->daemon->store, name, &claim->record_fd, text);
 }
 
-/* Each port stands alone, so that claims can be seen to share one. */
-static void add_words(JsonArray *words, const struct setting *setting)
-{
-	bool split = *setting->value && g_str_equal(setting->key, "publish");
-	g_auto(GStrv) items = split ? g_strsplit(setting->value, ",", -1) : NULL;
-
-	for (guint i = 0; split ? items[i] != NULL : i == 0; i++) {
-		json_array_add_string_element(words, setting->key);
-		json_array_add_string_element(words, split ? g_strstrip(items[i]) : setting->value);
-	}
-}
-
 struct claim *claim_new(struct daemon *daemon, enum claim_kind kind, const char *id,
 			const GArray *settings, int fd, pid_t holder)
 {
-	g_autofree char *key = g_strdup_printf("%08x%08x", g_random_int(), g_random_int());
+	/* Stand-ins are forks of one keeper, and may draw the same random numbers. */
+	g_autofree char *key =
+		g_strdup_printf("%08x%08x", g_random_int(), (guint32)g_get_real_time());
 	JsonObject *record = json_object_new();
-	JsonArray *words = json_array_new();
 
-	for (guint i = 0; i < settings->len; i++)
-		add_words(words, SETTING_AT(settings, i));
 	json_object_set_int_member(record, "kind", kind);
 	json_object_set_string_member(record, "id", id);
 	json_object_set_int_member(record, "made", g_get_monotonic_time());
-	json_object_set_array_member(record, "settings", words);
+	json_object_set_array_member(record, "settings", claim_write_settings(settings));
 	return enlist(daemon, record, key, fd, (int)syscall(SYS_pidfd_open, holder, 0));
 }
 
@@ -192,97 +169,15 @@ void claim_take_details(struct claim *claim, JsonObject *from)
 					       json_object_dup_member(from, names[i]));
 }
 
-GPtrArray *claim_list_values(const struct claim *claim, const char *wanted)
-{
-	GPtrArray *values = g_ptr_array_new();
-	const char *key;
-
-	for (guint i = 0; (key = get_word(claim, i)); i += 2)
-		if (g_str_equal(key, wanted))
-			g_ptr_array_add(values, (void *)get_word(claim, i + 1));
-	return values;
-}
-
-static bool are_fellows(const struct claim *a, const struct claim *b)
-{
-	if (a->container)
-		return a->container == b->container;
-	return g_str_equal(a->id, b->id) ||
-	       (get_number(a, "netns") && get_number(a, "netns") == get_number(b, "netns"));
-}
-
-/* The ports that others have for the same container. */
-static GHashTable *list_shared_ports(const struct claim *claim)
-{
-	GHashTable *shared = g_hash_table_new(g_str_hash, g_str_equal);
-	const struct claim *other;
-
-	for (guint i = 0; (other = claims_get(claim->daemon, i)); i++) {
-		g_autoptr(GPtrArray) ports = NULL;
-
-		if (other == claim || !(other->held || other->container) ||
-		    !are_fellows(claim, other))
-			continue;
-		ports = claim_list_values(other, "publish");
-		for (guint k = 0; k < ports->len; k++)
-			g_hash_table_add(shared, ports->pdata[k]);
-	}
-	return shared;
-}
-
-static void withdraw_ports(const struct claim *claim, struct b4ns_config *config)
-{
-	g_autoptr(GHashTable) shared = list_shared_ports(claim);
-	g_autoptr(GPtrArray) ports = claim_list_values(claim, "publish");
-
-	for (guint i = 0; i < ports->len; i++)
-		if (!g_hash_table_contains(shared, ports->pdata[i]))
-			b4ns_config_unpublish(config, ports->pdata[i]);
-}
-
 void claim_end(struct claim *claim)
 {
 	if (!claim)
 		return;
 	if (claim->container && b4ns_container_is_attached(claim->container))
-		withdraw_ports(claim, b4ns_container_get_config(claim->container));
+		claim_withdraw_ports(claim);
 	store_fds(claim, false);
 	set_due(claim, 0);
 	g_ptr_array_remove(claim->daemon->claims->all, claim);
-}
-
-static bool set_all(const struct claim *claim, struct b4ns_config *config, GHashTable *skipped,
-		    GError **error)
-{
-	const char *key;
-	bool good = true;
-
-	for (guint i = 0; (key = get_word(claim, i)); i += 2) {
-		const char *value = get_word(claim, i + 1);
-		int result = 0;
-
-		if (!skipped || !g_str_equal(key, "publish") ||
-		    !g_hash_table_contains(skipped, value))
-			result = b4ns_config_set(config, key, value);
-		if (result < 0 && good)
-			good = fail(error, -result, "%s", b4ns_config_get_error(config));
-	}
-	return good;
-}
-
-bool claim_hold(struct claim *claim, GError **error)
-{
-	g_autoptr(GHashTable) shared = list_shared_ports(claim);
-
-	b4ns_config_unref(claim->held);
-	claim->held = b4ns_config_new(claim->daemon->context, claim->daemon->config);
-	return set_all(claim, claim->held, shared, error);
-}
-
-bool claim_apply(struct claim *claim, struct b4ns_config *config, GError **error)
-{
-	g_clear_pointer(&claim->held, b4ns_config_unref);
-	return set_all(claim, config, NULL, error);
 }
 
 void claim_bind(struct claim *claim, struct b4ns_container *container)
@@ -329,8 +224,7 @@ bool claim_has_process(const struct claim *claim, pid_t pid)
 	       stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino;
 }
 
-/* A process leaves its filter before it closes its sockets, so its port may be taken a while yet.
- */
+/* A dying process leaves its filter before it closes its sockets, so a port may lag. */
 static void hold_again(struct claim *claim)
 {
 	g_autoptr(GError) error = NULL;
@@ -406,8 +300,8 @@ void claims_notice_ends(struct daemon *daemon)
 
 static int compare_ages(const void *a, const void *b)
 {
-	gint64 first = get_number(*(struct claim *const *)a, "made");
-	gint64 second = get_number(*(struct claim *const *)b, "made");
+	gint64 first = claim_get_number(*(struct claim *const *)a, "made");
+	gint64 second = claim_get_number(*(struct claim *const *)b, "made");
 
 	return (first > second) - (first < second);
 }
@@ -460,7 +354,7 @@ static struct b4ns_container *find_resumed(const struct claim *claim)
 		if (g_str_equal(b4ns_container_get_name(container),
 				json_get_text(claim->record, "container")) &&
 		    (!found ||
-		     b4ns_container_has_process(container, (pid_t)get_number(claim, "pid"))))
+		     b4ns_container_has_process(container, (pid_t)claim_get_number(claim, "pid"))))
 			found = container;
 	return found ? b4ns_container_ref(found) : NULL;
 }

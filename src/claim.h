@@ -46,28 +46,34 @@ struct claim *claims_get(const struct daemon *daemon, guint index);
 /* The newest of this kind with this id, or NULL. */
 struct claim *claims_find(const struct daemon *daemon, enum claim_kind kind, const char *id);
 
-/* settings is of struct setting. Takes fd. holder may be 0. It is the daemon's until claim_end().
- */
+/* Takes fd; holder may be 0. The claim is the daemon's until claim_end(). */
 struct claim *claim_new(struct daemon *daemon, enum claim_kind kind, const char *id,
 			const GArray *settings, int fd, pid_t holder);
 /* Gives up its ports and frees it. Takes NULL. */
 void claim_end(struct claim *claim);
 /* Copies "name", "netns" and "enginePorts" into the record. */
 void claim_take_details(struct claim *claim, JsonObject *from);
+/* A member of the record, or 0. */
+gint64 claim_get_number(const struct claim *claim, const char *name);
 /* After a change to the record. */
 void claim_save(struct claim *claim);
-/* The values that it has for one key; borrowed strings. */
-GPtrArray *claim_list_values(const struct claim *claim, const char *wanted);
 /* Whether it is a pod's, and the process is in that pod. */
 bool claim_has_process(const struct claim *claim, pid_t pid);
 
-/* Checks the settings and reserves the ports, for a container that is yet to come. */
-bool claim_hold(struct claim *claim, GError **error);
-/* Lets go of what it held, and adds all of its settings that it can. Reports the first failure. */
-bool claim_apply(struct claim *claim, struct b4ns_config *config, GError **error);
 /* The claim now lasts no longer than the container, or for a pod, is met by it. */
 void claim_bind(struct claim *claim, struct b4ns_container *container);
 /* A member ends. A pod keeps its ports for its next container. nerdctl asks anew for each. */
 void claim_lose_container(struct claim *claim);
 /* Applies it to the container, or with NULL holds it. On failure the claim is ended. */
 bool claim_place(struct claim *claim, struct b4ns_container *container, GError **error);
+
+/* In claim-settings.c. An array of struct setting, as a record has it. */
+JsonArray *claim_write_settings(const GArray *settings);
+/* The values that it has for one key; borrowed strings. */
+GPtrArray *claim_list_values(const struct claim *claim, const char *wanted);
+/* Checks the settings and reserves the ports, for a container that is yet to come. */
+bool claim_hold(struct claim *claim, GError **error);
+/* Lets go of what it held, and adds all of its settings that it can. Reports the first failure. */
+bool claim_apply(struct claim *claim, struct b4ns_config *config, GError **error);
+/* From its container, but for those that another claim has too. */
+void claim_withdraw_ports(const struct claim *claim);

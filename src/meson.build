@@ -18,6 +18,7 @@ worker_sources = json_source + oci_source + files(
   'api.c',
   'base.c',
   'bypass.c',
+  'claim-settings.c',
   'claim.c',
   'endpoint.c',
   'fdstore.c',

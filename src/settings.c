@@ -82,6 +82,11 @@ static const char *spell_boolean(const char *value)
 	return value;
 }
 
+static bool is_boolean(const char *value)
+{
+	return g_str_equal(value, "true") || g_str_equal(value, "false");
+}
+
 static void clear_setting(void *data)
 {
 	struct setting *setting = data;
@@ -216,8 +221,7 @@ const struct key *setting_find_key(const struct setting *setting, GError **error
 	else if (own ? key->reader != READER_CONFIG : !key->help)
 		fail(error, EINVAL, "%s is a setting of %s", key->name,
 		     own ? "the daemon, not of a container" : "a container, not of the daemon");
-	else if (key->reader == READER_DAEMON && !g_str_equal(setting->value, "true") &&
-		 !g_str_equal(setting->value, "false"))
+	else if (key->reader == READER_DAEMON && !is_boolean(setting->value))
 		fail(error, EINVAL, "bad value '%s' for %s: expected true or false", setting->value,
 		     key->name);
 	else
@@ -228,6 +232,9 @@ const struct key *setting_find_key(const struct setting *setting, GError **error
 /* An engine may copy annotations from the image, which must not lower its own guard. */
 bool setting_check_trust(const struct setting *setting, const struct key *key, GError **error)
 {
+	/* That is a typing error, which the library will name. */
+	if (key->is_switch && !is_boolean(setting->value))
+		return true;
 	if (setting->source != SOURCE_ANNOTATION ||
 	    (key->annotation &&
 	     (!*key->annotation || g_ascii_strcasecmp(key->annotation, setting->value) == 0)))

@@ -353,7 +353,8 @@ def test_an_annotation_cannot_loosen_what_metadata_can():
             assert attempt(container, kit.FAR_ECHO) == "True"
 
 
-def test_a_mistyped_deny_rule_refuses_everything():
-    with supervised(TRY, annotations={"bypass4netns.deny": "198.51.100.0/42"}) as container:
+@pytest.mark.parametrize(("key", "value"), [("deny", "198.51.100.0/42"), ("default-deny", "ture")])
+def test_a_mistyped_deny_rule_refuses_everything(key, value):
+    with supervised(TRY, annotations={f"bypass4netns.{key}": value}) as container:
         assert attempt(container, kit.FAR_ECHO) == "EACCES"
         assert "under default-deny" in container.daemon.log
