@@ -7,8 +7,7 @@ bool bypass_list(struct api_call *call, GError **error);
 bool bypass_start(struct api_call *call, GError **error);
 bool bypass_stop(struct api_call *call, GError **error);
 
-/* A b4ns_log_fn for a struct daemon. A line about one of nerdctl's containers goes to its log too.
- */
+/* A b4ns_log_fn. A line about one of nerdctl's containers goes to its own log too. */
 void bypass_log(enum b4ns_log_level level, const char *message, void *daemon);
 void bypass_write_pids(const struct daemon *daemon);
 /* Each container's socket and pid file. */

@@ -109,6 +109,18 @@ bool claim_hold(struct claim *claim, GError **error)
 	return set_all(claim, claim->held, shared, error);
 }
 
+bool claim_inherit(struct claim *claim)
+{
+	g_autoptr(GPtrArray) words = g_ptr_array_new();
+	size_t failed;
+
+	for (guint i = 0; !i || words->pdata[i - 1]; i++)
+		g_ptr_array_add(words, (void *)get_word(claim, i));
+	claim->held = g_steal_pointer(&claim->heir);
+	return claim->held &&
+	       b4ns_config_replace(claim->held, (const char *const *)words->pdata, &failed) >= 0;
+}
+
 bool claim_apply(struct claim *claim, struct b4ns_config *config, GError **error)
 {
 	g_clear_pointer(&claim->held, b4ns_config_unref);

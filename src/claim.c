@@ -114,6 +114,7 @@ static void free_claim(void *data)
 	if (claim->record_fd >= 0)
 		close(claim->record_fd);
 	b4ns_config_unref(claim->held);
+	b4ns_config_unref(claim->heir);
 	b4ns_container_unref(claim->container);
 	json_object_unref(claim->record);
 	g_free(claim);
@@ -180,11 +181,24 @@ void claim_end(struct claim *claim)
 	g_ptr_array_remove(claim->daemon->claims->all, claim);
 }
 
+/* Only one of a container's pod claims can inherit its config. Any other reserves anew. */
+static void take_container(struct claim *claim, struct b4ns_container *container)
+{
+	struct b4ns_config *config = b4ns_container_get_config(container);
+	const struct claim *other;
+
+	claim->container = b4ns_container_ref(container);
+	for (guint i = 0; (other = claims_get(claim->daemon, i)) && other->heir != config; i++)
+		;
+	if (claim->kind == CLAIM_POD && !other)
+		claim->heir = b4ns_config_ref(config);
+}
+
 void claim_bind(struct claim *claim, struct b4ns_container *container)
 {
 	JsonArray *slow;
 
-	claim->container = b4ns_container_ref(container);
+	take_container(claim, container);
 	set_due(claim, 0);
 	json_object_set_string_member(claim->record, "container",
 				      b4ns_container_get_name(container));
@@ -250,7 +264,8 @@ void claim_lose_container(struct claim *claim)
 	if (claim->kind == CLAIM_POD) {
 		json_object_remove_member(claim->record, "container");
 		claim_save(claim);
-		hold_again(claim);
+		if (!claim_inherit(claim))
+			hold_again(claim);
 	}
 }
 
@@ -356,15 +371,18 @@ static struct b4ns_container *find_resumed(const struct claim *claim)
 		    (!found ||
 		     b4ns_container_has_process(container, (pid_t)claim_get_number(claim, "pid"))))
 			found = container;
-	return found ? b4ns_container_ref(found) : NULL;
+	return found;
 }
 
 void claims_find_resumed(struct daemon *daemon)
 {
 	for (guint i = daemon->claims->all->len; i-- > 0;) {
 		struct claim *claim = daemon->claims->all->pdata[i];
+		struct b4ns_container *container = claim->held ? NULL : find_resumed(claim);
 
-		if (!claim->held && !(claim->container = find_resumed(claim)))
+		if (container)
+			take_container(claim, container);
+		else if (!claim->held)
 			claim_lose_container(claim);
 	}
 	claims_settle(daemon);

@@ -22,7 +22,8 @@ struct claim {
 	int holder; /* a pidfd of the process that it ends with, or -1 */
 	gint64 due; /* when a reservation ends, or a pod tries for its ports again; or 0 */
 	unsigned int retries;
-	struct b4ns_config *held;	  /* has the ports while there is no container */
+	struct b4ns_config *held; /* has the ports while there is no container */
+	struct b4ns_config *heir; /* a pod's container's, to have them once that has ended */
 	struct b4ns_container *container; /* what it applies to, or NULL */
 };
 
@@ -73,6 +74,8 @@ JsonArray *claim_write_settings(const GArray *settings);
 GPtrArray *claim_list_values(const struct claim *claim, const char *wanted);
 /* Checks the settings and reserves the ports, for a container that is yet to come. */
 bool claim_hold(struct claim *claim, GError **error);
+/* The same, with the heir and the ports that are in it. Returns false if that cannot be done. */
+bool claim_inherit(struct claim *claim);
 /* Lets go of what it held, and adds all of its settings that it can. Reports the first failure. */
 bool claim_apply(struct claim *claim, struct b4ns_config *config, GError **error);
 /* From its container, but for those that another claim has too. */

@@ -21,8 +21,7 @@ int endpoint_lock(const char *path)
 		cli_die(EXIT_CANNOT_START, "cannot make the listener's folder %s: %s", folder,
 			g_strerror(errno));
 	lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	/* In a shared folder someone else may hold the lock for ever, so it is only worth a wait.
-	 */
+	/* In a shared folder someone else may hold the lock for ever, so we only wait a while. */
 	for (int tries = 0; tries < 200 && flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EAGAIN;
 	     tries++)
 		g_usleep(10000);

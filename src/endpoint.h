@@ -3,8 +3,7 @@
 #include <stdbool.h>
 #include <sys/socket.h>
 
-/* Makes the path's folder, and locks it against other daemons that are starting. Exits on failure.
- */
+/* Makes the path's folder, and locks it against other starting daemons. Exits on failure. */
 int endpoint_lock(const char *path);
 void endpoint_unlock(int lock);
 

@@ -200,7 +200,11 @@ bool settings_read_file(GArray *settings, const char *text, size_t length, GErro
 		if (at < length && !text[at])
 			return fail(error, EINVAL, "%u: it has a NUL byte; save the file as UTF-8",
 				    number);
-		line = g_strstrip(g_strndup(text + start, at - start));
+		line = g_strndup(text + start, at - start);
+		/* No-break spaces come with text that was copied from a web page. */
+		for (char *space = line; (space = strstr(space, "\xc2\xa0"));)
+			space[0] = space[1] = ' ';
+		g_strstrip(line);
 		if (*line && *line != '#' && !read_line(settings, line, number, error)) {
 			g_prefix_error(error, "%u: ", number);
 			return false;

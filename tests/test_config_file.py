@@ -28,7 +28,7 @@ def reload(daemon, path, text):
     "text",
     [
         b"publish = 8080:80\npublish = 8081:80\nudp = true\n",
-        b"\xef\xbb\xbfpublish=8080:80, 8081:80\r\n\r\nudp\r\n",
+        b"\xef\xbb\xbfpublish=8080:80,\xc2\xa08081:80\r\n\r\nudp\r\n",
         b"# caf\xe9\r\t-p 8080:80  # web\r--publish=8081:80\r--udp=Yes",
         b"publish = \"8080:80\" # it's web\npublish\t'8081:80'\nudp = false\nudp = on \n",
     ],

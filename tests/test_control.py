@@ -200,6 +200,7 @@ def test_a_pod_keeps_its_ports_between_members_and_ends_with_its_holder():
                     daemon.crash()
                     assert visit(8080) == "hello"
                 assert daemon.ask("GET", "status")[1]["waiting"][0]["publish"] == ["8080:80"]
+                assert not is_free(8080)
                 daemon.crash()
                 assert reserve(daemon, "stranger")[0] == 409
         world.wait_until(lambda: is_free(8080), "the pod's port")
