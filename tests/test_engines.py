@@ -11,9 +11,9 @@ from engines import (
     SERVER,
     dials,
     echoes_datagrams,
-    is_free,
     kinds,
     knock,
+    lend,
     started,
     visit,
 )
@@ -29,10 +29,7 @@ def running(request):
 
 @pytest.fixture
 def engine(running):
-    yield running
-    print(running.log)
-    running.clear()
-    world.wait_until(lambda: is_free(8080), "the port to be given back")
+    yield from lend(running)
 
 
 def test_outbound_is_switched_only_when_asked(engine):

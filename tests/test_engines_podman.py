@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import kit
 import pytest
-from engines import DIAL, FAST, IDLE, SERVER, dials, is_free, started, visit
+from engines import DIAL, FAST, IDLE, SERVER, dials, is_free, lend, started, visit
 from support import need, python
 from testbed import engines, world
 
@@ -22,10 +22,7 @@ def running():
 
 @pytest.fixture
 def podman(running):
-    yield running
-    print(running.log)
-    running.clear()
-    world.wait_until(lambda: is_free(8080), "the port to be given back")
+    yield from lend(running)
 
 
 @pytest.fixture

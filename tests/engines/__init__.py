@@ -50,6 +50,14 @@ def started(kind):
         yield engine
 
 
+def lend(engine):
+    """For a fixture: the engine, which is left with no containers."""
+    yield engine
+    print(engine.log)
+    engine.clear()
+    world.wait_until(lambda: is_free(8080), "the port to be given back")
+
+
 def knock(port, host=kit.HOST):
     """What SERVER says, or None."""
     with contextlib.suppress(OSError, ValueError):

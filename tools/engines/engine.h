@@ -10,7 +10,7 @@ struct engine {
 	const char *program; /* by which we know that it is installed */
 	bool (*apply)(const char *hook, bool always, GError **error);
 	bool (*undo)(GError **error);
-	/* Fails with what is wrong, or else says which containers are switched. */
+	/* Says which containers are switched. NULL, and no error, if it is not set up at all. */
 	const char *(*check)(GError **error);
 };
 

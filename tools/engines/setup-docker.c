@@ -230,8 +230,8 @@ static const char *check(GError **error)
 		return NULL;
 	hook = spec_find_string(now.root, PATH("runtimes", RUNTIME, "path"));
 	if (!hook)
-		json_fail(error, "it is not set up");
-	else if (!g_file_test(hook, G_FILE_TEST_IS_EXECUTABLE))
+		return NULL;
+	if (!g_file_test(hook, G_FILE_TEST_IS_EXECUTABLE))
 		json_fail(error, "b4ns-hook is no longer where the set-up found it");
 	else if (!launch_is_done(listener) && !g_file_test(manager, G_FILE_TEST_EXISTS))
 		json_fail(error, "no daemon is running that can reach its containers");

@@ -151,10 +151,8 @@ static const char *check(GError **error)
 	g_autofree char *found = NULL, *definition = NULL;
 
 	if (!g_file_get_contents(place(DROP_IN), &found, NULL, NULL) ||
-	    !g_file_get_contents(place(HOOK), &definition, NULL, NULL)) {
-		json_fail(error, "it is not set up, so it ignores our annotations");
+	    !g_file_get_contents(place(HOOK), &definition, NULL, NULL))
 		return NULL;
-	}
 	if (!g_file_test(place(stand_ins[0]), G_FILE_TEST_IS_EXECUTABLE)) {
 		json_fail(error, "b4ns-hook is no longer where the set-up found it");
 		return NULL;

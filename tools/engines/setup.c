@@ -58,33 +58,36 @@ int setup_main(int argc, char **argv)
 	return EXIT_SUCCESS;
 }
 
-static void check_nerdctl(setup_report_fn report)
+static const char *check_nerdctl(G_GNUC_UNUSED GError **error)
 {
-	g_autofree char *program = g_find_program_in_path("nerdctl");
 	g_autofree char *path =
 		g_build_filename(g_get_user_runtime_dir(), "bypass4netnsd.sock", NULL);
-	auto_fd fd = program ? system_connect(path) : -1;
+	auto_fd fd = system_connect(path);
 
-	if (fd >= 0)
-		report(true, "nerdctl: bypass4netnsd is listening", NULL);
-	else if (program)
-		report(false, "nerdctl: bypass4netnsd is not running", "bypass4netnsd &");
+	return fd >= 0 ? "bypass4netnsd is listening" : NULL;
 }
 
+static const struct engine nerdctl_engine = { "nerdctl", "nerdctl", .check = check_nerdctl };
+
+/* An engine that is not set up is a fault only if none is, since it may not be in use. */
 void setup_check_engines(setup_report_fn report)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++) {
-		g_autofree char *program = g_find_program_in_path(engines[i]->program);
-		g_autofree char *finding = NULL, *fix = NULL;
-		g_autoptr(GError) error = NULL;
-		const char *state;
+	const struct engine *const all[] = { &podman_engine, &docker_engine, &nerdctl_engine };
+	bool any = false;
 
-		if (!program)
-			continue;
-		state = engines[i]->check(&error);
-		finding = g_strconcat(engines[i]->name, ": ", state ? state : error->message, NULL);
-		fix = state ? NULL : g_strconcat("b4nsctl setup ", engines[i]->name, NULL);
-		report(state != NULL, finding, fix);
+	for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
+		any |= all[i]->check(NULL) != NULL;
+	for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
+		g_autofree char *program = g_find_program_in_path(all[i]->program), *finding = NULL;
+		g_autofree char *fix = all[i]->apply ?
+					       g_strconcat("b4nsctl setup ", all[i]->name, NULL) :
+					       g_strdup("bypass4netnsd &");
+		g_autoptr(GError) error = NULL;
+		const char *state = program ? all[i]->check(&error) : NULL;
+		const char *problem = error ? error->message : "it is not set up";
+
+		finding = g_strconcat(all[i]->name, ": ", state ? state : problem, NULL);
+		if (program)
+			report(state || (any && !error), finding, state ? NULL : fix);
 	}
-	check_nerdctl(report);
 }
