@@ -38,7 +38,7 @@ def must_trap(name, args):
     """What safety rests on, stated apart from the library's table."""
     low = [arg & 0xFFFFFFFF for arg in args]
     return {
-        "epoll_ctl": low[1] == 1,
+        "epoll_ctl": low[1] & 3 == 1,
         "sendto": low[3] & 0x20000000,
         "sendmmsg": low[3] & 0x20000000,
         "sendmsg": low[2] & 0x20000000,

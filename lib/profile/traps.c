@@ -35,7 +35,8 @@ static const struct b4ns_trap traps[] = {
 	{ "bind", .kind = CALL_BIND },
 	{ "getsockname", .kind = CALL_GETSOCKNAME },
 	{ "getpeername", .kind = CALL_GETPEERNAME },
-	{ "epoll_ctl", CALL_EPOLL_CTL, { IS(1, EPOLL_CTL_ADD) } },
+	/* Two bits tell the three operations apart, and make a profile's complement short. */
+	{ "epoll_ctl", CALL_EPOLL_CTL, { { 1, 3, EPOLL_CTL_ADD } } },
 	/* Before the calls below: libseccomp derives socketcall rules from those, on wrong
 	   arguments. */
 	SOCKETCALL(CONNECT, 3),
