@@ -72,6 +72,13 @@ def test_a_port_that_podman_picks_and_a_network_joined_later(podman):
     assert visit(port) == FAST
 
 
+def test_the_hook_corrects_a_wrong_guess(podman):
+    podman.run(["-d", "-p", "8081:80"], [*SERVER, ON])  # an argument of the program's
+    podman.run(["-d", "-p", "8082:80", "--userns=keep-id", "--user=0"], [*SERVER, ON])
+    podman.run(["-d", "-p", "8083:80", ON, "--hooks-dir=/none"], SERVER)
+    assert [visit(port)[0] for port in (8081, 8082, 8083)] == [False] * 3
+
+
 def test_a_restart_policy(podman):
     podman.run(["-d", "--name=web", ON, "--restart=always", "-p", "8080:80"], SERVER)
     assert visit() == FAST

@@ -6,7 +6,6 @@ import time
 
 from engines import dials, started
 
-ROUNDS = 31
 ON, PORT = "--annotation=bypass4netns=true", "--publish=8080:80"
 # The flags with Podman as it comes, and after the set-up.
 CASES = {
@@ -35,15 +34,16 @@ def time_run(podman, flags, set_up):
     return seconds * 1000
 
 
-def test_overhead():
+def test_overhead(scale):
+    rounds = scale(15, 61)
     times = {(name, set_up): [] for name in CASES for set_up in (False, True)}
     with started("podman-crun") as podman:
         assert dials(podman, ON) == "True"
-        for number in range(ROUNDS):
+        for number in range(rounds):
             for name, flags in CASES.items():
                 for set_up in random.Random(f"{number}{name}").sample([False, True], 2):
                     times[name, set_up].append(time_run(podman, flags[set_up], set_up))
-        print(f"\n{podman('--version').stdout.strip()}: medians of {ROUNDS} pairs, in ms")
+        print(f"\n{podman('--version').stdout.strip()}: medians of {rounds} pairs, in ms")
     print(f"{'':40}{'without':>8}{'with':>8}{'added':>8}  its quartiles")
     for name in CASES:
         without, with_us = times[name, False], times[name, True]

@@ -17,6 +17,13 @@ const char *containers_conf_get_key(enum folder_list list)
 	return lists[list].key;
 }
 
+const char *containers_conf_place(const char *name)
+{
+	g_autofree char *path = g_build_filename(g_get_user_config_dir(), "containers", name, NULL);
+
+	return g_intern_string(path);
+}
+
 static int compare(const void *one, const void *other)
 {
 	return strcmp(*(char *const *)one, *(char *const *)other);

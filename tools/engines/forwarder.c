@@ -37,19 +37,22 @@ static bool end_rootlessport(int process, int exit_pipe)
 	return ended || kill_and_wait(process);
 }
 
-static bool restart_rootlessport(const struct network *network, GError **error)
+static bool restart_rootlessport(struct network *network, const struct job *job, GError **error)
 {
 	g_autofree char *running = g_strdup_printf("/proc/%d/exe", network->pid);
 	auto_fd process = (int)syscall(SYS_pidfd_open, network->pid, 0);
-	auto_fd input = system_file_of(network->input), exit_pipe = -1;
+	auto_fd input = system_file_of(job->input), exit_pipe = -1;
 
-	if (system_inode(running) != system_inode(network->command[0]))
+	if (system_inode(running) != system_inode(job->command[0]))
 		return true;
 	exit_pipe = (int)syscall(SYS_pidfd_getfd, process, EXIT_FD, 0);
 	if (exit_pipe < 0 || !end_rootlessport(process, exit_pipe))
 		return json_fail(error, "cannot end rootlessport: %s", g_strerror(errno));
-	return !network->needed ||
-	       system_start((const char *const *)network->command, input, exit_pipe, false, error);
+	if (job == &network->rest && !network->needed)
+		return true;
+	network->pid =
+		system_start((const char *const *)job->command, input, exit_pipe, false, error);
+	return network->pid;
 }
 
 /* It has left its parent, so only its command line tells which one it is. */
@@ -61,30 +64,43 @@ static pid_t find_pasta(const struct network *network)
 	while ((pid = system_next_process(listing))) {
 		g_auto(GStrv) words = system_read_words(pid, "cmdline");
 
-		if (*words && g_str_equal(*words, network->command[1]) &&
+		if (*words && g_str_equal(*words, network->given.command[1]) &&
 		    g_strv_contains((const char *const *)words, network->path))
 			break;
 	}
 	return pid;
 }
 
-static bool restart_pasta(const struct network *network, GError **error)
+static bool restart_pasta(struct network *network, const struct job *job, GError **error)
 {
 	auto_fd process = (int)syscall(SYS_pidfd_open, find_pasta(network), 0);
 
 	if (process < 0 || !kill_and_wait(process))
 		return json_fail(error, "cannot end the pasta of %s", network->path);
-	return system_start((const char *const *)network->command, -1, -1, true, error);
+	return system_start((const char *const *)job->command, -1, -1, true, error);
+}
+
+static bool restart(struct network *network, const struct job *job, GError **error)
+{
+	if ((job->input ? restart_rootlessport : restart_pasta)(network, job, error))
+		return true;
+	g_prefix_error(error, "cannot move the ports of -p: ");
+	return false;
 }
 
 bool forwarder_release(struct network *network, GError **error)
 {
-	if (network->taken)
-		return true;
-	if (!(network->input ? restart_rootlessport : restart_pasta)(network, error)) {
-		g_prefix_error(error, "cannot take over the ports of -p: ");
+	if (!network->taken && !network->withheld && !restart(network, &network->rest, error))
 		return false;
-	}
 	network->taken = true;
+	network->withheld = false;
 	return network_save(network, error);
+}
+
+bool forwarder_settle(struct network *network, GError **error)
+{
+	if (!network || !network->withheld)
+		return true;
+	network->withheld = false;
+	return restart(network, &network->given, error) && network_save(network, error);
 }

@@ -4,3 +4,5 @@
 
 /* Has Podman's running forwarder let go of network->ports, and notes that. */
 bool forwarder_release(struct network *network, GError **error);
+/* Gives it any ports that were withheld and that we have not taken. network may be NULL. */
+bool forwarder_settle(struct network *network, GError **error);

@@ -20,10 +20,11 @@ static const struct {
 	size_t offset;
 	enum kind kind;
 } fields[] = {
-	FIELD(path, TEXT),    FIELD(claimant, TEXT),   FIELD(claimant_pid, NUMBER),
-	FIELD(ports, LIST),   FIELD(slow_ports, LIST), FIELD(command, LIST),
-	FIELD(input, TEXT),   FIELD(pid, NUMBER),      FIELD(needed, NUMBER),
-	FIELD(taken, NUMBER), FIELD(occupied, NUMBER),
+	FIELD(path, TEXT),	  FIELD(claimant, TEXT),     FIELD(claimant_pid, NUMBER),
+	FIELD(ports, LIST),	  FIELD(slow_ports, LIST),   FIELD(given.command, LIST),
+	FIELD(given.input, TEXT), FIELD(rest.command, LIST), FIELD(rest.input, TEXT),
+	FIELD(withheld, NUMBER),  FIELD(pid, NUMBER),	     FIELD(needed, NUMBER),
+	FIELD(taken, NUMBER),	  FIELD(occupied, NUMBER),
 };
 
 /* An earlier namespace with this inode had another path. */

@@ -3,6 +3,11 @@
 #include <glib.h>
 #include <stdbool.h>
 
+struct job {
+	GStrv command; /* the path, then the argv */
+	char *input;   /* for rootlessport; NULL with pasta */
+};
+
 /*
  * What is known about one of Podman's network namespaces. Its port forwarder is given the ports and
  * the hook the annotations, in either order, so they meet in a file, which is locked while open.
@@ -16,12 +21,13 @@ struct network {
 
 	GStrv ports;	  /* those that we can serve */
 	GStrv slow_ports; /* the other TCP ports */
-	GStrv command;	  /* the forwarder without ports: its path, then its argv */
-	char *input;	  /* for rootlessport; NULL with pasta */
+	struct job given; /* what Podman gave the forwarder */
+	struct job rest;  /* the same without ports */
+	int needed;	  /* whether that is any work */
 	int pid;	  /* of rootlessport */
-	int needed;	  /* whether the forwarder has any work without ports */
 
-	int taken;    /* the forwarder has let go of ports */
+	int withheld; /* the forwarder was started with the rest, on a guess */
+	int taken;    /* ports are the daemon's */
 	int occupied; /* a container without our traps has joined, and may listen on them */
 };
 

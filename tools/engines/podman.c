@@ -133,9 +133,9 @@ static bool decide(struct spec *spec, bool always, GError **error)
 		return false;
 	if (wish == WISH_ON || (wish == WISH_NONE && always && namespace) ||
 	    (network && network->taken))
-		return switch_on(spec, network, error);
+		return switch_on(spec, network, error) && forwarder_settle(network, error);
 	if (!network || !find_owner(namespace))
-		return true;
+		return forwarder_settle(network, error);
 	network->occupied = true;
 	return network_save(network, error);
 }

@@ -15,21 +15,13 @@
 #define OWN "bypass4netns"
 #define DROP_INS "containers.conf.d"
 #define DROP_IN DROP_INS "/zz-bypass4netns.conf"
-#define HOOK OWN "/hooks/bypass4netns.json"
+#define place containers_conf_place
 
 static const char *const own_folders[FOLDER_LISTS] = {
 	[HOOK_FOLDERS] = OWN "/hooks",
 	[HELPER_FOLDERS] = OWN "/helpers",
 };
 static const char *const stand_ins[] = { OWN "/helpers/rootlessport", OWN "/helpers/pasta" };
-
-/* The result lasts as long as the program. */
-static const char *place(const char *name)
-{
-	g_autofree char *path = g_build_filename(g_get_user_config_dir(), "containers", name, NULL);
-
-	return g_intern_string(path);
-}
 
 static char *compose_drop_in(GError **error)
 {
@@ -116,7 +108,7 @@ static bool apply(const char *hook, bool always, GError **error)
 	if (!drop_in || !files_make_folder(place(OWN), place(own_folders[HOOK_FOLDERS]), error) ||
 	    !files_make_folder(place(OWN), place(own_folders[HELPER_FOLDERS]), error) ||
 	    !files_make_folder(place(OWN), place(DROP_INS), error) ||
-	    !link_stand_ins(hook, error) || !files_write(place(HOOK), definition, error) ||
+	    !link_stand_ins(hook, error) || !files_write(place(PODMAN_HOOK), definition, error) ||
 	    !files_write(place(DROP_IN), drop_in, error) || !check_in_force(error))
 		return false;
 	printf("Wrote %s. Now:\n\n    podman run %s-p 8080:80 IMAGE\n", place(DROP_IN),
@@ -126,7 +118,7 @@ static bool apply(const char *hook, bool always, GError **error)
 
 static bool undo(GError **error)
 {
-	const char *const files[] = { DROP_IN, HOOK, stand_ins[0], stand_ins[1] };
+	const char *const files[] = { DROP_IN, PODMAN_HOOK, stand_ins[0], stand_ins[1] };
 	bool was_set_up = g_file_test(place(DROP_IN), G_FILE_TEST_EXISTS);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
@@ -151,7 +143,7 @@ static const char *check(GError **error)
 	g_autofree char *found = NULL, *definition = NULL;
 
 	if (!g_file_get_contents(place(DROP_IN), &found, NULL, NULL) ||
-	    !g_file_get_contents(place(HOOK), &definition, NULL, NULL))
+	    !g_file_get_contents(place(PODMAN_HOOK), &definition, NULL, NULL))
 		return NULL;
 	if (!g_file_test(place(stand_ins[0]), G_FILE_TEST_IS_EXECUTABLE)) {
 		json_fail(error, "b4ns-hook is no longer where the set-up found it");

@@ -7,8 +7,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/nsfs.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/cli.h"
@@ -111,8 +114,46 @@ static bool has_uplink(const char *path)
 	return routes && g_regex_match_simple("^\\S+\t0{8}\t", routes, G_REGEX_MULTILINE, 0);
 }
 
+static bool hook_comes_next(const char *path)
+{
+	g_autoptr(GPtrArray) folders = containers_conf_read(HOOK_FOLDERS, NULL, NULL);
+	g_autofree char *ours = g_path_get_dirname(containers_conf_place(PODMAN_HOOK));
+	auto_fd namespace = open(path, O_RDONLY | O_CLOEXEC);
+	auto_fd owner = ioctl(namespace, NS_GET_USERNS);
+	struct stat status;
+
+	return fstat(owner, &status) == 0 && status.st_ino == system_inode("/proc/self/ns/user") &&
+	       folders && g_ptr_array_find_with_equal_func(folders, ours, g_str_equal, NULL);
+}
+
+/* Starting a forwarder twice is slow, so we guess from Podman's flags. The hook corrects us. */
+static bool seems_switched(const char *path)
+{
+	g_auto(GStrv) words = system_read_words(getppid(), "cmdline");
+	g_autofree char *flags = g_strjoinv(" ", words), *hook = NULL;
+
+	if (!g_file_get_contents(containers_conf_place(PODMAN_HOOK), &hook, NULL, NULL) ||
+	    strstr(flags, "--hooks-dir") || strstr(flags, "--module") ||
+	    strstr(flags, ANNOTATION "=false"))
+		return false;
+	return (strstr(hook, "\"--always\"") || strstr(flags, "--annotation=" ANNOTATION) ||
+		strstr(flags, "--annotation " ANNOTATION)) &&
+	       hook_comes_next(path);
+}
+
+static struct job job_of(const char *program, char **argv, char *input)
+{
+	g_autoptr(GStrvBuilder) command = g_strv_builder_new();
+
+	g_strv_builder_add(command, program);
+	for (; *argv; argv++)
+		g_strv_builder_add(command, *argv);
+	return (struct job){ g_strv_builder_end(command), input };
+}
+
 /* Returns if the forwarder is to keep its ports for now. The lock ends with the exec. */
-static void note(const char *path, struct sorting *sorting, const char *input, bool needed)
+static void note(const char *path, struct sorting *sorting, struct job given, char *input,
+		 bool needed)
 {
 	g_auto(GStrv) ports = g_strv_builder_end(sorting->ports);
 	g_auto(GStrv) slow_ports = g_strv_builder_end(sorting->slow_ports);
@@ -125,21 +166,22 @@ static void note(const char *path, struct sorting *sorting, const char *input, b
 		return;
 	network->ports = ports;
 	network->slow_ports = slow_ports;
-	network->command = g_strv_builder_end(sorting->command);
-	network->input = (char *)input;
+	network->given = given;
+	network->rest = (struct job){ g_strv_builder_end(sorting->command), input };
 	network->pid = getpid();
 	network->needed = needed;
 	network->taken = network->claimant && *ports;
-	network_save(network, NULL);
-	if (!network->claimant)
+	network->withheld = !network->claimant && *ports && seems_switched(path);
+	if (!network_save(network, NULL) || (!network->claimant && !network->withheld))
 		return;
-	if (!enrol_network(network->claimant, network->claimant_pid, ports, slow_ports, &error)) {
+	if (network->claimant &&
+	    !enrol_network(network->claimant, network->claimant_pid, ports, slow_ports, &error)) {
 		/* Of rootlessport, Podman shows only stdout. */
 		fprintf(input ? stdout : stderr, "bypass4netns: %s\n", error->message);
 		fflush(stdout);
 		_exit(EXIT_FAILURE);
 	}
-	become(network->command[0], network->command + 1, input);
+	become(network->rest.command[0], network->rest.command + 1, input);
 }
 
 static void sort_mapping(struct sorting *sorting, JsonObject *mapping)
@@ -177,7 +219,8 @@ void stand_in_rootlessport(char **argv)
 	rest = json_print_object(given.root, false);
 	g_strv_builder_add(sorting.command, argv[0]);
 	/* On a bridge, "podman network connect" fails unless the forwarder answers. */
-	note(spec_find_string(given.root, PATH("NetNSPath")), &sorting, rest,
+	note(spec_find_string(given.root, PATH("NetNSPath")), &sorting,
+	     job_of(program, argv, given.text->str), rest,
 	     json_array_get_length(sorting.rest) ||
 		     json_object_get_boolean_member_with_default(given.root, "RootlessCNI", true));
 	become(program, argv, given.text->str);
@@ -222,6 +265,6 @@ void stand_in_pasta(char **argv)
 		g_strv_builder_add(sorting.command, "-t");
 		g_strv_builder_add(sorting.command, "none");
 	}
-	note(path, &sorting, NULL, true);
+	note(path, &sorting, job_of(program, argv, NULL), NULL, true);
 	become(program, argv, NULL);
 }

@@ -150,7 +150,7 @@ static bool is_ready(GPid pid, int ready, bool forks)
 }
 
 /* Its output goes to a file, since an engine waits until its pipes from us are closed. */
-bool system_start(const char *const *argv, int input, int third, bool forks, GError **error)
+pid_t system_start(const char *const *argv, int input, int third, bool forks, GError **error)
 {
 	g_autoptr(GString) printed = g_string_new(NULL);
 	int ends[2] = { -1, -1 };
@@ -177,7 +177,7 @@ bool system_start(const char *const *argv, int input, int third, bool forks, GEr
 		return false;
 	system_close(&theirs);
 	if (is_ready(pid, ours, forks))
-		return true;
+		return pid;
 	lseek(output, 0, SEEK_SET);
 	system_read_all(output, printed);
 	return json_fail(error, "%s did not start: %s", argv[0],

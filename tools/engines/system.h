@@ -34,6 +34,6 @@ bool system_wait(int fd, int seconds);
 /*
  * Starts a program that outlives us, in a session of its own. argv[0] is its path and argv[1] its
  * name. input and third, which becomes descriptor 3, may be -1. It must write a byte to descriptor
- * 4 once it is ready or, with forks, exit with 0. If it does not, the error has what it printed.
+ * 4 once it is ready or, with forks, exit with 0. If not, returns 0, with what it printed.
  */
-bool system_start(const char *const *argv, int input, int third, bool forks, GError **error);
+pid_t system_start(const char *const *argv, int input, int third, bool forks, GError **error);
