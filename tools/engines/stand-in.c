@@ -161,7 +161,7 @@ static void note(const char *path, struct sorting *sorting, struct job given, ch
 	struct network *network;
 
 	/* pasta has yet to copy our own routes. */
-	if ((!*ports && !*slow_ports) || !has_uplink(input ? path : NULL) ||
+	if (!path || (!*ports && !*slow_ports) || !has_uplink(input ? path : NULL) ||
 	    !(network = network_open(path, true)))
 		return;
 	network->ports = ports;
