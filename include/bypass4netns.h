@@ -334,6 +334,8 @@ int b4ns_trap_get_errno(const struct b4ns_trap *trap);
 /* A row applies if (args[*argument] & *mask) == *value for each index. False past the last. */
 bool b4ns_trap_get_condition(const struct b4ns_trap *trap, size_t index, unsigned int *argument,
 			     uint64_t *mask, uint64_t *value);
+/* If this is true, the row is needed only where args[*argument] >= *minimum as well. */
+bool b4ns_trap_get_minimum(const struct b4ns_trap *trap, unsigned int *argument, uint64_t *minimum);
 
 /*
  * Puts the calling thread under a filter that has our traps and allows all else, and returns its

@@ -35,7 +35,9 @@ struct b4ns_container {
 	bool has_withdrawn;	   /* a switched listener has lost its port */
 	gint64 last_interrupted;   /* when a signal last cancelled a connect */
 	unsigned int epoll_credit; /* see switch/registration.c */
+	unsigned int untrapped_credit;
 	bool epoll_distrusted;
+	gint64 instances_settle;
 	gint64 last_full_replay; /* see switch/options.c */
 	unsigned int replays;	 /* since then */
 	uint64_t counters[COUNTER_COUNT];

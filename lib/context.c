@@ -1,6 +1,8 @@
 /* The context: what all containers of one supervisor share. */
 #include "context.h"
 
+#include <sys/stat.h>
+
 #include "container.h"
 #include "fd.h"
 #include "loop.h"
@@ -20,9 +22,13 @@ static int open_host(struct b4ns_context *context)
 {
 	auto_fd queries = netlink_open(NETLINK_ROUTE, 0);
 	auto_fd events = netlink_open(NETLINK_ROUTE, ROUTE_EVENTS);
+	struct stat status;
 
 	if (queries < 0 || events < 0)
 		return MIN(queries, events);
+	if (fstat(queries, &status) < 0)
+		return -errno;
+	context->socket_device = status.st_dev;
 	context->netns_cookie = sock_get_u64(queries, SO_NETNS_COOKIE);
 	context->routes = routes_new(context->loop, &queries, &events, NULL, NULL);
 	return context->routes ? 0 : -errno;

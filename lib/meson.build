@@ -59,6 +59,7 @@ library_sources = files(
   'store/store.c',
   'switch/home.c',
   'switch/install.c',
+  'switch/instances.c',
   'switch/names.c',
   'switch/options.c',
   'switch/outbound.c',

@@ -18,7 +18,8 @@ def test_only_known_differences(part, scale):
     tally, unexplained = Counter(), {}
     make, explain = (generate_udp, explain_udp) if udp else (generate, explain_tcp)
     # With a published port a program is strict, which takes other paths once it has threads.
-    with pair(*["--strict=never"] * (part == "lax"), udp=udp) as containers:
+    lax = part == "lax"
+    with pair(*["--strict=never"] * lax, udp=udp, crowd=130 * lax) as containers:
         for seed in range(first, first + count):
             if not (mismatch := containers.compare(make(seed))):
                 tally["alike"] += 1

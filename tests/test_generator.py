@@ -14,6 +14,7 @@ from testbed.daemon import Daemon
 
 ENGINE_DEFAULT = Path("/usr/share/containers/seccomp.json")
 ALWAYS = ["connect", "listen", "bind", "getsockname", "getpeername", "setns"]
+ALWAYS += ["epoll_create", "epoll_create1"]
 SOMETIMES = ["epoll_ctl", "sendto", "sendmsg", "sendmmsg", "clone", "unshare", "setsockopt"]
 NAMES = [*ALWAYS, *SOMETIMES, "clone3", "io_uring_setup", "mount", "getpid"]
 VALUES = [0, 1, 2, 3, 6, 41, 0x400, 0x10400, 0x20000000, 0x40000000, 0x10000400, 1 << 32 | 1]
@@ -38,7 +39,7 @@ def must_trap(name, args):
     """What safety rests on, stated apart from the library's table."""
     low = [arg & 0xFFFFFFFF for arg in args]
     return {
-        "epoll_ctl": low[1] & 3 == 1,
+        "epoll_ctl": low[1] & 3 == 1 and (low[0] >= 32 or low[2] >= 128),
         "sendto": low[3] & 0x20000000,
         "sendmmsg": low[3] & 0x20000000,
         "sendmsg": low[2] & 0x20000000,
@@ -50,8 +51,13 @@ def must_trap(name, args):
 
 def random_args(rng):
     return [
-        rng.choice([rng.choice(VALUES), rng.randrange(70), rng.getrandbits(64)]) for _ in range(6)
+        rng.choice([rng.choice(VALUES), rng.randrange(70), rng.randrange(260), rng.getrandbits(64)])
+        for _ in range(6)
     ]
+
+
+def has_conditions(base, name):
+    return any(name in rule["names"] and rule.get("args") for rule in base["syscalls"])
 
 
 def check_against(base, ours, rng, samples):
@@ -75,7 +81,8 @@ def check_against(base, ours, rng, samples):
         )
         assert full == bpf.NOTIFY or not must_trap(name, args), (arch, name, args)
         if before == bpf.ALLOW:
-            assert after == full, (arch, name, args)
+            any_add = name == "epoll_ctl" and args[1] & 3 == 1 and has_conditions(base, name)
+            assert after == (bpf.NOTIFY if any_add else full), (arch, name, args)
         else:
             assert after == before, (arch, name, args)
 

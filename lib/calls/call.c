@@ -11,6 +11,7 @@
 #include "context.h"
 #include "event.h"
 #include "network/network.h"
+#include "switch/instances.h"
 #include "switch/records.h"
 
 enum {
@@ -42,6 +43,9 @@ static struct reply dispatch(struct call *call)
 		return handle_setsockopt(call);
 	case CALL_GETSOCKOPT:
 		return handle_getsockopt(call);
+	case CALL_EPOLL_CREATE:
+		instances_expect_new(call->container);
+		break;
 	case CALL_CLONE:
 		state->shares_tables |= trap_matches(CALL_CLONE, call->args);
 		break;

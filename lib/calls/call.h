@@ -26,6 +26,7 @@ struct call {
 	bool resumed;  /* an earlier supervisor may have got part of the way */
 	bool must_act; /* strictness forbids CONTINUE: see call_open() */
 	uint64_t follows_registration;
+	bool duplicates_unseen; /* their registrations have not been looked for */
 
 	struct sock sock;
 	int flags;		    /* of the socket's file; negative until they are read */

@@ -1,4 +1,5 @@
-/* epoll_ctl with ADD: note where a socket is registered, if it may yet be switched. */
+/* epoll_ctl with ADD and a high number: note where a socket is registered, if it may yet be
+ * switched. */
 #include <sys/epoll.h>
 
 #include "calls/handlers.h"

@@ -39,6 +39,8 @@ struct task {
 
 	struct memo memo;
 	struct copies copies;
+	uint32_t instances; /* see switch/instances.c */
+	gint64 instances_found;
 	uint64_t pinned;	  /* the last socket that we pinned for it */
 	uint64_t just_registered; /* the socket that its previous call added to epoll */
 };

@@ -19,7 +19,7 @@ static bool has_sys_admin(void)
 static int add_trap(scmp_filter_ctx filter, const struct b4ns_trap *trap)
 {
 	uint32_t action = trap->error ? SCMP_ACT_ERRNO((uint32_t)trap->error) : SCMP_ACT_NOTIFY;
-	struct scmp_arg_cmp conditions[MAX_CONDITIONS];
+	struct scmp_arg_cmp conditions[MAX_CONDITIONS + 1];
 	unsigned int count = 0;
 
 	for (; count < MAX_CONDITIONS && trap->conditions[count].mask; count++) {
@@ -28,6 +28,9 @@ static int add_trap(scmp_filter_ctx filter, const struct b4ns_trap *trap)
 		conditions[count] = (struct scmp_arg_cmp){ from->argument, SCMP_CMP_MASKED_EQ,
 							   from->mask, from->value };
 	}
+	if (trap->minimum.value)
+		conditions[count++] = (struct scmp_arg_cmp){ trap->minimum.argument, SCMP_CMP_GE,
+							     trap->minimum.value };
 	return seccomp_rule_add_array(filter, action, seccomp_syscall_resolve_name(trap->syscall),
 				      count, conditions);
 }

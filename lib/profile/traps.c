@@ -36,7 +36,16 @@ static const struct b4ns_trap traps[] = {
 	{ "getsockname", .kind = CALL_GETSOCKNAME },
 	{ "getpeername", .kind = CALL_GETPEERNAME },
 	/* Two bits tell the three operations apart, and make a profile's complement short. */
-	{ "epoll_ctl", CALL_EPOLL_CTL, { { 1, 3, EPOLL_CTL_ADD } } },
+	{ "epoll_ctl",
+	  CALL_EPOLL_CTL,
+	  { { 1, 3, EPOLL_CTL_ADD } },
+	  .minimum = { 2, FIRST_TRAPPED_TARGET } },
+	{ "epoll_ctl",
+	  CALL_EPOLL_CTL,
+	  { { 1, 3, EPOLL_CTL_ADD } },
+	  .minimum = { 0, FIRST_TRAPPED_INSTANCE } },
+	{ "epoll_create", .kind = CALL_EPOLL_CREATE },
+	{ "epoll_create1", .kind = CALL_EPOLL_CREATE },
 	/* Before the calls below: libseccomp derives socketcall rules from those, on wrong
 	   arguments. */
 	SOCKETCALL(CONNECT, 3),
@@ -191,4 +200,11 @@ bool b4ns_trap_get_condition(const struct b4ns_trap *trap, size_t index, unsigne
 	*mask = trap->conditions[index].mask;
 	*value = trap->conditions[index].value;
 	return true;
+}
+
+bool b4ns_trap_get_minimum(const struct b4ns_trap *trap, unsigned int *argument, uint64_t *minimum)
+{
+	*argument = trap->minimum.argument;
+	*minimum = trap->minimum.value;
+	return *minimum != 0;
 }

@@ -11,6 +11,7 @@ enum call_kind {
 	CALL_BIND,
 	CALL_GETSOCKNAME,
 	CALL_GETPEERNAME,
+	CALL_EPOLL_CREATE,
 	CALL_EPOLL_CTL,
 	CALL_SENDTO,
 	CALL_SENDMSG,
@@ -29,7 +30,12 @@ struct trap_condition {
 	uint64_t mask, value;
 };
 
-enum { MAX_CONDITIONS = 2 };
+enum {
+	MAX_CONDITIONS = 2,
+	/* An epoll ADD is trapped from either of these numbers on: see switch/registration.c. */
+	FIRST_TRAPPED_INSTANCE = 32,
+	FIRST_TRAPPED_TARGET = 128,
+};
 
 struct b4ns_trap {
 	const char *syscall;
@@ -39,6 +45,10 @@ struct b4ns_trap {
 	unsigned int words;
 	int error;
 	enum b4ns_traps level;
+	struct {
+		unsigned int argument;
+		uint64_t value;
+	} minimum;
 };
 
 /* The ABIs that this machine can run, as libseccomp names them; ends with 0. */

@@ -186,6 +186,22 @@ int install_copies(struct call *call)
 	return result;
 }
 
+/* If that cannot be done, the old socket is fetched back from one of them. */
+static void register_duplicates(struct call *call)
+{
+	struct copies *copies = &call->task->copies;
+	g_autoptr(GArray) registrations = NULL;
+
+	if (copies->other_pid || !copies->own->len)
+		return;
+	registrations = registrations_find(call, copies->inode, true);
+	if (registrations &&
+	    registrations_apply(call, registrations, EPOLL_CTL_ADD, call->sock.fd) == 0)
+		return;
+	copies->other_pid = procfs_read_tgid(call->task->tid, false);
+	copies->other_fd = g_array_index(copies->own, int, 0);
+}
+
 int install_socket(struct call *call, int *fresh, uint64_t cookie)
 {
 	bool going_home = call->sock.side == SIDE_HOST, registered;
@@ -196,13 +212,16 @@ int install_socket(struct call *call, int *fresh, uint64_t cookie)
 
 	if (task_read_fdinfo(call->task, call_fd(call), &info) < 0)
 		return B4NS_REASON_NO_ACCESS;
-	registrations = registrations_find(call, info.inode);
+	registrations = registrations_find(call, info.inode, false);
 	registered = registrations && registrations->len;
 	result = swap(call, *fresh, &info, registrations);
 	if (result != 0)
 		return result;
-	if (exchange(call, fresh, cookie))
+	if (exchange(call, fresh, cookie)) {
 		find_copies(call, old_cookie, info.inode, !going_home);
+		if (call->duplicates_unseen)
+			register_duplicates(call);
+	}
 	if (going_home && registered)
 		call_note(call, RECORD_SEARCH);
 	return install_copies(call);
@@ -222,7 +241,7 @@ int install_beside(struct call *call, int *fresh, int *old)
 		find_copies(call, call->sock.cookie, info.inode, call->sock.side != SIDE_HOST);
 	if (copies->other_pid || !copies->complete)
 		return copies->other_pid ? B4NS_REASON_SHARED : B4NS_REASON_RESOURCES;
-	registrations = registrations_find(call, info.inode);
+	registrations = registrations_find(call, info.inode, copies->own->len > 1);
 	result = swap(call, *fresh, &info, registrations);
 	if (result != 0)
 		return result;

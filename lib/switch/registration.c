@@ -1,17 +1,20 @@
 /*
  * epoll registrations die with the old socket, and nginx and Asio register before they connect.
  *
- * The trap on ADD tells us the instance. MOD and DEL are not trapped, so only the instance's
- * fdinfo has the truth, at a cost that grows with its size. A busy proxy cannot pay that on each
- * connect. So for a large instance, an edge-triggered ADD that directly precedes the connect is
- * taken at its word, between checks that keep the average cost constant. One check that fails ends
- * that trust for the container.
+ * Only an instance's fdinfo has the truth, at a cost that grows with its size. With low descriptor
+ * numbers that is little, so there ADD is not trapped at all: servers make one for each connection,
+ * and some event loops for each request. We look at the caller's instances instead.
+ *
+ * With high numbers the trap tells us the instance, but not of a later MOD or DEL. A busy proxy
+ * cannot pay for the truth on each connect. So for a large instance, an edge-triggered ADD that
+ * directly precedes the connect is taken at its word, between checks that keep the average cost
+ * constant. One check that fails ends that trust for the container.
  */
 #include "switch/registration.h"
 
-#include <sys/stat.h>
-
+#include "context.h"
 #include "fd.h"
+#include "switch/instances.h"
 #include "switch/records.h"
 #include "switch/renumber.h"
 
@@ -106,28 +109,54 @@ static void check_noted(struct search *search, const struct registration *noted)
 					  search->entries / ENTRIES_PER_CONNECT;
 }
 
-GArray *registrations_find(struct call *call, uint64_t inode)
+/*
+ * While they are small, all are read, which finds the socket under any number. Otherwise only those
+ * that have an entry under its own; if it turns out to have duplicates, we search after all.
+ */
+static void check_untrapped(struct search *search)
+{
+	struct call *call = search->call;
+	unsigned int *credit = &call->container->untrapped_credit;
+	uint32_t all, likely;
+	guint entries = 0;
+
+	call->duplicates_unseen = *credit > 0;
+	*credit -= call->duplicates_unseen;
+	if (call->duplicates_unseen && call_fd(call) >= FIRST_TRAPPED_TARGET)
+		return;
+	if (instances_find(call, &all, &likely) < 0) {
+		search_table(search);
+		return;
+	}
+	for (int number = 0; number < FIRST_TRAPPED_INSTANCE; number++) {
+		if ((call->duplicates_unseen ? likely : all) & 1U << number) {
+			read_instance(search, number);
+			entries += search->entries;
+		}
+	}
+	if (entries >= LARGE_INSTANCE && !call->duplicates_unseen)
+		*credit = entries;
+}
+
+GArray *registrations_find(struct call *call, uint64_t inode, bool thoroughly)
 {
 	const struct state *state = call->container->state;
 	const struct record *record = records_find(call->container->records, call->sock.cookie);
 	uint32_t flags = record ? record->flags : 0;
 	g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(struct registration));
-	struct search search = { .call = call, .inode = inode, .found = found };
-	bool unnoted = state->nerdctl || state->search_epoll || call->sock.side == SIDE_HOST ||
-		       (flags & RECORD_SEARCH);
-	struct stat status;
+	struct search search = { call, inode, call->container->context->socket_device, found };
 
-	if (!unnoted && !(flags & RECORD_REGISTERED))
-		return g_steal_pointer(&found);
-	if (fstat(call->sock.fd, &status) < 0)
-		return NULL;
-	search.device = status.st_dev;
-	if (unnoted)
+	call->duplicates_unseen = false;
+	if (thoroughly || state->nerdctl || state->search_epoll || call->sock.side == SIDE_HOST ||
+	    (flags & RECORD_SEARCH)) {
 		search_table(&search);
-	else if (can_trust(call, &record->registration))
+		return search.failed ? NULL : g_steal_pointer(&found);
+	}
+	if ((flags & RECORD_REGISTERED) && can_trust(call, &record->registration))
 		g_array_append_val(found, record->registration);
-	else
+	else if (flags & RECORD_REGISTERED)
 		check_noted(&search, &record->registration);
+	check_untrapped(&search);
 	return search.failed ? NULL : g_steal_pointer(&found);
 }
 

@@ -68,12 +68,12 @@ class Pair:
 
 
 @contextlib.contextmanager
-def pair(*flags, udp=False):
+def pair(*flags, udp=False, crowd=0):
     module, suffix = ("udp_sequences", "/udp") if udp else ("sequences", "")
 
     def start(network, subnet, first_port, **spec):
         env = {"SELF": f"10.0.{subnet}.100", "SELF6": f"fd0{subnet - 2}::100"}
-        env["FIRST_HOST_PORT"] = str(first_port)
+        env |= {"FIRST_HOST_PORT": str(first_port), "CROWD": str(crowd)}
         container = Container(
             Spec(network, env=env, **spec), python(f"import {module}; {module}.main()")
         )

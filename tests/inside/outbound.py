@@ -2,6 +2,7 @@
 
 import ctypes
 import fcntl
+import itertools
 import os
 import select
 import signal
@@ -178,6 +179,47 @@ def epoll_registrations_carry_over():
     same(first.poll(10), [(sock.fileno(), select.EPOLLOUT)])
     sock = register_and_connect(first, first.unregister)
     fails("ENOENT", first.unregister, sock)
+
+
+@case()
+def epoll_registrations_carry_over_under_any_numbers():
+    """Whether an ADD is trapped depends on both numbers, and what we read on the set's size."""
+
+    def moved(fd, lowest):
+        copy = fcntl.fcntl(fd, fcntl.F_DUPFD, lowest)
+        os.close(fd)
+        return copy
+
+    crowd, idle = select.epoll(), os.pipe()[0]
+    for size in 0, 100:
+        for _ in range(size):
+            crowd.register(fcntl.fcntl(idle, fcntl.F_DUPFD, 500))
+        for instance, number, twin in itertools.product((0, 31, 32), (0, 127, 128), (None, 0, 200)):
+            switched(dial()).close()
+            poll = select.epoll.fromfd(moved(raw("epoll_create1", 0), instance))
+            sock = socket.socket(fileno=moved(socket.socket().detach(), number))
+            watched = sock.fileno() if twin is None else fcntl.fcntl(sock, fcntl.F_DUPFD, twin)
+            poll.register(watched, select.EPOLLIN)
+            sock.connect(ECHO), switched(sock).send(b"x")
+            same(poll.poll(10), [(watched, select.EPOLLIN)])
+            poll.unregister(watched), poll.close()
+            watched == sock.fileno() or os.close(watched)
+            sock.close()
+
+
+@case()
+def a_registration_outlasts_the_numbers_that_made_it():
+    poll, first = select.epoll(), socket.socket()
+    switched(dial()), time.sleep(0.11), switched(dial())
+    poll.register(first, select.EPOLLIN)
+    number, sock, elsewhere = (
+        first.fileno(),
+        first.dup(),
+        select.epoll.fromfd(os.dup(poll.fileno())),
+    )
+    first.close(), poll.close()
+    sock.connect(ECHO), switched(sock).send(b"x")
+    same(elsewhere.poll(10), [(number, select.EPOLLIN)])
 
 
 @case()

@@ -284,6 +284,9 @@ def main(player_class=Player):
     for number, interrupts in (signal.SIGUSR1, True), (signal.SIGALRM, False):
         signal.signal(number, lambda *_: None)
         signal.siginterrupt(number, interrupts)
+    # With high numbers, epoll takes another road through the supervisor.
+    for _ in range(int(os.environ["CROWD"])):
+        os.dup(0)
     while line := sys.stdin.readline():
         request = json.loads(line)
         player, results = player_class(request["lane"]), []

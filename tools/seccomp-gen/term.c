@@ -126,6 +126,13 @@ static bool add_failing(GArray *set, const struct term *term, size_t index,
 	};
 	struct term failing = { 0 };
 
+	/* libseccomp puts GE and LT of one value on one node, and then loses rules below it. */
+	if (condition->comparison == GE && condition->value &&
+	    !(condition->value & (condition->value - 1))) {
+		failing.arguments[index] =
+			(struct condition){ MASKED_EQ, ~(condition->value - 1), 0 };
+		return add_narrowed(set, *term, &failing);
+	}
 	if (condition->comparison != MASKED_EQ) {
 		failing.arguments[index] =
 			(struct condition){ opposites[condition->comparison], 0, condition->value };

@@ -17,7 +17,24 @@ struct target {
 	GArray *terms;
 };
 
-static size_t read_target(size_t row, unsigned int levels, struct target *target)
+/* libseccomp miscompiles a minimum beside most other conditions, and to trap more is safe. */
+static bool takes_minimum(JsonObject *profile, const char *syscall)
+{
+	JsonArray *rules = profile_get_rules(profile);
+
+	for (guint i = 0; i < json_array_get_length(rules); i++) {
+		JsonObject *rule = json_array_get_object_element(rules, i);
+		JsonArray *conditions;
+
+		json_read_list(rule, "args", JSON_TYPE_OBJECT, &conditions, NULL);
+		if (rule_names(rule, syscall) && json_list_length(conditions))
+			return false;
+	}
+	return true;
+}
+
+static size_t read_target(JsonObject *profile, size_t row, unsigned int levels,
+			  struct target *target)
 {
 	const struct b4ns_trap *trap = b4ns_trap_get(row);
 
@@ -34,6 +51,9 @@ static size_t read_target(size_t row, unsigned int levels, struct target *target
 		     b4ns_trap_get_condition(trap, i, &index, &condition.mask, &condition.value);
 		     i++)
 			term.arguments[index] = condition;
+		if (b4ns_trap_get_minimum(trap, &index, &condition.value) &&
+		    takes_minimum(profile, target->syscall))
+			term.arguments[index] = (struct condition){ GE, 0, condition.value };
 		if (!(b4ns_trap_get_level(trap) & ~levels))
 			g_array_append_val(target->terms, term);
 	}
@@ -228,7 +248,7 @@ bool weave_traps(JsonObject *profile, const char *listener, unsigned int levels,
 	if (!check_no_other_listener(profile, listener, error))
 		return false;
 	for (size_t row = 0; b4ns_trap_get(row);) {
-		row = read_target(row, levels, &target);
+		row = read_target(profile, row, levels, &target);
 		if (terms->len && !weave_target(profile, &target, error))
 			return false;
 	}
