@@ -37,7 +37,8 @@ struct b4ns_container {
 	unsigned int epoll_credit; /* see switch/registration.c */
 	unsigned int untrapped_credit;
 	bool epoll_distrusted;
-	gint64 instances_settle;
+	gint64 instances_settle; /* see switch/instances.c */
+	pid_t instances_maker;
 	gint64 last_full_replay; /* see switch/options.c */
 	unsigned int replays;	 /* since then */
 	uint64_t counters[COUNTER_COUNT];

@@ -8,6 +8,7 @@
 #include "loop.h"
 #include "network/netlink.h"
 #include "network/routes.h"
+#include "notify/procfs.h"
 #include "peers/directory.h"
 #include "store/store.h"
 #include "switch/options.h"
@@ -28,6 +29,7 @@ static int open_host(struct b4ns_context *context)
 		return MIN(queries, events);
 	if (fstat(queries, &status) < 0)
 		return -errno;
+	context->epoll_mount = procfs_mount_of(context->probe);
 	context->socket_device = status.st_dev;
 	context->netns_cookie = sock_get_u64(queries, SO_NETNS_COOKIE);
 	context->routes = routes_new(context->loop, &queries, &events, NULL, NULL);

@@ -20,6 +20,7 @@ struct b4ns_context {
 	uint64_t netns_cookie;
 	uint64_t socket_device; /* of the file system that all sockets are in */
 	int probe; /* an epoll set that tells whether a socket outlives our reference */
+	int epoll_mount;
 	GPtrArray *containers;
 	GHashTable *call_kinds; /* ABI and number -> enum call_kind */
 

@@ -44,7 +44,7 @@ static struct reply dispatch(struct call *call)
 	case CALL_GETSOCKOPT:
 		return handle_getsockopt(call);
 	case CALL_EPOLL_CREATE:
-		instances_expect_new(call->container);
+		instances_expect_new(call);
 		break;
 	case CALL_CLONE:
 		state->shares_tables |= trap_matches(CALL_CLONE, call->args);

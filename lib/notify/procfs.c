@@ -80,34 +80,40 @@ bool procfs_parse_fdinfo(const char *text, struct fdinfo *info)
 	return true;
 }
 
-static int read_start(int file, char *text, size_t size)
+int procfs_read_start(int file, char *text, size_t size)
 {
 	ssize_t length = file < 0 ? 0 : pread(file, text, size - 1, 0);
 
 	if (file < 0 || length < 0)
 		return file < 0 ? file : -errno;
 	text[length] = '\0';
-	return 0;
+	return (int)length;
 }
 
-int procfs_read_fdinfo(int file, struct fdinfo *info)
+static int read_fdinfo(int file, struct fdinfo *info)
 {
-	char text[192];
-	int result = read_start(file, text, sizeof(text));
+	char text[FDINFO_HEAD];
+	int result = procfs_read_start(file, text, sizeof(text));
 
 	if (result < 0)
 		return result;
 	return procfs_parse_fdinfo(text, info) ? 0 : -EPROTO;
 }
 
+int procfs_mount_of(int fd)
+{
+	auto_fd file = procfs_open_fdinfo(gettid(), fd);
+	struct fdinfo info = { 0 };
+	int result = read_fdinfo(file, &info);
+
+	return result < 0 ? result : info.mount;
+}
+
 static int find_socket_mount(void)
 {
 	auto_fd sample = or_errno(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-	auto_fd file = sample < 0 ? sample : procfs_open_fdinfo(gettid(), sample);
-	struct fdinfo info = { 0 };
-	int result = procfs_read_fdinfo(file, &info);
 
-	return result < 0 ? result : info.mount;
+	return sample < 0 ? sample : procfs_mount_of(sample);
 }
 
 int procfs_foreach_fd(pid_t pid, size_t *budget, fdinfo_fn visit, void *data)
@@ -134,7 +140,7 @@ int procfs_foreach_fd(pid_t pid, size_t *budget, fdinfo_fn visit, void *data)
 		file = or_errno(openat(dirfd(listing), entry->d_name, O_RDONLY | O_CLOEXEC));
 		if (file < 0 && file != -ENOENT)
 			return file;
-		if (procfs_read_fdinfo(file, &info) < 0)
+		if (read_fdinfo(file, &info) < 0)
 			continue;
 		info.is_socket = info.mount == socket_mount;
 		if (!visit((int)strtol(entry->d_name, NULL, 10), &info, data))
@@ -196,7 +202,7 @@ pid_t procfs_read_tgid(pid_t tid, bool its_own)
 {
 	auto_fd file = procfs_open(tid, O_RDONLY, "status");
 	char text[4096], *end;
-	int result = read_start(file, text, sizeof(text));
+	int result = procfs_read_start(file, text, sizeof(text));
 	const char *cursor = result < 0 ? NULL : procfs_field(text, its_own ? "NStgid" : "Tgid");
 	pid_t tgid = result < 0 ? result : -ESRCH;
 

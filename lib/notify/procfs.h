@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum { PROCFS_PATH_MAX = 64 };
+enum { PROCFS_PATH_MAX = 64, FDINFO_HEAD = 192 };
 
 struct fdinfo {
 	int flags; /* the file's, and O_CLOEXEC */
@@ -34,8 +34,10 @@ ino_t procfs_network_of(pid_t pid);
 /* Opens /proc/PID/NAME; returns the descriptor or a negative errno. */
 int procfs_open(pid_t pid, int flags, const char *name);
 int procfs_open_fdinfo(pid_t pid, int fd);
-/* Reads from the start, so that one open file serves again and again. */
-int procfs_read_fdinfo(int file, struct fdinfo *info);
+/* From the start, so that one open file serves again and again. Returns the length, or an errno. */
+int procfs_read_start(int file, char *text, size_t size);
+/* The id of the mount that one of our own descriptors is on. */
+int procfs_mount_of(int fd);
 /* Stops when visit returns false. Takes one from *budget for each, and gives -E2BIG at 0. */
 int procfs_foreach_fd(pid_t pid, size_t *budget, fdinfo_fn visit, void *data);
 /* The struct epoll_entry of a process's epoll instance, or NULL. */

@@ -24,7 +24,8 @@ static void task_free(void *data)
 
 	fd_clear(&task->pidfd);
 	fd_clear(&task->threads);
-	fd_clear(&task->fdinfo);
+	for (size_t i = 0; i < FDINFO_USES; i++)
+		fd_clear(&task->fdinfos[i].file);
 	g_array_unref(task->copies.own);
 	g_free(task);
 }
@@ -78,7 +79,9 @@ struct task *tasks_get(struct tasks *tasks, pid_t tid)
 		make_room(tasks);
 		task = g_new0(struct task, 1);
 		task->tid = tid;
-		task->pidfd = task->threads = task->fdinfo = -1;
+		task->pidfd = task->threads = -1;
+		for (size_t i = 0; i < FDINFO_USES; i++)
+			task->fdinfos[i].file = -1;
 		task->link.data = task;
 		task->copies.own = g_array_new(FALSE, FALSE, sizeof(int));
 		g_hash_table_insert(tasks->by_tid, GINT_TO_POINTER(tid), task);
@@ -147,14 +150,29 @@ int process_take_fd(pid_t pid, int fd)
 }
 
 /* The file describes whatever has that number now, and programs reuse their numbers. */
+ssize_t task_read_fdinfo_text(struct task *task, enum fdinfo_use use, int fd, char *text,
+			      size_t size)
+{
+	int *file = &task->fdinfos[use].file;
+	ssize_t length =
+		task->fdinfos[use].number == fd ? procfs_read_start(*file, text, size) : -1;
+
+	if (length >= 0)
+		return length;
+	fd_clear(file);
+	*file = procfs_open_fdinfo(task->tid, fd);
+	task->fdinfos[use].number = fd;
+	return procfs_read_start(*file, text, size);
+}
+
 int task_read_fdinfo(struct task *task, int fd, struct fdinfo *info)
 {
-	if (task->fdinfo_number == fd && procfs_read_fdinfo(task->fdinfo, info) == 0)
-		return 0;
-	fd_clear(&task->fdinfo);
-	task->fdinfo = procfs_open_fdinfo(task->tid, fd);
-	task->fdinfo_number = fd;
-	return procfs_read_fdinfo(task->fdinfo, info);
+	char text[FDINFO_HEAD];
+	ssize_t length = task_read_fdinfo_text(task, FDINFO_SOCKET, fd, text, sizeof(text));
+
+	if (length < 0)
+		return (int)length;
+	return procfs_parse_fdinfo(text, info) ? 0 : -EPROTO;
 }
 
 /* The folder has two links, and one more for each thread; none more if its thread is gone. */

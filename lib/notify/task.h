@@ -28,13 +28,18 @@ struct copies {
 	bool complete;
 };
 
+/* A thread keeps one fdinfo file open for each. */
+enum fdinfo_use { FDINFO_SOCKET, FDINFO_INSTANCE, FDINFO_USES };
+
 /* A thread that makes trapped calls. */
 struct task {
 	pid_t tid;
 	int pidfd;
 	bool by_leader; /* the kernel is too old to give a pidfd for a thread */
 	int threads;	/* /proc/TID/task */
-	int fdinfo, fdinfo_number;
+	struct {
+		int file, number;
+	} fdinfos[FDINFO_USES];
 	GList link;
 
 	struct memo memo;
@@ -56,6 +61,9 @@ struct task *tasks_get(struct tasks *tasks, pid_t tid);
 int task_take_fd(struct task *task, int fd);
 int process_take_fd(pid_t pid, int fd);
 int task_read_fdinfo(struct task *task, int fd, struct fdinfo *info);
+/* As much as fits, with a NUL. Returns its length, or a negative errno. */
+ssize_t task_read_fdinfo_text(struct task *task, enum fdinfo_use use, int fd, char *text,
+			      size_t size);
 /* True as well if we cannot tell. */
 bool task_has_threads(struct task *task);
 /* All or nothing: 0, -EFAULT, or the errno that says why we may not. */

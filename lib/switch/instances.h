@@ -2,10 +2,11 @@
 
 #include "calls/call.h"
 
-/* Notes that a thread is about to make an epoll instance. */
-void instances_expect_new(struct b4ns_container *container);
+/* Notes that the caller is about to make an epoll instance. */
+void instances_expect_new(struct call *call);
 /*
- * Sets a bit in *all for each of the caller's descriptors below FIRST_TRAPPED_INSTANCE that is an
- * epoll instance, and in *likely if that has an entry under the number of the call's socket.
+ * These set a bit for each of the caller's instances below FIRST_TRAPPED_INSTANCE that may have an
+ * entry for its socket: under any number, counting the entries that were read; or under its own.
  */
-int instances_find(struct call *call, uint32_t *all, uint32_t *likely);
+int instances_with_inode(struct call *call, uint64_t inode, uint32_t *found, guint *entries);
+int instances_with_number(struct call *call, uint32_t *found);

@@ -117,21 +117,23 @@ static void check_untrapped(struct search *search)
 {
 	struct call *call = search->call;
 	unsigned int *credit = &call->container->untrapped_credit;
-	uint32_t all, likely;
+	uint32_t found;
 	guint entries = 0;
 
 	call->duplicates_unseen = *credit > 0;
 	*credit -= call->duplicates_unseen;
 	if (call->duplicates_unseen && call_fd(call) >= FIRST_TRAPPED_TARGET)
 		return;
-	if (instances_find(call, &all, &likely) < 0) {
+	if ((call->duplicates_unseen ?
+		     instances_with_number(call, &found) :
+		     instances_with_inode(call, search->inode, &found, &entries)) < 0) {
 		search_table(search);
 		return;
 	}
 	for (int number = 0; number < FIRST_TRAPPED_INSTANCE; number++) {
-		if ((call->duplicates_unseen ? likely : all) & 1U << number) {
+		if (found & 1U << number) {
 			read_instance(search, number);
-			entries += search->entries;
+			entries = MAX(entries, search->entries);
 		}
 	}
 	if (entries >= LARGE_INSTANCE && !call->duplicates_unseen)
