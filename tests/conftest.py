@@ -26,6 +26,7 @@ def servers():
     REPORTS.chmod(0o777)
     for name in "ASAN_OPTIONS", "UBSAN_OPTIONS":
         world.ENV[name] = os.environ[name] = f"log_path={REPORTS}/report:print_stacktrace=1"
+    world.ENV["G_SLICE"] = "always-malloc"  # or glib would hide its objects from the leak check
     with world.remote():
         kit.serve(kit.listen(("::", kit.ECHO[1]), backlog=4096))
         for address in kit.ECHO, kit.ECHO6, kit.FAR_ECHO:
