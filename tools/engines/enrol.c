@@ -126,10 +126,9 @@ void enrol_add_ports(struct enrolment *enrolment, GStrv ports)
 /* A container with no profile, such as a privileged one, gets one that only traps. */
 static JsonObject *read_profile(const struct spec *spec, GError **error)
 {
-	JsonNode *node = spec_find(spec->root, PATH("linux", "seccomp"), JSON_TYPE_OBJECT);
-	g_autofree char *text = node ? json_to_string(node, FALSE) : NULL;
+	g_autofree char *text = splice_get(spec->text, PATH("linux", "seccomp"));
 
-	return text ? profile_parse(text, strlen(text), error) : profile_new_open();
+	return text && *text == '{' ? profile_parse(text, strlen(text), error) : profile_new_open();
 }
 
 /* Under a filter of our own, asking might be the end of us. */

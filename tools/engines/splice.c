@@ -105,6 +105,15 @@ void splice_set(GString *text, const char *const *path, const char *value)
 	g_string_insert(text, (gssize)member.end, added);
 }
 
+char *splice_get(const GString *text, const char *const *path)
+{
+	struct member member;
+
+	if (!descend(text->str, &path, &member) || path[1])
+		return NULL;
+	return g_strndup(text->str + member.value, member.end - member.value);
+}
+
 void splice_remove(GString *text, const char *const *path)
 {
 	struct member member;

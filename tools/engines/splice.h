@@ -6,6 +6,8 @@
 
 /* text must be a JSON object that json_read_object() accepts. path is members' names, then NULL. */
 void splice_set(GString *text, const char *const *path, const char *value);
+/* A copy of the member's value as it is written, or NULL. */
+char *splice_get(const GString *text, const char *const *path);
 /* Undoes, byte for byte, a splice_set() that added the member to an object. */
 void splice_remove(GString *text, const char *const *path);
 /* The JSON for a string, which is also its TOML. */
