@@ -7,7 +7,7 @@
  */
 #include "etcd/answer.h"
 
-#include <json-glib/json-glib.h>
+#include "common/json.h"
 
 enum { MAX_TEXT = 4 * ANSWER_MAX_STRING, MAX_DEPTH = 16, MAX_PRINTED = 200 };
 
@@ -126,44 +126,14 @@ static const char *take_answer(const struct reader *reader, JsonObject *whole)
 	return reader->calls->answer(&answer, reader->data);
 }
 
-/* For text that has been scanned: no spaces, no escapes, little depth. NULL if it is not JSON. */
-static const char *skip_value(const char *at) /* NOLINT(misc-no-recursion) */
-{
-	static const char *const words[] = { "true", "false", "null", "0", "{}", "[]" };
-	char closer = *at == '{' ? '}' : ']';
-
-	for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
-		if (g_str_has_prefix(at, words[i]))
-			return at + strlen(words[i]);
-	if (*at == '"')
-		return (at = strchr(at + 1, '"')) ? at + 1 : NULL;
-	if (g_ascii_isdigit(*at)) /* only codes come as numbers */
-		return at + MIN(strspn(at, G_CSET_DIGITS), 9);
-	if (*at != '{' && *at != '[')
-		return NULL;
-	do {
-		at++;
-		if (closer == '}' &&
-		    (*at != '"' || at[1] == '"' || !(at = skip_value(at)) || *at++ != ':'))
-			return NULL;
-		at = skip_value(at);
-	} while (at && *at == ',');
-	return at && *at == closer ? at + 1 : NULL;
-}
-
-/* Empties the text. json-glib leaks what it has read before a mistake, so it is shown none. */
+/* Empties the text. */
 static const char *parse(const struct reader *reader, GString *text,
 			 const char *(*take)(const struct reader *reader, JsonObject *object))
 {
-	g_autoptr(JsonParser) parser = json_parser_new();
-	bool parsed = skip_value(text->str) == text->str + text->len &&
-		      json_parser_load_from_data(parser, text->str, (gssize)text->len, NULL);
-	JsonNode *root = parsed ? json_parser_get_root(parser) : NULL;
+	g_autoptr(JsonObject) root = json_read_object(text->str, text->len, NULL);
 
 	g_string_truncate(text, 0);
-	if (!root || !JSON_NODE_HOLDS_OBJECT(root))
-		return NOT_ETCD;
-	return take(reader, json_node_get_object(root));
+	return root ? take(reader, root) : NOT_ETCD;
 }
 
 static const char *end_element(struct reader *reader)

@@ -13,14 +13,15 @@ if not libcurl.found()
 endif
 
 # What reads etcd's answers and knows nothing of the network.
-record_sources = files('answer.c', 'mirror.c', 'own.c', '../policy/address.c')
+record_sources = files('answer.c', 'mirror.c', 'own.c', '../policy/address.c', '../../src/common/json.c')
+module_include = [public_include, private_include, include_directories('../../src')]
 shared_module(
   'etcd',
   'http.c',
   'session.c',
   record_sources,
   name_prefix: '',
-  include_directories: [public_include, private_include],
+  include_directories: module_include,
   dependencies: [glib, json_glib, libcurl],
   gnu_symbol_visibility: 'hidden',
   install: true,
@@ -35,7 +36,7 @@ if get_option('tests')
     record_sources,
     get_option('fuzzers') ? [] : '../../tests/fuzz/replay.c',
     link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
-    include_directories: [public_include, private_include],
+    include_directories: module_include,
     dependencies: [glib, json_glib],
   )
 endif

@@ -69,6 +69,7 @@
     <elf-symbol name='b4ns_trap_get_condition' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_trap_get_errno' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_trap_get_level' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_trap_get_minimum' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_trap_get_syscall' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_verdict_free' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_verdict_get_action' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -668,6 +669,12 @@
       <parameter type-id='b59d7dce'/>
       <parameter type-id='807869d3'/>
       <parameter type-id='5d6479ae'/>
+      <parameter type-id='5d6479ae'/>
+      <return type-id='c894953d'/>
+    </function-decl>
+    <function-decl name='b4ns_trap_get_minimum' mangled-name='b4ns_trap_get_minimum' visibility='default' binding='global' elf-symbol-id='b4ns_trap_get_minimum@@BYPASS4NETNS_0.1'>
+      <parameter type-id='b44faf0d'/>
+      <parameter type-id='807869d3'/>
       <parameter type-id='5d6479ae'/>
       <return type-id='c894953d'/>
     </function-decl>
