@@ -23,8 +23,8 @@
 #define LACKS(index, bits) { index, bits, 0 }
 #define SOCKETCALL(name, words) \
 	{ "socketcall", CALL_SOCKETCALL, { IS(0, SYS_##name) }, CALL_##name, words }
-#define OPTION(level, name) \
-	{ "setsockopt", CALL_SETSOCKOPT, { { 1, 2, (level) & 2 }, { 2, 31, (name) & 31 } } }
+#define OPTIONS(level, mask, name) \
+	{ "setsockopt", CALL_SETSOCKOPT, { { 1, 2, (level) & 2 }, { 2, mask, (name) & (mask) } } }
 /* A filter cannot test for "not 0" by a mask, so these are the bits of a length from 16 to 128. */
 #define ADDRESSED(bit) { "sendto", CALL_SENDTO, { HAS(5, bit) }, .level = B4NS_TRAPS_SENDS }
 // clang-format on
@@ -67,30 +67,26 @@ static const struct b4ns_trap traps[] = {
 	{ "sendmmsg", CALL_SENDMMSG, { HAS(3, MSG_FASTOPEN) } },
 	{ "sendmmsg", CALL_SENDMMSG, { LACKS(3, MSG_FASTOPEN) }, .level = B4NS_TRAPS_SENDS },
 	/*
-	 * Rare options, so that replay need not read them all back. The masks are loose, which
-	 * keeps a profile's complement of them short. What programs set on each connection is left
-	 * out.
+	 * Rare options, so that replay need not read them all back. What programs set on each
+	 * connection is left out. The masks are loose, and take in neighbours, since the time that
+	 * a runtime spends compiling these rows and their complement grows with the square of their
+	 * number.
 	 */
 	{ "setsockopt", CALL_SETSOCKOPT, { HAS(2, 64) } },
 	{ "setsockopt", CALL_SETSOCKOPT, { HAS(2, 32) } },
-	{ "setsockopt", CALL_SETSOCKOPT, { HAS(1, 32) } },	      /* IPPROTO_IPV6 */
-	{ "setsockopt", CALL_SETSOCKOPT, { LACKS(1, 3) } },	      /* IPPROTO_IP */
-	{ "setsockopt", CALL_SETSOCKOPT, { HAS(1, 2), HAS(2, 16) } }, /* IPPROTO_TCP, from 16 on */
-	OPTION(IPPROTO_TCP, TCP_MAXSEG),
-	OPTION(IPPROTO_TCP, TCP_SYNCNT),
-	OPTION(IPPROTO_TCP, TCP_LINGER2),
-	OPTION(IPPROTO_TCP, TCP_DEFER_ACCEPT),
-	OPTION(IPPROTO_TCP, TCP_WINDOW_CLAMP),
-	OPTION(IPPROTO_TCP, TCP_CONGESTION),
-	OPTION(IPPROTO_TCP, TCP_MD5SIG),
-	OPTION(SOL_SOCKET, SO_DONTROUTE),
-	OPTION(SOL_SOCKET, SO_BROADCAST),
-	OPTION(SOL_SOCKET, SO_OOBINLINE),
-	OPTION(SOL_SOCKET, SO_PRIORITY),
-	OPTION(SOL_SOCKET, SO_RCVLOWAT),
-	OPTION(SOL_SOCKET, SO_BINDTODEVICE),
-	OPTION(SOL_SOCKET, SO_ATTACH_FILTER),
-	OPTION(SOL_SOCKET, SO_TIMESTAMP),
+	{ "setsockopt", CALL_SETSOCKOPT, { HAS(1, 32) } },  /* IPPROTO_IPV6 */
+	{ "setsockopt", CALL_SETSOCKOPT, { LACKS(1, 3) } }, /* IPPROTO_IP */
+	OPTIONS(IPPROTO_TCP, 16, 16),
+	OPTIONS(IPPROTO_TCP, 12, TCP_LINGER2), /* to 11 */
+	OPTIONS(IPPROTO_TCP, 13, TCP_CONGESTION),
+	OPTIONS(IPPROTO_TCP, 15, TCP_MD5SIG),
+	OPTIONS(IPPROTO_TCP, 15, TCP_SYNCNT),
+	OPTIONS(IPPROTO_TCP, 15, TCP_MAXSEG),
+	OPTIONS(SOL_SOCKET, 24, SO_BINDTODEVICE), /* from 24 on */
+	OPTIONS(SOL_SOCKET, 28, SO_RCVLOWAT),	  /* 16 to 19 */
+	OPTIONS(SOL_SOCKET, 21, SO_PRIORITY),	  /* and SO_BROADCAST */
+	OPTIONS(SOL_SOCKET, 30, SO_OOBINLINE),
+	OPTIONS(SOL_SOCKET, 31, SO_DONTROUTE),
 	{ "setsockopt", CALL_SETSOCKOPT, { HAS(1, 2) }, .level = B4NS_TRAPS_TCP_OPTIONS },
 	{ "getsockopt", CALL_GETSOCKOPT, { HAS(1, 2) }, .level = B4NS_TRAPS_TCP_OPTIONS },
 	{ "clone",

@@ -134,7 +134,7 @@ static void read_flags(int argc, char **argv)
 		  CLI_UDP_HELP },
 		{ "standalone", 0, 0, G_OPTION_ARG_NONE, &flags.standalone, CLI_STANDALONE_HELP },
 		{ "tcp-traps", 0, 0, G_OPTION_ARG_NONE, &flags.tcp_traps,
-		  "Trap TCP's options, so that --redirect needs no relay", NULL },
+		  "Trap TCP's options, so that a redirect needs no relay", NULL },
 		{ "metadata", 0, 0, G_OPTION_ARG_FILENAME, (void *)&flags.metadata,
 		  "Settings for containers under this profile, such as '-p 8080:80'", "FLAGS" },
 		{ "cap", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.capabilities,

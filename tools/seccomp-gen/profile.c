@@ -1,6 +1,8 @@
 /* Seccomp profiles as JSON: reading, checking and writing. Members that we do not know are kept. */
 #include "profile.h"
 
+#include <errno.h>
+
 static const char *const refusing_actions[] = {
 	"SCMP_ACT_ERRNO",
 	"SCMP_ACT_KILL",
@@ -170,9 +172,35 @@ static char *decode(const char *bytes, size_t *length, GError **error)
 	return text;
 }
 
+/* json-glib holds numbers as signed, and newer releases clamp the larger ones. Frees text. */
+static char *make_signed(char *text, size_t *length)
+{
+	GString *out = g_string_sized_new(*length);
+	bool in_string = false;
+
+	for (const char *at = text; at < text + *length;) {
+		size_t digits = in_string ? 0 : strspn(at, G_CSET_DIGITS);
+		size_t size = *at == '\\' && at + 1 < text + *length ? 2 : MAX(digits, 1);
+		guint64 value;
+
+		errno = 0;
+		value = digits ? g_ascii_strtoull(at, NULL, 10) : 0;
+		in_string ^= *at == '"';
+		if (value > G_MAXINT64 && errno != ERANGE)
+			g_string_append_printf(out, "%" G_GINT64_FORMAT, (gint64)value);
+		else
+			g_string_append_len(out, at, (gssize)size);
+		at += size;
+	}
+	g_free(text);
+	*length = out->len;
+	return g_string_free(out, FALSE);
+}
+
 JsonObject *profile_parse(const char *bytes, size_t length, GError **error)
 {
-	g_autofree char *text = decode(bytes, &length, error);
+	char *decoded = decode(bytes, &length, error);
+	g_autofree char *text = decoded ? make_signed(decoded, &length) : NULL;
 	g_autoptr(JsonObject) profile = text ? json_read_object(text, length, error) : NULL;
 
 	return profile && check_profile(profile, error) ? g_steal_pointer(&profile) : NULL;
