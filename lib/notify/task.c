@@ -139,6 +139,7 @@ int task_take_fd(struct task *task, int fd)
 		return copy;
 	fd_clear(&task->pidfd);
 	task->pidfd = open_task(task);
+	task->instances_found = 0;
 	return take_checked(task, fd);
 }
 

@@ -12,7 +12,7 @@
 #include "fd.h"
 
 enum {
-	KEPT_FOR_US = 10 * 1000,
+	KEPT_FOR_US = G_USEC_PER_SEC, /* one can also arrive over a UNIX socket */
 	GLANCE_SIZE = 8192,
 	/* We let the kernel make an instance, and do not hear when it has. */
 	MADE_WITHIN_US = G_USEC_PER_SEC / 10,
