@@ -110,7 +110,7 @@ static bool can_reach(const struct call *call, const struct b4ns_verdict *verdic
 /* One that is connected has a source address that the program did not choose, and keeps it. */
 static bool may_go_out(const struct call *call)
 {
-	return !has_unread(call) &&
+	return config_udp(call->container->config) && !has_unread(call) &&
 	       (sock_is_dissolved(call->sock.fd) || call->container->state->standalone);
 }
 

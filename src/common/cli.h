@@ -17,7 +17,7 @@ enum { EXIT_USAGE = 2 };
 #define CLI_DEFAULT_DENY_HELP "Refuse every destination that is not allowed", NULL
 #define CLI_SERVICE_HELP "Balance connections to an address over back ends", "VIP:PORT=IP:PORT,..."
 #define CLI_REDIRECT_HELP "Connect a UNIX socket in an address's place", "IP:PORT=unix:PATH"
-#define CLI_UDP_HELP "Switch connected and published UDP sockets; with all, others too", "true|all"
+#define CLI_UDP_HELP "Switch connected and published UDP sockets; with all, others too", "all"
 #define CLI_STANDALONE_HELP "Give a container with only lo a network; implies --udp=all", NULL
 /* Follows "port P ", and takes P again. */
 #define CLI_ENGINE_PORT_ADVICE \

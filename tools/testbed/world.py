@@ -93,6 +93,9 @@ def enter() -> None:
         os.execvp("unshare", [*unshare, sys.executable, "-B", *sys.orig_argv[1:]])
     if child := os.fork():
         _be_init(child)
+    # A shell starts background jobs with these ignored, and all that we start would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     _make_machine()
     _make_network()
 
