@@ -8,6 +8,7 @@
  */
 #include "claim.h"
 
+#include <malloc.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -309,8 +310,14 @@ void claims_notice_ends(struct daemon *daemon)
 {
 	size_t known = daemon->claims->containers;
 
-	if (known && !b4ns_context_get_container(daemon->context, known - 1))
-		claims_settle(daemon);
+	if (!known || b4ns_context_get_container(daemon->context, known - 1))
+		return;
+	claims_settle(daemon);
+#ifdef __GLIBC__
+	/* Or what a crowd of containers used would stay resident, behind the few that outlive it.
+	 */
+	malloc_trim(0);
+#endif
 }
 
 static int compare_ages(const void *a, const void *b)
