@@ -114,6 +114,8 @@ void call_finish(struct call *call, struct reply reply)
 	delivered = reply.kind == REPLY_CONTINUE ?
 			    channel_continue(call->channel, call->slot) :
 			    channel_answer(call->channel, call->slot, reply.result);
+	if (delivered)
+		call->task->searched.inode = 0;
 	if (!delivered && call->kind == CALL_CONNECT)
 		call->container->last_interrupted = g_get_monotonic_time();
 	if (call->acted && reply.kind == REPLY_RESULT)

@@ -27,6 +27,7 @@ static void task_free(void *data)
 	for (size_t i = 0; i < FDINFO_USES; i++)
 		fd_clear(&task->fdinfos[i].file);
 	g_array_unref(task->copies.own);
+	g_clear_pointer(&task->searched.registrations, g_array_unref);
 	g_free(task);
 }
 

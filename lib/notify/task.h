@@ -28,6 +28,13 @@ struct copies {
 	bool complete;
 };
 
+/* The same for a search of the whole table for a socket's epoll registrations. */
+struct searched {
+	uint64_t inode; /* 0 once a call has been answered */
+	gint64 when;
+	GArray *registrations;
+};
+
 /* A thread keeps one fdinfo file open for each. */
 enum fdinfo_use { FDINFO_SOCKET, FDINFO_INSTANCE, FDINFO_USES };
 
@@ -44,6 +51,7 @@ struct task {
 
 	struct memo memo;
 	struct copies copies;
+	struct searched searched;
 	uint32_t instances; /* see switch/instances.c */
 	gint64 instances_found;
 	uint64_t pinned;	  /* the last socket that we pinned for it */

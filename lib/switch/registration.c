@@ -21,6 +21,7 @@
 enum {
 	LARGE_INSTANCE = 64,
 	ENTRIES_PER_CONNECT = 8,
+	RESTARTS_FOR_US = 5 * 1000,
 };
 
 #define ALWAYS_REPORTED ((uint32_t)(EPOLLERR | EPOLLHUP))
@@ -140,6 +141,20 @@ static void check_untrapped(struct search *search)
 		*credit = entries;
 }
 
+/* A restarted call takes the last result, or a fast timer would never let it finish. */
+static GArray *search_once(struct search *search)
+{
+	struct searched *last = &search->call->task->searched;
+
+	if (last->inode != search->inode || g_get_monotonic_time() - last->when > RESTARTS_FOR_US) {
+		search_table(search);
+		g_clear_pointer(&last->registrations, g_array_unref);
+		*last = (struct searched){ search->inode, g_get_monotonic_time(),
+					   search->failed ? NULL : g_array_ref(search->found) };
+	}
+	return last->registrations ? g_array_ref(last->registrations) : NULL;
+}
+
 GArray *registrations_find(struct call *call, uint64_t inode, bool thoroughly)
 {
 	const struct state *state = call->container->state;
@@ -150,10 +165,8 @@ GArray *registrations_find(struct call *call, uint64_t inode, bool thoroughly)
 
 	call->duplicates_unseen = false;
 	if (thoroughly || state->nerdctl || state->search_epoll || call->sock.side == SIDE_HOST ||
-	    (flags & RECORD_SEARCH)) {
-		search_table(&search);
-		return search.failed ? NULL : g_steal_pointer(&found);
-	}
+	    (flags & RECORD_SEARCH))
+		return search_once(&search);
 	if ((flags & RECORD_REGISTERED) && can_trust(call, &record->registration))
 		g_array_append_val(found, record->registration);
 	else if (flags & RECORD_REGISTERED)

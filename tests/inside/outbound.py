@@ -223,6 +223,19 @@ def a_registration_outlasts_the_numbers_that_made_it():
 
 
 @case()
+def a_search_of_many_descriptors_outlasts_a_fast_timer():
+    sock, _ = socket.socket(), [os.dup(0) for _ in range(900)]
+    fails("ECONNREFUSED", sock.connect, REFUSED)
+    server = listen(("127.0.0.1", 9000))
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.siginterrupt(signal.SIGALRM, False)
+    signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+    sock.connect(server.getsockname())
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    same(kept(sock).getpeername(), ("127.0.0.1", 9000))
+
+
+@case()
 def epoll_with_many_entries():
     poll = select.epoll()
     crowd = [register_and_connect(poll) for _ in range(300)]
