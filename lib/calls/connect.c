@@ -55,7 +55,7 @@ static struct reply refuse(struct call *call, int error)
 	return reply_result(-error);
 }
 
-/* For sockets that get no verdict: those of nested namespaces, and SCTP's or SMC's. */
+/* For sockets that get no verdict: of nested namespaces, just put back, or not TCP's. */
 static bool is_denied(struct call *call)
 {
 	struct address destination;
@@ -237,17 +237,22 @@ static struct reply connect_container_socket(struct call *call)
 	return connect_anew(call);
 }
 
+static struct reply keep_without_verdict(struct call *call, enum b4ns_reason reason)
+{
+	return is_denied(call) ? refuse(call, EACCES) : keep(call, reason, NULL);
+}
+
 struct reply connect_tcp(struct call *call)
 {
 	int result = install_copies(call); /* a signal may have cut the last swap short */
 
 	if (result != 0)
-		return result < 0 ? reply_cancelled() : keep(call, result, NULL);
+		return result < 0 ? reply_cancelled() : keep_without_verdict(call, result);
 	if (call->sock.side == SIDE_HOST)
 		return connect_host_socket(call);
 	if (call->sock.side == SIDE_CONTAINER)
 		return connect_container_socket(call);
-	return is_denied(call) ? refuse(call, EACCES) : keep(call, B4NS_REASON_NAMESPACE, NULL);
+	return keep_without_verdict(call, B4NS_REASON_NAMESPACE);
 }
 
 /* While a container has only its own sockets, a local address needs no look at the socket. */
