@@ -1,5 +1,6 @@
 """Runs pytest on the sealed network. Usage: main.py BUILD [PYTEST ARGUMENTS]"""
 
+import compileall
 import os
 import shutil
 import sys
@@ -15,6 +16,7 @@ world.enter()
 os.environ["B4NS_BUILD"] = str(Path(sys.argv[1]).resolve())
 world.install(Path(sys.argv[1]))
 shutil.copytree(HERE / "inside", world.ROOT / "inside")
+compileall.compile_dir(world.ROOT / "inside", quiet=1)  # or each container would do it again
 world.sh(f"chmod -R a+rX {world.ROOT}/inside")
 os.chdir(HERE)
 sys.exit(pytest.main(["-p", "no:cacheprovider", "-q", "-rs", "--tb=short", *sys.argv[2:]]))
