@@ -91,11 +91,12 @@ static GPtrArray *meet_claims(const struct daemon *daemon, struct b4ns_config *c
 /* Another member may have reserved the same ports before this one, which was first to start. */
 static void yield_to(const struct daemon *daemon, JsonObject *reserved)
 {
-	gint64 netns = json_object_get_int_member_with_default(reserved, "netns", 0);
+	gint64 netns = json_get_number(reserved, "netns");
 	struct claim *claim;
 
 	for (guint i = 0; netns && (claim = claims_get(daemon, i)); i++)
-		if (claim->kind == CLAIM_RESERVATION && claim_get_number(claim, "netns") == netns)
+		if (claim->kind == CLAIM_RESERVATION &&
+		    json_get_number(claim->record, "netns") == netns)
 			g_clear_pointer(&claim->held, b4ns_config_unref);
 }
 

@@ -2,13 +2,13 @@
 #include "api.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "admit.h"
 #include "bypass.h"
 #include "claim.h"
 #include "common/cli.h"
+#include "common/process.h"
 #include "oci.h"
 #include "settings.h"
 #include "status.h"
@@ -18,23 +18,21 @@ enum { MOST_CLAIMS = 4096, MOST_ENGINE_PORTS = 1024 };
 bool api_check_id(const char *id, GError **error)
 {
 	return (id && *id && strlen(id) <= LONGEST_ID && g_utf8_validate(id, -1, NULL)) ||
-	       fail(error, EINVAL, "\"id\" must have from 1 to 255 bytes of text");
+	       fail(error, "\"id\" must have from 1 to 255 bytes of text");
 }
 
 bool api_check_settings(const struct daemon *daemon, const GArray *settings, GError **error)
 {
 	struct b4ns_config *config = b4ns_config_new(daemon->context, daemon->config);
-	bool good = !claims_get(daemon, MOST_CLAIMS) ||
-		    fail(error, ENOSPC, "the daemon has 4096 containers, pods and reservations");
+	bool good =
+		!claims_get(daemon, MOST_CLAIMS) ||
+		fail_with(error, ENOSPC, "the daemon has 4096 containers, pods and reservations");
 
 	for (guint i = 0; good && i < settings->len; i++) {
 		const struct setting *setting = SETTING_AT(settings, i);
-		const struct key *key = setting_find_key(setting, error);
 
 		b4ns_config_set_ignore_bind(config, true);
-		good = key && setting_check_trust(setting, key, error) &&
-		       (b4ns_config_set(config, setting->key, setting->value) >= 0 ||
-			fail(error, EINVAL, "%s", b4ns_config_get_error(config)));
+		good = setting_apply(config, setting, error);
 		if (!good && setting->source == SOURCE_ANNOTATION)
 			g_prefix_error(error, "annotation: ");
 	}
@@ -62,7 +60,7 @@ static GArray *read_wishes(const struct api_call *call, const char *id, gint64 *
 		return NULL;
 	if (json_list_length(engine_ports) <= MOST_ENGINE_PORTS)
 		return g_steal_pointer(&settings);
-	fail(error, EINVAL, "\"enginePorts\" has more than 1024 ports or ranges");
+	fail(error, "\"enginePorts\" has more than 1024 ports or ranges");
 	return NULL;
 }
 
@@ -102,19 +100,9 @@ static bool get_pod(struct api_call *call, GError **error)
 	const struct claim *claim = claims_find(call->daemon, CLAIM_POD, call->id);
 
 	if (!claim)
-		return fail(error, ENOENT, "there is no pod '%s'", call->id);
+		return fail_with(error, ENOENT, "there is no pod '%s'", call->id);
 	status_describe_claim(call->answer, claim);
 	return true;
-}
-
-/* This file's inode is the namespace's own, for as long as it is open. */
-static bool open_network(pid_t pid, int *fd, GError **error)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/net/dev", pid);
-
-	*fd = open(path, O_RDONLY | O_CLOEXEC);
-	return *fd >= 0 || fail(error, EINVAL, "cannot find the network of process %d: %s", pid,
-				g_strerror(errno));
 }
 
 static bool put_pod(struct api_call *call, GError **error)
@@ -130,19 +118,21 @@ static bool put_pod(struct api_call *call, GError **error)
 		return false;
 	if (json_object_has_member(call->body, "pid")) {
 		pid = pid ? pid : call->peer;
-		if (!open_network((pid_t)pid, &fd, error))
-			return false;
+		fd = process_open_network((pid_t)pid);
+		if (fd < 0)
+			return fail(error, "cannot find the network of process %d: %s", (pid_t)pid,
+				    g_strerror(errno));
 	}
 	claim_end(claims_find(call->daemon, CLAIM_POD, call->id));
 	claim = claim_new(call->daemon, CLAIM_POD, call->id, settings, fd, (pid_t)holder);
 	if (claim_has_process(claim, getpid())) {
 		claim_end(claim);
-		return fail(error, EINVAL, "process %d is on the host's network, not in a pod's",
+		return fail(error, "process %d is on the host's network, not in a pod's",
 			    (pid_t)pid);
 	}
 	if (holder && claim->holder < 0) {
 		claim_end(claim);
-		return fail(error, EINVAL, "the holder, process %d, is gone", (pid_t)holder);
+		return fail(error, "the holder, process %d, is gone", (pid_t)holder);
 	}
 	claim_take_details(claim, call->body);
 	container = admit_find_network(call->daemon, (pid_t)pid);
@@ -177,8 +167,8 @@ static struct b4ns_container *find_container(const struct api_call *call, GError
 	}
 	if (exact || (partial && !ambiguous))
 		return exact ? exact : partial;
-	fail(error, partial ? EINVAL : ENOENT, "%s container's id begins with '%s'",
-	     partial ? "more than one" : "no", call->id);
+	fail_with(error, partial ? EINVAL : ENOENT, "%s container's id begins with '%s'",
+		  partial ? "more than one" : "no", call->id);
 	return NULL;
 }
 
@@ -209,13 +199,13 @@ static bool change_ports(struct api_call *call, bool publish, GError **error)
 	if (!config || !json_read_string(call->body, "ports", &ports, error))
 		return false;
 	if (!ports)
-		return fail(error, EINVAL, "\"ports\" is missing");
+		return fail(error, "\"ports\" is missing");
 	result = (publish ? b4ns_config_publish : b4ns_config_unpublish)(config, ports);
 	if (result < 0)
-		return fail(error, result == -EINVAL ? EINVAL : EBUSY, "%s",
-			    b4ns_config_get_error(config));
+		return fail_with(error, result == -EINVAL ? EINVAL : EBUSY, "%s",
+				 b4ns_config_get_error(config));
 	if (publish && !has_port(config))
-		return fail(
+		return fail_with(
 			error, EBUSY,
 			"cannot publish %s: ignore-bind leaves this container's ports to the engine",
 			ports);
@@ -275,7 +265,7 @@ static bool match(const char *pattern, const char *path, char **id)
 
 static int judge(const GError *error)
 {
-	if (error->domain == JSON_PARSER_ERROR || error->code == EINVAL || error->code == EPERM)
+	if (error->code == EINVAL || error->code == EPERM)
 		return 400;
 	return error->code == ENOENT ? 404 : 409;
 }

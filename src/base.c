@@ -8,6 +8,7 @@
 
 #include "bypass.h"
 #include "common/cli.h"
+#include "common/fd.h"
 #include "fdstore.h"
 #include "settings.h"
 
@@ -32,28 +33,18 @@ static GString *read_file(const struct options *options, GError **error)
 {
 	const char *path = options->config_file;
 	g_autoptr(GString) text = g_string_new(NULL);
-	int fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1, cause;
-	ssize_t length = -1;
+	auto_fd fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
 	struct stat status;
-	char piece[4096];
 
 	if (fd < 0 && !options->needs_config_file && (!path || access(path, F_OK) < 0))
 		return g_steal_pointer(&text);
-	if (fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode)) {
-		close(fd);
-		fail(error, EINVAL, "cannot read %s: it is a pipe, not a file", path);
-		return NULL;
-	}
-	while (fd >= 0 && text->len <= LARGEST_FILE &&
-	       (length = read(fd, piece, sizeof(piece))) > 0)
-		g_string_append_len(text, piece, length);
-	cause = errno;
-	if (fd >= 0)
-		close(fd);
-	if (length == 0)
+	if (fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode))
+		fail(error, "cannot read %s: it is a pipe, not a file", path);
+	else if (fd >= 0 && fd_read_all(fd, text, LARGEST_FILE))
 		return g_steal_pointer(&text);
-	fail(error, EINVAL, "cannot read %s: %s", path,
-	     length > 0 ? "it is larger than 1 MiB" : g_strerror(cause));
+	else
+		fail(error, "cannot read %s: %s", path,
+		     errno == EFBIG ? "it is larger than 1 MiB" : g_strerror(errno));
 	return NULL;
 }
 
@@ -79,9 +70,9 @@ static bool blame(const struct base *base, const struct setting *setting, int re
 		  const char *message, GError **error)
 {
 	if (setting->source != SOURCE_FILE)
-		return fail(error, -result, "%s", message);
-	return fail(error, -result, "%s:%u: %s", base->daemon->options->config_file, setting->line,
-		    message);
+		return fail_with(error, -result, "%s", message);
+	return fail_with(error, -result, "%s:%u: %s", base->daemon->options->config_file,
+			 setting->line, message);
 }
 
 static bool is_for(const struct setting *setting, enum reader reader)
@@ -140,7 +131,7 @@ static bool open_cluster(const struct base *base, struct b4ns_context *context,
 			blame(base, setting, result, b4ns_cluster_get_error(made), error);
 	}
 	if (result >= 0 && wanted && (result = b4ns_cluster_start(made)) < 0)
-		fail(error, -result, "%s", b4ns_cluster_get_error(made));
+		fail_with(error, -result, "%s", b4ns_cluster_get_error(made));
 	*cluster = result >= 0 && wanted ? made : NULL;
 	if (!*cluster)
 		b4ns_cluster_free(made);
@@ -296,7 +287,7 @@ static bool reload(struct base *base, GError **error)
 	int result = b4ns_context_new(&scratch);
 
 	if (result < 0)
-		return fail(error, -result, "cannot reload: %s", g_strerror(-result));
+		return fail_with(error, -result, "cannot reload: %s", g_strerror(-result));
 	settings = load(base, scratch, &text, error);
 	if (!settings || !fill_config(base, daemon->config, settings, false, error))
 		return false;

@@ -158,8 +158,7 @@ static bool read_spec(GArray *settings, JsonObject *spec, GError **error)
 		if (!json_read_string(spec, paths[i], &text, error))
 			return false;
 		if (text && *text && *text != '/')
-			return fail(error, EINVAL, "bad \"%s\" '%s': it must be absolute", paths[i],
-				    text);
+			return fail(error, "bad \"%s\" '%s': it must be absolute", paths[i], text);
 	}
 	if (ignore_bind && json_node_get_boolean(ignore_bind))
 		settings_add(settings, "ignore-bind", "true", SOURCE_METADATA, 0);
@@ -179,7 +178,7 @@ static int listen_at(const char *path, GError **error)
 							  endpoint_listen(path, SOCK_STREAM);
 
 	if (fd < 0)
-		fail(error, -fd, "cannot listen on %s: %s", path, endpoint_explain(-fd));
+		fail_with(error, -fd, "cannot listen on %s: %s", path, endpoint_explain(-fd));
 	return fd;
 }
 
@@ -189,11 +188,11 @@ static bool make_files(const struct claim *claim, GError **error)
 	int fd = *log ? open_log(log) : -1;
 
 	if (*log && fd < 0)
-		return fail(error, errno, "cannot write %s: %s", log, g_strerror(errno));
+		return fail_with(error, errno, "cannot write %s: %s", log, g_strerror(errno));
 	if (fd >= 0)
 		close(fd);
 	return !*pid || endpoint_write_pid(pid) ||
-	       fail(error, errno, "cannot write %s: %s", pid, g_strerror(errno));
+	       fail_with(error, errno, "cannot write %s: %s", pid, g_strerror(errno));
 }
 
 bool bypass_start(struct api_call *call, GError **error)
@@ -208,7 +207,7 @@ bool bypass_start(struct api_call *call, GError **error)
 	    !api_check_settings(call->daemon, settings, error))
 		return false;
 	if (!*json_get_text(call->body, "socketPath") && !fallback)
-		return fail(error, EINVAL, "\"socketPath\" is missing");
+		return fail(error, "\"socketPath\" is missing");
 	if (!*json_get_text(call->body, "socketPath"))
 		json_object_set_string_member(call->body, "socketPath", fallback);
 	/* A container that was killed, or whose start failed, is not always deleted. */

@@ -47,8 +47,8 @@ static bool are_fellows(const struct claim *a, const struct claim *b)
 	if (a->container)
 		return a->container == b->container;
 	return g_str_equal(a->id, b->id) ||
-	       (claim_get_number(a, "netns") &&
-		claim_get_number(a, "netns") == claim_get_number(b, "netns"));
+	       (json_get_number(a->record, "netns") &&
+		json_get_number(a->record, "netns") == json_get_number(b->record, "netns"));
 }
 
 /* The ports that others have for the same container. */
@@ -95,7 +95,7 @@ static bool set_all(const struct claim *claim, struct b4ns_config *config, GHash
 		    !g_hash_table_contains(skipped, value))
 			result = b4ns_config_set(config, key, value);
 		if (result < 0 && good)
-			good = fail(error, -result, "%s", b4ns_config_get_error(config));
+			good = fail_with(error, -result, "%s", b4ns_config_get_error(config));
 	}
 	return good;
 }

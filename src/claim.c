@@ -11,11 +11,12 @@
 #include <malloc.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/fd.h"
+#include "common/process.h"
 #include "fdstore.h"
 
 enum { RESERVATION_US = 30 * G_USEC_PER_SEC, RETRY_US = 50 * 1000, RETRIES = 100 };
@@ -26,11 +27,6 @@ struct claims {
 	int clock;
 	size_t containers; /* how many there were when we last looked */
 };
-
-gint64 claim_get_number(const struct claim *claim, const char *name)
-{
-	return json_object_get_int_member_with_default(claim->record, name, 0);
-}
 
 struct claim *claims_get(const struct daemon *daemon, guint index)
 {
@@ -95,14 +91,14 @@ static struct claim *enlist(struct daemon *daemon, JsonObject *record, const cha
 	*claim = (struct claim){ daemon,	   .id = json_get_text(record, "id"),
 				 .record = record, .record_fd = -1,
 				 .fd = fd,	   .holder = holder };
-	claim->kind = (enum claim_kind)claim_get_number(claim, "kind");
+	claim->kind = (enum claim_kind)json_get_number(claim->record, "kind");
 	g_strlcpy(claim->key, key, sizeof(claim->key));
 	g_ptr_array_add(daemon->claims->all, claim);
 	watch(daemon->claims->epoll, holder);
 	if (claim->kind == CLAIM_BYPASS)
 		watch(daemon->listeners, fd);
 	if (claim->kind == CLAIM_RESERVATION)
-		set_due(claim, claim_get_number(claim, "made") + RESERVATION_US);
+		set_due(claim, json_get_number(claim->record, "made") + RESERVATION_US);
 	return claim;
 }
 
@@ -158,7 +154,7 @@ struct claim *claim_new(struct daemon *daemon, enum claim_kind kind, const char 
 	json_object_set_string_member(record, "id", id);
 	json_object_set_int_member(record, "made", g_get_monotonic_time());
 	json_object_set_array_member(record, "settings", claim_write_settings(settings));
-	return enlist(daemon, record, key, fd, (int)syscall(SYS_pidfd_open, holder, 0));
+	return enlist(daemon, record, key, fd, process_open(holder));
 }
 
 void claim_take_details(struct claim *claim, JsonObject *from)
@@ -207,7 +203,7 @@ void claim_bind(struct claim *claim, struct b4ns_container *container)
 	while (b4ns_context_get_container(claim->daemon->context,
 					  claim->daemon->claims->containers))
 		claim->daemon->claims->containers++;
-	json_read_list(claim->record, "enginePorts", G_TYPE_STRING, &slow, NULL);
+	slow = json_get_list(claim->record, "enginePorts", G_TYPE_STRING);
 	for (guint i = 0; i < json_list_length(slow); i++) {
 		const char *port = json_array_get_string_element(slow, i);
 
@@ -232,11 +228,11 @@ bool claim_place(struct claim *claim, struct b4ns_container *container, GError *
 
 bool claim_has_process(const struct claim *claim, pid_t pid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/net/dev", pid);
+	auto_fd network = claim->kind == CLAIM_POD ? process_open_network(pid) : -1;
 	struct stat ours, theirs;
 
-	return claim->kind == CLAIM_POD && claim->fd >= 0 && fstat(claim->fd, &ours) == 0 &&
-	       stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino;
+	return network >= 0 && fstat(claim->fd, &ours) == 0 && fstat(network, &theirs) == 0 &&
+	       ours.st_ino == theirs.st_ino;
 }
 
 /* A dying process leaves its filter before it closes its sockets, so a port may lag. */
@@ -322,8 +318,8 @@ void claims_notice_ends(struct daemon *daemon)
 
 static int compare_ages(const void *a, const void *b)
 {
-	gint64 first = claim_get_number(*(struct claim *const *)a, "made");
-	gint64 second = claim_get_number(*(struct claim *const *)b, "made");
+	gint64 first = json_get_number((*(struct claim *const *)a)->record, "made");
+	gint64 second = json_get_number((*(struct claim *const *)b)->record, "made");
 
 	return (first > second) - (first < second);
 }
@@ -375,8 +371,8 @@ static struct b4ns_container *find_resumed(const struct claim *claim)
 	for (size_t i = 0; (container = b4ns_context_get_container(claim->daemon->context, i)); i++)
 		if (g_str_equal(b4ns_container_get_name(container),
 				json_get_text(claim->record, "container")) &&
-		    (!found ||
-		     b4ns_container_has_process(container, (pid_t)claim_get_number(claim, "pid"))))
+		    (!found || b4ns_container_has_process(
+				       container, (pid_t)json_get_number(claim->record, "pid"))))
 			found = container;
 	return found;
 }

@@ -54,8 +54,6 @@ struct claim *claim_new(struct daemon *daemon, enum claim_kind kind, const char 
 void claim_end(struct claim *claim);
 /* Copies "name", "netns" and "enginePorts" into the record. */
 void claim_take_details(struct claim *claim, JsonObject *from);
-/* A member of the record, or 0. */
-gint64 claim_get_number(const struct claim *claim, const char *name);
 /* After a change to the record. */
 void claim_save(struct claim *claim);
 /* Whether it is a pod's, and the process is in that pod. */

@@ -34,28 +34,23 @@ void endpoint_unlock(int lock)
 	close(lock);
 }
 
-int endpoint_connect(const char *path, int type)
-{
-	return passing_open(path, type, false);
-}
-
 int endpoint_listen(const char *path, int type)
 {
-	int fd = passing_open(path, type | SOCK_NONBLOCK, true);
+	int fd = passing_listen(path, type | SOCK_NONBLOCK);
 	struct stat status;
 
 	if (fd != -EADDRINUSE)
 		return fd;
 	if (lstat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
 		return -ENOTSOCK;
-	fd = endpoint_connect(path, type | SOCK_NONBLOCK);
+	fd = passing_connect(path, type | SOCK_NONBLOCK);
 	if (fd >= 0)
 		close(fd);
 	if (fd != -ECONNREFUSED && fd != -ENOENT)
 		return fd == -EACCES ? fd : -EADDRINUSE;
 	if (unlink(path) < 0 && errno != ENOENT)
 		return -errno;
-	return passing_open(path, type | SOCK_NONBLOCK, true);
+	return passing_listen(path, type | SOCK_NONBLOCK);
 }
 
 int endpoint_accept(int listener, int flags, struct ucred *peer)

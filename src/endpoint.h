@@ -8,7 +8,6 @@ int endpoint_lock(const char *path);
 void endpoint_unlock(int lock);
 
 /* These return a descriptor or a negative errno. */
-int endpoint_connect(const char *path, int type);
 /* -EADDRINUSE if someone listens there, -ENOTSOCK if it is another kind of file. */
 int endpoint_listen(const char *path, int type);
 /* -EPERM if the caller is another user; *peer says who it is. */

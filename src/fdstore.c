@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "common/passing.h"
-#include "endpoint.h"
 
 /* Without FDPOLL=0, systemd drops a socket that is not connected. */
 #define KEEP "FDSTORE=1\nFDPOLL=0\nFDNAME="
@@ -134,7 +133,7 @@ int fdstore_from_systemd(GHashTable *store, bool *can_store)
 	gint64 count = read_number("LISTEN_PID") == getpid() ? read_number("LISTEN_FDS") : 0;
 	g_auto(GStrv) names = g_strsplit(listed ? listed : "", ":", -1);
 	guint named = g_strv_length(names);
-	int link = path ? endpoint_connect(path, SOCK_DGRAM) : -1;
+	int link = path ? passing_connect(path, SOCK_DGRAM) : -1;
 
 	for (guint i = 0; i < count; i++) {
 		int fd = FIRST_PASSED_FD + (int)i, listening = 0;

@@ -18,6 +18,7 @@
 
 #include "common/cli.h"
 #include "common/passing.h"
+#include "common/process.h"
 #include "common/turn.h"
 #include "endpoint.h"
 #include "fdstore.h"
@@ -52,7 +53,7 @@ static char *control_path(const struct options *options)
 static void adopt_worker(struct keeper *keeper, int link, pid_t pid, bool stand_in)
 {
 	keeper->link = link;
-	keeper->worker = (int)syscall(SYS_pidfd_open, pid, 0);
+	keeper->worker = process_open(pid);
 	keeper->stand_in = stand_in;
 }
 
@@ -132,7 +133,7 @@ static void meet_successor(struct keeper *keeper)
 		return;
 	}
 	/* It is built to be killed at any point. */
-	syscall(SYS_pidfd_send_signal, keeper->worker, SIGKILL, NULL, 0);
+	process_signal(keeper->worker, SIGKILL);
 	see_worker_out(keeper);
 	adopt_worker(keeper, link, peer.pid, false);
 	g_hash_table_iter_init(&iterator, keeper->store);
@@ -214,7 +215,7 @@ int keeper_start(const struct options *options)
 int keeper_join(const struct options *options, GHashTable *store)
 {
 	g_autofree char *path = control_path(options);
-	int link = endpoint_connect(path, SOCK_SEQPACKET);
+	int link = passing_connect(path, SOCK_SEQPACKET);
 	char text[MESSAGE_SIZE] = "";
 	struct ucred peer = { .uid = (uid_t)-1 };
 	socklen_t length = sizeof(peer);

@@ -1,12 +1,18 @@
 # What the programs share. Like them, it sees only the public header.
 program_include = include_directories('.')
-common_sources = files('common/cli.c', 'common/passing.c', 'common/turn.c')
+common_sources = files(
+  'common/cli.c',
+  'common/fd.c',
+  'common/passing.c',
+  'common/process.c',
+  'common/turn.c',
+)
 common = declare_dependency(
   link_with: static_library('common', common_sources, dependencies: [glib, libbypass4netns]),
   include_directories: program_include,
   dependencies: [glib, libbypass4netns],
 )
-json_source = files('common/json.c')
+json_source = files('common/fail.c', 'common/json.c')
 client = declare_dependency(
   link_with: static_library('client', 'common/client.c', json_source, dependencies: [common, json_glib]),
   dependencies: [common, json_glib],

@@ -51,12 +51,12 @@ static bool read_fd_index(struct oci_message *message, JsonObject *root, GError 
 
 	if (!json_read_list(root, "fds", G_TYPE_STRING, &names, error))
 		return false;
-	for (guint i = 0; names && i < json_array_get_length(names); i++) {
+	for (guint i = 0; i < json_list_length(names); i++) {
 		message->fd_index = i;
 		if (g_str_equal(json_array_get_string_element(names, i), "seccompFd"))
 			return true;
 	}
-	return json_fail(error, "\"fds\" does not name a \"seccompFd\"");
+	return fail(error, "\"fds\" does not name a \"seccompFd\"");
 }
 
 static bool read_root(struct oci_message *message, JsonObject *root, GError **error)
@@ -69,13 +69,13 @@ static bool read_root(struct oci_message *message, JsonObject *root, GError **er
 	    !json_read_member(root, "state", JSON_TYPE_OBJECT, &state, error))
 		return false;
 	if (!state)
-		return json_fail(error, "it has no \"state\"");
+		return fail(error, "it has no \"state\"");
 	if (!json_read_member(json_node_get_object(state), "id", G_TYPE_STRING, &id, error) ||
 	    !read_pid(json_node_get_object(state), &message->pid, error) ||
 	    !oci_read_annotations(message->settings, json_node_get_object(state), error))
 		return false;
 	if (!id || !*json_node_get_string(id))
-		return json_fail(error, "its \"state\" has no \"id\"");
+		return fail(error, "its \"state\" has no \"id\"");
 	message->id = g_strndup(json_node_get_string(id), LONGEST_ID);
 	if (metadata &&
 	    !settings_read_metadata(message->settings, json_node_get_string(metadata), &unclear))
@@ -90,18 +90,6 @@ struct oci_message *oci_message_parse(const char *text, size_t length, GError **
 
 	message->settings = settings_new();
 	return root && read_root(message, root, error) ? g_steal_pointer(&message) : NULL;
-}
-
-/* Returns false if it does not hold. EINVAL means that the container's wishes are not clear. */
-static bool apply(struct b4ns_config *config, const struct setting *setting, GError **error)
-{
-	const struct key *key = setting_find_key(setting, error);
-	int result;
-
-	if (!key || !setting_check_trust(setting, key, error))
-		return false;
-	result = b4ns_config_set(config, setting->key, setting->value);
-	return result >= 0 || fail(error, -result, "%s", b4ns_config_get_error(config));
 }
 
 static void report(const char *id, const char *source, const GError *error, bool closed,
@@ -132,7 +120,7 @@ GArray *oci_configure(struct b4ns_config *config, const struct oci_message *mess
 
 		if (g_str_equal(setting->key, "reservation"))
 			continue;
-		if (apply(config, setting, &error)) {
+		if (setting_apply(config, setting, &error)) {
 			settings_add(taken, setting->key, setting->value, setting->source, 0);
 			continue;
 		}

@@ -42,17 +42,6 @@ const struct key settings_keys[] = {
 	{ NULL },
 };
 
-bool fail(GError **error, int code, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_propagate_error(error, g_error_new_valist(g_quark_from_static_string("errno"), code,
-						    format, arguments));
-	va_end(arguments);
-	return false;
-}
-
 static const struct key *find_key(const char *name)
 {
 	for (const struct key *key = settings_keys; key->name; key++)
@@ -134,8 +123,7 @@ bool settings_read_metadata(GArray *settings, const char *metadata, GError **err
 
 	if (!g_shell_parse_argv(metadata, NULL, &words, &failure))
 		return failure->code == G_SHELL_ERROR_EMPTY_STRING ||
-		       fail(error, EINVAL, "bad listenerMetadata '%s': a quote is not closed",
-			    metadata);
+		       fail(error, "bad listenerMetadata '%s': a quote is not closed", metadata);
 	for (GStrv word = words; *word; word++) {
 		char *key = *word + strspn(*word, "-"), *equals = strchr(key, '=');
 		const char *value = "true";
@@ -180,9 +168,9 @@ static bool read_line(GArray *settings, char *line, unsigned int number, GError 
 
 	*end = '\0';
 	if (!value)
-		return fail(error, EINVAL, "the quotes must enclose the whole value of %s", key);
+		return fail(error, "the quotes must enclose the whole value of %s", key);
 	if (!*value && find_key(key) && (has_equals || !is_switch(key)))
-		return fail(error, EINVAL, "%s has no value", key);
+		return fail(error, "%s has no value", key);
 	return setting_find_key(
 		settings_add(settings, key, *value ? value : "true", SOURCE_FILE, number), error);
 }
@@ -198,8 +186,7 @@ bool settings_read_file(GArray *settings, const char *text, size_t length, GErro
 		while (at < length && text[at] && text[at] != '\n' && text[at] != '\r')
 			at++;
 		if (at < length && !text[at])
-			return fail(error, EINVAL, "%u: it has a NUL byte; save the file as UTF-8",
-				    number);
+			return fail(error, "%u: it has a NUL byte; save the file as UTF-8", number);
 		line = g_strndup(text + start, at - start);
 		/* No-break spaces come with text that was copied from a web page. */
 		for (char *space = line; (space = strstr(space, "\xc2\xa0"));)
@@ -220,13 +207,12 @@ const struct key *setting_find_key(const struct setting *setting, GError **error
 	bool own = setting->source >= SOURCE_METADATA;
 
 	if (!key)
-		fail(error, EINVAL, "unknown setting '%s': see SETTINGS in bypass4netns(1)",
-		     setting->key);
+		fail(error, "unknown setting '%s': see SETTINGS in bypass4netns(1)", setting->key);
 	else if (own ? key->reader != READER_CONFIG : !key->help)
-		fail(error, EINVAL, "%s is a setting of %s", key->name,
+		fail(error, "%s is a setting of %s", key->name,
 		     own ? "the daemon, not of a container" : "a container, not of the daemon");
 	else if (key->reader == READER_DAEMON && !is_boolean(setting->value))
-		fail(error, EINVAL, "bad value '%s' for %s: expected true or false", setting->value,
+		fail(error, "bad value '%s' for %s: expected true or false", setting->value,
 		     key->name);
 	else
 		return key;
@@ -234,7 +220,7 @@ const struct key *setting_find_key(const struct setting *setting, GError **error
 }
 
 /* An engine may copy annotations from the image, which must not lower its own guard. */
-bool setting_check_trust(const struct setting *setting, const struct key *key, GError **error)
+static bool check_trust(const struct setting *setting, const struct key *key, GError **error)
 {
 	/* That is a typing error, which the library will name. */
 	if (key->is_switch && !is_boolean(setting->value))
@@ -243,8 +229,25 @@ bool setting_check_trust(const struct setting *setting, const struct key *key, G
 	    (key->annotation &&
 	     (!*key->annotation || g_ascii_strcasecmp(key->annotation, setting->value) == 0)))
 		return true;
-	return fail(error, EPERM,
-		    "%s=%s is not taken from an annotation, which an image could set; "
-		    "use listenerMetadata or the daemon's settings",
-		    key->name, setting->value);
+	return fail_with(error, EPERM,
+			 "%s=%s is not taken from an annotation, which an image could set; "
+			 "use listenerMetadata or the daemon's settings",
+			 key->name, setting->value);
+}
+
+bool setting_is_allowed(const struct setting *setting, GError **error)
+{
+	const struct key *key = setting_find_key(setting, error);
+
+	return key && check_trust(setting, key, error);
+}
+
+bool setting_apply(struct b4ns_config *config, const struct setting *setting, GError **error)
+{
+	int result;
+
+	if (!setting_is_allowed(setting, error))
+		return false;
+	result = b4ns_config_set(config, setting->key, setting->value);
+	return result >= 0 || fail_with(error, -result, "%s", b4ns_config_get_error(config));
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "bypass4netns.h"
+#include "common/fail.h"
 
 enum source { SOURCE_FLAG, SOURCE_FILE, SOURCE_METADATA, SOURCE_ANNOTATION };
 
@@ -43,8 +43,7 @@ bool settings_read_file(GArray *settings, const char *text, size_t length, GErro
 
 /* Returns NULL if the key is not one that the setting's source can have. */
 const struct key *setting_find_key(const struct setting *setting, GError **error);
-/* Fails for an annotation that would lower a guard. */
-bool setting_check_trust(const struct setting *setting, const struct key *key, GError **error);
-
-/* Sets an error whose code is a positive errno: EINVAL if the text is at fault. Returns false. */
-bool fail(GError **error, int code, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* The same, but fails too, with EPERM, for an annotation that would lower a guard. */
+bool setting_is_allowed(const struct setting *setting, GError **error);
+/* Gives a container a setting that it is allowed. EINVAL means that its wish is not clear. */
+bool setting_apply(struct b4ns_config *config, const struct setting *setting, GError **error);

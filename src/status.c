@@ -150,7 +150,7 @@ static void add_engine_ports(GString *json, const struct claim *claim)
 {
 	JsonArray *ports;
 
-	json_read_list(claim->record, "enginePorts", G_TYPE_STRING, &ports, NULL);
+	ports = json_get_list(claim->record, "enginePorts", G_TYPE_STRING);
 	for (guint i = 0; i < json_list_length(ports); i++)
 		add_text(json, NULL, json_array_get_string_element(ports, i));
 }

@@ -47,39 +47,25 @@ char *printable(const char *text, size_t length)
 	return g_strchomp(copy);
 }
 
-/* A member of another type counts as absent. */
-static JsonNode *get(JsonObject *object, const char *name, GType type)
-{
-	JsonNode *node = json_object_get_member(object, name);
-
-	return node && json_node_get_value_type(node) == type ? node : NULL;
-}
-
 static const char *get_string(JsonObject *object, const char *name, const char *otherwise)
 {
-	JsonNode *node = get(object, name, G_TYPE_STRING);
+	const char *text = json_find_string(object, PATH(name));
 
-	return node ? json_node_get_string(node) : otherwise;
+	return text ? text : otherwise;
 }
 
+/* etcd writes 64-bit numbers as strings. */
 static gint64 get_number(JsonObject *object, const char *name)
 {
 	return g_ascii_strtoll(get_string(object, name, "0"), NULL, 10);
 }
 
-static bool get_flag(JsonObject *object, const char *name)
-{
-	JsonNode *node = get(object, name, G_TYPE_BOOLEAN);
-
-	return node && json_node_get_boolean(node);
-}
-
 /* A stream wraps in one more object what a single answer says directly. */
 static JsonObject *unwrap(JsonObject *object, const char *name)
 {
-	JsonNode *node = get(object, name, JSON_TYPE_OBJECT);
+	JsonObject *inner = json_find_object(object, PATH(name));
 
-	return node ? json_node_get_object(node) : object;
+	return inner ? inner : object;
 }
 
 static char *get_bytes(JsonObject *object, const char *name, size_t *length)
@@ -111,13 +97,13 @@ static const char *take_answer(const struct reader *reader, JsonObject *whole)
 	struct answer answer = { .token = get_string(result, "token", NULL),
 				 .lease = get_number(result, "ID"),
 				 .ttl = get_number(result, "TTL"),
-				 .more = get_flag(result, "more"),
-				 .created = get_flag(result, "created") };
+				 .more = json_get_flag(result, "more"),
+				 .created = json_get_flag(result, "created") };
 
 	/* etcd leaves the stream open when it ends a watch. */
-	if (get_flag(result, "canceled") || get_number(result, "compact_revision"))
+	if (json_get_flag(result, "canceled") || get_number(result, "compact_revision"))
 		error = get_string(result, "cancel_reason", "the watch was cancelled");
-	if (!error && !get(result, "header", JSON_TYPE_OBJECT))
+	if (!error && !json_find_object(result, PATH("header")))
 		return NOT_ETCD;
 	for (const char *at = answer.token; at && *at; at++)
 		if (!g_ascii_isgraph(*at))

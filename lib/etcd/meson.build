@@ -13,7 +13,14 @@ if not libcurl.found()
 endif
 
 # What reads etcd's answers and knows nothing of the network.
-record_sources = files('answer.c', 'mirror.c', 'own.c', '../policy/address.c', '../../src/common/json.c')
+record_sources = files(
+  'answer.c',
+  'mirror.c',
+  'own.c',
+  '../policy/address.c',
+  '../../src/common/fail.c',
+  '../../src/common/json.c',
+)
 module_include = [public_include, private_include, include_directories('../../src')]
 shared_module(
   'etcd',

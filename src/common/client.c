@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "common/fd.h"
 #include "common/passing.h"
 
 #define CLIENT_ERROR g_quark_from_static_string("client")
@@ -15,7 +16,6 @@ enum { PATIENCE_SECONDS = 30, LARGEST_ANSWER = 64 * 1024 * 1024 };
 static int exchange(int fd, const char *request, GString *response)
 {
 	struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
-	char piece[16 * 1024];
 	ssize_t length = 0;
 
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
@@ -25,10 +25,7 @@ static int exchange(int fd, const char *request, GString *response)
 		if (length < 0)
 			return -errno;
 	}
-	while ((length = TEMP_FAILURE_RETRY(recv(fd, piece, sizeof(piece), 0))) > 0)
-		if (g_string_append_len(response, piece, length)->len > LARGEST_ANSWER)
-			return -EMSGSIZE;
-	if (length < 0)
+	if (!fd_read_all(fd, response, LARGEST_ANSWER))
 		return -errno;
 	return response->len ? 0 : -ECONNRESET;
 }
@@ -53,12 +50,10 @@ JsonObject *client_request(const char *socket, const char *method, const char *p
 		path, strlen(json), json);
 	g_autoptr(GString) response = g_string_new(NULL);
 	g_autoptr(JsonObject) answer = NULL;
-	int fd = passing_open(socket, SOCK_STREAM, false);
+	auto_fd fd = passing_connect(socket, SOCK_STREAM);
 	int result = fd < 0 ? fd : exchange(fd, request, response);
 	const char *gap = strstr(response->str, "\r\n\r\n");
 
-	if (fd >= 0)
-		close(fd);
 	if (result == 0 && gap && g_str_has_prefix(response->str, "HTTP/1.1 "))
 		answer = json_read_object(gap, strlen(gap), NULL);
 	if (!answer) {

@@ -33,18 +33,6 @@ const char *json_frame_scan(struct json_frame *frame, const char *text, size_t l
 	return NULL;
 }
 
-bool json_fail(GError **error, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	g_propagate_error(error,
-			  g_error_new_valist(JSON_PARSER_ERROR, JSON_PARSER_ERROR_INVALID_DATA,
-					     format, arguments));
-	va_end(arguments);
-	return false;
-}
-
 /*
  * The grammar, for text that has been framed: so the depth is bounded, and every scan meets a quote
  * or the last brace. Each moves *at past its part or to the fault, and returns NULL or the fault.
@@ -163,7 +151,7 @@ static bool check_grammar(const char *text, GError **error)
 
 	for (; problem && text < at; text++)
 		line += *text == '\n';
-	return !problem || json_fail(error, "line %u: %s", line, problem);
+	return !problem || fail(error, "line %u: %s", line, problem);
 }
 
 static bool check_frame(const char *text, size_t length, GError **error)
@@ -176,7 +164,7 @@ static bool check_frame(const char *text, size_t length, GError **error)
 	for (size_t i = frame.length; !problem && i < length; i++)
 		if (!text[i] || !strchr(SPACE, text[i]))
 			problem = "there is more after the JSON object";
-	return !problem || json_fail(error, "line %u: %s", frame.line + 1, problem);
+	return !problem || fail(error, "line %u: %s", frame.line + 1, problem);
 }
 
 JsonObject *json_read_object(const char *text, size_t length, GError **error)
@@ -191,14 +179,13 @@ JsonObject *json_read_object(const char *text, size_t length, GError **error)
 		const char *rest = failure->message;
 		bool placed = g_str_has_prefix(rest, "<data>:");
 
-		json_fail(error, "%s%s", placed ? "line " : "",
-			  rest + (placed ? strlen("<data>:") : 0));
+		fail(error, "%s%s", placed ? "line " : "", rest + (placed ? strlen("<data>:") : 0));
 		return NULL;
 	}
 	root = json_parser_get_root(parser);
 	if (root && JSON_NODE_HOLDS_OBJECT(root))
 		return json_node_dup_object(root);
-	json_fail(error, "it is not a JSON object");
+	fail(error, "it is not a JSON object");
 	return NULL;
 }
 
@@ -221,8 +208,7 @@ static bool check_type(JsonNode *node, GType type, const char *what, const char 
 	if (json_node_get_value_type(node) == type)
 		return true;
 	found = json_to_string(node, FALSE);
-	return json_fail(error, "%s\"%s\" must be %s, not %.60s", what, name, name_type(type),
-			 found);
+	return fail(error, "%s\"%s\" must be %s, not %.60s", what, name, name_type(type), found);
 }
 
 bool json_read_member(JsonObject *object, const char *name, GType type, JsonNode **member,
@@ -268,15 +254,63 @@ bool json_read_number(JsonObject *object, const char *name, gint64 most, gint64 
 		return false;
 	*number = member ? json_node_get_int(member) : 0;
 	return (*number >= 0 && *number <= most) ||
-	       json_fail(error, "\"%s\" %" G_GINT64_FORMAT " is not from 0 to %" G_GINT64_FORMAT,
-			 name, *number, most);
+	       fail(error, "\"%s\" %" G_GINT64_FORMAT " is not from 0 to %" G_GINT64_FORMAT, name,
+		    *number, most);
+}
+
+JsonNode *json_find(JsonObject *object, const char *const *path, GType type)
+{
+	JsonNode *node = NULL;
+
+	for (; *path; path++) {
+		if (!object || !json_read_member(object, *path, path[1] ? JSON_TYPE_OBJECT : type,
+						 &node, NULL))
+			return NULL;
+		object = node && path[1] ? json_node_get_object(node) : NULL;
+	}
+	return node;
+}
+
+const char *json_find_string(JsonObject *object, const char *const *path)
+{
+	JsonNode *node = json_find(object, path, G_TYPE_STRING);
+
+	return node ? json_node_get_string(node) : NULL;
+}
+
+JsonObject *json_find_object(JsonObject *object, const char *const *path)
+{
+	JsonNode *node = json_find(object, path, JSON_TYPE_OBJECT);
+
+	return node ? json_node_get_object(node) : NULL;
 }
 
 const char *json_get_text(JsonObject *object, const char *name)
 {
-	const char *text = NULL;
+	const char *text = json_find_string(object, PATH(name));
 
-	return json_read_string(object, name, &text, NULL) && text ? text : "";
+	return text ? text : "";
+}
+
+gint64 json_get_number(JsonObject *object, const char *name)
+{
+	JsonNode *node = json_find(object, PATH(name), G_TYPE_INT64);
+
+	return node ? json_node_get_int(node) : 0;
+}
+
+bool json_get_flag(JsonObject *object, const char *name)
+{
+	JsonNode *node = json_find(object, PATH(name), G_TYPE_BOOLEAN);
+
+	return node && json_node_get_boolean(node);
+}
+
+JsonArray *json_get_list(JsonObject *object, const char *name, GType type)
+{
+	JsonArray *list;
+
+	return object && json_read_list(object, name, type, &list, NULL) ? list : NULL;
 }
 
 guint json_list_length(JsonArray *list)

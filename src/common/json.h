@@ -1,7 +1,8 @@
 #pragma once
 
 #include <json-glib/json-glib.h>
-#include <stdbool.h>
+
+#include "common/fail.h"
 
 /* Finds where a JSON object ends, in text that may come in pieces. Starts zeroed. */
 struct json_frame {
@@ -29,11 +30,21 @@ bool json_read_string(JsonObject *object, const char *name, const char **text, G
 /* Sets *number to a member from 0 to most, or to 0 if it is missing. */
 bool json_read_number(JsonObject *object, const char *name, gint64 most, gint64 *number,
 		      GError **error);
-/* A member that should be a string, or "". */
+
+/* The names of members within members. */
+#define PATH(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* These give NULL, "" or 0 for what is missing or of another type. object may be NULL. */
+JsonNode *json_find(JsonObject *object, const char *const *path, GType type);
+const char *json_find_string(JsonObject *object, const char *const *path);
+JsonObject *json_find_object(JsonObject *object, const char *const *path);
 const char *json_get_text(JsonObject *object, const char *name);
+gint64 json_get_number(JsonObject *object, const char *name);
+bool json_get_flag(JsonObject *object, const char *name);
+JsonArray *json_get_list(JsonObject *object, const char *name, GType type);
+
 /* 0 for NULL. */
 guint json_list_length(JsonArray *list);
 char *json_print_object(JsonObject *object, bool pretty);
 /* For a list of strings. */
 bool json_list_has(JsonArray *list, const char *text);
-bool json_fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);

@@ -15,7 +15,7 @@ union control {
 	char room[CMSG_SPACE(MOST_FDS * sizeof(int))];
 };
 
-int passing_open(const char *path, int type, bool listening)
+static int open_socket(const char *path, int type, bool listening)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	int fd, result;
@@ -41,6 +41,16 @@ int passing_open(const char *path, int type, bool listening)
 	result = -errno;
 	close(fd);
 	return result;
+}
+
+int passing_connect(const char *path, int type)
+{
+	return open_socket(path, type, false);
+}
+
+int passing_listen(const char *path, int type)
+{
+	return open_socket(path, type, true);
 }
 
 int passing_send(int socket, const char *text, int fd)

@@ -2,10 +2,11 @@
 
 #include <glib.h>
 #include <stdbool.h>
-#include <sys/types.h>
+#include <sys/socket.h>
 
-/* Connects to the path, or listens there for this user. Returns a socket or a negative errno. */
-int passing_open(const char *path, int type, bool listening);
+/* These return a socket or a negative errno. A listener is for this user alone. */
+int passing_connect(const char *path, int type);
+int passing_listen(const char *path, int type);
 /* Sends the text, and fd unless that is negative. Returns 0 or a negative errno. */
 int passing_send(int socket, const char *text, int fd);
 /* Like recv, with a negative errno; appends any descriptors to fds. -EMFILE if some were lost. */

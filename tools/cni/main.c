@@ -8,6 +8,7 @@
 
 #include "common/cli.h"
 #include "common/client.h"
+#include "common/fd.h"
 
 /* The specification's codes, and one of ours. */
 enum code {
@@ -64,14 +65,10 @@ static JsonObject *read_config(void)
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autoptr(GError) error = NULL;
 	JsonObject *config;
-	char piece[4096];
-	ssize_t length;
 
-	while ((length = read(STDIN_FILENO, piece, sizeof(piece))) > 0)
-		if (g_string_append_len(text, piece, length)->len > LARGEST_CONFIG)
-			die(CODE_INPUT, "the network configuration is larger than 4 MiB");
-	if (length < 0)
-		die(CODE_INPUT, "cannot read the network configuration: %s", g_strerror(errno));
+	if (!fd_read_all(STDIN_FILENO, text, LARGEST_CONFIG))
+		die(CODE_INPUT, "cannot read the network configuration: %s",
+		    errno == EFBIG ? "it is larger than 4 MiB" : g_strerror(errno));
 	config = json_read_object(text->str, text->len, &error);
 	if (!config)
 		die(CODE_DECODE, "bad network configuration: %s", error->message);
@@ -84,12 +81,12 @@ static JsonObject *read_config(void)
 
 static JsonObject *get_previous_result(JsonObject *config)
 {
-	JsonNode *result;
+	JsonObject *result = json_find_object(config, PATH("prevResult"));
 
-	if (!json_read_member(config, "prevResult", JSON_TYPE_OBJECT, &result, NULL) || !result)
+	if (!result)
 		die(CODE_CONFIG, "there is no \"prevResult\": list b4ns-cni after the plugin that "
 				 "makes the network");
-	return json_node_get_object(result);
+	return result;
 }
 
 /* An address of a link that is not in the sandbox is the host's end. */
@@ -218,7 +215,7 @@ static void check_all(JsonObject *known, const char *key, const GPtrArray *value
 {
 	JsonArray *list;
 
-	json_read_list(known, key, G_TYPE_STRING, &list, NULL);
+	list = json_get_list(known, key, G_TYPE_STRING);
 	for (guint i = 0; i < values->len; i++)
 		if (!json_list_has(list, values->pdata[i]))
 			die(CODE_REFUSED, "the daemon does not have %s=%s for this pod", key,

@@ -14,22 +14,16 @@ static void copy_member(JsonObject *from, const char *name, JsonObject *to, cons
 		json_object_set_member(to, as, json_object_dup_member(from, name));
 }
 
-static JsonObject *get_object(JsonObject *parent, const char *name)
-{
-	JsonNode *member = parent ? json_object_get_member(parent, name) : NULL;
-
-	return member && JSON_NODE_HOLDS_OBJECT(member) ? json_node_get_object(member) : NULL;
-}
-
 /* What the runtime would have sent to a listener. */
 static char *compose_handover(JsonObject *spec, const char *id)
 {
 	g_autoptr(JsonNode) root = json_from_string("{\"fds\":[\"seccompFd\"],\"state\":{}}", NULL);
-	JsonObject *message = json_node_get_object(root), *state = get_object(message, "state");
+	JsonObject *message = json_node_get_object(root),
+		   *state = json_find_object(message, PATH("state"));
 
 	json_object_set_string_member(state, "id", id);
 	copy_member(spec, "annotations", state, "annotations");
-	copy_member(get_object(get_object(spec, "linux"), "seccomp"), "listenerMetadata", message,
+	copy_member(json_find_object(spec, PATH("linux", "seccomp")), "listenerMetadata", message,
 		    "metadata");
 	return json_to_string(root, FALSE);
 }
@@ -72,20 +66,14 @@ static bool is_not_for_exec(struct b4ns_config *config, const struct setting *se
 static bool apply(struct b4ns_config *config, const struct setting *setting,
 		  const struct plugin_facts *facts, GError **error)
 {
-	const struct key *key = setting_find_key(setting, error);
-	g_autoptr(GError) distrust = NULL;
-	int result;
+	g_autoptr(GError) refusal = NULL;
 
-	if (!key)
-		return false;
-	if (!setting_check_trust(setting, key, &distrust)) {
-		cli_say(B4NS_LOG_WARNING, "%s: %s", facts->id, distrust->message);
+	if (!setting_is_allowed(setting, &refusal) && refusal->code == EPERM) {
+		cli_say(B4NS_LOG_WARNING, "%s: %s", facts->id, refusal->message);
 		return true;
 	}
-	if (is_exec(facts) && is_not_for_exec(config, setting))
-		return true;
-	result = b4ns_config_set(config, setting->key, setting->value);
-	return result >= 0 || fail(error, -result, "%s", b4ns_config_get_error(config));
+	return (is_exec(facts) && is_not_for_exec(config, setting)) ||
+	       setting_apply(config, setting, error);
 }
 
 int bundle_configure(struct b4ns_config *config, const struct plugin_facts *facts)
@@ -112,13 +100,13 @@ void bundle_end_container(const struct plugin_facts *facts)
 {
 	g_autofree char *path = NULL;
 	g_autoptr(JsonObject) status = NULL;
-	JsonNode *pid;
+	pid_t pid;
 
 	if (is_exec(facts) || !facts->state_folder)
 		return;
 	path = g_build_filename(facts->state_folder, "status", NULL);
 	status = read_file(path, NULL);
-	if (status && json_read_member(status, "pid", G_TYPE_INT64, &pid, NULL) && pid &&
-	    json_node_get_int(pid) > 1)
-		kill((pid_t)json_node_get_int(pid), SIGKILL);
+	pid = (pid_t)json_get_number(status, "pid");
+	if (pid > 1)
+		kill(pid, SIGKILL);
 }

@@ -20,23 +20,15 @@ static void say(const char *format, ...)
 	puts(line);
 }
 
+/* As printf() likes it. */
 static long long get_number(JsonObject *object, const char *name)
 {
-	gint64 number;
-
-	return json_read_number(object, name, G_MAXINT64, &number, NULL) ? number : 0;
-}
-
-static JsonArray *get_list(JsonObject *object, const char *name, GType type)
-{
-	JsonArray *list;
-
-	return json_read_list(object, name, type, &list, NULL) ? list : NULL;
+	return json_get_number(object, name);
 }
 
 static void show_each(JsonObject *object, const char *name, void (*show)(JsonObject *item))
 {
-	JsonArray *list = get_list(object, name, JSON_TYPE_OBJECT);
+	JsonArray *list = json_get_list(object, name, JSON_TYPE_OBJECT);
 
 	for (guint i = 0; i < json_list_length(list); i++)
 		show(json_array_get_object_element(list, i));
@@ -88,15 +80,16 @@ static void show_kept(JsonObject *kept)
 
 static void show_container(JsonObject *container)
 {
-	JsonArray *members = get_list(container, "members", JSON_TYPE_OBJECT);
-	JsonArray *engine_ports = get_list(container, "enginePorts", G_TYPE_STRING);
-	long long unlisted = get_number(container, "socketCount") -
-			     json_list_length(get_list(container, "sockets", JSON_TYPE_OBJECT));
+	JsonArray *members = json_get_list(container, "members", JSON_TYPE_OBJECT);
+	JsonArray *engine_ports = json_get_list(container, "enginePorts", G_TYPE_STRING);
+	long long unlisted =
+		get_number(container, "socketCount") -
+		json_list_length(json_get_list(container, "sockets", JSON_TYPE_OBJECT));
 	const char *name =
 		json_list_length(members) == 1 ?
 			json_get_text(json_array_get_object_element(members, 0), "name") :
 			"";
-	JsonNode *node;
+	JsonObject *counters = json_find_object(container, PATH("counters"));
 
 	say("%.64s%s%s", json_get_text(container, "id"), *name ? " " : "", name);
 	if (json_list_length(members) > 1)
@@ -112,18 +105,15 @@ static void show_container(JsonObject *container)
 	}
 	show_each(container, "slowListeners", show_slow_listener);
 	show_each(container, "kept", show_kept);
-	if (json_read_member(container, "counters", JSON_TYPE_OBJECT, &node, NULL) && node) {
-		JsonObject *counters = json_node_get_object(node);
-
+	if (counters)
 		say("  so far      %lld connections and %lld listeners switched, %lld relayed, %lld refused",
 		    get_number(counters, "connects"), get_number(counters, "listeners"),
 		    get_number(counters, "relays"), get_number(counters, "refused"));
-	}
 }
 
 static void show_waiting(JsonObject *claim)
 {
-	JsonArray *ports = get_list(claim, "publish", G_TYPE_STRING);
+	JsonArray *ports = json_get_list(claim, "publish", G_TYPE_STRING);
 
 	say("%.64s (%s, with no container yet)", json_get_text(claim, "id"),
 	    json_get_text(claim, "kind"));
@@ -136,7 +126,7 @@ static bool collect(const char *socket, JsonArray *containers, JsonArray *waitin
 {
 	g_autoptr(GError) error = NULL;
 	g_autoptr(JsonObject) status = client_request(socket, "GET", "/v1/status", NULL, &error);
-	JsonArray *list = status ? get_list(status, "containers", JSON_TYPE_OBJECT) : NULL;
+	JsonArray *list = json_get_list(status, "containers", JSON_TYPE_OBJECT);
 
 	if (!status && client_found_no_daemon(error))
 		return false;
@@ -153,7 +143,7 @@ static bool collect(const char *socket, JsonArray *containers, JsonArray *waitin
 	}
 	if (error)
 		cli_die(EXIT_FAILURE, "%s", error->message);
-	list = get_list(status, "waiting", JSON_TYPE_OBJECT);
+	list = json_get_list(status, "waiting", JSON_TYPE_OBJECT);
 	for (guint i = 0; i < json_list_length(list); i++)
 		json_array_add_element(waiting, json_array_dup_element(list, i));
 	return true;

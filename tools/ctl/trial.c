@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/process.h"
 
 #ifndef SO_NETNS_COOKIE
 #define SO_NETNS_COOKIE 71
@@ -62,14 +63,13 @@ static uint16_t find_free_port(void)
 
 char *trial_run(bool standalone)
 {
-	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-	g_autofree char *folder = g_path_get_dirname(self ? self : "b4nsctl");
-	g_autofree char *beside = g_build_filename(folder, "b4ns-run", NULL), *said = NULL;
+	g_autofree char *self = process_find_self(), *launcher = process_find_program("b4ns-run");
+	g_autofree char *said = NULL;
 	g_autofree char *port =
 		g_strdup_printf("--publish=127.0.0.1:%u:%d", find_free_port(), INNER_PORT);
 	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
 	const char *const words[] = {
-		access(beside, X_OK) == 0 ? beside : "b4ns-run",
+		launcher ? launcher : "b4ns-run",
 		port,
 		standalone ? "--network=none" : NULL,
 		standalone ? "--standalone" : NULL,

@@ -16,7 +16,7 @@
  */
 static GStrv find_addresses(const struct spec *spec, const char *folder)
 {
-	const char *hostname = spec_find_string(spec->root, PATH("hostname"));
+	const char *hostname = json_find_string(spec->root, PATH("hostname"));
 	g_autofree char *path = g_build_filename(folder, "hosts", NULL), *text = NULL;
 	g_autoptr(GStrvBuilder) addresses = g_strv_builder_new();
 	g_auto(GStrv) lines = NULL;
@@ -79,7 +79,7 @@ static bool edit_bundle(const char *bundle, const char *id, GError **error)
 	enum wish wish;
 
 	if (fd < 0)
-		return json_fail(error, "cannot open %s: %s", path, g_strerror(errno));
+		return fail(error, "cannot open %s: %s", path, g_strerror(errno));
 	if (!spec_read(&spec, fd, error) || !spec_get_wish(&spec, &wish, error))
 		return false;
 	if (wish == WISH_OFF)
@@ -93,7 +93,7 @@ static bool edit_bundle(const char *bundle, const char *id, GError **error)
 		return false;
 	return enrol_finish(&enrolment, error) &&
 	       (system_rewrite(fd, spec.text->str) ||
-		json_fail(error, "cannot write %s: %s", path, g_strerror(errno)));
+		fail(error, "cannot write %s: %s", path, g_strerror(errno)));
 }
 
 /* containerd shows the last error of the runtime's log. */

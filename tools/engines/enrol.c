@@ -49,11 +49,6 @@ static JsonObject *new_request(const char *metadata, GStrv slow_ports, pid_t hol
 	return request;
 }
 
-static bool says(JsonObject *answer, const char *name)
-{
-	return json_object_get_boolean_member_with_default(answer, name, false);
-}
-
 /* Our parent is the engine, whose end frees the ports of a container that never came. */
 static bool reserve(struct enrolment *enrolment, bool with_ports, GError **error)
 {
@@ -79,18 +74,18 @@ static bool reserve(struct enrolment *enrolment, bool with_ports, GError **error
 	if (!answer)
 		return false;
 	g_free(enrolment->token);
-	enrolment->token = g_strdup(spec_find_string(answer, PATH("token")));
-	enrolment->ignores_bind = says(answer, "ignoreBind");
-	if (g_str_equal(json_get_text(answer, "udp"), "all") || says(answer, "standalone"))
+	enrolment->token = g_strdup(json_find_string(answer, PATH("token")));
+	enrolment->ignores_bind = json_get_flag(answer, "ignoreBind");
+	if (g_str_equal(json_get_text(answer, "udp"), "all") || json_get_flag(answer, "standalone"))
 		enrolment->traps |= B4NS_TRAPS_SENDS;
-	if (says(answer, "redirects"))
+	if (json_get_flag(answer, "redirects"))
 		enrolment->traps |= B4NS_TRAPS_TCP_OPTIONS;
-	return enrolment->token || json_fail(error, "the daemon gave no reservation");
+	return enrolment->token || fail(error, "the daemon gave no reservation");
 }
 
 bool enrol_begin(struct enrolment *enrolment, bool on_host, GError **error)
 {
-	const char *metadata = spec_find_string(enrolment->spec->root,
+	const char *metadata = json_find_string(enrolment->spec->root,
 						PATH("linux", "seccomp", "listenerMetadata"));
 
 	enrolment->metadata = g_strdup(metadata ? metadata : "");
@@ -146,7 +141,7 @@ static void drop_unusable_abi(JsonObject *profile)
 {
 	JsonArray *all;
 
-	json_read_list(profile, "architectures", G_TYPE_STRING, &all, NULL);
+	all = json_get_list(profile, "architectures", G_TYPE_STRING);
 	for (guint i = json_list_length(all); i-- > 0;)
 		if (g_str_equal(json_array_get_string_element(all, i), "SCMP_ARCH_X32") &&
 		    kernel_lacks_x32())

@@ -32,7 +32,7 @@ static bool make(const char *folder, GString *made, GError **error)
 	g_free(path);
 	g_string_prepend(made, missing->str);
 	return g_mkdir_with_parents(folder, 0755) == 0 ||
-	       json_fail(error, "cannot make %s: %s", folder, g_strerror(errno));
+	       fail(error, "cannot make %s: %s", folder, g_strerror(errno));
 }
 
 bool files_make_folder(const char *own, const char *folder, GError **error)
@@ -51,10 +51,10 @@ bool files_write(const char *path, const char *text, GError **error)
 	struct stat status = { .st_mode = 0644 };
 
 	if (real && (stat(real, &status) < 0 || access(real, W_OK) < 0))
-		return json_fail(error, "cannot write %s: %s", path, g_strerror(errno));
+		return fail(error, "cannot write %s: %s", path, g_strerror(errno));
 	if (!g_file_set_contents_full(real ? real : path, text, -1, G_FILE_SET_CONTENTS_CONSISTENT,
 				      (int)(status.st_mode & ACCESSPERMS), &failure))
-		return json_fail(error, "cannot write %s: %s", path, failure->message);
+		return fail(error, "cannot write %s: %s", path, failure->message);
 	if (real)
 		chmod(real, status.st_mode & ACCESSPERMS);
 	return true;
@@ -63,7 +63,7 @@ bool files_write(const char *path, const char *text, GError **error)
 bool files_remove(const char *path, GError **error)
 {
 	return unlink(path) == 0 || errno == ENOENT ||
-	       json_fail(error, "cannot remove %s: %s", path, g_strerror(errno));
+	       fail(error, "cannot remove %s: %s", path, g_strerror(errno));
 }
 
 void files_remove_folders(const char *own)

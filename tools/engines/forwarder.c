@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "common/json.h"
@@ -17,8 +16,8 @@ enum { EXIT_FD = 3, POLITE_SECONDS = 2, KILL_SECONDS = 30 };
 
 static bool kill_and_wait(int process)
 {
-	syscall(SYS_pidfd_send_signal, process, SIGKILL, NULL, 0);
-	return system_wait(process, KILL_SECONDS);
+	process_signal(process, SIGKILL);
+	return fd_wait(process, KILL_SECONDS);
 }
 
 /*
@@ -31,7 +30,7 @@ static bool end_rootlessport(int process, int exit_pipe)
 	auto_fd writer = open(path, O_WRONLY | O_CLOEXEC);
 	int flags = fcntl(exit_pipe, F_GETFL);
 	bool ended = fcntl(exit_pipe, F_SETFL, flags | O_NONBLOCK) == 0 &&
-		     write(writer, "", 1) == 1 && system_wait(process, POLITE_SECONDS);
+		     write(writer, "", 1) == 1 && fd_wait(process, POLITE_SECONDS);
 
 	fcntl(exit_pipe, F_SETFL, flags);
 	return ended || kill_and_wait(process);
@@ -40,14 +39,14 @@ static bool end_rootlessport(int process, int exit_pipe)
 static bool restart_rootlessport(struct network *network, const struct job *job, GError **error)
 {
 	g_autofree char *running = g_strdup_printf("/proc/%d/exe", network->pid);
-	auto_fd process = (int)syscall(SYS_pidfd_open, network->pid, 0);
+	auto_fd process = process_open(network->pid);
 	auto_fd input = system_file_of(job->input), exit_pipe = -1;
 
 	if (system_inode(running) != system_inode(job->command[0]))
 		return true;
-	exit_pipe = (int)syscall(SYS_pidfd_getfd, process, EXIT_FD, 0);
+	exit_pipe = process_fetch_fd(network->pid, EXIT_FD);
 	if (exit_pipe < 0 || !end_rootlessport(process, exit_pipe))
-		return json_fail(error, "cannot end rootlessport: %s", g_strerror(errno));
+		return fail(error, "cannot end rootlessport: %s", g_strerror(errno));
 	if (job == &network->rest && !network->needed)
 		return true;
 	network->pid =
@@ -58,25 +57,24 @@ static bool restart_rootlessport(struct network *network, const struct job *job,
 /* It has left its parent, so only its command line tells which one it is. */
 static pid_t find_pasta(const struct network *network)
 {
-	g_autoptr(GDir) listing = g_dir_open("/proc", 0, NULL);
-	pid_t pid;
+	g_autoptr(GArray) pids = process_list();
 
-	while ((pid = system_next_process(listing))) {
-		g_auto(GStrv) words = system_read_words(pid, "cmdline");
+	for (guint i = 0; i < pids->len; i++) {
+		g_auto(GStrv) words = process_read_words(g_array_index(pids, pid_t, i), "cmdline");
 
 		if (*words && g_str_equal(*words, network->given.command[1]) &&
 		    g_strv_contains((const char *const *)words, network->path))
-			break;
+			return g_array_index(pids, pid_t, i);
 	}
-	return pid;
+	return 0;
 }
 
 static bool restart_pasta(struct network *network, const struct job *job, GError **error)
 {
-	auto_fd process = (int)syscall(SYS_pidfd_open, find_pasta(network), 0);
+	auto_fd process = process_open(find_pasta(network));
 
 	if (process < 0 || !kill_and_wait(process))
-		return json_fail(error, "cannot end the pasta of %s", network->path);
+		return fail(error, "cannot end the pasta of %s", network->path);
 	return system_start((const char *const *)job->command, -1, -1, true, error);
 }
 

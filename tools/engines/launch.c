@@ -8,10 +8,11 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "common/cli.h"
 #include "common/client.h"
+#include "common/passing.h"
 #include "system.h"
 
 #define OWN_NAMESPACE "/proc/self/ns/user"
@@ -20,19 +21,18 @@ enum { STOP_SECONDS = 30 };
 
 char *launch_get_listener(GError **error)
 {
-	const char *folder = g_getenv("XDG_RUNTIME_DIR");
+	char *listener = cli_socket_of("bypass4netns");
 
-	if (folder && *folder)
-		return g_build_filename(folder, "bypass4netns.sock", NULL);
-	json_fail(error,
-		  "XDG_RUNTIME_DIR is not set, so there is no place for the daemon's socket");
-	return NULL;
+	if (!listener)
+		fail(error,
+		     "XDG_RUNTIME_DIR is not set, so there is no place for the daemon's socket");
+	return listener;
 }
 
 /* The process that made the socket; 0 if it is out of our sight, and -1 if nothing listens. */
 static pid_t find_listener(const char *listener)
 {
-	auto_fd fd = system_connect(listener);
+	auto_fd fd = passing_connect(listener, SOCK_STREAM);
 	struct ucred peer = { 0 };
 
 	if (fd < 0)
@@ -51,7 +51,7 @@ static bool is_elsewhere(int marker, pid_t pid)
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autofree char *here = describe(pid);
 
-	system_read_all(marker, text);
+	fd_read_all(marker, text, SIZE_MAX);
 	return strncmp(text->str, here, strcspn(here, " ") + 1) == 0 &&
 	       !g_str_equal(text->str, here);
 }
@@ -72,11 +72,9 @@ static bool stop(const char *listener, GError **error)
 
 	if (!status)
 		return false;
-	process = (int)syscall(SYS_pidfd_open,
-			       (pid_t)json_object_get_int_member_with_default(status, "pid", 0), 0);
-	return (syscall(SYS_pidfd_send_signal, process, SIGTERM, NULL, 0) == 0 &&
-		system_wait(process, STOP_SECONDS)) ||
-	       json_fail(error, "the daemon is in another user namespace, and does not stop");
+	process = process_open((pid_t)json_get_number(status, "pid"));
+	return (process_signal(process, SIGTERM) && fd_wait(process, STOP_SECONDS)) ||
+	       fail(error, "the daemon is in another user namespace, and does not stop");
 }
 
 static bool ask_systemd(const char *listener)
@@ -117,14 +115,14 @@ bool launch_daemon(const char *listener, bool on_host, GError **error)
 	if (pid >= 0 && !is_elsewhere(marker, pid))
 		return true;
 	if (pid >= 0 && !on_host)
-		return json_fail(error, "Podman has started the daemon, and from there it cannot "
-					"reach Docker's containers: run 'b4nsctl setup docker'");
+		return fail(error, "Podman has started the daemon, and from there it cannot "
+				   "reach Docker's containers: run 'b4nsctl setup docker'");
 	if (pid >= 0 && !stop(listener, error))
 		return false;
 	if (ask_systemd(listener))
 		return true;
 	if (!on_host)
-		return json_fail(error, "no daemon is listening on %s: run 'b4nsctl setup docker'",
-				 listener);
+		return fail(error, "no daemon is listening on %s: run 'b4nsctl setup docker'",
+			    listener);
 	return start(listener, marker, error);
 }

@@ -34,7 +34,7 @@ static bool load(struct network *network, guint64 inode)
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autofree char *path = NULL;
 
-	if (system_read_all(network->fd, text) &&
+	if (fd_read_all(network->fd, text, SIZE_MAX) &&
 	    g_key_file_load_from_data(file, text->str, text->len, 0, NULL))
 		path = g_key_file_get_string(file, GROUP, "path", NULL);
 	if (system_inode(path) != inode)
@@ -86,8 +86,8 @@ bool network_save(const struct network *network, GError **error)
 	}
 	text = g_key_file_to_data(file, NULL, NULL);
 	return system_rewrite(network->fd, text) ||
-	       json_fail(error, "cannot write under %s: %s", g_get_user_runtime_dir(),
-			 g_strerror(errno));
+	       fail(error, "cannot write under %s: %s", g_get_user_runtime_dir(),
+		    g_strerror(errno));
 }
 
 void network_close(struct network *network)
@@ -100,6 +100,6 @@ void network_close(struct network *network)
 		else if (fields[i].kind == LIST)
 			g_strfreev(*(GStrv *)field);
 	}
-	system_close(&network->fd);
+	fd_close(&network->fd);
 	g_free(network);
 }

@@ -17,7 +17,7 @@
 /* Podman gives a hook no environment. What systemd meant for Podman must not reach the daemon. */
 static void adopt_environment(void)
 {
-	g_auto(GStrv) entries = system_read_words(getppid(), "environ");
+	g_auto(GStrv) entries = process_read_words(getppid(), "environ");
 
 	for (GStrv entry = entries; *entry; entry++) {
 		g_auto(GStrv) pair = g_strsplit(*entry, "=", 2);
@@ -35,15 +35,14 @@ static bool check_image(const struct spec *spec, JsonObject *manifest, GError **
 
 	for (const GList *item = names; item; item = item->next) {
 		const char *name = item->data;
-		const char *value = spec_find_string(manifest, PATH("annotations", name));
+		const char *value = json_find_string(manifest, PATH("annotations", name));
 
 		if (spec_is_ours(name) && value &&
 		    !g_strcmp0(value, spec_get_annotation(spec, name)))
-			return json_fail(
-				error,
-				"the image has the annotation %s=%s, which only you may give; "
-				"run it with --annotation " ANNOTATION "=false",
-				name, value);
+			return fail(error,
+				    "the image has the annotation %s=%s, which only you may give; "
+				    "run it with --annotation " ANNOTATION "=false",
+				    name, value);
 	}
 	return true;
 }
@@ -58,7 +57,7 @@ static pid_t find_owner(const char *namespace)
 
 static bool is_infra(pid_t pid)
 {
-	g_auto(GStrv) words = system_read_words(pid, "cmdline");
+	g_auto(GStrv) words = process_read_words(pid, "cmdline");
 
 	return *words && (g_str_equal(*words, "/pause") ||
 			  (g_str_equal(*words, "/catatonit") && !g_strcmp0(words[1], "-P")));
@@ -96,7 +95,7 @@ static bool serve_ports(struct enrolment *enrolment, struct network *network, pi
 
 static void add_own_hook(struct spec *spec, const char *command, const char *argument)
 {
-	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+	g_autofree char *self = process_find_self();
 	g_autofree char *variable = g_strconcat("XDG_RUNTIME_DIR=", g_get_user_runtime_dir(), NULL);
 
 	spec_add_hook(spec, PATH(self, command, argument), PATH(variable));
@@ -155,7 +154,7 @@ static void fail_later(struct spec *spec, const char *cause)
 
 int podman_refuse(const char *message)
 {
-	g_auto(GStrv) runtime = system_read_words(getppid(), "cmdline");
+	g_auto(GStrv) runtime = process_read_words(getppid(), "cmdline");
 
 	if (!*runtime || !g_str_has_suffix(*runtime, "runc"))
 		return EXIT_SUCCESS;
@@ -182,17 +181,15 @@ int podman_claim(void)
 	g_autoptr(GError) error = NULL;
 	g_auto(spec_t) state = { 0 };
 	g_autofree char *path = NULL;
-	JsonNode *pid;
 
 	if (!spec_read(&state, STDIN_FILENO, &error))
 		cli_die(EXIT_USAGE, "bad state on stdin: %s", error->message);
-	pid = spec_find(state.root, PATH("pid"), G_TYPE_INT64);
-	path = g_strdup_printf("/proc/%d/ns/net", pid ? (int)json_node_get_int(pid) : 0);
+	path = g_strdup_printf("/proc/%d/ns/net", (int)json_get_number(state.root, "pid"));
 	network = network_open(path, true);
 	if (!network)
 		cli_die(EXIT_FAILURE, "cannot make a note of %s", path);
 	g_free(network->claimant);
-	network->claimant = g_strdup(spec_find_string(state.root, PATH("id")));
+	network->claimant = g_strdup(json_find_string(state.root, PATH("id")));
 	network->claimant_pid = find_owner(path);
 	if (!network_save(network, &error))
 		cli_die(EXIT_FAILURE, "%s", error->message);

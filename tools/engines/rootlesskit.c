@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "common/passing.h"
 #include "spec.h"
 #include "splice.h"
 #include "system.h"
@@ -22,11 +23,11 @@ static bool is_neighbour(pid_t pid)
 GArray *rootlesskit_list(const char *const *addresses)
 {
 	GArray *forwards = g_array_new(FALSE, FALSE, sizeof(struct forward));
-	g_autoptr(GDir) listing = g_dir_open("/proc", 0, NULL);
-	pid_t pid;
+	g_autoptr(GArray) pids = process_list();
 
-	while ((pid = system_next_process(listing))) {
-		g_auto(GStrv) words = is_neighbour(pid) ? system_read_words(pid, "cmdline") : NULL;
+	for (guint i = 0; i < pids->len; i++) {
+		pid_t pid = g_array_index(pids, pid_t, i);
+		g_auto(GStrv) words = is_neighbour(pid) ? process_read_words(pid, "cmdline") : NULL;
 		struct forward forward;
 
 		if (!words || !*words || !g_str_has_suffix(*words, "rootlesskit-docker-proxy") ||
@@ -48,37 +49,32 @@ static char *ask(const char *method, const char *path, GError **error)
 	const char *folder = g_getenv("ROOTLESSKIT_STATE_DIR"), *body;
 	g_autofree char *address = g_build_filename(folder ? folder : "", "api.sock", NULL);
 	g_autoptr(GString) answer = g_string_new(NULL);
-	auto_fd fd = system_connect(address);
+	auto_fd fd = passing_connect(address, SOCK_STREAM);
 
 	if (fd < 0 || dprintf(fd, "%s /v1/ports%s HTTP/1.0\r\n\r\n", method, path) < 0 ||
-	    !system_read_all(fd, answer)) {
-		json_fail(error, "cannot reach RootlessKit at %s: %s", address, g_strerror(errno));
+	    !fd_read_all(fd, answer, SIZE_MAX)) {
+		fail(error, "cannot reach RootlessKit at %s: %s", address,
+		     g_strerror(fd < 0 ? -fd : errno));
 		return NULL;
 	}
 	body = strstr(answer->str, "\r\n\r\n");
 	if (body && g_str_has_prefix(answer->str, "HTTP/1.0 2"))
 		return g_strdup(body);
-	json_fail(error, "RootlessKit refuses %s /v1/ports%s: %s", method, path,
-		  g_strstrip(body ? (char *)body : answer->str));
+	fail(error, "RootlessKit refuses %s /v1/ports%s: %s", method, path,
+	     g_strstrip(body ? (char *)body : answer->str));
 	return NULL;
-}
-
-static gint64 find_number(JsonObject *object, const char *const *path)
-{
-	JsonNode *node = spec_find(object, path, G_TYPE_INT64);
-
-	return node ? json_node_get_int(node) : -1;
 }
 
 static bool is_among(JsonObject *port, const GArray *forwards)
 {
-	const char *protocol = spec_find_string(port, PATH("spec", "proto"));
+	JsonObject *spec = json_find_object(port, PATH("spec"));
+	bool tcp = g_str_has_prefix(json_get_text(spec, "proto"), "tcp");
 
-	for (guint i = 0; protocol && g_str_has_prefix(protocol, "tcp") && i < forwards->len; i++) {
+	for (guint i = 0; tcp && i < forwards->len; i++) {
 		const struct forward *forward = &g_array_index(forwards, struct forward, i);
 
-		if (find_number(port, PATH("spec", "parentPort")) == forward->host &&
-		    !g_strcmp0(spec_find_string(port, PATH("spec", "parentIP")), forward->ip))
+		if (json_get_number(spec, "parentPort") == forward->host &&
+		    !g_strcmp0(json_find_string(spec, PATH("parentIP")), forward->ip))
 			return true;
 	}
 	return false;
@@ -93,9 +89,9 @@ bool rootlesskit_release(const GArray *forwards, GError **error)
 
 	if (!root || !json_read_list(root, "ports", JSON_TYPE_OBJECT, &ports, error))
 		return false;
-	for (guint i = 0; ports && i < json_array_get_length(ports); i++) {
+	for (guint i = 0; i < json_list_length(ports); i++) {
 		JsonObject *port = json_array_get_object_element(ports, i);
-		g_autofree char *path = g_strdup_printf("/%d", (int)find_number(port, PATH("id")));
+		g_autofree char *path = g_strdup_printf("/%d", (int)json_get_number(port, "id"));
 		g_autofree char *answer = NULL;
 
 		if (is_among(port, forwards) && !(answer = ask("DELETE", path, error)))

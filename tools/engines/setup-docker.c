@@ -76,7 +76,7 @@ static bool load(struct settings *settings, const char *path, GError **error)
 	    !g_file_get_contents(path, &settings->bytes, &length, error))
 		return false;
 	if (settings->bytes && strlen(settings->bytes) != length)
-		return json_fail(error, "cannot use %s: it is not UTF-8", path);
+		return fail(error, "cannot use %s: it is not UTF-8", path);
 	return parse(settings, path, error);
 }
 
@@ -92,9 +92,9 @@ static bool is_default(const struct settings *settings)
 
 static void take_out(struct settings *now, const struct settings *before)
 {
-	const char *earlier = spec_find_string(before->root, PATH(DEFAULT));
+	const char *earlier = json_find_string(before->root, PATH(DEFAULT));
 	g_autofree char *quoted = earlier ? splice_quote(earlier) : NULL;
-	JsonObject *runtimes = spec_find_object(now->root, PATH("runtimes"));
+	JsonObject *runtimes = json_find_object(now->root, PATH("runtimes"));
 
 	if (is_default(now)) {
 		if (quoted)
@@ -122,7 +122,7 @@ static bool load_original(struct settings *original, GError **error)
 	g_file_get_contents(place(AFTER), &after, NULL, NULL);
 	if (after && !g_strcmp0(now.bytes, after)) {
 		original->bytes = g_steal_pointer(&before.bytes);
-	} else if (spec_find_object(now.root, PATH("runtimes", RUNTIME)) || is_default(&now)) {
+	} else if (json_find_object(now.root, PATH("runtimes", RUNTIME)) || is_default(&now)) {
 		take_out(&now, &before);
 		original->bytes = print(&now);
 	} else {
@@ -134,22 +134,22 @@ static bool load_original(struct settings *original, GError **error)
 /* Ours runs the runtime that is the default now. */
 static char *compose_runtime(const struct settings *settings, const char *hook, GError **error)
 {
-	const char *name = spec_find_string(settings->root, PATH(DEFAULT));
-	JsonObject *real = name ? spec_find_object(settings->root, PATH("runtimes", name)) : NULL;
-	const char *program = spec_find_string(real, PATH("path"));
+	const char *name = json_find_string(settings->root, PATH(DEFAULT));
+	JsonObject *real = name ? json_find_object(settings->root, PATH("runtimes", name)) : NULL;
+	const char *program = json_find_string(real, PATH("path"));
 	g_autofree char *path = splice_quote(hook), *list = NULL;
 	g_autoptr(JsonNode) words = json_node_new(JSON_NODE_ARRAY);
 	JsonArray *more = NULL;
 
 	if (!program && name && *name && !g_str_equal(name, "runc")) {
-		json_fail(error, "cannot use the default runtime '%s': %s gives it no \"path\"",
-			  name, place(SETTINGS));
+		fail(error, "cannot use the default runtime '%s': %s gives it no \"path\"", name,
+		     place(SETTINGS));
 		return NULL;
 	}
 	if (real && !json_read_list(real, "runtimeArgs", G_TYPE_STRING, &more, error))
 		return NULL;
 	json_node_take_array(words, spec_new_list(PATH("runtime", program ? program : "runc")));
-	for (guint i = 0; more && i < json_array_get_length(more); i++)
+	for (guint i = 0; i < json_list_length(more); i++)
 		json_array_add_element(json_node_get_array(words), json_array_dup_element(more, i));
 	list = json_to_string(words, FALSE);
 	return g_strdup_printf("{\"path\": %s, \"runtimeArgs\": %s}", path, list);
@@ -162,7 +162,7 @@ static void reload(bool some_gone)
 	g_autofree char *text = NULL;
 	pid_t pid =
 		g_file_get_contents(path, &text, NULL, NULL) ? (pid_t)strtol(text, NULL, 10) : 0;
-	g_auto(GStrv) words = system_read_words(pid, "cmdline");
+	g_auto(GStrv) words = process_read_words(pid, "cmdline");
 
 	if (*words && g_str_has_suffix(*words, "dockerd") && (kill(pid, SIGHUP) < 0 || some_gone))
 		puts("Restart dockerd for this to take effect: systemctl --user restart docker");
@@ -228,13 +228,13 @@ static const char *check(GError **error)
 
 	if (!listener || !load(&now, place(SETTINGS), error))
 		return NULL;
-	hook = spec_find_string(now.root, PATH("runtimes", RUNTIME, "path"));
+	hook = json_find_string(now.root, PATH("runtimes", RUNTIME, "path"));
 	if (!hook)
 		return NULL;
 	if (!g_file_test(hook, G_FILE_TEST_IS_EXECUTABLE))
-		json_fail(error, "b4ns-hook is no longer where the set-up found it");
+		fail(error, "b4ns-hook is no longer where the set-up found it");
 	else if (!launch_is_done(listener) && !g_file_test(manager, G_FILE_TEST_EXISTS))
-		json_fail(error, "no daemon is running that can reach its containers");
+		fail(error, "no daemon is running that can reach its containers");
 	else
 		return !is_default(&now) ? "set up, for --runtime=" RUNTIME :
 					   "set up, for every container";

@@ -79,12 +79,11 @@ static bool check_in_force(GError **error)
 			return false;
 		if (!g_ptr_array_find_with_equal_func(folders, place(own_folders[list]),
 						      g_str_equal, NULL))
-			return json_fail(
-				error,
-				"%s is overridden, by a later file or through CONTAINERS_CONF; "
-				"put %s first in %s there",
-				place(DROP_IN), place(own_folders[list]),
-				containers_conf_get_key(list));
+			return fail(error,
+				    "%s is overridden, by a later file or through CONTAINERS_CONF; "
+				    "put %s first in %s there",
+				    place(DROP_IN), place(own_folders[list]),
+				    containers_conf_get_key(list));
 	}
 	return true;
 }
@@ -95,8 +94,8 @@ static bool link_stand_ins(const char *hook, GError **error)
 		if (!files_remove(place(stand_ins[i]), error))
 			return false;
 		if (symlink(hook, place(stand_ins[i])) < 0)
-			return json_fail(error, "cannot make %s: %s", place(stand_ins[i]),
-					 g_strerror(errno));
+			return fail(error, "cannot make %s: %s", place(stand_ins[i]),
+				    g_strerror(errno));
 	}
 	return true;
 }
@@ -134,8 +133,8 @@ static bool check_current(const char *found, GError **error)
 	g_autofree char *wanted = compose_drop_in(error);
 
 	return wanted && (g_str_equal(found, wanted) ||
-			  json_fail(error, "%s hides a change to hooks_dir or helper_binaries_dir",
-				    place(DROP_IN)));
+			  fail(error, "%s hides a change to hooks_dir or helper_binaries_dir",
+			       place(DROP_IN)));
 }
 
 static const char *check(GError **error)
@@ -146,7 +145,7 @@ static const char *check(GError **error)
 	    !g_file_get_contents(place(PODMAN_HOOK), &definition, NULL, NULL))
 		return NULL;
 	if (!g_file_test(place(stand_ins[0]), G_FILE_TEST_IS_EXECUTABLE)) {
-		json_fail(error, "b4ns-hook is no longer where the set-up found it");
+		fail(error, "b4ns-hook is no longer where the set-up found it");
 		return NULL;
 	}
 	if (!check_current(found, error) || !check_in_force(error))

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/passing.h"
 #include "engine.h"
 #include "system.h"
 
@@ -62,7 +63,7 @@ static const char *check_nerdctl(G_GNUC_UNUSED GError **error)
 {
 	g_autofree char *path =
 		g_build_filename(g_get_user_runtime_dir(), "bypass4netnsd.sock", NULL);
-	auto_fd fd = system_connect(path);
+	auto_fd fd = passing_connect(path, SOCK_STREAM);
 
 	return fd >= 0 ? "bypass4netnsd is listening" : NULL;
 }

@@ -16,49 +16,22 @@ void spec_clear(struct spec *spec)
 bool spec_read(struct spec *spec, int fd, GError **error)
 {
 	spec->text = g_string_new(NULL);
-	if (!system_read_all(fd, spec->text))
-		return json_fail(error, "%s", g_strerror(errno));
+	if (!fd_read_all(fd, spec->text, SIZE_MAX))
+		return fail(error, "%s", g_strerror(errno));
 	spec->root = json_read_object(spec->text->str, spec->text->len, error);
 	return spec->root != NULL;
-}
-
-JsonNode *spec_find(JsonObject *object, const char *const *path, GType type)
-{
-	JsonNode *node = NULL;
-
-	for (; *path; path++) {
-		if (!object || !json_read_member(object, *path, path[1] ? JSON_TYPE_OBJECT : type,
-						 &node, NULL))
-			return NULL;
-		object = node && path[1] ? json_node_get_object(node) : NULL;
-	}
-	return node;
-}
-
-const char *spec_find_string(JsonObject *object, const char *const *path)
-{
-	JsonNode *node = spec_find(object, path, G_TYPE_STRING);
-
-	return node ? json_node_get_string(node) : NULL;
-}
-
-JsonObject *spec_find_object(JsonObject *object, const char *const *path)
-{
-	JsonNode *node = spec_find(object, path, JSON_TYPE_OBJECT);
-
-	return node ? json_node_get_object(node) : NULL;
 }
 
 JsonObject *spec_pick(JsonNode *list, const char *name, const char *value)
 {
 	JsonArray *all = list && JSON_NODE_HOLDS_ARRAY(list) ? json_node_get_array(list) : NULL;
 
-	for (guint i = 0; all && i < json_array_get_length(all); i++) {
+	for (guint i = 0; i < json_list_length(all); i++) {
 		JsonNode *node = json_array_get_element(all, i);
 		JsonObject *object =
 			JSON_NODE_HOLDS_OBJECT(node) ? json_node_get_object(node) : NULL;
 
-		if (g_strcmp0(spec_find_string(object, PATH(name)), value) == 0)
+		if (g_strcmp0(json_find_string(object, PATH(name)), value) == 0)
 			return object;
 	}
 	return NULL;
@@ -66,23 +39,23 @@ JsonObject *spec_pick(JsonNode *list, const char *name, const char *value)
 
 const char *spec_get_annotation(const struct spec *spec, const char *name)
 {
-	return spec_find_string(spec->root, PATH("annotations", name));
+	return json_find_string(spec->root, PATH("annotations", name));
 }
 
 char *spec_get_mount_folder(const struct spec *spec, const char *destination)
 {
-	JsonNode *mounts = spec_find(spec->root, PATH("mounts"), JSON_TYPE_ARRAY);
+	JsonNode *mounts = json_find(spec->root, PATH("mounts"), JSON_TYPE_ARRAY);
 	const char *source =
-		spec_find_string(spec_pick(mounts, "destination", destination), PATH("source"));
+		json_find_string(spec_pick(mounts, "destination", destination), PATH("source"));
 
 	return source ? g_path_get_dirname(source) : NULL;
 }
 
 const char *spec_get_namespace(const struct spec *spec, const char *type)
 {
-	JsonNode *all = spec_find(spec->root, PATH("linux", "namespaces"), JSON_TYPE_ARRAY);
+	JsonNode *all = json_find(spec->root, PATH("linux", "namespaces"), JSON_TYPE_ARRAY);
 	JsonObject *entry = spec_pick(all, "type", type);
-	const char *path = spec_find_string(entry, PATH("path"));
+	const char *path = json_find_string(entry, PATH("path"));
 
 	return entry && !path ? "" : path;
 }
@@ -94,7 +67,7 @@ bool spec_is_ours(const char *annotation)
 
 GList *spec_list_annotations(const struct spec *spec)
 {
-	JsonObject *all = spec_find_object(spec->root, PATH("annotations"));
+	JsonObject *all = json_find_object(spec->root, PATH("annotations"));
 
 	return all ? json_object_get_members(all) : NULL;
 }
@@ -110,10 +83,10 @@ bool spec_get_wish(const struct spec *spec, enum wish *wish, GError **error)
 		if (spec_is_ours(name->data))
 			*wish = bare && g_ascii_strcasecmp(bare, "false") == 0 ? WISH_OFF : WISH_ON;
 		else if (g_ascii_strncasecmp(name->data, "bypass4", strlen("bypass4")) == 0)
-			return json_fail(error,
-					 "bad annotation '%s': expected " ANNOTATION
-					 " or " ANNOTATION ".SETTING",
-					 (const char *)name->data);
+			return fail(error,
+				    "bad annotation '%s': expected " ANNOTATION " or " ANNOTATION
+				    ".SETTING",
+				    (const char *)name->data);
 	}
 	return true;
 }
@@ -130,7 +103,7 @@ JsonArray *spec_new_list(const char *const *strings)
 void spec_add_hook(struct spec *spec, const char *const *argv, const char *const *environment)
 {
 	g_autoptr(JsonObject) now = json_read_object(spec->text->str, spec->text->len, NULL);
-	JsonNode *others = spec_find(now, PATH("hooks", "createRuntime"), JSON_TYPE_ARRAY);
+	JsonNode *others = json_find(now, PATH("hooks", "createRuntime"), JSON_TYPE_ARRAY);
 	g_autoptr(JsonNode) all = others ? json_node_ref(others) : json_from_string("[]", NULL);
 	JsonObject *hook = json_object_new();
 	g_autofree char *text = NULL;

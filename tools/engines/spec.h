@@ -17,10 +17,6 @@ void spec_clear(struct spec *spec);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(spec_t, spec_clear)
 bool spec_read(struct spec *spec, int fd, GError **error);
 
-/* These give NULL for what is missing or of another type. */
-JsonNode *spec_find(JsonObject *object, const char *const *path, GType type);
-const char *spec_find_string(JsonObject *object, const char *const *path);
-JsonObject *spec_find_object(JsonObject *object, const char *const *path);
 /* The first object of a list in which this member has this value. */
 JsonObject *spec_pick(JsonNode *list, const char *name, const char *value);
 const char *spec_get_annotation(const struct spec *spec, const char *name);

@@ -4,8 +4,6 @@
  */
 #include "splice.h"
 
-#include "common/json.h"
-
 #define SPACE " \t\r\n"
 
 /* Offsets. A member begins at its comma, or after the brace if it is the first. */

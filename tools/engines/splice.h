@@ -1,8 +1,6 @@
 #pragma once
 
-#include <glib.h>
-
-#define PATH(...) ((const char *const[]){ __VA_ARGS__, NULL })
+#include "common/json.h"
 
 /* text must be a JSON object that json_read_object() accepts. path is members' names, then NULL. */
 void splice_set(GString *text, const char *const *path, const char *value);

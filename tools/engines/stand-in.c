@@ -129,7 +129,7 @@ static bool hook_comes_next(const char *path)
 /* Starting a forwarder twice is slow, so we guess from Podman's flags. The hook corrects us. */
 static bool seems_switched(const char *path)
 {
-	g_auto(GStrv) words = system_read_words(getppid(), "cmdline");
+	g_auto(GStrv) words = process_read_words(getppid(), "cmdline");
 	g_autofree char *flags = g_strjoinv(" ", words), *hook = NULL;
 
 	if (!g_file_get_contents(containers_conf_place(PODMAN_HOOK), &hook, NULL, NULL) ||
@@ -191,11 +191,10 @@ static void sort_mapping(struct sorting *sorting, JsonObject *mapping)
 
 	for (GStrv one = protocols; *one; one++)
 		if (!g_str_equal(*one, "tcp") ||
-		    !sort_port(
-			    sorting, json_get_text(mapping, "host_ip"),
-			    json_object_get_int_member_with_default(mapping, "host_port", 0),
-			    json_object_get_int_member_with_default(mapping, "container_port", 0),
-			    json_object_get_int_member_with_default(mapping, "range", 1)))
+		    !sort_port(sorting, json_get_text(mapping, "host_ip"),
+			       json_get_number(mapping, "host_port"),
+			       json_get_number(mapping, "container_port"),
+			       json_object_get_int_member_with_default(mapping, "range", 1)))
 			g_string_append_printf(others, ",%s", *one);
 	if (!others->len)
 		return;
@@ -219,7 +218,7 @@ void stand_in_rootlessport(char **argv)
 	rest = json_print_object(given.root, false);
 	g_strv_builder_add(sorting.command, argv[0]);
 	/* On a bridge, "podman network connect" fails unless the forwarder answers. */
-	note(spec_find_string(given.root, PATH("NetNSPath")), &sorting,
+	note(json_find_string(given.root, PATH("NetNSPath")), &sorting,
 	     job_of(program, argv, given.text->str), rest,
 	     json_array_get_length(sorting.rest) ||
 		     json_object_get_boolean_member_with_default(given.root, "RootlessCNI", true));

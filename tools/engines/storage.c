@@ -22,7 +22,7 @@ static bool read_entry(struct stored *stored, const char *root, const char *driv
 {
 	g_autoptr(JsonNode) all = read_file(root, driver, file), manifest = NULL;
 	JsonObject *entry = spec_pick(all, "id", stored->id);
-	const char *image = spec_find_string(entry, PATH("image"));
+	const char *image = json_find_string(entry, PATH("image"));
 	g_autofree char *rest = g_strconcat("-images/", image, "/manifest", NULL);
 	JsonArray *names;
 
@@ -39,7 +39,7 @@ static bool read_entry(struct stored *stored, const char *root, const char *driv
 /* The storage is some folder above the container's root. */
 static void search(struct stored *stored, const struct spec *spec, const char *driver)
 {
-	g_autofree char *root = g_strdup(spec_find_string(spec->root, PATH("root", "path")));
+	g_autofree char *root = g_strdup(json_find_string(spec->root, PATH("root", "path")));
 	char *slash;
 
 	while (root && (slash = strrchr(root, '/'))) {
@@ -65,7 +65,6 @@ bool storage_look_up(const struct spec *spec, struct stored *stored, GError **er
 		search(stored, spec, parts[1]);
 		return true;
 	}
-	return json_fail(error,
-			 "cannot tell the container's id, since neither %s nor %s is Podman's",
-			 files[0], files[1]);
+	return fail(error, "cannot tell the container's id, since neither %s nor %s is Podman's",
+		    files[0], files[1]);
 }

@@ -3,36 +3,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/json.h"
+#include "common/fail.h"
 
 enum { START_SECONDS = 60 };
-
-void system_close(int *fd)
-{
-	if (*fd >= 0)
-		close(*fd);
-	*fd = -1;
-}
-
-bool system_read_all(int fd, GString *text)
-{
-	char piece[16384];
-	ssize_t length;
-
-	while ((length = read(fd, piece, sizeof(piece))) > 0)
-		g_string_append_len(text, piece, length);
-	return length == 0;
-}
 
 bool system_rewrite(int fd, const char *text)
 {
@@ -46,31 +25,16 @@ int system_file_of(const char *text)
 	int fd = memfd_create("text", MFD_CLOEXEC);
 
 	if (fd >= 0 && !system_rewrite(fd, text))
-		system_close(&fd);
-	return fd;
-}
-
-int system_connect(const char *path)
-{
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	struct sockaddr_un address = { AF_UNIX };
-
-	g_strlcpy(address.sun_path, path, sizeof(address.sun_path));
-	if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
-		system_close(&fd);
+		fd_close(&fd);
 	return fd;
 }
 
 char *system_find_program(const char *name, GError **error)
 {
-	g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
-	g_autofree char *folder = g_path_get_dirname(self ? self : "/");
-	g_autofree char *beside = g_build_filename(folder, name, NULL);
-	char *found = g_find_program_in_path(beside);
+	char *found = process_find_program(name);
 
-	found = found ? found : g_find_program_in_path(name);
 	if (!found)
-		json_fail(error, "%s is neither in %s nor on PATH", name, folder);
+		fail(error, "%s is neither beside this program nor on PATH", name);
 	return found;
 }
 
@@ -88,20 +52,8 @@ int system_lock(const char *name, bool create)
 		mkdir(folder, 0700);
 	fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | (create ? O_CREAT : 0), 0600);
 	if (fd >= 0 && flock(fd, LOCK_EX) < 0)
-		system_close(&fd);
+		fd_close(&fd);
 	return fd;
-}
-
-GStrv system_read_words(pid_t pid, const char *file)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/%s", pid, file), *text = NULL;
-	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-	gsize length = 0;
-
-	g_file_get_contents(path, &text, &length, NULL);
-	for (gsize at = 0; at < length; at += strlen(text + at) + 1)
-		g_strv_builder_add(words, text + at);
-	return g_strv_builder_end(words);
 }
 
 const char *system_find_flag(GStrv words, const char *flag)
@@ -112,26 +64,11 @@ const char *system_find_flag(GStrv words, const char *flag)
 	return "";
 }
 
-pid_t system_next_process(GDir *listing)
-{
-	const char *name;
-
-	while (listing && (name = g_dir_read_name(listing)))
-		if (g_ascii_isdigit(*name))
-			return (pid_t)strtol(name, NULL, 10);
-	return 0;
-}
-
 guint64 system_inode(const char *path)
 {
 	struct stat status;
 
 	return path && stat(path, &status) == 0 ? status.st_ino : 0;
-}
-
-bool system_wait(int fd, int seconds)
-{
-	return poll(&(struct pollfd){ fd, POLLIN }, 1, seconds * 1000) == 1;
 }
 
 static void leave_session(G_GNUC_UNUSED void *data)
@@ -146,7 +83,7 @@ static bool is_ready(GPid pid, int ready, bool forks)
 
 	if (forks)
 		return waitpid(pid, &status, 0) == pid && status == 0;
-	return system_wait(ready, START_SECONDS) && read(ready, &byte, 1) == 1;
+	return fd_wait(ready, START_SECONDS) && read(ready, &byte, 1) == 1;
 }
 
 /* Its output goes to a file, since an engine waits until its pipes from us are closed. */
@@ -161,7 +98,7 @@ pid_t system_start(const char *const *argv, int input, int third, bool forks, GE
 	GPid pid;
 
 	if (output < 0 || ours < 0)
-		return json_fail(error, "cannot start %s: %s", argv[0], g_strerror(errno));
+		return fail(error, "cannot start %s: %s", argv[0], g_strerror(errno));
 	if (third >= 0) {
 		sources[count] = third;
 		targets[count++] = 3;
@@ -175,11 +112,11 @@ pid_t system_start(const char *const *argv, int input, int third, bool forks, GE
 		    leave_session, NULL, input, output, output, sources, targets, count, &pid, NULL,
 		    NULL, NULL, error))
 		return false;
-	system_close(&theirs);
+	fd_close(&theirs);
 	if (is_ready(pid, ours, forks))
 		return pid;
 	lseek(output, 0, SEEK_SET);
-	system_read_all(output, printed);
-	return json_fail(error, "%s did not start: %s", argv[0],
-			 g_strdelimit(g_strstrip(printed->str), "\n", ' '));
+	fd_read_all(output, printed, SIZE_MAX);
+	return fail(error, "%s did not start: %s", argv[0],
+		    g_strdelimit(g_strstrip(printed->str), "\n", ' '));
 }

@@ -158,7 +158,7 @@ bool toml_read_list(const char *text, const char *key, GPtrArray *list, GError *
 			continue;
 		for (; text < start; text++)
 			line += *text == '\n';
-		return json_fail(error, "line %u is not TOML", line);
+		return fail(error, "line %u is not TOML", line);
 	}
 	if (reader.seen && !reader.appends)
 		g_ptr_array_set_size(list, 0);

@@ -5,12 +5,12 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/cli.h"
 #include "common/passing.h"
+#include "common/process.h"
 #include "namespaces.h"
 
 #define LAUNCHER_GONE SIGRTMIN
@@ -49,11 +49,11 @@ static G_NORETURN void run_command(const struct plan *plan, unsigned int traps, 
 		plan->command[0], g_strerror(errno));
 }
 
-static bool is_our_child(const char *pid)
+static bool is_our_child(pid_t pid)
 {
-	g_autofree char *path = g_strconcat("/proc/", pid, "/stat", NULL), *text = NULL;
+	g_autofree char *text = process_read(pid, "stat");
 	/* The name comes first, and may hold anything. */
-	const char *rest = g_file_get_contents(path, &text, NULL, NULL) ? strrchr(text, ')') : NULL;
+	const char *rest = strrchr(text, ')');
 
 	return rest && g_ascii_strtoll(rest + strlen(") S "), NULL, 10) == getpid();
 }
@@ -62,14 +62,12 @@ static bool is_our_child(const char *pid)
 static void end_descendants(void)
 {
 	while (waitpid(-1, NULL, WNOHANG | __WALL) >= 0) {
-		g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
-		const char *name;
+		g_autoptr(GArray) pids = process_list();
 		int killed = 0;
 
-		while (all && (name = g_dir_read_name(all)))
-			if (g_ascii_isdigit(*name) && is_our_child(name))
-				killed +=
-					kill((pid_t)g_ascii_strtoll(name, NULL, 10), SIGKILL) == 0;
+		for (guint i = 0; i < pids->len; i++)
+			if (is_our_child(g_array_index(pids, pid_t, i)))
+				killed += kill(g_array_index(pids, pid_t, i), SIGKILL) == 0;
 		while (killed-- > 0)
 			waitpid(-1, NULL, __WALL);
 	}
@@ -118,7 +116,7 @@ static G_NORETURN void reap(const struct plan *plan, int link)
 	status = await_command(command);
 	end_descendants();
 	if (stack >= 0)
-		syscall(SYS_pidfd_send_signal, stack, SIGKILL, NULL, 0);
+		process_signal(stack, SIGKILL);
 	_exit(status);
 }
 

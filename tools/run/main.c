@@ -4,20 +4,20 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/cli.h"
 #include "common/passing.h"
+#include "common/process.h"
 #include "common/turn.h"
 #include "inside.h"
 #include "signals.h"
 #include "stack.h"
 
 static struct {
-	GStrv publish, ignore, strict, deny, allow, service, redirect;
-	char *network, *udp[2];
+	GStrv publish, ignore, strict, udp, deny, allow, service, redirect;
+	char *network;
 	gboolean default_deny, standalone, no_switch, debug;
 } flags;
 
@@ -28,14 +28,6 @@ struct launcher {
 	int link, signals;
 	int command; /* a pidfd */
 };
-
-static gboolean read_udp(G_GNUC_UNUSED const char *flag, const char *value,
-			 G_GNUC_UNUSED void *data, G_GNUC_UNUSED GError **error)
-{
-	g_free(*flags.udp);
-	*flags.udp = g_strdup(value ? value : "true");
-	return TRUE;
-}
 
 static void check_flags(const struct plan *plan)
 {
@@ -64,8 +56,7 @@ static struct plan read_flags(int argc, char **argv)
 		  CLI_IGNORE_HELP },
 		{ "strict", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.strict,
 		  CLI_STRICT_HELP },
-		{ "udp", 0, G_OPTION_FLAG_OPTIONAL_ARG, G_OPTION_ARG_CALLBACK, (void *)read_udp,
-		  CLI_UDP_HELP },
+		{ "udp", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.udp, CLI_UDP_HELP },
 		{ "standalone", 0, 0, G_OPTION_ARG_NONE, &flags.standalone, CLI_STANDALONE_HELP },
 		{ "deny", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.deny, CLI_DENY_HELP },
 		{ "allow", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.allow,
@@ -167,7 +158,7 @@ static void ask(const struct launcher *launcher, const char *word, int fd, void 
 
 static void attach(struct launcher *launcher, const struct started *command)
 {
-	int notify_fd = (int)syscall(SYS_pidfd_getfd, launcher->command, command->notify_fd, 0);
+	int notify_fd = process_fetch_fd(command->pid, command->notify_fd);
 	int result = notify_fd < 0 ? -errno :
 				     b4ns_container_attach(launcher->context, launcher->config,
 							   notify_fd, command->pid, 0, NULL);
@@ -192,10 +183,10 @@ static void start(struct launcher *launcher, const struct plan *plan)
 	ask(launcher, word, -1, word, sizeof(word));
 	if (plan->stack != STACK_NONE) {
 		launcher->stack = stack_start(plan->stack, launcher->reaper, forwards);
-		stack = (int)syscall(SYS_pidfd_open, launcher->stack, 0);
+		stack = process_open(launcher->stack);
 	}
 	ask(launcher, "run", stack, &command, sizeof(command));
-	launcher->command = (int)syscall(SYS_pidfd_open, command.pid, 0);
+	launcher->command = process_open(command.pid);
 	if (plan->switching)
 		attach(launcher, &command);
 	passing_send(launcher->link, "go", -1);
@@ -214,8 +205,7 @@ static int supervise(const struct launcher *launcher)
 			if (waitpid(launcher->reaper, &status, WNOHANG) > 0)
 				return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_OWN_FAILURE;
 		} else if (signals_is_for_command(&signal)) {
-			syscall(SYS_pidfd_send_signal, launcher->command, signal.ssi_signo, NULL,
-				0);
+			process_signal(launcher->command, (int)signal.ssi_signo);
 		}
 	}
 }

@@ -14,27 +14,22 @@
 #include <linux/ipv6.h>
 
 #include "common/cli.h"
+#include "common/fd.h"
 
 #define RESOLV_CONF "/etc/resolv.conf"
 
 static bool write_file(const char *path, const char *text)
 {
-	int fd = open(path, O_WRONLY | O_CLOEXEC);
-	bool written = fd >= 0 && write(fd, text, strlen(text)) >= 0;
+	auto_fd fd = open(path, O_WRONLY | O_CLOEXEC);
 
-	if (fd >= 0)
-		close(fd);
-	return written;
+	return fd >= 0 && write(fd, text, strlen(text)) >= 0;
 }
 
 static bool network_ioctl(int family, unsigned long request, void *argument)
 {
-	int fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	bool done = fd >= 0 && ioctl(fd, request, argument) == 0;
+	auto_fd fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-	if (fd >= 0)
-		close(fd);
-	return done;
+	return fd >= 0 && ioctl(fd, request, argument) == 0;
 }
 
 /* The host's servers may be on its loopback, so the stack forwards; the rest of the file stays. */

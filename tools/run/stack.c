@@ -3,16 +3,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/fd.h"
 #include "common/passing.h"
 
 enum { PATIENCE_MS = 10000, READY_FD = 3 };
@@ -123,8 +122,7 @@ static bool await_ready(struct launch *launch)
 	char byte;
 
 	if (launch->stack == STACK_SLIRP4NETNS)
-		return poll(&(struct pollfd){ .fd = launch->ready[0], .events = POLLIN }, 1,
-			    PATIENCE_MS) > 0 &&
+		return fd_wait(launch->ready[0], PATIENCE_MS / 1000) &&
 		       read(launch->ready[0], &byte, 1) == 1;
 	for (int waited = 0; waited < PATIENCE_MS; waited++) {
 		siginfo_t ended = { 0 };
@@ -146,16 +144,11 @@ static bool ask_to_forward(const char *api, const struct forward *forward)
 		"\"host_addr\": \"%s\", \"host_port\": %u, \"guest_port\": %u}}",
 		forward->udp ? "udp" : "tcp", *forward->address ? forward->address : "0.0.0.0",
 		forward->host_port, forward->container_port);
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	auto_fd fd = passing_connect(api, SOCK_STREAM);
 	char answer[256] = "";
 
-	g_strlcpy(address.sun_path, api, sizeof(address.sun_path));
-	if (connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
-	    passing_send(fd, request, -1) == 0 && shutdown(fd, SHUT_WR) == 0)
+	if (passing_send(fd, request, -1) == 0 && shutdown(fd, SHUT_WR) == 0)
 		recv(fd, answer, sizeof(answer) - 1, MSG_WAITALL);
-	if (fd >= 0)
-		close(fd);
 	return strstr(answer, "\"return\"") != NULL;
 }
 

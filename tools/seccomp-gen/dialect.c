@@ -61,12 +61,12 @@ static struct score score_filter(JsonObject *rule, const char *name,
 	json_read_member(rule, name, JSON_TYPE_OBJECT, &filter, NULL);
 	if (!filter)
 		return score;
-	json_read_list(json_node_get_object(filter), "arches", G_TYPE_STRING, &arches, NULL);
-	json_read_list(json_node_get_object(filter), "caps", G_TYPE_STRING, &caps, NULL);
+	arches = json_get_list(json_node_get_object(filter), "arches", G_TYPE_STRING);
+	caps = json_get_list(json_node_get_object(filter), "caps", G_TYPE_STRING);
 	json_read_member(json_node_get_object(filter), "minKernel", G_TYPE_STRING, &kernel, NULL);
 	if (arches && json_array_get_length(arches))
 		count(&score, json_list_has(arches, ENGINE_ARCH));
-	for (guint i = 0; caps && i < json_array_get_length(caps); i++)
+	for (guint i = 0; i < json_list_length(caps); i++)
 		count(&score,
 		      capabilities && g_strv_contains(capabilities,
 						      json_array_get_string_element(caps, i)));
@@ -89,14 +89,14 @@ static bool resolve_errno(JsonObject *object, const char *by_name, const char *b
 			  GError **error)
 {
 	enum { LAST_ERRNO = 200 };
-	const char *name = json_object_get_string_member_with_default(object, by_name, NULL);
+	const char *name = json_find_string(object, PATH(by_name));
 	guint64 number = 0;
 
 	if (name && *name && !g_ascii_string_to_unsigned(name, 10, 0, G_MAXUINT16, &number, NULL)) {
 		while (g_strcmp0(strerrorname_np((int)number), name) != 0)
 			if (++number > LAST_ERRNO)
-				return json_fail(error, "\"%s\" is the unknown errno '%s'", by_name,
-						 name);
+				return fail(error, "\"%s\" is the unknown errno '%s'", by_name,
+					    name);
 	}
 	if (name && *name)
 		json_object_set_int_member(object, by_number, (gint64)number);
@@ -108,18 +108,16 @@ static void resolve_architectures(JsonObject *profile)
 {
 	JsonArray *map, *others;
 
-	json_read_list(profile, "archMap", JSON_TYPE_OBJECT, &map, NULL);
-	for (guint i = 0; map && i < json_array_get_length(map); i++) {
+	map = json_get_list(profile, "archMap", JSON_TYPE_OBJECT);
+	for (guint i = 0; i < json_list_length(map); i++) {
 		JsonObject *entry = json_array_get_object_element(map, i);
 		JsonArray *list;
 
-		if (g_strcmp0(
-			    json_object_get_string_member_with_default(entry, "architecture", NULL),
-			    SECCOMP_ARCH) != 0)
+		if (g_strcmp0(json_find_string(entry, PATH("architecture")), SECCOMP_ARCH) != 0)
 			continue;
 		list = json_array_new();
 		json_array_add_string_element(list, SECCOMP_ARCH);
-		json_read_list(entry, "subArchitectures", G_TYPE_STRING, &others, NULL);
+		others = json_get_list(entry, "subArchitectures", G_TYPE_STRING);
 		for (guint k = 0; others && k < json_array_get_length(others); k++)
 			json_array_add_element(list, json_array_dup_element(others, k));
 		json_object_set_array_member(profile, "architectures", list);

@@ -6,15 +6,15 @@
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/fd.h"
 #include "dialect.h"
 #include "weave.h"
 
 enum { LARGEST_PROFILE = 16 * 1024 * 1024 };
 
 static struct {
-	char *base, *format, *listener, *metadata, *output;
+	char *base, *format, *listener, *metadata, *output, *udp;
 	GStrv capabilities;
-	const char *udp;
 	gboolean standalone, tcp_traps;
 } flags;
 
@@ -40,15 +40,11 @@ static JsonObject *read_base(const char *path)
 	g_autoptr(GString) bytes = g_string_new(NULL);
 	g_autoptr(GError) error = NULL;
 	int fd = g_str_equal(path, "-") ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t length = -1;
 	JsonObject *profile;
-	char piece[4096];
 
-	while (fd >= 0 && (length = read(fd, piece, sizeof(piece))) > 0)
-		if (g_string_append_len(bytes, piece, length)->len > LARGEST_PROFILE)
-			cli_die(EXIT_USAGE, "bad profile %s: it is larger than 16 MiB", path);
-	if (length < 0)
-		cli_die(EXIT_USAGE, "cannot read the profile %s: %s", path, g_strerror(errno));
+	if (fd < 0 || !fd_read_all(fd, bytes, LARGEST_PROFILE))
+		cli_die(EXIT_USAGE, "cannot read the profile %s: %s", path,
+			errno == EFBIG ? "it is larger than 16 MiB" : g_strerror(errno));
 	profile = profile_parse(bytes->str, bytes->len, &error);
 	if (!profile)
 		cli_die(EXIT_USAGE, "bad profile %s: %s", path, error->message);
@@ -88,17 +84,6 @@ static void normalise_capabilities(GStrv names)
 	}
 }
 
-static gboolean read_udp(G_GNUC_UNUSED const char *flag, const char *value,
-			 G_GNUC_UNUSED void *data, G_GNUC_UNUSED GError **error)
-{
-	static const char *const levels[] = { "false", "true", "all", NULL };
-
-	flags.udp = g_intern_string(value ? value : "true");
-	if (!g_strv_contains(levels, flags.udp))
-		cli_die(EXIT_USAGE, "bad --udp '%s': expected true, false or all", value);
-	return TRUE;
-}
-
 /* The flags that shape the profile are settings for the daemon as well. */
 static char *compose_metadata(void)
 {
@@ -130,8 +115,7 @@ static void read_flags(int argc, char **argv)
 		  "oci|docker" },
 		{ "listener", 0, 0, G_OPTION_ARG_FILENAME, (void *)&flags.listener,
 		  "The daemon's socket (default $XDG_RUNTIME_DIR/bypass4netns.sock)", "PATH|none" },
-		{ "udp", 0, G_OPTION_FLAG_OPTIONAL_ARG, G_OPTION_ARG_CALLBACK, (void *)read_udp,
-		  CLI_UDP_HELP },
+		{ "udp", 0, 0, G_OPTION_ARG_FILENAME, (void *)&flags.udp, CLI_UDP_HELP },
 		{ "standalone", 0, 0, G_OPTION_ARG_NONE, &flags.standalone, CLI_STANDALONE_HELP },
 		{ "tcp-traps", 0, 0, G_OPTION_ARG_NONE, &flags.tcp_traps,
 		  "Trap TCP's options, so that a redirect needs no relay", NULL },
@@ -154,6 +138,9 @@ static void read_flags(int argc, char **argv)
 	if (flags.format && !g_str_equal(flags.format, "oci") &&
 	    !g_str_equal(flags.format, "docker"))
 		cli_die(EXIT_USAGE, "bad --format '%s': expected oci or docker", flags.format);
+	if (flags.udp &&
+	    !g_strv_contains((const char *[]){ "false", "true", "all", NULL }, flags.udp))
+		cli_die(EXIT_USAGE, "bad --udp '%s': expected true, false or all", flags.udp);
 	if (!flags.listener)
 		flags.listener = cli_default_listener();
 	if (!g_utf8_validate(flags.listener, -1, NULL) ||

@@ -30,10 +30,10 @@ static bool check_action(JsonObject *object, const char *name, GError **error)
 	if (!json_read_member(object, name, G_TYPE_STRING, &member, error))
 		return false;
 	if (!member)
-		return json_fail(error, "\"%s\" is missing", name);
+		return fail(error, "\"%s\" is missing", name);
 	action = json_node_get_string(member);
 	return action_effect(action) != REFUSES || g_strv_contains(refusing_actions, action) ||
-	       json_fail(error, "\"%s\" is the unknown action '%s'", name, action);
+	       fail(error, "\"%s\" is the unknown action '%s'", name, action);
 }
 
 static enum comparison comparison_of(const char *name)
@@ -42,11 +42,6 @@ static enum comparison comparison_of(const char *name)
 		if (g_strcmp0(name, comparison_names[comparison]) == 0)
 			return comparison;
 	return ANY;
-}
-
-static gint64 number_of(JsonObject *object, const char *name)
-{
-	return json_object_get_int_member_with_default(object, name, 0);
 }
 
 static bool check_condition(JsonObject *condition, GError **error)
@@ -59,11 +54,11 @@ static bool check_condition(JsonObject *condition, GError **error)
 	    !json_read_member(condition, "op", G_TYPE_STRING, &member, error))
 		return false;
 	if (!member || comparison_of(json_node_get_string(member)) == ANY)
-		return json_fail(error, "\"op\" is the unknown comparison '%s'",
-				 member ? json_node_get_string(member) : "");
-	return (guint64)number_of(condition, "index") < ARGUMENTS ||
-	       json_fail(error, "\"index\" %" G_GINT64_FORMAT " is not from 0 to 5",
-			 number_of(condition, "index"));
+		return fail(error, "\"op\" is the unknown comparison '%s'",
+			    member ? json_node_get_string(member) : "");
+	return (guint64)json_get_number(condition, "index") < ARGUMENTS ||
+	       fail(error, "\"index\" %" G_GINT64_FORMAT " is not from 0 to 5",
+		    json_get_number(condition, "index"));
 }
 
 static bool check_filter(JsonObject *rule, const char *name, GError **error)
@@ -95,7 +90,7 @@ static bool check_rule(JsonObject *rule, GError **error)
 	    !json_read_list(rule, "args", JSON_TYPE_OBJECT, &conditions, error))
 		return false;
 	if (!names && !name)
-		return json_fail(error, "\"names\" is missing");
+		return fail(error, "\"names\" is missing");
 	if (!names) {
 		names = json_array_new();
 		json_object_set_array_member(rule, "names", names);
@@ -104,7 +99,7 @@ static bool check_rule(JsonObject *rule, GError **error)
 	if (name && *json_node_get_string(name))
 		json_array_add_string_element(names, json_node_get_string(name));
 	json_object_remove_member(rule, "name");
-	for (guint i = 0; conditions && i < json_array_get_length(conditions); i++)
+	for (guint i = 0; i < json_list_length(conditions); i++)
 		if (!check_condition(json_array_get_object_element(conditions, i), error))
 			return false;
 	return true;
@@ -118,7 +113,7 @@ static bool check_architectures(JsonObject *profile, GError **error)
 	if (!json_read_list(profile, "architectures", G_TYPE_STRING, &list, error) ||
 	    !json_read_list(profile, "archMap", JSON_TYPE_OBJECT, &map, error))
 		return false;
-	for (guint i = 0; map && i < json_array_get_length(map); i++) {
+	for (guint i = 0; i < json_list_length(map); i++) {
 		JsonObject *entry = json_array_get_object_element(map, i);
 
 		if (!json_read_member(entry, "architecture", G_TYPE_STRING, &member, error) ||
@@ -134,8 +129,7 @@ static bool check_profile(JsonObject *profile, GError **error)
 	JsonNode *member;
 
 	if (json_object_has_member(profile, "ociVersion"))
-		return json_fail(error,
-				 "this is a whole config.json; give its linux.seccomp object");
+		return fail(error, "this is a whole config.json; give its linux.seccomp object");
 	if (!check_action(profile, "defaultAction", error) ||
 	    !check_architectures(profile, error) ||
 	    !json_read_member(profile, "defaultErrnoRet", G_TYPE_INT64, &member, error) ||
@@ -146,7 +140,7 @@ static bool check_profile(JsonObject *profile, GError **error)
 		return false;
 	if (!rules)
 		json_object_set_array_member(profile, "syscalls", json_array_new());
-	for (guint i = 0; rules && i < json_array_get_length(rules); i++) {
+	for (guint i = 0; i < json_list_length(rules); i++) {
 		if (!check_rule(json_array_get_object_element(rules, i), error)) {
 			g_prefix_error(error, "rule %u of \"syscalls\": ", i + 1);
 			return false;
@@ -168,7 +162,7 @@ static char *decode(const char *bytes, size_t *length, GError **error)
 	}
 	text = g_convert(bytes, (gssize)*length, "UTF-8", "UTF-16", NULL, length, NULL);
 	if (!text)
-		json_fail(error, "it starts like UTF-16, but is not");
+		fail(error, "it starts like UTF-16, but is not");
 	return text;
 }
 
@@ -262,18 +256,19 @@ GArray *rule_get_set(JsonObject *rule)
 	JsonArray *conditions;
 	bool repeats = false;
 
-	json_read_list(rule, "args", JSON_TYPE_OBJECT, &conditions, NULL);
-	for (guint i = 0; conditions && i < json_array_get_length(conditions); i++) {
+	conditions = json_get_list(rule, "args", JSON_TYPE_OBJECT);
+	for (guint i = 0; i < json_list_length(conditions); i++) {
 		JsonObject *object = json_array_get_object_element(conditions, i);
-		struct condition condition = { comparison_of(
-						       json_object_get_string_member(object, "op")),
-					       .value = (uint64_t)number_of(object, "value") };
-		gint64 index = number_of(object, "index");
+		struct condition condition = {
+			comparison_of(json_object_get_string_member(object, "op")),
+			.value = (uint64_t)json_get_number(object, "value")
+		};
+		gint64 index = json_get_number(object, "index");
 		struct term one = { 0 };
 
 		if (condition.comparison == MASKED_EQ) {
 			condition.mask = condition.value;
-			condition.value = (uint64_t)number_of(object, "valueTwo");
+			condition.value = (uint64_t)json_get_number(object, "valueTwo");
 		}
 		repeats |= all.arguments[index].comparison != ANY;
 		all.arguments[index] = one.arguments[index] = condition;

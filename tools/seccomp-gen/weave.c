@@ -26,7 +26,7 @@ static bool takes_minimum(JsonObject *profile, const char *syscall)
 		JsonObject *rule = json_array_get_object_element(rules, i);
 		JsonArray *conditions;
 
-		json_read_list(rule, "args", JSON_TYPE_OBJECT, &conditions, NULL);
+		conditions = json_get_list(rule, "args", JSON_TYPE_OBJECT);
 		if (rule_names(rule, syscall) && json_list_length(conditions))
 			return false;
 	}
@@ -77,10 +77,10 @@ static enum effect effect_of(JsonObject *object, const char *member)
 
 static bool cannot_combine(const struct target *target, GError **error)
 {
-	return json_fail(error,
-			 "its conditions on %s cannot be combined exactly with our trap; "
-			 "write them with SCMP_CMP_EQ or SCMP_CMP_MASKED_EQ",
-			 target->syscall);
+	return fail(error,
+		    "its conditions on %s cannot be combined exactly with our trap; "
+		    "write them with SCMP_CMP_EQ or SCMP_CMP_MASKED_EQ",
+		    target->syscall);
 }
 
 static void add_rules(JsonArray *rules, JsonObject *model, const struct target *target,
@@ -159,10 +159,10 @@ static bool trap_the_default(JsonArray *rules, const struct target *target, GErr
 		if (!rule_names(rule, target->syscall))
 			continue;
 		if (rule_is_conditional(rule))
-			return json_fail(error,
-					 "it allows by default, and refuses %s only for some "
-					 "containers; use --format=oci, with --cap",
-					 target->syscall);
+			return fail(error,
+				    "it allows by default, and refuses %s only for some "
+				    "containers; use --format=oci, with --cap",
+				    target->syscall);
 		if (!subtract_rule(set, rule))
 			return cannot_combine(target, error);
 	}
@@ -207,15 +207,13 @@ static bool weave_target(JsonObject *profile, const struct target *target, GErro
 /* A filter has one listener. Ours would let through what the other one is there to refuse. */
 static bool check_no_other_listener(JsonObject *profile, const char *listener, GError **error)
 {
-	const char *theirs =
-		json_object_get_string_member_with_default(profile, "listenerPath", NULL);
+	const char *theirs = json_find_string(profile, PATH("listenerPath"));
 	JsonArray *rules = profile_get_rules(profile);
 
 	if (theirs && *theirs && g_strcmp0(theirs, listener) != 0)
-		return json_fail(error, "it has the listener %s already, and can have only one",
-				 theirs);
+		return fail(error, "it has the listener %s already, and can have only one", theirs);
 	if (effect_of(profile, "defaultAction") == NOTIFIES)
-		return json_fail(error, "its \"defaultAction\" is meant for another listener");
+		return fail(error, "its \"defaultAction\" is meant for another listener");
 	for (guint i = 0; i < json_array_get_length(rules); i++) {
 		JsonObject *rule = json_array_get_object_element(rules, i);
 		JsonArray *names = json_object_get_array_member(rule, "names");
@@ -223,8 +221,8 @@ static bool check_no_other_listener(JsonObject *profile, const char *listener, G
 		for (guint k = 0; k < json_array_get_length(names); k++)
 			if (effect_of(rule, "action") == NOTIFIES &&
 			    !is_target(json_array_get_string_element(names, k)))
-				return json_fail(error, "it notifies another listener of %s",
-						 json_array_get_string_element(names, k));
+				return fail(error, "it notifies another listener of %s",
+					    json_array_get_string_element(names, k));
 	}
 	return true;
 }
@@ -234,7 +232,7 @@ static void drop_killable_flag(JsonObject *profile)
 {
 	JsonArray *flags;
 
-	json_read_list(profile, "flags", G_TYPE_STRING, &flags, NULL);
+	flags = json_get_list(profile, "flags", G_TYPE_STRING);
 	for (guint i = flags ? json_array_get_length(flags) : 0; i-- > 0;)
 		if (g_str_has_suffix(json_array_get_string_element(flags, i), "WAIT_KILLABLE_RECV"))
 			json_array_remove_element(flags, i);

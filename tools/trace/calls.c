@@ -27,7 +27,7 @@ enum effect {
 
 struct call_type {
 	const char *name;
-	enum class class;
+	enum call_class group;
 	unsigned int fds;
 	enum effect effect;
 	char *(*describe)(const struct task *task);
@@ -107,14 +107,19 @@ static const struct call_type *find_type(struct task *task, uint32_t arch, int n
 }
 
 /* fcntl and ioctl do a little of everything. */
-static enum class classify(const struct call *call) {
+static enum call_class classify(const struct call *call)
+{
 	unsigned int command = (unsigned int)call->args[1];
 
-	if (call->type->describe == detail_fcntl){
-		if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return CLASS_DERIVATION;
-		if (command == F_GETFD || command == F_GETFL) return CLASS_STATUS; }
-if (call->type->describe == detail_ioctl && command == FIONREAD) return CLASS_STATUS;
-return call->type->class;
+	if (call->type->describe == detail_fcntl) {
+		if (command == F_DUPFD || command == F_DUPFD_CLOEXEC)
+			return CLASS_DERIVATION;
+		if (command == F_GETFD || command == F_GETFL)
+			return CLASS_STATUS;
+	}
+	if (call->type->describe == detail_ioctl && command == FIONREAD)
+		return CLASS_STATUS;
+	return call->type->group;
 }
 
 static GArray *list_at_risk(const struct task *task)
@@ -250,7 +255,7 @@ static bool is_fast_open(const struct call *call)
 {
 	const struct life *life = call->subject.life;
 
-	return call->type->class == CLASS_COMMUNICATION && call->trapped &&
+	return call->type->group == CLASS_COMMUNICATION && call->trapped &&
 	       strstr(life->protocol, "tcp") && (life->switched || life->refused || life->reason);
 }
 
@@ -273,15 +278,15 @@ void calls_leave(struct task *task, int64_t result, struct b4ns_container *conta
 	task_clear_call(task);
 }
 
-static void add_to_all(const struct task *task, enum class class, const char *what)
+static void add_to_all(const struct task *task, enum call_class group, const char *what)
 {
 	g_autoptr(GArray) holdings = task_list_holdings(task, 0, G_MAXINT);
 
 	for (guint i = 0; i < holdings->len; i++) {
 		struct life *life = g_array_index(holdings, struct holding, i).life;
 
-		if (life_add_holder(life, task->pid) || class == CLASS_CLOSE)
-			life_add_call(life, class, what, NULL);
+		if (life_add_holder(life, task->pid) || group == CLASS_CLOSE)
+			life_add_call(life, group, what, NULL);
 	}
 }
 

@@ -7,11 +7,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/process.h"
 
 #define LAUNCHER "b4ns-run"
 /* Followed by the link's number and the levels of traps. */
@@ -50,7 +50,7 @@ void launch_continue_inside(char **argv)
 static G_NORETURN void run_launcher(char **command, const char *network, unsigned int levels,
 				    int link)
 {
-	char *self = g_file_read_link("/proc/self/exe", NULL);
+	char *self = process_find_self(), *launcher = process_find_program(LAUNCHER);
 	GPtrArray *argv = g_ptr_array_new();
 
 	if (!self)
@@ -66,8 +66,7 @@ static G_NORETURN void run_launcher(char **command, const char *network, unsigne
 	while (*command++);
 	fcntl(link, F_SETFD, 0);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	execv(g_build_filename(g_path_get_dirname(self), LAUNCHER, NULL), (char **)argv->pdata);
-	execvp(LAUNCHER, (char **)argv->pdata);
+	execvp(launcher ? launcher : LAUNCHER, (char **)argv->pdata);
 	cli_die(EXIT_OWN_FAILURE, "cannot run " LAUNCHER ": %s", g_strerror(errno));
 }
 
@@ -84,7 +83,7 @@ struct launch launch_begin(char **command, const char *network, unsigned int lev
 {
 	struct greeting greeting;
 	struct launch launch;
-	int pair[2], status, pidfd;
+	int pair[2], status;
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ||
 	    (launch.launcher = fork()) < 0)
@@ -101,11 +100,9 @@ struct launch launch_begin(char **command, const char *network, unsigned int lev
 			      WEXITSTATUS(status) :
 			      EXIT_OWN_FAILURE);
 	launch.command = greeting.pid;
-	pidfd = (int)syscall(SYS_pidfd_open, greeting.pid, 0);
-	launch.notify_fd = (int)syscall(SYS_pidfd_getfd, pidfd, greeting.notify_fd, 0);
+	launch.notify_fd = process_fetch_fd(greeting.pid, greeting.notify_fd);
 	if (launch.notify_fd < 0)
 		launch_fail_to_trace(errno);
-	close(pidfd);
 	return launch;
 }
 

@@ -63,30 +63,30 @@ void ledger_link(struct ledger *ledger, guint64 inode, struct life *life)
 		g_hash_table_insert(ledger->by_inode, GUINT_TO_POINTER(inode), life);
 }
 
-static struct step *find_step(const struct life *life, enum class class, const char *call,
+static struct step *find_step(const struct life *life, enum call_class group, const char *call,
 			      const char *detail)
 {
 	for (guint i = 0; i < life->steps->len; i++) {
 		struct step *step = life->steps->pdata[i];
 
-		if (step->class == class && step->detail == detail && g_str_equal(step->call, call))
+		if (step->group == group && step->detail == detail && g_str_equal(step->call, call))
 			return step;
 	}
 	return NULL;
 }
 
-struct step *life_add_call(struct life *life, enum class class, const char *call,
+struct step *life_add_call(struct life *life, enum call_class group, const char *call,
 			   const char *detail)
 {
-	struct step *step = find_step(life, class, call, detail);
+	struct step *step = find_step(life, group, call, detail);
 
 	if (!step && life->steps->len >= MOST_DETAILED_STEPS) {
 		detail = NULL;
-		step = find_step(life, class, call, detail);
+		step = find_step(life, group, call, detail);
 	}
 	if (!step) {
 		step = g_new(struct step, 1);
-		*step = (struct step){ .class = class, .call = call, .detail = detail };
+		*step = (struct step){ .group = group, .call = call, .detail = detail };
 		g_ptr_array_add(life->steps, step);
 	}
 	step->count++;
@@ -131,12 +131,12 @@ const char *life_explain(const struct life *life)
 	return "it neither connected nor listened";
 }
 
-const char *class_name(enum class class)
+const char *class_name(enum call_class group)
 {
 	static const char *const names[] = { "creation",   "configuration", "connection", "status",
 					     "derivation", "communication", "close" };
 
-	return names[class];
+	return names[group];
 }
 
 const char *role_name(enum role role)

@@ -4,7 +4,7 @@
 
 #include "bypass4netns.h"
 
-enum class {
+enum call_class {
 	CLASS_CREATION,
 	CLASS_CONFIGURATION,
 	CLASS_CONNECTION,
@@ -25,7 +25,7 @@ enum role {
 
 /* All of a socket's calls that have one name and one detail. */
 struct step {
-	enum class class;
+	enum call_class group;
 	const char *call, *detail; /* detail may be NULL */
 	guint64 count, traps, bytes, failures;
 	int error; /* of the last failure */
@@ -59,7 +59,7 @@ struct life *ledger_find(const struct ledger *ledger, guint64 inode);
 void ledger_link(struct ledger *ledger, guint64 inode, struct life *life);
 
 /* Counts one call. detail must be from ledger_keep(). */
-struct step *life_add_call(struct life *life, enum class class, const char *call,
+struct step *life_add_call(struct life *life, enum call_class group, const char *call,
 			   const char *detail);
 /* Returns whether the process is new to the socket. */
 bool life_add_holder(struct life *life, pid_t pid);
@@ -67,6 +67,6 @@ guint64 life_count_traps(const struct life *life);
 /* Why the socket stays in the container, or NULL if it is switched. */
 const char *life_explain(const struct life *life);
 
-const char *class_name(enum class class);
+const char *class_name(enum call_class group);
 const char *role_name(enum role role);
 const char *error_name(int error);

@@ -35,7 +35,7 @@ static JsonObject *describe_step(const struct step *step)
 {
 	JsonObject *object = json_object_new();
 
-	json_object_set_string_member(object, "class", class_name(step->class));
+	json_object_set_string_member(object, "class", class_name(step->group));
 	json_object_set_string_member(object, "call", step->call);
 	json_object_set_string_member(object, "detail", step->detail);
 	set_count(object, "count", step->count);

@@ -19,7 +19,7 @@ static void print_verdict(FILE *out, const struct life *life)
 
 static void print_step(FILE *out, const struct step *step)
 {
-	fprintf(out, "  %-14s %s", class_name(step->class), step->call);
+	fprintf(out, "  %-14s %s", class_name(step->group), step->call);
 	if (step->detail)
 		fprintf(out, " %s", step->detail);
 	if (step->count > 1)

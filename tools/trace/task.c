@@ -7,10 +7,12 @@
 #include "task.h"
 
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+
+#include "common/fd.h"
+#include "common/process.h"
 
 struct path {
 	char text[48];
@@ -24,18 +26,9 @@ static struct path path_of(const struct task *task, int fd)
 	return path;
 }
 
-/* Never NULL. */
-static char *read_file(pid_t tid, const char *name)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%d/%s", tid, name);
-	char *text;
-
-	return g_file_get_contents(path, &text, NULL, NULL) ? text : g_strdup("");
-}
-
 struct task *task_new(struct ledger *ledger, pid_t tid)
 {
-	g_autofree char *status = read_file(tid, "status");
+	g_autofree char *status = process_read(tid, "status");
 	const char *group = strstr(status, "\nTgid:");
 	struct task *task = g_new(struct task, 1);
 
@@ -77,7 +70,7 @@ static guint64 inode_of(const struct task *task, int fd)
 
 struct life *task_begin_life(const struct task *task, int fd, enum role role)
 {
-	g_autofree char *name = read_file(task->pid, "comm"), *protocol = NULL, *program = NULL;
+	g_autofree char *name = process_read(task->pid, "comm"), *protocol = NULL, *program = NULL;
 	guint64 inode = inode_of(task, fd);
 	char kind[32] = "";
 	struct life *life;
@@ -135,17 +128,10 @@ GArray *task_list_holdings(const struct task *task, unsigned int first, unsigned
 
 socklen_t task_get_name(const struct task *task, int fd, struct sockaddr_storage *name)
 {
-	int process = (int)syscall(SYS_pidfd_open, task->pid, 0);
-	int copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
+	auto_fd copy = process_fetch_fd(task->pid, fd);
 	socklen_t length = sizeof(*name);
 
-	if (copy < 0 || getsockname(copy, (struct sockaddr *)name, &length) < 0)
-		length = 0;
-	if (copy >= 0)
-		close(copy);
-	if (process >= 0)
-		close(process);
-	return length;
+	return getsockname(copy, (struct sockaddr *)name, &length) < 0 ? 0 : length;
 }
 
 bool task_holds(const struct task *task, const struct holding *holding)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Closes *fd unless it is negative, and leaves errno alone. */
+void fd_close(int *fd);
+#define auto_fd __attribute__((cleanup(fd_close))) int
+
+/* Appends all that is left. Fails with errno set: EFBIG once text has more than most bytes. */
+bool fd_read_all(int fd, GString *text, size_t most);
+/* Whether fd becomes readable in time. For a process's, that is when it has ended. */
+bool fd_wait(int fd, int seconds);
