@@ -65,6 +65,14 @@ def pytest_runtest_logreport(report):
             outcomes[report.nodeid] = report.outcome
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """With -v, a long run tells of each failure at once."""
+    report = (yield).get_result()
+    if report.failed and item.config.getoption("verbose") > 0:
+        item.config.get_terminal_writer().line(f"\n{report.longreprtext}")
+
+
 def pytest_collectreport(report):
     if report.failed:
         outcomes[report.nodeid] = "failed"

@@ -40,7 +40,10 @@ class Pair:
         request = json.dumps({"calls": calls, "lane": next(self.lanes), "describe": describe})
         for container in self.containers:
             container.say(request)
-        kernel, ours = map(converse, self.containers)
+        try:
+            kernel, ours = map(converse, self.containers)
+        except (TimeoutError, EOFError) as error:
+            raise AssertionError(f"{error} in {calls}") from None
         for index, (theirs, mine) in enumerate(zip(kernel, ours, strict=True)):
             if theirs[0] != mine[0]:
                 return Mismatch(calls[: index + 1], theirs[0], mine[0], ours[: index + 1])
