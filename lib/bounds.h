@@ -8,8 +8,9 @@ enum {
 	MAX_RECORDS = 131072, /* sockets that we remember something about */
 	MAX_LISTENERS = 8192,
 	MAX_RELAYS = 1024,
-	MAX_FLOWS = 1024, /* clients of one relayed UDP port */
-	MAX_PROBES = 512, /* addresses whose answers are kept */
+	MAX_FLOWS = 1024,		  /* clients of one relayed UDP port */
+	FLOW_IDLE_US = 120 * 1000 * 1000, /* after which such a client, or a twin, is forgotten */
+	MAX_PROBES = 512,		  /* addresses whose answers are kept */
 	MAX_ADDRESSES = 16,
 	MAX_TASKS = 64,	       /* threads whose handles are cached */
 	MAX_SCANNED = 131072,  /* descriptors looked at in one search */

@@ -139,9 +139,8 @@ void verdict_init(struct b4ns_verdict *verdict, struct b4ns_container *container
 	if (rewrite && rewrite->path) {
 		b4ns_verdict_supply(verdict, -1);
 		verdict->source = ip_any(ip_family(&destination->ip));
-	} else {
-		verdict_aim(verdict, rewrite ? &rewrite->backends[rewrite->turn % rewrite->count] :
-					       destination);
+	} else if (!rewrite) {
+		verdict_aim(verdict, destination);
 	}
 	verdict->rewrite = rewrite;
 }
@@ -162,6 +161,7 @@ void verdict_clear(struct b4ns_verdict *verdict)
 int b4ns_container_get_verdict(struct b4ns_container *container, const struct sockaddr *destination,
 			       socklen_t length, struct b4ns_verdict **verdict)
 {
+	const struct rewrite *service;
 	struct address address;
 
 	if (!address_from_sockaddr(destination, length, &address))
@@ -171,6 +171,9 @@ int b4ns_container_get_verdict(struct b4ns_container *container, const struct so
 	network_open_through_any(container->network);
 	*verdict = g_new(struct b4ns_verdict, 1);
 	verdict_init(*verdict, container, &address, false);
+	service = (*verdict)->rewrite;
+	if (service && !service->path)
+		verdict_aim(*verdict, &service->backends[service->turn % service->count]);
 	return 0;
 }
 

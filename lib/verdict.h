@@ -24,6 +24,7 @@ struct b4ns_verdict {
 	int supplied;
 };
 
+/* For a service, the caller has yet to aim at a back end. */
 void verdict_init(struct b4ns_verdict *verdict, struct b4ns_container *container,
 		  const struct address *destination, bool udp);
 /* By the destination rules alone. */

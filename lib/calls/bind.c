@@ -9,7 +9,6 @@
 #include "peers/publish.h"
 #include "switch/home.h"
 #include "switch/install.h"
-#include "switch/records.h"
 
 static int bind_as_deputy(void *data)
 {
@@ -50,15 +49,14 @@ static struct reply bind_datagram(struct call *call)
 static struct reply bind_in_container(struct call *call)
 {
 	struct b4ns_container *container = call->container;
-	struct record *record = records_find(container->records, call->sock.cookie);
 	uint16_t port = ntohs(call->address.in.sin_port);
 
 	if (!call->sock.local.port && (sock_is_tcp(&call->sock) || config_udp(container->config))) {
 		container->state->has_picked |= !port;
 		if (!port)
 			call_note(call, RECORD_PORT_PICKED);
-		else if (record)
-			record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
+		else
+			call_unnote(call, RECORD_PORT_PICKED);
 	}
 	listeners_refresh(container, port);
 	if (sock_is_udp(&call->sock))

@@ -224,6 +224,21 @@ struct record *call_note(struct call *call, uint32_t flags)
 	return record;
 }
 
+void call_unnote(const struct call *call, uint32_t flags)
+{
+	struct record *record = records_find(call->container->records, call->sock.cookie);
+
+	if (record)
+		record->flags &= ~flags;
+}
+
+bool call_is_noted(const struct call *call, uint32_t flags)
+{
+	const struct record *record = records_find(call->container->records, call->sock.cookie);
+
+	return record && (record->flags & flags);
+}
+
 bool call_is_blocking(struct call *call)
 {
 	if (call->flags < 0)

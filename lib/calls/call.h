@@ -82,6 +82,9 @@ bool call_is_waiting(const struct call *call);
 bool call_recall(struct call *call, struct reply *reply);
 /* Adds flags to the record of the call's socket. Returns NULL at the limit. */
 struct record *call_note(struct call *call, uint32_t flags);
+/* Takes flags off that record, if there is one. */
+void call_unnote(const struct call *call, uint32_t flags);
+bool call_is_noted(const struct call *call, uint32_t flags);
 
 bool call_is_blocking(struct call *call);
 /* Makes the socket non-blocking until the call is answered or parked. */

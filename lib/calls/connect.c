@@ -91,11 +91,8 @@ static struct reply connect_other(struct call *call)
 
 static struct reply connect_in_place(struct call *call)
 {
-	struct record *record = records_find(call->container->records, call->sock.cookie);
-
 	/* Having a port will now mean that it has been used, and then it is never switched. */
-	if (record)
-		record->flags &= ~(uint32_t)(RECORD_PORT_PICKED | RECORD_PEER);
+	call_unnote(call, RECORD_PORT_PICKED | RECORD_PEER);
 	if (!must_connect(call))
 		return reply_continue();
 	if (!call_is_waiting(call))
@@ -124,7 +121,7 @@ static struct reply connect_ordinarily(struct call *call, const struct b4ns_verd
 	record = call_note(call, RECORD_PEER);
 	if (!record)
 		return reply_result(-ENOBUFS);
-	record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
+	call_unnote(call, RECORD_PORT_PICKED);
 	record->peer = verdict->destination;
 	return handshake_carry_on(call, handshake_begin(call, &backend));
 }
@@ -234,11 +231,9 @@ static struct reply connect_host_socket(struct call *call)
 /* A second call on a socket that has begun must not be given to another back end. */
 static struct reply connect_container_socket(struct call *call)
 {
-	const struct record *record = records_find(call->container->records, call->sock.cookie);
 	struct reply reply;
 
-	if (record && (record->flags & RECORD_PEER) &&
-	    call->address.length >= sizeof(sa_family_t) &&
+	if (call_is_noted(call, RECORD_PEER) && call->address.length >= sizeof(sa_family_t) &&
 	    call->address.any.sa_family != AF_UNSPEC && handshake_rejoin(call, &reply))
 		return reply;
 	return connect_anew(call);
@@ -283,7 +278,6 @@ static bool is_plainly_local(struct call *call)
 struct reply handle_connect(struct call *call)
 {
 	int copied = call_read_address(call, call->args[1], (int)call->args[2]), result;
-	const struct record *record;
 	struct reply reply;
 
 	if (copied == 0 && is_plainly_local(call))
@@ -297,8 +291,7 @@ struct reply handle_connect(struct call *call)
 		return call_fail(call, result);
 	if (call_recall(call, &reply))
 		return reply;
-	record = records_find(call->container->records, call->sock.cookie);
-	if (record && (record->flags & RECORD_SUPPLIED) && call->sock.side != SIDE_HOST)
+	if (call_is_noted(call, RECORD_SUPPLIED) && call->sock.side != SIDE_HOST)
 		return reply_result(call->resumed ? 0 : -EISCONN);
 	if (sock_is_tcp(&call->sock))
 		return connect_tcp(call);

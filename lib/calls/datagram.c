@@ -47,14 +47,6 @@ static bool serves_on(const struct call *call, const struct b4ns_verdict *verdic
 		verdict->destination.port >= FIRST_EPHEMERAL);
 }
 
-static void note_use_inside(const struct call *call)
-{
-	struct record *record = records_find(call->container->records, call->sock.cookie);
-
-	if (record)
-		record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
-}
-
 /* Unlike TCP, an IPv6 socket takes an IPv4 address as it is. */
 static bool judge(struct call *call, const struct raw_address *address,
 		  struct b4ns_verdict *verdict)
@@ -140,7 +132,7 @@ struct reply datagram_connect(struct call *call)
 			   &verdict.destination);
 	result = outside && may_go_out(call) ? go_out(call, &verdict) : B4NS_REASON_LOCAL;
 	if (result > 0)
-		note_use_inside(call);
+		call_unnote(call, RECORD_PORT_PICKED);
 	reply = result < 0 ? reply_cancelled() : connect_here(call);
 	if (result == 0)
 		event_switched(call->container, &call->sock, B4NS_COUNTER_CONNECTS);
@@ -183,8 +175,7 @@ static struct reply send_by_twin(struct call *call, int twin)
 
 static struct reply send_from_inside(struct call *call, struct b4ns_verdict *verdict)
 {
-	const struct record *record = records_find(call->container->records, call->sock.cookie);
-	bool unused = !call->sock.local.port || (record && (record->flags & RECORD_PORT_PICKED));
+	bool unused = !call->sock.local.port || call_is_noted(call, RECORD_PORT_PICKED);
 	int result, twin;
 
 	/* Any later send may need another interface, and is trapped, so there is no pin. */
@@ -225,7 +216,7 @@ struct reply datagram_send(struct call *call)
 			return reply_result(result);
 	}
 	if (!outside)
-		note_use_inside(call);
+		call_unnote(call, RECORD_PORT_PICKED);
 	return is_uniform(call, outside) ? reply_continue() : send_by_deputy(call);
 }
 

@@ -41,6 +41,7 @@ bool service_choose(struct call *call, struct b4ns_verdict *verdict, resume_fn r
 
 	if (!choice->began)
 		*choice = (struct choice_of_backend){ now, service->turn++ };
+	choice->tried %= service->count; /* it may have shrunk while the call waited */
 	/* The second round is for those that were shunned: they may all be back. */
 	for (; choice->tried < 2 * service->count; choice->tried++, call->deadline = 0) {
 		bool second_round = choice->tried >= service->count;

@@ -7,20 +7,17 @@
 #include "kernel.h"
 #include "network/network.h"
 #include "switch/options.h"
-#include "switch/records.h"
 
 enum { IPTABLES_REPLACE = 64 }; /* IPT_SO_SET_REPLACE and IP6T_SO_SET_REPLACE */
 
 static bool is_make_believe(struct call *call)
 {
 	int level = (int)call->args[1];
-	const struct record *record;
 
 	if (!call->container->state->has_supplied || level == SOL_SOCKET ||
 	    call_take_socket(call) < 0)
 		return false;
-	record = records_find(call->container->records, call->sock.cookie);
-	return record && (record->flags & RECORD_SUPPLIED) && call->sock.side == SIDE_OTHER &&
+	return call_is_noted(call, RECORD_SUPPLIED) && call->sock.side == SIDE_OTHER &&
 	       (level == IPPROTO_TCP || level == IPPROTO_IP || level == IPPROTO_IPV6);
 }
 

@@ -8,8 +8,12 @@
 #include <net/if.h>
 #include <string.h>
 
+#include "config.h"
+#include "container.h"
 #include "context.h"
 #include "network/netlink.h"
+#include "network/parts.h"
+#include "network/routes.h"
 
 enum {
 	LINK = 44,
@@ -93,7 +97,8 @@ static int follow(struct routes *routes, const struct plan *plan)
 	return routes_change(routes, &request);
 }
 
-int standalone_make_uplink(struct routes *routes, bool with_ipv6)
+/* Returns the link's index, or a negative errno. */
+static int make_uplink(struct routes *routes, bool with_ipv6)
 {
 	static const int links[] = { LOOPBACK_IFINDEX, OTHER_END, LINK };
 	int result = make_link(routes);
@@ -105,6 +110,32 @@ int standalone_make_uplink(struct routes *routes, bool with_ipv6)
 	if (result == 0 && with_ipv6)
 		follow(routes, &plans[1]);
 	return result < 0 ? result : LINK;
+}
+
+/* Not before the program's first call that needs it, by when an engine has made any real one. */
+void network_stand_alone(struct network *network)
+{
+	struct b4ns_container *container = network->container;
+	struct state *state = container->state;
+	int link;
+
+	if (state->uplink.ifindex || network->tried_alone || !network->routes ||
+	    !config_choice(container->config, CHOICE_STANDALONE) ||
+	    !config_choice(container->config, CHOICE_SWITCHING))
+		return;
+	network->tried_alone = true;
+	if (routes_have_way_out(network->routes))
+		return;
+	link = make_uplink(network->routes,
+			   routes_default(container->context->routes, AF_INET6).kind);
+	if (link < 0) {
+		container_log(container, B4NS_LOG_ERROR,
+			      "stays offline: cannot make a veth in it: %s", g_strerror(-link));
+		return;
+	}
+	state->uplink = (struct uplink){ link, .is_tap = true };
+	state->standalone = true;
+	network_catch_up(network);
 }
 
 /* With no server named, resolvers ask localhost. */

@@ -80,7 +80,6 @@ static void serve(void *data, uint32_t events)
 	start = g_get_monotonic_time();
 	slot = claim_slot(channel);
 	if (ioctl(channel->fd, SECCOMP_IOCTL_NOTIF_RECV, &slot->request) < 0) {
-
 		channel_release(channel, slot);
 		return;
 	}

@@ -9,8 +9,6 @@
 #include "peers/datagrams.h"
 #include "switch/sock.h"
 
-enum { IDLE_US = 120 * G_USEC_PER_SEC };
-
 struct flow {
 	struct address client; /* first, as the key */
 	struct in6_addr dialled;
@@ -50,11 +48,11 @@ static void expire(void *data)
 	const struct flow *oldest;
 
 	while ((oldest = g_queue_peek_tail(&flows->recent)) &&
-	       g_get_monotonic_time() - oldest->used >= IDLE_US)
+	       g_get_monotonic_time() - oldest->used >= FLOW_IDLE_US)
 		g_hash_table_remove(flows->by_client, oldest);
 	if (oldest)
-		timer_start(flows->container->context->loop, &flows->timer, oldest->used + IDLE_US,
-			    expire, flows);
+		timer_start(flows->container->context->loop, &flows->timer,
+			    oldest->used + FLOW_IDLE_US, expire, flows);
 }
 
 static void touch(struct flow *flow)

@@ -12,25 +12,14 @@
 #include "switch/records.h"
 #include "switch/sock.h"
 
-static void add_entry(GArray *entries, const GPtrArray *group, const struct in6_addr *ip)
+static void add_entry(GArray *entries, const GPtrArray *group, const struct in6_addr *ip,
+		      uint16_t port)
 {
-	const struct listener *found = NULL;
+	struct address inside = { *ip, port };
+	const struct listener *found = publish_find_direct(group, &inside);
 
-	for (guint i = 0; i < group->len; i++) {
-		const struct listener *listener = group->pdata[i];
-		struct address inside = { *ip, listener->inside.address.port };
-
-		if (listener->inside.udp || !listener->listening ||
-		    !binding_takes(&listener->inside, &inside))
-			continue;
-		if (!publish_is_direct(listener))
-			return;
-		found = listener;
-	}
 	if (found && ip_is_routable(ip) && binding_takes_family(&found->host, ip_family(ip))) {
-		struct entry entry = { found->container,
-				       { *ip, found->inside.address.port },
-				       found->host.address };
+		struct entry entry = { found->container, inside, found->host.address };
 
 		g_array_append_val(entries, entry);
 	}
@@ -46,10 +35,10 @@ void peer_advertise(struct b4ns_container *container, uint16_t port)
 
 	if (group && config_choice(container->config, CHOICE_PEERS)) {
 		for (guint i = 0; given && i < given->len; i++)
-			add_entry(entries, group, &g_array_index(given, struct in6_addr, i));
+			add_entry(entries, group, &g_array_index(given, struct in6_addr, i), port);
 		if (!given && !uplink->is_tap) {
-			add_entry(entries, group, &uplink->default4.source);
-			add_entry(entries, group, &uplink->default6.source);
+			add_entry(entries, group, &uplink->default4.source, port);
+			add_entry(entries, group, &uplink->default6.source, port);
 		}
 	}
 	directory_set_local(container->context->directory, container, port, entries);

@@ -202,15 +202,10 @@ static bool any_switched(const GPtrArray *group)
 	return false;
 }
 
-bool publish_redirect(struct b4ns_container *container, const struct address *dialled,
-		      struct address *target)
+const struct listener *publish_find_direct(const GPtrArray *group, const struct address *dialled)
 {
 	const struct listener *found = NULL;
-	const GPtrArray *group;
 
-	if (!any_switched(listeners_on(container, dialled->port)))
-		return false;
-	group = listeners_refresh(container, dialled->port);
 	for (guint i = 0; group && i < group->len; i++) {
 		const struct listener *listener = group->pdata[i];
 
@@ -219,9 +214,20 @@ bool publish_redirect(struct b4ns_container *container, const struct address *di
 			continue;
 		/* Then the kernel must choose among them, and the door will do. */
 		if (!publish_is_direct(listener))
-			return false;
+			return NULL;
 		found = listener;
 	}
+	return found;
+}
+
+bool publish_redirect(struct b4ns_container *container, const struct address *dialled,
+		      struct address *target)
+{
+	const struct listener *found;
+
+	if (!any_switched(listeners_on(container, dialled->port)))
+		return false;
+	found = publish_find_direct(listeners_refresh(container, dialled->port), dialled);
 	return found && publish_reach(found, ip_family(&dialled->ip), target);
 }
 

@@ -7,6 +7,8 @@ bool publish_covers(const struct b4ns_container *container, uint16_t container_p
 bool publish_faces_outside(struct b4ns_container *container, const struct in6_addr *ip);
 /* Whether callers on the host reach the listener with no gate in between. */
 bool publish_is_direct(const struct listener *listener);
+/* One of the group that takes this TCP address, if all that do are direct. */
+const struct listener *publish_find_direct(const GPtrArray *group, const struct address *dialled);
 /* Where on the host a new listener belongs. Returns 0, or the reason why it has no such place. */
 enum b4ns_reason publish_place(struct b4ns_container *container, const struct binding *inside,
 			       struct binding *host);

@@ -14,7 +14,7 @@
 #include "network/network.h"
 #include "peers/datagrams.h"
 
-enum { IDLE_US = 120 * G_USEC_PER_SEC, UNREAD_BATCHES = 16 };
+enum { UNREAD_BATCHES = 16 };
 
 struct twin {
 	uint64_t cookie; /* of the container's socket; first, as the key */
@@ -124,11 +124,11 @@ static void expire(void *data)
 {
 	struct twin *twin = data;
 
-	if (g_get_monotonic_time() - twin->used >= IDLE_US)
+	if (g_get_monotonic_time() - twin->used >= FLOW_IDLE_US)
 		g_hash_table_remove(twin->twins->all, twin);
 	else
 		timer_start(twin->twins->container->context->loop, &twin->timer,
-			    twin->used + IDLE_US, expire, twin);
+			    twin->used + FLOW_IDLE_US, expire, twin);
 }
 
 /* Short-lived sockets leave their twins behind, so at the limit the longest idle makes room. */
