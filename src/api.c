@@ -85,13 +85,13 @@ static bool reserve(struct api_call *call, GError **error)
 	if (!claim_place(claim, NULL, error))
 		return false;
 	udp = g_ascii_strdown(in_force(call, settings, "udp"), -1);
-	g_string_printf(call->answer,
-			"{\"token\":\"%s\",\"udp\":\"%s\",\"standalone\":%s,"
-			"\"ignoreBind\":%s,\"redirects\":%s}",
-			claim->key, udp, in_force(call, settings, "standalone"),
-			in_force(call, settings, "ignore-bind"),
-			g_str_equal(in_force(call, settings, "redirect"), "false") ? "false" :
-										     "true");
+	g_string_printf(
+		call->answer,
+		"{\"token\":\"%s\",\"udp\":\"%s\",\"standalone\":%s,"
+		"\"ignoreBind\":%s,\"tcpTraps\":%s,\"redirects\":%s}",
+		claim->key, udp, in_force(call, settings, "standalone"),
+		in_force(call, settings, "ignore-bind"), in_force(call, settings, "tcp-traps"),
+		g_str_equal(in_force(call, settings, "redirect"), "false") ? "false" : "true");
 	return true;
 }
 

@@ -118,7 +118,7 @@ def test_a_reservation_is_checked_held_and_redeemed():
             assert status == 201, answer
         status, answer = reserve(daemon, "a", name="web", enginePorts=["9090:90/tcp"])
         assert answer | {"token": 0} == dict(
-            token=0, udp="true", standalone=False, ignoreBind=False, redirects=False
+            token=0, udp="true", standalone=False, ignoreBind=False, tcpTraps=False, redirects=False
         )
         daemon.crash()
         assert reserve(daemon, "b")[0] == 409 and not is_free(8080)

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import kit
@@ -10,6 +11,7 @@ import pytest
 from engines import DIAL, FAST, IDLE, SERVER, dials, is_free, lend, started, visit
 from support import need, python
 from testbed import engines, world
+from testbed.daemon import Daemon
 
 ON = "--annotation=bypass4netns=true"
 
@@ -167,6 +169,26 @@ def test_systemd_starts_the_daemon_where_it_can():
 def test_the_annotation_for_udp_brings_its_traps(podman):
     code = python("s = socket.socket(type=2); s.sendto(b'x', ECHO); print(on_host(s))")
     assert podman.run(["--annotation=bypass4netns.udp=all"], code).stdout == "True\n"
+
+
+@pytest.mark.parametrize("traps", ["false", "true"])
+def test_tcp_options_are_trapped_only_for_a_daemon_that_uses_that(traps):
+    code = python(
+        "sock = dial(('10.96.0.1', 443)); print(sock.getsockopt(1, socket.SO_DOMAIN), flush=True)\n"
+        "for _ in range(500): sock.setsockopt(6, socket.TCP_NODELAY, 1)\n"
+        "print(flush=True); time.sleep(1000)"
+    )
+    with started("podman-crun") as podman, socket.socket(socket.AF_UNIX) as server:
+        server.bind(path := f"{podman.home}/server.sock"), os.chmod(path, 0o777), server.listen()
+        flags = f"--redirect=10.96.0.1:443=unix:{path}", f"--tcp-traps={traps}"
+        with Daemon(*flags, listener=podman.runtime_dir / "bypass4netns.sock") as daemon:
+            podman.run(["-d", "--name=caller", ON], code)
+            world.wait_until(lambda: podman("logs", "caller").stdout.count("\n") == 2, "it", 60)
+            family = int(podman("logs", "caller").stdout)
+            calls = daemon.ask("GET", "containers/caller")[1]["counters"]["calls"]
+            podman.clear()
+    expected = (socket.AF_UNIX, True) if traps == "true" else (socket.AF_INET, False)
+    assert (family, calls > 500) == expected
 
 
 def test_ports_that_stay_with_the_engine(podman):

@@ -78,7 +78,7 @@ static bool reserve(struct enrolment *enrolment, bool with_ports, GError **error
 	enrolment->ignores_bind = json_get_flag(answer, "ignoreBind");
 	if (g_str_equal(json_get_text(answer, "udp"), "all") || json_get_flag(answer, "standalone"))
 		enrolment->traps |= B4NS_TRAPS_SENDS;
-	if (json_get_flag(answer, "redirects"))
+	if (json_get_flag(answer, "tcpTraps"))
 		enrolment->traps |= B4NS_TRAPS_TCP_OPTIONS;
 	return enrolment->token || fail(error, "the daemon gave no reservation");
 }
