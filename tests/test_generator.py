@@ -35,6 +35,12 @@ def generate(folder, base, *flags):
     return run("b4ns-seccomp-gen", "--listener=/run/s", f"--base={folder}/base", *flags)
 
 
+def test_metadata_may_be_a_word_that_looks_like_a_flag():
+    flags = "--listener=/run/s", "--base=none", "--metadata", "-p 8080:80", "--udp"
+    profile = json.loads(run("b4ns-seccomp-gen", *flags).stdout)
+    assert profile["listenerMetadata"] == "-p 8080:80 --udp=true"
+
+
 def must_trap(name, args):
     """What safety rests on, stated apart from the library's table."""
     low = [arg & 0xFFFFFFFF for arg in args]

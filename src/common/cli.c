@@ -40,7 +40,8 @@ static void spell_out(char **argv)
 			break;
 		if (g_str_equal(*argv, "--udp") && g_strcmp0(argv[1], "all") != 0)
 			*argv = "--udp=true";
-		if (!g_str_has_prefix(*argv, "-p") || !(*argv)[2])
+		/* "-p VALUE" in one word is another flag's value. */
+		if (!g_str_has_prefix(*argv, "-p") || !(*argv)[2] || (*argv)[2] == ' ')
 			continue;
 		lengthened = g_strconcat("--publish=", *argv + ((*argv)[2] == '=' ? 3 : 2), NULL);
 		kept = kept ? kept : g_string_chunk_new(64);
