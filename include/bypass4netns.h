@@ -297,7 +297,10 @@ struct b4ns_cluster *b4ns_cluster_new(struct b4ns_context *context);
 void b4ns_cluster_free(struct b4ns_cluster *cluster);
 /* The keys are the daemon's flags that begin with "multinode-". Fails with -EINVAL for bad text. */
 int b4ns_cluster_set(struct b4ns_cluster *cluster, const char *key, const char *value);
-/* Loads the etcd module, and from then on keeps in touch while the context is dispatched. */
+/*
+ * Loads the etcd module, and from then on keeps in touch while the context is dispatched. Fails
+ * with -EBUSY while another cluster of the context has been started.
+ */
 int b4ns_cluster_start(struct b4ns_cluster *cluster);
 /* One line about the last failure of the two above. */
 const char *b4ns_cluster_get_error(const struct b4ns_cluster *cluster);

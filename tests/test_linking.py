@@ -152,6 +152,24 @@ def test_a_bad_setting_ends_crun_run(settings, words):
         Refused(plugged(**settings), ["sleep", "1000"])
 
 
+def test_a_context_is_in_one_cluster_at_a_time():
+    code = f"""
+lib, context = ctypes.CDLL("{LIBRARY}"), ctypes.c_void_p()
+lib.b4ns_cluster_new.restype = type("Cluster", (ctypes.c_void_p,), {{}})
+lib.b4ns_context_new(ctypes.byref(context))
+first, second = (lib.b4ns_cluster_new(context) for _ in range(2))
+for cluster in first, second:
+    lib.b4ns_cluster_set(cluster, b"multinode-etcd-address", REMOTE.encode())
+    lib.b4ns_cluster_set(cluster, b"multinode-host-address", HOST.encode())
+same([lib.b4ns_cluster_start(cluster) for cluster in (first, second)], [0, -errno.EBUSY])
+lib.b4ns_cluster_free(first)
+same(lib.b4ns_cluster_start(second), 0)
+os._exit(0)
+"""
+    result = run(*python(code), env=HOSTING)
+    assert result.returncode == 0, result.stderr
+
+
 def test_the_plugin_exports_only_what_crun_looks_up():
     listing = world.sh(f"nm -D --defined-only {PLUGIN}")
     assert sorted(line.split()[-1] for line in listing.splitlines()) == [

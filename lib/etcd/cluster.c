@@ -285,6 +285,8 @@ int b4ns_cluster_start(struct b4ns_cluster *cluster)
 
 	if (cluster->session)
 		return 0;
+	if (directory_is_watched(cluster->context->directory))
+		return fail(cluster, -EBUSY, g_strdup("the context is in a cluster already"));
 	lack = complete(&cluster->settings);
 	if (lack)
 		return fail(cluster, -EINVAL, lack);

@@ -142,6 +142,11 @@ void directory_watch(struct directory *directory, directory_fn visit, void *data
 	}
 }
 
+bool directory_is_watched(const struct directory *directory)
+{
+	return directory->visit != NULL;
+}
+
 const char *directory_put_remote(struct directory *directory, const struct address *inside,
 				 const struct address *host)
 {

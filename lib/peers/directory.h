@@ -33,6 +33,7 @@ const struct b4ns_container *directory_get_caller(const struct directory *direct
 
 /* Tells visit of each entry of this node's now, and of each change until it is called with NULL. */
 void directory_watch(struct directory *directory, directory_fn visit, void *data);
+bool directory_is_watched(const struct directory *directory);
 
 /*
  * What other nodes have. With NULL, these remove. They return NULL, or why the entry is refused,
