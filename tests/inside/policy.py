@@ -91,6 +91,29 @@ def no_race_gets_past_a_rule():
     os.kill(child, 9)
 
 
+@case(on="ours", flags=["--deny=198.51.100.0/24"])
+def a_rule_holds_for_the_call_that_undoes_an_interrupted_switch():
+    """A child has a copy. The signal comes while the supervisor searches for that."""
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    socks = [socket.socket() for _ in range(60)]
+    for _ in range(900):
+        os.dup(0)
+    if not (child := os.fork()):
+        signal.pause()
+    undone = 0
+    for turn, sock in enumerate(socks):
+        signal.setitimer(signal.ITIMER_REAL, 0.0003 * 1.6 ** (turn % 15))
+        result = attempt(raw, "connect", sock.fileno(), sockaddr(ECHO), 16)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        if result == "EINTR" and on_host(sock):
+            fails("EACCES", sock.connect, FAR_ECHO)
+            kept(sock)
+            if (undone := undone + 1) == 3:
+                break
+    os.kill(child, 9)
+    assert undone
+
+
 @case(**service(ECHO, REFUSED, FAR_ECHO))
 def a_service_takes_turns_and_skips_a_dead_back_end():
     for connect in dial, dial_without_blocking:
