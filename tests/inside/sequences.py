@@ -58,6 +58,17 @@ def leave():
         knocks.pop().close()
 
 
+def find_mapped_sticks():
+    """On Linux 6.1, a socket that has been used for IPv4 sends IPv6 nowhere, and waits."""
+    with socket.socket(AF_INET6) as sock:
+        sock.connect_ex(("::ffff:127.0.0.1", 1))
+        sock.settimeout(1)
+        return attempt(sock.connect, ("::1", 1)) != "ECONNREFUSED"
+
+
+MAPPED_STICKS = find_mapped_sticks()
+
+
 class Player:
     """A call is [manner, name, slot, *arguments]. A slot holds a descriptor, or nothing."""
 
@@ -67,7 +78,7 @@ class Player:
         self.ports = {"published": PUBLISHED + lane, "unpublished": UNPUBLISHED + lane, "zero": 0}
         self.host_port = int(os.environ["FIRST_HOST_PORT"]) + lane
         self.slots, self.holders, self.knocked = {}, [], False
-        self.poll = select.epoll()
+        self.poll, self.has_mapped = select.epoll(), False
 
     def address(self, sock, place, port):
         names = {
@@ -227,10 +238,21 @@ class Player:
         slots = {sock.fileno(): slot for slot, sock in self.slots.items()}
         return sorted((slots.get(fd, -1), events) for fd, events in self.poll.poll(0))
 
+    def would_stick(self, name, sock, arguments):
+        if not (MAPPED_STICKS and self.kind == socket.SOCK_STREAM and sock):
+            return False
+        if name not in ("connect", "fast_open", "accept") or sock.family != AF_INET6:
+            return False
+        mapped = name == "accept" or arguments[0].startswith("mapped-")
+        self.has_mapped |= mapped
+        return self.has_mapped and not mapped
+
     def play(self, manner, name, slot, *arguments):
         sock = self.slots.get(slot)
         if not sock and name not in ("socket", "knock", "wait"):
             return "empty"
+        if self.would_stick(name, sock, arguments):
+            return "left out"
         return MANNERS[manner](lambda: attempt(getattr(self, name), sock, slot, *arguments))
 
     def describe(self):
