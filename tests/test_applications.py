@@ -21,27 +21,31 @@ HOST = kit.HOST
 class Stage:
     def __init__(self, stack):
         self.stack = stack
-        self.daemon = stack.enter_context(Daemon("--debug"))
+        self.daemon = stack.enter_context(Daemon())
         world.sh("""nft 'table inet cut { chain in { type filter hook prerouting priority -300;
             iifname { ctr2, ctr3 } drop; }; }'""")
         stack.callback(world.sh, "nft delete table inet cut")
+
+    def count(self, container, counter):
+        return self.daemon.ask("GET", f"containers/{container.name}")[1]["counters"][counter]
 
     def server(self, script, port=80, user=0):
         spec = Spec("veth", profile=self.daemon.profile(f"--metadata=-p 8080:{port}"), user=user)
         container = self.stack.enter_context(Container(spec, ["sh", "-ec", script]))
         try:
-            world.wait_until(lambda: "switched a listener" in self.daemon.log, "the server", 120)
-        except TimeoutError:
+            world.wait_until(lambda: self.count(container, "listeners"), "the server", 120)
+        except (TimeoutError, KeyError):
             pytest.fail(container.errors + self.daemon.log)
         return container
 
     def start_client(self, script, user=0):
         spec = Spec("second-veth", profile=self.daemon.profile(), user=user)
-        return self.stack.enter_context(Container(spec, ["sh", "-ec", script]))
+        return self.stack.enter_context(Container(spec, ["sh", "-ec", f"{script}\nread -r _"]))
 
     def client(self, script, user=0):
-        answer = self.start_client(script, user).readline(300)
-        assert f"switched a connection to {HOST}:8080" in self.daemon.log
+        container = self.start_client(script, user)
+        answer = container.readline(300)
+        assert self.count(container, "connects")
         return answer
 
 
@@ -90,7 +94,7 @@ def test_nginx_proxies_and_reloads_under_load(stage, go_program, folder):
             lambda n=reloads: log.read_text().count("exited with code 0") == 2 * n, "a reload", 120
         )
     assert load.readline(300) == "3000"
-    assert stage.daemon.log.count(f"{nginx.name}: switched a connection to {HOST}:8080") == 3001
+    assert stage.count(nginx, "connects") == 3001
 
 
 def test_redis(stage):
@@ -194,6 +198,4 @@ def test_a_language_runtime(runtime, stage, folder):
     (folder / name).write_text(source)
     stage.server(f"exec {runtime} {folder / name}")
     assert stage.client(f"{runtime} {folder / name} {HOST} 8080") == "80"
-    assert "is not switched" not in "".join(
-        line for line in stage.daemon.log.splitlines() if "debug:" not in line
-    )
+    assert "is not switched" not in stage.daemon.log
