@@ -181,18 +181,13 @@ def test_exec_and_its_orphans(runtime):
         "import os\nif os.fork(): os._exit(0)\n"
         "time.sleep(0.5); print(on_host(echoes(dial())), on_host(echoes(dial((SELF, 80)))))"
     )
-    # On older kernels even a zombie keeps its filter, so the first process must reap.
-    reap = "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
-    reaper = [*SERVE[:-1], reap + SERVE[-1]]
-    with supervised(reaper, "-p8080:80", runtime=runtime) as container:
+    with supervised(SERVE, "-p8080:80", runtime=runtime) as container:
         assert container.readline() == "True"
-        before = open_fds(container.daemon.worker)
         process = container.exec(*orphan, stdout=subprocess.PIPE)
         assert process.communicate(timeout=60)[0] == b"True True\n"
         assert container.daemon.log.count("attached") == 1
-        world.wait_until(
-            lambda: open_fds(container.daemon.worker) <= before + 4, "its filter to go"
-        )
+        listing = f"ls -l /proc/{container.daemon.worker}/fd || true"
+        world.wait_until(lambda: world.sh(listing).count("seccomp") == 1, "its filter to go")
 
 
 def test_each_container_carries_its_own_settings():
