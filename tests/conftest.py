@@ -12,6 +12,13 @@ outcomes = {}
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="the long forms of the stress tests")
+    parser.addoption("--shard", default="1/1", metavar="K/N", help="only each Nth test, from K on")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    first, step = map(int, config.getoption("--shard").split("/"))
+    items[:] = items[first - 1 :: step]
 
 
 @pytest.fixture
