@@ -202,6 +202,11 @@ def test_a_supervisor_that_does_not_switch_has_no_figure():
     assert (unswitched.verdict, unswitched.samples) == ("unswitched", [None])
 
 
+def test_the_bare_supervisor_switches():
+    bare = rounds_on(NETWORKS["bare"], WORKLOADS["connects/s"], stall=60)
+    assert not bare.failures and all(bare.samples)
+
+
 def test_a_short_real_run_adds_to_an_earlier_result(example, tmp_path):
     output = tmp_path / "result.json"
     output.write_text("\ufeff" + json.dumps(example))

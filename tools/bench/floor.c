@@ -1,5 +1,7 @@
 /*
- * The least that a supervisor can cost: it lets every trapped call continue, unread.
+ * The least that a supervisor can cost: it lets every trapped call continue, unread. Under the
+ * name probe-bare it is the least that a switch can cost: it reads a connect's address, and unless
+ * that is loopback puts a new host socket in place, with no look at the old one and no guard.
  *
  * Each filter has a thread that blocks in the receiving ioctl, so a trap is two system calls and
  * no poll. It takes the daemon's --listener and --ready-fd, and overlooks other flags.
@@ -9,6 +11,8 @@
 #include <pthread.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -22,9 +26,31 @@ static bool has_ended(int filter)
 	return errno != EINTR && poll(&state, 1, 0) == 1;
 }
 
+static bool goes_outside(const struct seccomp_notif *request)
+{
+	struct sockaddr_in address = { 0 };
+	// NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
+	struct iovec theirs = { (void *)(uintptr_t)request->data.args[1], sizeof(address) };
+
+	process_vm_readv((pid_t)request->pid, &(struct iovec){ &address, sizeof(address) }, 1,
+			 &theirs, 1, 0);
+	return address.sin_family == AF_INET && address.sin_addr.s_addr != htonl(INADDR_LOOPBACK);
+}
+
+static void swap(int filter, const struct seccomp_notif *request)
+{
+	int fd = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+
+	ioctl(filter, SECCOMP_IOCTL_NOTIF_ADDFD,
+	      &(struct seccomp_notif_addfd){ request->id, SECCOMP_ADDFD_FLAG_SETFD, (uint32_t)fd,
+					     (uint32_t)request->data.args[0] });
+	close(fd);
+}
+
 static void *answer(void *data)
 {
 	int filter = (int)(intptr_t)data;
+	bool bare = strcmp(program_invocation_short_name, "probe-bare") == 0;
 
 	ioctl(filter, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 	for (;;) {
@@ -32,6 +58,8 @@ static void *answer(void *data)
 		struct seccomp_notif_resp response = { .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
 
 		if (ioctl(filter, SECCOMP_IOCTL_NOTIF_RECV, &request) == 0) {
+			if (bare && request.data.nr == SYS_connect && goes_outside(&request))
+				swap(filter, &request);
 			response.id = request.id;
 			ioctl(filter, SECCOMP_IOCTL_NOTIF_SEND, &response);
 		} else if (has_ended(filter)) {

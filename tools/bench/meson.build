@@ -1,7 +1,12 @@
 install_man(meson.project_source_root() / 'man/bypass4netns-speed.7')
 
 # Static, so that the workloads also stand for programs that cannot be preloaded.
-programs = {'b4ns-load': 'load.c', 'probe-datagrams': 'datagrams.c', 'probe-floor': 'floor.c'}
+programs = {
+  'b4ns-load': 'load.c',
+  'probe-bare': 'floor.c',
+  'probe-datagrams': 'datagrams.c',
+  'probe-floor': 'floor.c',
+}
 foreach name, source : get_option('tests') ? programs : {}
   executable(
     name,

@@ -42,7 +42,7 @@ class Network:
     @property
     def is_peer(self) -> bool:
         """The rest are close to each other, and need more rounds to be told apart."""
-        return not self.is_ours and self.name not in ("host", "floor", "other")
+        return not self.is_ours and self.name not in ("host", "floor", "bare", "other")
 
 
 def _ours(name: str, heading: str, *flags: str, switches: bool = True) -> Network:
@@ -58,6 +58,7 @@ NETWORKS = {
         Network("pasta", "pasta", "pasta"),
         Network("go", "Go", "slirp4netns", GO_PROGRAM),
         Network("floor", "Floor", "host", world.BIN / "probe-floor", switches=False),
+        Network("bare", "Bare", "slirp4netns", world.BIN / "probe-bare"),
         Network("other", "Other", "slirp4netns", OTHER_BIN / "bypass4netns"),
         _ours("ours", "Ours"),
         _ours("relay", "Relay", switches=False),

@@ -9,7 +9,7 @@ from .stages import PORT
 USUAL = ("host", "veth", "slirp4netns", "pasta", "go", "other", "ours")
 WITH_FLOOR = (*USUAL, "floor")
 ENGINES = ("host", "veth", "slirp4netns", "other", "ours")
-SUPERVISORS = ("host", "floor", "other", "ours")
+SUPERVISORS = ("host", "floor", "bare", "other", "ours")
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,13 @@ def _sockets() -> list[Workload]:
 def _supervisor() -> list[Workload]:
     alone = _echo("connect-alone", "alone", stages.outbound, "churn", SUPERVISORS)
     busy = _echo("connect-busy", f"{stages.CROWD} busy", stages.crowd, "churn", SUPERVISORS)
-    # Starting a hundred programs has to be a small part of the time.
-    return [replace(alone, traced=True), replace(busy, traced=True, least_seconds=1)]
+    local = replace(alone, name="connect-local", title="local", leaves_container=False)
+    return [
+        replace(alone, traced=True),
+        # Starting a hundred programs has to be a small part of the time.
+        replace(busy, traced=True, least_seconds=1),
+        replace(local, traced=True, client=_load("local", "127.0.0.1 9000")),
+    ]
 
 
 def _applications(layout: stages.Layout) -> list[Workload]:
