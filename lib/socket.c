@@ -25,19 +25,21 @@ bool socket_describe(struct b4ns_container *container, const struct sock *sock,
 {
 	struct address *names = socket->names;
 	bool *has = socket->has;
+	struct sock now = *sock; /* it may have been connected since it was taken */
 
 	*socket = (struct b4ns_socket){ .cookie = sock->cookie,
 					.fd = sock->fd,
 					.protocol = sock->protocol };
 	has[B4NS_NAME_REAL_LOCAL] = sock_get_local(sock->fd, &names[B4NS_NAME_REAL_LOCAL]);
-	has[B4NS_NAME_REAL_PEER] = sock_get_peer(sock->fd, &names[B4NS_NAME_REAL_PEER]);
+	now.local = names[B4NS_NAME_REAL_LOCAL];
+	has[B4NS_NAME_REAL_PEER] = sock_peer(sock, &names[B4NS_NAME_REAL_PEER]);
 	has[B4NS_NAME_VIRTUAL_PEER] = names_peer(container, sock, &names[B4NS_NAME_VIRTUAL_PEER]);
 	if (!has[B4NS_NAME_VIRTUAL_PEER]) {
 		has[B4NS_NAME_VIRTUAL_PEER] = has[B4NS_NAME_REAL_PEER];
 		names[B4NS_NAME_VIRTUAL_PEER] = names[B4NS_NAME_REAL_PEER];
 	}
 	has[B4NS_NAME_VIRTUAL_LOCAL] =
-		names_local(container, sock, &names[B4NS_NAME_VIRTUAL_LOCAL], &socket->kind);
+		names_local(container, &now, &names[B4NS_NAME_VIRTUAL_LOCAL], &socket->kind);
 	return has[B4NS_NAME_VIRTUAL_LOCAL];
 }
 

@@ -95,7 +95,7 @@ static bool can_reach(const struct call *call, const struct b4ns_verdict *verdic
 	struct address peer;
 
 	return (!pin || pin == verdict->ifindex) &&
-	       (!sock_get_peer(call->sock.fd, &peer) ||
+	       (!sock_peer(&call->sock, &peer) ||
 		ip_family(&peer.ip) == ip_family(&verdict->target.ip));
 }
 

@@ -108,7 +108,7 @@ static void relive_datagram(struct call *call, const struct record *record, int 
 		sock_bind(fresh, family, &(struct address){ name.ip, 0 });
 	}
 	/* The first connect fixes the source address, for any later one too. */
-	if (!dissolves && sock_get_peer(call->sock.fd, &peer))
+	if (!dissolves && sock_peer(&call->sock, &peer))
 		sock_connect(fresh, family, &peer);
 }
 

@@ -20,9 +20,8 @@ static bool name_accepted(struct b4ns_container *container, const struct sock *s
 		name->port = port;
 		return true;
 	}
-	caller = sock_get_peer(sock->fd, &peer) ?
-			 records_find_by_port(container->records, peer.port) :
-			 NULL;
+	caller =
+		sock_peer(sock, &peer) ? records_find_by_port(container->records, peer.port) : NULL;
 	if (caller && (caller->flags & RECORD_INSIDE) && ip_equal(&caller->host.ip, &peer.ip) &&
 	    caller->peer.port == port)
 		*name = caller->peer;
@@ -32,7 +31,7 @@ static bool name_accepted(struct b4ns_container *container, const struct sock *s
 }
 
 /* The address that the container would send from, to the socket's peer. */
-static struct in6_addr source_for(struct b4ns_container *container, int fd,
+static struct in6_addr source_for(struct b4ns_container *container, const struct sock *sock,
 				  const struct in6_addr *real)
 {
 	struct route route = { 0 };
@@ -40,18 +39,19 @@ static struct in6_addr source_for(struct b4ns_container *container, int fd,
 
 	if (ip_is_any(real) || ip_is_loopback(real))
 		return *real;
-	if (sock_get_peer(fd, &peer))
+	if (sock_peer(sock, &peer))
 		route = network_route(container->network, &peer.ip);
 	return route.kind && route.ifindex == container->state->uplink.ifindex ?
 		       route.source :
 		       network_own_address(container->network, ip_family(real));
 }
 
-static bool name_outbound(struct b4ns_container *container, int fd, struct address *name)
+static bool name_outbound(struct b4ns_container *container, const struct sock *sock,
+			  struct address *name)
 {
-	if (!sock_get_int(fd, SOL_SOCKET, SO_BINDTOIFINDEX))
+	if (!sock_get_int(sock->fd, SOL_SOCKET, SO_BINDTOIFINDEX))
 		return false;
-	name->ip = source_for(container, fd, &name->ip);
+	name->ip = source_for(container, sock, &name->ip);
 	return true;
 }
 
@@ -65,16 +65,16 @@ bool names_local(struct b4ns_container *container, const struct sock *sock, stru
 	if (flags & (RECORD_SWITCHED | RECORD_SUPPLIED)) {
 		*name = record->local;
 		if ((flags & RECORD_UDP) && ip_is_any(&name->ip) && !sock_is_dissolved(sock->fd))
-			name->ip = source_for(container, sock->fd, &sock->local.ip);
+			name->ip = source_for(container, sock, &sock->local.ip);
 		return true;
 	}
-	if (sock->side != SIDE_HOST || network_is_host(container->network) ||
-	    !sock_get_local(sock->fd, name))
+	if (sock->side != SIDE_HOST || network_is_host(container->network))
 		return false;
+	*name = sock->local;
 	if (flags & RECORD_LOCAL) {
 		/* A source address that the kernel chose goes when the connection does. */
 		if (sock_is_udp(sock) && !(flags & RECORD_BOUND))
-			name->ip = source_for(container, sock->fd, &name->ip);
+			name->ip = source_for(container, sock, &name->ip);
 		else if ((flags & RECORD_BOUND) || !sock_is_dissolved(sock->fd))
 			name->ip = record->local.ip;
 		else
@@ -83,7 +83,7 @@ bool names_local(struct b4ns_container *container, const struct sock *sock, stru
 		return true;
 	}
 	if (!name_accepted(container, sock, name))
-		return name_outbound(container, sock->fd, name);
+		return name_outbound(container, sock, name);
 	*kind = B4NS_SOCKET_ACCEPTED;
 	return true;
 }

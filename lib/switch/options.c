@@ -260,8 +260,13 @@ static void replay_table(struct replay *replay, const struct baseline *baseline)
 
 		if (usual->readable && !(option->flags & replay->skip) &&
 		    (!replay->used_only || !baseline->trapped[i] ||
-		     *used_flag(replay->state, option)))
+		     *used_flag(replay->state, option))) {
 			value = read_value(replay->from, option);
+			/* Only a raw socket that passes for TCP lacks this one. */
+			if (!value.readable && option->level == IPPROTO_TCP &&
+			    option->name == TCP_NODELAY)
+				check(replay, option->text, -ENOPROTOOPT);
+		}
 		set_previous =
 			value.readable && ((set_previous && (option->flags & FOLLOWS)) ||
 					   value.length != usual->length ||

@@ -25,8 +25,13 @@ int sock_adopt(struct sock *sock, const struct b4ns_container *container, int fd
 	sock->family = name.any.sa_family;
 	sock->protocol = internet ? sock_get_int(fd, SOL_SOCKET, SO_PROTOCOL) : 0;
 	tcp = sock->protocol == IPPROTO_TCP || sock->protocol == IPPROTO_MPTCP;
-	/* Each call counts here. A raw socket for TCP has the protocol's number for a port. */
-	sock->type = tcp && !sock->local.port ? SOCK_STREAM : sock_get_int(fd, SOL_SOCKET, SO_TYPE);
+	/*
+	 * Each call counts here. A raw socket for TCP has the protocol's number for a port, unless
+	 * it has been disconnected; option replay finds that one out.
+	 */
+	sock->type = tcp && sock->local.port != sock->protocol ?
+			     SOCK_STREAM :
+			     sock_get_int(fd, SOL_SOCKET, SO_TYPE);
 	if (!internet || (sock->type != SOCK_STREAM && !sock_is_udp(sock)))
 		return 0;
 
@@ -105,15 +110,24 @@ bool sock_get_local(int fd, struct address *address)
 	       address_from_sockaddr(&raw.any, raw.length, address);
 }
 
-bool sock_get_peer(int fd, struct address *address)
+static bool get_peer(int fd, int family, struct address *address)
 {
 	struct raw_address raw = { 0 };
 
 	/* This option wants the exact length. */
-	raw.length = sock_get_int(fd, SOL_SOCKET, SO_DOMAIN) == AF_INET ? sizeof(raw.in) :
-									  sizeof(raw.in6);
+	raw.length = family == AF_INET ? sizeof(raw.in) : sizeof(raw.in6);
 	return getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &raw.storage, &raw.length) == 0 &&
 	       address_from_sockaddr(&raw.any, raw.length, address);
+}
+
+bool sock_get_peer(int fd, struct address *address)
+{
+	return get_peer(fd, sock_get_int(fd, SOL_SOCKET, SO_DOMAIN), address);
+}
+
+bool sock_peer(const struct sock *sock, struct address *address)
+{
+	return get_peer(sock->fd, sock->family, address);
 }
 
 bool sock_get_binding(const struct sock *sock, struct binding *binding)

@@ -56,6 +56,8 @@ int sock_get_state(int fd);
 bool sock_get_local(int fd, struct address *address);
 /* Unlike getpeername, answers from the first SYN until the socket is disconnected. */
 bool sock_get_peer(int fd, struct address *address);
+/* The same in one call. */
+bool sock_peer(const struct sock *sock, struct address *address);
 bool sock_get_binding(const struct sock *sock, struct binding *binding);
 /* Whether the socket is as good as new: no connection, not even a failed one. */
 bool sock_is_dissolved(int fd);

@@ -503,3 +503,12 @@ def duplicates_follow_under_restarting_signals():
         raw("connect", sock.fileno(), sockaddr(address), 16)
         signal.setitimer(signal.ITIMER_REAL, 0)
         same(echoes(switched(twin)).getpeername(), address)
+
+
+@case(caps=["NET_RAW"])
+def a_raw_socket_for_tcp_is_not_taken_for_a_stream():
+    sock = socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP)
+    for _ in range(2):
+        sock.connect(ECHO)
+        same(kept(sock).getsockopt(socket.SOL_SOCKET, socket.SO_TYPE), socket.SOCK_RAW)
+        disconnect(sock)
