@@ -18,6 +18,8 @@ __all__ = ["QUIET"]
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ["B4NS_BUILD"])
 SANITIZED = b"libasan" in (world.BIN / "bypass4netns").read_bytes()
+GO_CACHE = os.environ.get("B4NS_GO_CACHE", str(world.ROOT / "go-cache"))
+COMPILER_ENV = {"PATH": world.PATH, "CGO_ENABLED": "0", "GOCACHE": GO_CACHE}
 intruders = []  # connections to the service on the host's loopback
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import kit
 import pytest
-from support import SOURCE, need, run
+from support import COMPILER_ENV, SOURCE, need, run
 from testbed import world
 from testbed.container import Container, Spec
 from testbed.daemon import Daemon
@@ -58,10 +58,9 @@ def stage():
 @pytest.fixture(scope="module")
 def go_program():
     need("go")
-    env = {"PATH": world.PATH, "CGO_ENABLED": "0", "GOCACHE": str(world.ROOT / "go-cache")}
     target = world.BIN / "go-http"
     subprocess.run(
-        ["go", "build", "-o", target, SOURCE / "tests/apps/client.go"], env=env, check=True
+        ["go", "build", "-o", target, SOURCE / "tests/apps/client.go"], env=COMPILER_ENV, check=True
     )
     return target
 

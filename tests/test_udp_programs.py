@@ -6,7 +6,7 @@ import subprocess
 
 import kit
 import pytest
-from support import QUIET, assert_one_line, need, python, run, supervised
+from support import COMPILER_ENV, QUIET, assert_one_line, need, python, run, supervised
 from testbed import world
 from testbed.networks import running
 
@@ -61,8 +61,7 @@ def build_resolver(kind, folder):
     compiler = {"musl": ["musl-gcc", "-static"], "go": ["go", "build"]}[kind]
     need(compiler[0])
     (folder / source).write_text(text)
-    env = {"PATH": world.PATH, "CGO_ENABLED": "0", "GOCACHE": str(world.ROOT / "go-cache")}
-    subprocess.run([*compiler, "-o", "r", source], cwd=folder, env=env, check=True)
+    subprocess.run([*compiler, "-o", "r", source], cwd=folder, env=COMPILER_ENV, check=True)
     return [folder / "r"]
 
 
