@@ -37,7 +37,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--networks", default=",".join(NETWORKS), metavar="LIST", help="default: %(default)s")
     for flag, kind, text in [
         ("rounds", int, "of each workload"),
-        ("peer-rounds", int, "in how many of them veth, slirp4netns, pasta and go take part"),
+        ("peer-rounds", int, "in how many of them veth, slirp4netns and pasta take part"),
         ("seconds", float, "for each measurement; some tools round it up to whole seconds"),
         ("stall", float, "seconds beyond that, after which a measurement has stalled"),
     ]:

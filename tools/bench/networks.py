@@ -42,7 +42,7 @@ class Network:
     @property
     def is_peer(self) -> bool:
         """The rest are close to each other, and need more rounds to be told apart."""
-        return not self.is_ours and self.name not in ("host", "floor", "bare", "other")
+        return not self.is_ours and self.name not in ("host", "go", "floor", "bare", "other")
 
 
 def _ours(name: str, heading: str, *flags: str, switches: bool = True) -> Network:

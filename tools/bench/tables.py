@@ -109,7 +109,7 @@ def _as_sentences(result: Json) -> str:
     text = (
         f"Measured on {machine['date']}, on {machine['cores']} cores of {machine['cpu']} with "
         f"Linux {machine['kernel']}, in {setting('rounds')} rounds ({setting('peer_rounds')} for "
-        f"the peers) with --seconds={setting('seconds')}."
+        f"Rootful, slirp and pasta) with --seconds={setting('seconds')}."
     )
     text += f" The packages were {versions}." if versions else ""
     lines = textwrap.wrap(text, 76, break_on_hyphens=False)
