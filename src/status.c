@@ -148,9 +148,8 @@ static void add_socket(const struct b4ns_socket *socket, void *data)
 
 static void add_engine_ports(GString *json, const struct claim *claim)
 {
-	JsonArray *ports;
+	JsonArray *ports = json_get_list(claim->record, "enginePorts", G_TYPE_STRING);
 
-	ports = json_get_list(claim->record, "enginePorts", G_TYPE_STRING);
 	for (guint i = 0; i < json_list_length(ports); i++)
 		add_text(json, NULL, json_array_get_string_element(ports, i));
 }

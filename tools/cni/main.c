@@ -213,9 +213,8 @@ static void add(struct pod *pod)
 
 static void check_all(JsonObject *known, const char *key, const GPtrArray *values)
 {
-	JsonArray *list;
+	JsonArray *list = json_get_list(known, key, G_TYPE_STRING);
 
-	list = json_get_list(known, key, G_TYPE_STRING);
 	for (guint i = 0; i < values->len; i++)
 		if (!json_list_has(list, values->pdata[i]))
 			die(CODE_REFUSED, "the daemon does not have %s=%s for this pod", key,

@@ -139,9 +139,8 @@ static bool kernel_lacks_x32(void)
 /* Compiling the traps is most of what we add to a start, and half of that is for this ABI. */
 static void drop_unusable_abi(JsonObject *profile)
 {
-	JsonArray *all;
+	JsonArray *all = json_get_list(profile, "architectures", G_TYPE_STRING);
 
-	all = json_get_list(profile, "architectures", G_TYPE_STRING);
 	for (guint i = json_list_length(all); i-- > 0;)
 		if (g_str_equal(json_array_get_string_element(all, i), "SCMP_ARCH_X32") &&
 		    kernel_lacks_x32())

@@ -24,9 +24,8 @@ static bool takes_minimum(JsonObject *profile, const char *syscall)
 
 	for (guint i = 0; i < json_array_get_length(rules); i++) {
 		JsonObject *rule = json_array_get_object_element(rules, i);
-		JsonArray *conditions;
+		JsonArray *conditions = json_get_list(rule, "args", JSON_TYPE_OBJECT);
 
-		conditions = json_get_list(rule, "args", JSON_TYPE_OBJECT);
 		if (rule_names(rule, syscall) && json_list_length(conditions))
 			return false;
 	}
@@ -230,9 +229,8 @@ static bool check_no_other_listener(JsonObject *profile, const char *listener, G
 /* It would make a waiting connect deaf to alarm() and Ctrl-C. */
 static void drop_killable_flag(JsonObject *profile)
 {
-	JsonArray *flags;
+	JsonArray *flags = json_get_list(profile, "flags", G_TYPE_STRING);
 
-	flags = json_get_list(profile, "flags", G_TYPE_STRING);
 	for (guint i = flags ? json_array_get_length(flags) : 0; i-- > 0;)
 		if (g_str_has_suffix(json_array_get_string_element(flags, i), "WAIT_KILLABLE_RECV"))
 			json_array_remove_element(flags, i);
