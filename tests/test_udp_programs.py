@@ -117,7 +117,7 @@ def test_a_container_with_no_network_is_offline_unless_asked(asked):
 
 
 def test_standalone_leaves_an_internal_network_offline():
-    script = python("print(); input(); print(attempt(dial))")
+    script = python("print(); input(); print(attempt(dial)); input()")
     with supervised(
         ["sh", "-c", 'read -r _; exec "$@"', "sh", *script],
         profile_flags=["--standalone"],
