@@ -181,7 +181,9 @@ def test_exec_and_its_orphans(runtime):
         "import os\nif os.fork(): os._exit(0)\n"
         "time.sleep(0.5); print(on_host(echoes(dial())), on_host(echoes(dial((SELF, 80)))))"
     )
-    with supervised(SERVE, "-p8080:80", runtime=runtime) as container:
+    # On Linux 6.1 even a zombie keeps its filter, so the first process must reap.
+    reap = "import signal; signal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
+    with supervised([*SERVE[:-1], reap + SERVE[-1]], "-p8080:80", runtime=runtime) as container:
         assert container.readline() == "True"
         process = container.exec(*orphan, stdout=subprocess.PIPE)
         assert process.communicate(timeout=60)[0] == b"True True\n"
