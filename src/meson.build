@@ -71,5 +71,7 @@ foreach name : get_option('tests') ? ['config-file', 'request'] : []
     link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
     link_with: worker,
     dependencies: worker_dependencies,
+    # The tests run it from beside the installed programs.
+    build_rpath: program_rpath,
   )
 endforeach
