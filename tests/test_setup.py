@@ -190,3 +190,10 @@ def test_a_bad_file_is_left_alone(user, engine, file, text, words):
 )
 def test_bad_commands(argv, words):
     assert_one_line(run(*argv.split(), stdin=subprocess.DEVNULL), 2, words)
+
+
+def test_the_refusing_hook_reads_what_the_runtime_sends():
+    hook = world.spawn(["b4ns-hook", "refuse", "cause"], stdin=subprocess.PIPE)
+    with hook.stdin:
+        hook.stdin.write(b" " * 1_000_000)  # more than a pipe holds
+    assert hook.wait(60) == 0

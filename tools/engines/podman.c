@@ -155,7 +155,10 @@ static void fail_later(struct spec *spec, const char *cause)
 int podman_refuse(const char *message)
 {
 	g_auto(GStrv) runtime = process_read_words(getppid(), "cmdline");
+	g_autoptr(GString) state = g_string_new(NULL);
 
+	/* If crun could not write this, it would report that in place of the cause. */
+	fd_read_all(STDIN_FILENO, state, SIZE_MAX);
 	if (!*runtime || !g_str_has_suffix(*runtime, "runc"))
 		return EXIT_SUCCESS;
 	fputs(message, stderr);
