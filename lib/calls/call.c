@@ -16,6 +16,7 @@
 
 enum {
 	RESTART_WITHIN_US = 20 * 1000,
+	CONNECTED_RESTART_WITHIN_US = G_USEC_PER_SEC,
 	SIGNALS_FLY_FOR_US = 10 * G_USEC_PER_SEC,
 };
 
@@ -118,7 +119,7 @@ void call_finish(struct call *call, struct reply reply)
 		call->task->searched.inode = 0;
 	if (!delivered && call->kind == CALL_CONNECT)
 		call->container->last_interrupted = g_get_monotonic_time();
-	if (call->acted && reply.kind == REPLY_RESULT)
+	if ((call->acted || (call->recalled && !delivered)) && reply.kind == REPLY_RESULT)
 		remember(call, reply.result, !delivered);
 	channel_release(call->channel, call->slot);
 	pin_restock(&call->container->context->spare);
@@ -127,25 +128,35 @@ void call_finish(struct call *call, struct reply reply)
 /*
  * Mostly the kernel tells us when an answer came too late. For an instant it does not: the answer
  * is accepted from us, and the thread restarts the call all the same. So while signals are known
- * to be flying, a connect that is repeated at once, register for register, counts as a restart.
+ * to be flying, a connect that is repeated soon, register for register, counts as a restart. We are
+ * generous after a success: EISCONN would fail a restart, and 0 harms no real repeat.
  */
+static bool may_be_restart(const struct call *call, const struct memo *memo)
+{
+	gint64 interrupted = call->container->last_interrupted;
+	gint64 age = g_get_monotonic_time() - memo->when;
+
+	if (call->kind != CALL_CONNECT || !interrupted ||
+	    memo->when - interrupted >= SIGNALS_FLY_FOR_US)
+		return false;
+	return memo->result == 0 ? age < CONNECTED_RESTART_WITHIN_US :
+				   memo->result == -EINPROGRESS && age < RESTART_WITHIN_US;
+}
+
 bool call_recall(struct call *call, struct reply *reply)
 {
 	struct memo *memo = &call->task->memo;
-	gint64 interrupted = call->container->last_interrupted;
-	bool suspect;
 
 	if (!memo->valid || memo->cookie != call->sock.cookie)
 		return false;
-	memo->valid = false;
-	suspect = call->kind == CALL_CONNECT &&
-		  (memo->result == 0 || memo->result == -EINPROGRESS) && interrupted &&
-		  memo->when - interrupted < SIGNALS_FLY_FOR_US &&
-		  g_get_monotonic_time() - memo->when < RESTART_WITHIN_US;
-	if (!(memo->lost || suspect) ||
-	    memcmp(&memo->data, &call->slot->request.data, sizeof(memo->data)) != 0 ||
-	    memcmp(memo->args, call->args, sizeof(memo->args)) != 0 ||
-	    memcmp(&memo->address.storage, &call->address.storage, call->address.length) != 0)
+	call->recalled =
+		(memo->lost || may_be_restart(call, memo)) &&
+		memcmp(&memo->data, &call->slot->request.data, sizeof(memo->data)) == 0 &&
+		memcmp(memo->args, call->args, sizeof(memo->args)) == 0 &&
+		memcmp(&memo->address.storage, &call->address.storage, call->address.length) == 0;
+	/* This answer can go the same way. */
+	memo->valid = call->recalled && !memo->lost && memo->result == 0;
+	if (!call->recalled)
 		return false;
 	call->acted = memo->lost;
 	*reply = reply_result(memo->result);

@@ -32,6 +32,7 @@ struct call {
 	int flags;		    /* of the socket's file; negative until they are read */
 	struct raw_address address; /* our copy; the program's is never looked at again */
 	bool acted;		    /* doing the call again would not give the same result */
+	bool recalled;		    /* the result is that of an earlier try */
 	bool untimed;		    /* the socket is known to have no SO_SNDTIMEO */
 	gint64 deadline;
 	int64_t pending; /* the result if the deadline passes */
