@@ -13,6 +13,7 @@
 #include "peers/listener.h"
 #include "peers/port.h"
 #include "peers/probe.h"
+#include "peers/redirect.h"
 #include "peers/relay.h"
 #include "settings.h"
 #include "store/store.h"
@@ -26,6 +27,7 @@ static void release_parts(struct b4ns_container *container)
 
 	parked_cancel_all(container, NULL);
 	g_ptr_array_set_size(container->channels, 0);
+	g_hash_table_remove_all(container->pairings);
 	g_hash_table_remove_all(container->relays);
 	directory_forget_container(container->context->directory, container);
 	g_clear_pointer(&container->twins, twins_free);
@@ -73,6 +75,7 @@ struct b4ns_container *container_new(struct b4ns_context *context, struct b4ns_c
 	container->free_slots = g_array_new(FALSE, FALSE, sizeof(struct slot *));
 	container->parked = g_hash_table_new(NULL, NULL);
 	container->relays = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)relay_free, NULL);
+	container->pairings = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)pairing_free, NULL);
 	if (make_parts(container, key != NULL)) {
 		container->config = b4ns_config_ref(config);
 		return container;
@@ -162,6 +165,7 @@ void b4ns_container_unref(struct b4ns_container *container)
 	g_array_unref(container->free_slots);
 	g_hash_table_unref(container->parked);
 	g_hash_table_unref(container->relays);
+	g_hash_table_unref(container->pairings);
 	g_free(container);
 }
 

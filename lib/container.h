@@ -30,7 +30,8 @@ struct b4ns_container {
 	GArray *free_slots;
 	GHashTable *parked; /* thread id -> struct parked */
 	unsigned int deputies;
-	GHashTable *relays; /* a set */
+	GHashTable *relays;   /* a set */
+	GHashTable *pairings; /* another: see peers/redirect.c */
 
 	bool has_withdrawn;	   /* a switched listener has lost its port */
 	gint64 last_interrupted;   /* when a signal last cancelled a connect */

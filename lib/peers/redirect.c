@@ -10,11 +10,24 @@
 
 #include "config.h"
 #include "container.h"
+#include "context.h"
 #include "fd.h"
+#include "loop.h"
 #include "network/network.h"
 #include "peers/relay.h"
 #include "policy/rewrite.h"
 #include "switch/sock.h"
+
+enum { PAIRING_US = 10 * G_USEC_PER_SEC };
+
+/* That connection, until we have accepted it. On a busy machine even loopback takes a while. */
+struct pairing {
+	struct b4ns_container *container;
+	int listener, server;
+	struct address caller;
+	struct watch *watch;
+	struct timer *timer;
+};
 
 static int dial(const char *path)
 {
@@ -30,41 +43,75 @@ static int dial(const char *path)
 	return fd_steal(&fd);
 }
 
-static int make_pair(struct network *network, int family, int fds[2])
+void pairing_free(struct pairing *pairing)
 {
-	struct address ends[2] = { { ip_loopback(AF_INET) }, { ip_loopback(AF_INET) } };
-	auto_fd listener = network_make_socket(network, AF_INET, IPPROTO_TCP);
+	watch_free(pairing->watch);
+	timer_cancel(&pairing->timer);
+	fd_clear(&pairing->listener);
+	fd_clear(&pairing->server);
+	g_free(pairing);
+}
+
+static void end_pairing(void *data)
+{
+	struct pairing *pairing = data;
+
+	g_hash_table_remove(pairing->container->pairings, pairing);
+}
+
+static void take_caller(void *data, G_GNUC_UNUSED uint32_t events)
+{
+	struct pairing *pairing = data;
+	auto_fd client = accept4(pairing->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	struct address caller;
 
-	fds[0] = network_make_socket(network, family, IPPROTO_TCP);
-	if (family == AF_INET6)
-		sock_set_int(fds[0], IPPROTO_IPV6, IPV6_V6ONLY, 0);
-	if (sock_bind(listener, AF_INET, &ends[1]) < 0 || listen(listener, 1) < 0 ||
-	    !sock_get_local(listener, &ends[1]) ||
-	    sock_connect(fds[0], family, &ends[1]) != -EINPROGRESS)
-		return -ENOBUFS;
-	fds[1] = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	if (client < 0 && errno == EAGAIN)
+		return;
 	/* Someone else in the container may have been quicker. */
-	return sock_get_local(fds[0], &ends[0]) && sock_get_peer(fds[1], &caller) &&
-			       address_equal(&caller, &ends[0]) ?
-		       0 :
-		       -ENOBUFS;
+	if (sock_get_peer(client, &caller) && address_equal(&caller, &pairing->caller))
+		relay_start(pairing->container, &client, &pairing->server);
+	end_pairing(pairing);
+}
+
+/* Returns the program's end. */
+static int begin_pairing(struct pairing *pairing, int family)
+{
+	struct b4ns_container *container = pairing->container;
+	auto_fd fd = network_make_socket(container->network, family, IPPROTO_TCP);
+	struct address place = { ip_loopback(AF_INET) };
+
+	pairing->listener = network_make_socket(container->network, AF_INET, IPPROTO_TCP);
+	if (family == AF_INET6)
+		sock_set_int(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+	if (sock_bind(pairing->listener, AF_INET, &place) < 0 || listen(pairing->listener, 1) < 0 ||
+	    !sock_get_local(pairing->listener, &place) ||
+	    sock_connect(fd, family, &place) != -EINPROGRESS ||
+	    !sock_get_local(fd, &pairing->caller))
+		return -ENOBUFS;
+	pairing->watch = watch_new(container->context->loop, WATCH_CHORE, pairing->listener,
+				   EPOLLIN, take_caller, pairing);
+	timer_start(container->context->loop, &pairing->timer, g_get_monotonic_time() + PAIRING_US,
+		    end_pairing, pairing);
+	return pairing->watch ? fd_steal(&fd) : -ENOBUFS;
 }
 
 static int relay_to(struct b4ns_container *container, int family, int *server)
 {
-	int fds[2] = { -1, -1 };
-	int result = g_hash_table_size(container->relays) < MAX_RELAYS ?
-			     make_pair(container->network, family, fds) :
-			     -ENOBUFS;
+	struct pairing *pairing;
+	int fd;
 
-	if (result == 0) {
-		relay_start(container, &fds[1], server);
-		return fds[0];
-	}
-	fd_clear(&fds[0]);
-	fd_clear(&fds[1]);
-	return result;
+	if (g_hash_table_size(container->relays) + g_hash_table_size(container->pairings) >=
+	    MAX_RELAYS)
+		return -ENOBUFS;
+	pairing = g_new(struct pairing, 1);
+	*pairing = (struct pairing){ container, .server = fd_steal(server) };
+	g_hash_table_add(container->pairings, pairing);
+	fd = begin_pairing(pairing, family);
+	if (fd < 0)
+		end_pairing(pairing);
+	else
+		take_caller(pairing, 0);
+	return fd;
 }
 
 void redirect_follow(struct b4ns_verdict *verdict, int family)

@@ -1,6 +1,7 @@
 /* The addresses that a switched socket would have had in the container. */
 #include "switch/names.h"
 
+#include "kernel.h"
 #include "network/network.h"
 #include "peers/peer.h"
 #include "peers/publish.h"
@@ -96,7 +97,10 @@ bool names_peer(const struct b4ns_container *container, const struct sock *sock,
 
 	if (record ? !(record->flags & RECORD_PEER) : sock->side != SIDE_HOST)
 		return false;
-	if (getpeername(sock->fd, &real.any, &real.length) < 0)
+	/* A redirect's caller has been told that it is connected, even if loopback is slow. */
+	if (getpeername(sock->fd, &real.any, &real.length) < 0 &&
+	    !(record && (record->flags & RECORD_SUPPLIED) &&
+	      sock_get_state(sock->fd) == TCP_SYN_SENT))
 		return false;
 	if (!record)
 		return peer_name_caller(container, sock->fd, name);

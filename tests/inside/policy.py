@@ -185,6 +185,16 @@ def a_redirect_is_relayed_under_the_usual_profile():
     use_redirect(lambda sock: sock.family)
 
 
+@case(on="ours", flags=REDIRECTS, caps=["NET_ADMIN"])
+def a_relayed_redirect_outlasts_a_slow_handshake_on_loopback():
+    outside("host", serve_once, UNIX)
+    shell("nft 'table ip t { chain c { type filter hook input priority 0; policy drop; }; }'")
+    sock = dial(VIP)
+    same(sock.getpeername(), VIP)
+    shell("nft delete table ip t")
+    echoes(sock)
+
+
 @case(on="ours", flags=REDIRECTS, profile=["--tcp-traps"])
 def a_redirect_hands_over_the_unix_socket_where_options_are_trapped():
     use_redirect(lambda _: socket.AF_UNIX)
