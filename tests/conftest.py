@@ -15,6 +15,10 @@ def pytest_addoption(parser):
     parser.addoption("--shard", default="1/1", metavar="K/N", help="only each Nth test, from K on")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "rebuilds: compiles the whole project again")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     first, step = map(int, config.getoption("--shard").split("/"))

@@ -41,6 +41,7 @@ def test_the_libraries_export_the_header_and_the_manual_covers_it():
     assert declared <= set(re.findall(r"b4ns_\w+", manual))
 
 
+@pytest.mark.rebuilds
 @pytest.mark.skipif(SANITIZED, reason="makes a build of its own, so once is enough")
 @pytest.mark.parametrize("origin", ["clone", "tarball"])
 def test_an_installed_copy_stands_alone(origin, folder):

@@ -25,6 +25,7 @@ def snapshot():
     return {path: path.is_file() and path.stat().st_mtime_ns for path in paths}
 
 
+@pytest.mark.rebuilds
 @pytest.mark.skipif(SANITIZED, reason="makes a build of its own, so once is enough")
 def test_the_debian_package(folder, scale):
     need("dpkg-buildpackage", "dh")
