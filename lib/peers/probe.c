@@ -11,6 +11,7 @@
 #include "fd.h"
 #include "kernel.h"
 #include "loop.h"
+#include "network/diag.h"
 #include "network/network.h"
 #include "switch/pin.h"
 #include "switch/sock.h"
@@ -153,6 +154,10 @@ static struct probe *ensure(struct probes *probes, const struct question *questi
 		     network_make_socket(probes->container->network, family, IPPROTO_TCP);
 	if (fd < 0)
 		return NULL;
+	/* The first look-up may load a kernel module, and an ACK is held back for only 200 ms. */
+	if (*question->witness)
+		diag_find(probes->container->context->diag, &question->address, &question->address,
+			  0);
 	probe = g_new(struct probe, 1);
 	*probe = (struct probe){ *question, probes, fd };
 	g_hash_table_add(probes->all, probe);
