@@ -20,20 +20,15 @@ static void emit(const struct b4ns_event *event)
 		context->event_handler(event, context->event_data);
 }
 
-bool event_needs_names(const struct b4ns_container *container)
-{
-	return container->context->event_handler ||
-	       context_logs(container->context, B4NS_LOG_DEBUG);
-}
-
 void event_switched(struct b4ns_container *container, const struct sock *sock,
 		    enum b4ns_counter counter)
 {
+	const struct b4ns_context *context = container->context;
 	bool listener = counter == B4NS_COUNTER_LISTENERS;
 	struct b4ns_socket socket;
 
 	container->counters[counter]++;
-	if (!event_needs_names(container))
+	if (!context->event_handler && !context_logs(context, B4NS_LOG_DEBUG))
 		return;
 	socket_describe(container, sock, &socket);
 	container_log(

@@ -3,8 +3,6 @@
 #include "bypass4netns.h"
 #include "switch/sock.h"
 
-/* Whether anyone is told the addresses of a switched socket, which it must then have. */
-bool event_needs_names(const struct b4ns_container *container);
 void event_switched(struct b4ns_container *container, const struct sock *sock,
 		    enum b4ns_counter counter);
 /* what is "a connection to" or the like; address may be NULL. */

@@ -130,15 +130,8 @@ static struct reply connect_on_host(struct call *call, const struct b4ns_verdict
 {
 	struct raw_address target = address_to_raw(&verdict->target, call->sock.family);
 	struct b4ns_container *container = call->container;
-	int result;
+	int result = handshake_begin(call, &target);
 
-	/* The handshake is then on the caller's CPU, and not in line for our one thread. */
-	if (outbound_is_plain(verdict) && handshake_is_for_kernel(call) &&
-	    !event_needs_names(container)) {
-		event_switched(container, &call->sock, B4NS_COUNTER_CONNECTS);
-		return reply_continue();
-	}
-	result = handshake_begin(call, &target);
 	if (verdict->inside || verdict->sibling)
 		records_link_port(container->records,
 				  records_find(container->records, call->sock.cookie),

@@ -41,8 +41,12 @@ static gint64 read_send_timeout(int fd)
 	return MIN(timeout.tv_sec, G_MAXINT32) * G_USEC_PER_SEC + timeout.tv_usec;
 }
 
-/* It reads the address again, so no rule but the pin's may have to hold. */
-bool handshake_is_for_kernel(const struct call *call)
+/*
+ * The kernel can do the waiting, with exactly its own signal semantics, by that same rule. The
+ * address that it reads again counts only if someone dissolves the connection first, so this is
+ * for a socket that we pinned, where no rule but the pin's has to hold.
+ */
+static bool kernel_may_finish(const struct call *call)
 {
 	return call->kind == CALL_CONNECT && call->sock.cookie == call->task->pinned &&
 	       !call->must_act && !config_can_refuse(call->container->config);
@@ -81,7 +85,7 @@ struct reply handshake_carry_on(struct call *call, int result)
 		return conclude(call, result);
 	timeout = call->untimed ? 0 : read_send_timeout(call->sock.fd);
 	/* After a timeout it would say EALREADY, where a first connect says EINPROGRESS. */
-	if (!timeout && handshake_is_for_kernel(call))
+	if (!timeout && kernel_may_finish(call))
 		return reply_continue();
 	call->deadline = timeout ? g_get_monotonic_time() + timeout : 0;
 	call->pending = result;
@@ -105,7 +109,7 @@ bool handshake_rejoin(struct call *call, struct reply *reply)
 {
 	int result;
 
-	if (handshake_is_for_kernel(call) && sock_get_state(call->sock.fd) != TCP_CLOSE) {
+	if (kernel_may_finish(call) && sock_get_state(call->sock.fd) != TCP_CLOSE) {
 		*reply = reply_continue();
 		return true;
 	}

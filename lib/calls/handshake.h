@@ -2,8 +2,6 @@
 
 #include "calls/call.h"
 
-/* Whether the caller's own connect may go on with its host socket, to begin or to wait. */
-bool handshake_is_for_kernel(const struct call *call);
 /* A non-blocking connect of the call's socket to our copy of an address. */
 int handshake_begin(struct call *call, const struct raw_address *address);
 /* Takes it from that result to the answer, waiting as the kernel's connect would. */

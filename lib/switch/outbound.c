@@ -87,7 +87,7 @@ static int record_names(struct call *call, const struct b4ns_verdict *verdict, i
 	return 0;
 }
 
-bool outbound_is_plain(const struct b4ns_verdict *verdict)
+static bool is_plain(const struct b4ns_verdict *verdict)
 {
 	return verdict->action == B4NS_ACTION_SWITCH && verdict->ifindex &&
 	       address_equal(&verdict->target, &verdict->destination);
@@ -116,7 +116,7 @@ int outbound_install(struct call *call, struct b4ns_verdict *verdict)
 	} else {
 		result = prepare(call, verdict, fresh);
 	}
-	if (result == 0 && (!outbound_is_plain(verdict) || source.port || !ip_is_any(&source.ip)))
+	if (result == 0 && (!is_plain(verdict) || source.port || !ip_is_any(&source.ip)))
 		result = record_names(call, verdict, fresh, &source);
 	if (result != 0)
 		return result;
@@ -134,7 +134,7 @@ int outbound_install(struct call *call, struct b4ns_verdict *verdict)
 
 bool outbound_can_reuse(const struct call *call, const struct b4ns_verdict *verdict)
 {
-	return outbound_is_plain(verdict) && call->sock.cookie == call->task->pinned &&
+	return is_plain(verdict) && call->sock.cookie == call->task->pinned &&
 	       !records_find(call->container->records, call->sock.cookie) &&
 	       sock_get_int(call->sock.fd, SOL_SOCKET, SO_BINDTOIFINDEX) == verdict->ifindex;
 }

@@ -7,5 +7,3 @@
 int outbound_install(struct call *call, struct b4ns_verdict *verdict);
 /* Whether the call's dissolved host socket is what outbound_install() would make. */
 bool outbound_can_reuse(const struct call *call, const struct b4ns_verdict *verdict);
-/* Whether it is for a pinned socket, to the very address that was dialled. */
-bool outbound_is_plain(const struct b4ns_verdict *verdict);
