@@ -44,5 +44,5 @@ build() {
 
 # The system's Python, which has Debian's packages. The testbed needs root to make its network.
 run_python() {
-	as_root env PYTHONPATH="$SOURCE/tools" PATH="$PATH:/usr/sbin:/sbin" /usr/bin/python3 -B "$@"
+	as_root env PYTHONPATH="$SOURCE/tools:$SOURCE/tests" PATH="$PATH:/usr/sbin:/sbin" /usr/bin/python3 -B "$@"
 }
