@@ -47,7 +47,9 @@ if get_option('rpath') and get_option('prefix') != '/usr'
   program_rpath += get_option('libdir')
 endif
 
+subdir('lib/support')
 subdir('lib')
+subdir('lib/oci')
 subdir('src')
 subdir('tools')
 subdir('man')

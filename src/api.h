@@ -1,8 +1,8 @@
 #pragma once
 
-#include "common/json.h"
 #include "daemon.h"
 #include "http.h"
+#include "json.h"
 
 /* A request, for the route that it matched. */
 struct api_call {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/json.h"
 #include "daemon.h"
+#include "json.h"
 
 /* Stored, so new kinds go at the end. */
 enum claim_kind {

@@ -12,14 +12,13 @@ common = declare_dependency(
   include_directories: program_include,
   dependencies: [glib, libbypass4netns],
 )
-json_source = files('common/fail.c', 'common/json.c')
 client = declare_dependency(
-  link_with: static_library('client', 'common/client.c', json_source, dependencies: [common, json_glib]),
-  dependencies: [common, json_glib],
+  link_with: static_library('client', 'common/client.c', dependencies: [common, support]),
+  dependencies: [common, support],
 )
 oci_source = files('oci.c', 'settings.c')
 
-worker_sources = json_source + oci_source + files(
+worker_sources = oci_source + files(
   'admit.c',
   'api.c',
   'base.c',
@@ -39,7 +38,7 @@ worker_sources = json_source + oci_source + files(
   'worker.c',
 )
 daemon_sources = worker_sources + files('bypass4netns.c')
-worker_dependencies = [common, json_glib, libcap, libseccomp]
+worker_dependencies = [common, support, libcap, libseccomp]
 worker = static_library('worker', worker_sources, dependencies: worker_dependencies)
 
 foreach program : ['bypass4netns', 'bypass4netnsd']

@@ -3,7 +3,7 @@
 #include <sys/types.h>
 
 #include "bypass4netns.h"
-#include "common/json.h"
+#include "json.h"
 #include "settings.h"
 
 enum { LONGEST_ID = 255 };

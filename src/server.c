@@ -16,10 +16,10 @@
 #include "api.h"
 #include "claim.h"
 #include "common/cli.h"
-#include "common/json.h"
 #include "common/passing.h"
 #include "endpoint.h"
 #include "http.h"
+#include "json.h"
 
 enum {
 	MAX_CONNECTIONS = 1024,

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bypass4netns.h"
-#include "common/fail.h"
+#include "fail.h"
 
 enum source { SOURCE_FLAG, SOURCE_FILE, SOURCE_METADATA, SOURCE_ANNOTATION };
 

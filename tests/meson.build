@@ -13,7 +13,7 @@ endforeach
 insides = declare_dependency(
   link_with: internals,
   include_directories: [public_include, private_include, program_include, generator_include],
-  dependencies: library_dependencies + json_glib,
+  dependencies: library_dependencies + support,
 )
 
 executable(
@@ -30,9 +30,9 @@ executable('probe-api', 'unit/api.c', dependencies: insides)
 
 fuzzers = {
   'call': [],
-  'handover': json_source + oci_source,
+  'handover': oci_source,
   'procfs': [],
-  'profile': json_source + generator_sources,
+  'profile': generator_sources,
   'settings': [],
 }
 foreach name, sources : fuzzers

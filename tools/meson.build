@@ -9,8 +9,7 @@ executable(
   'b4ns-seccomp-gen',
   'seccomp-gen/main.c',
   generator_sources,
-  json_source,
-  dependencies: [common, json_glib, libcap],
+  dependencies: [common, support, libcap],
   install: true,
   install_rpath: program_rpath,
 )

@@ -7,7 +7,7 @@
  */
 #include "etcd/answer.h"
 
-#include "common/json.h"
+#include "json.h"
 
 enum { MAX_TEXT = 4 * ANSWER_MAX_STRING, MAX_DEPTH = 16, MAX_PRINTED = 200 };
 

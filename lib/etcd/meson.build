@@ -18,10 +18,8 @@ record_sources = files(
   'mirror.c',
   'own.c',
   '../policy/address.c',
-  '../../src/common/fail.c',
-  '../../src/common/json.c',
 )
-module_include = [public_include, private_include, include_directories('../../src')]
+module_include = [public_include, private_include]
 shared_module(
   'etcd',
   'http.c',
@@ -29,7 +27,7 @@ shared_module(
   record_sources,
   name_prefix: '',
   include_directories: module_include,
-  dependencies: [glib, json_glib, libcurl],
+  dependencies: [support, libcurl],
   gnu_symbol_visibility: 'hidden',
   install: true,
   install_dir: get_option('libdir') / module_folder,
@@ -44,6 +42,6 @@ if get_option('tests')
     get_option('fuzzers') ? [] : '../../tests/fuzz/replay.c',
     link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
     include_directories: module_include,
-    dependencies: [glib, json_glib],
+    dependencies: [support],
   )
 endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/json.h"
+#include "json.h"
 
 /*
  * Makes one request of the daemon at socket, and returns its answer. body may be NULL. On failure

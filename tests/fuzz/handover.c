@@ -1,6 +1,6 @@
 /* A runtime's message, whole and a byte at a time. */
-#include "common/json.h"
 #include "fuzz.h"
+#include "json.h"
 #include "oci.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

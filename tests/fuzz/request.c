@@ -1,7 +1,7 @@
 /* An API request: the same verdict whole and in pieces, and any cause can be sent back as JSON. */
-#include "common/json.h"
 #include "fuzz.h"
 #include "http.h"
+#include "json.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -5,7 +5,7 @@
 #include <signal.h>
 
 #include "common/cli.h"
-#include "common/json.h"
+#include "json.h"
 #include "oci.h"
 
 static void copy_member(JsonObject *from, const char *name, JsonObject *to, const char *as)

@@ -2,10 +2,9 @@ plugin_symbols = meson.current_source_dir() / 'plugin.map'
 shared_module(
   'crun',
   files('bundle.c', 'plugin.c', 'shift.c'),
-  json_source,
   oci_source,
   name_prefix: '',
-  dependencies: [common, json_glib, dependency('threads')],
+  dependencies: [common, support, dependency('threads')],
   # crun calls dlclose(), and glib's types cannot be unloaded.
   link_args: ['-Wl,--version-script=' + plugin_symbols, '-Wl,-z,nodelete'],
   link_depends: plugin_symbols,

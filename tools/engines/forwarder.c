@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "common/json.h"
+#include "json.h"
 #include "system.h"
 
 enum { EXIT_FD = 3, POLITE_SECONDS = 2, KILL_SECONDS = 30 };

@@ -1,4 +1,4 @@
-engines_shared = files('containers-conf.c', 'launch.c', 'spec.c', 'splice.c', 'system.c', 'toml.c')
+engines_shared = files('containers-conf.c', 'launch.c', 'spec.c', 'system.c', 'toml.c')
 
 executable(
   'b4ns-hook',

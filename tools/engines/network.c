@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-#include "common/json.h"
+#include "json.h"
 #include "system.h"
 
 #define GROUP "network"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/json.h"
+#include "json.h"
 
 #define ANNOTATION "bypass4netns"
 

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/fail.h"
+#include "fail.h"
 
 enum { START_SECONDS = 60 };
 

@@ -1,7 +1,7 @@
 /* Finds one list of strings in a TOML text. The rest is only stepped over, not checked. */
 #include "toml.h"
 
-#include "common/json.h"
+#include "json.h"
 
 #define BARE G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-"
 

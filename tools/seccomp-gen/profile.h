@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/json.h"
+#include "json.h"
 #include "term.h"
 
 enum effect { REFUSES, ALLOWS, NOTIFIES };

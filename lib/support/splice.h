@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/json.h"
+#include "json.h"
 
 /* text must be a JSON object that json_read_object() accepts. path is members' names, then NULL. */
 void splice_set(GString *text, const char *const *path, const char *value);

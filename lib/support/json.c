@@ -1,6 +1,6 @@
 /* Reading JSON that someone else wrote. json-glib recurses, leaks what it has built when it meets
  * an error, and warns about a wrong type. */
-#include "common/json.h"
+#include "json.h"
 
 #define SPACE " \t\r\n"
 

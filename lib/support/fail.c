@@ -1,5 +1,5 @@
 /* The programs' errors. */
-#include "common/fail.h"
+#include "fail.h"
 
 bool fail_with(GError **error, int code, const char *format, ...)
 {

@@ -2,7 +2,7 @@
 
 #include <json-glib/json-glib.h>
 
-#include "common/fail.h"
+#include "fail.h"
 
 /* Finds where a JSON object ends, in text that may come in pieces. Starts zeroed. */
 struct json_frame {
