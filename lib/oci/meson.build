@@ -1,1 +1,62 @@
-# The library for OCI runtimes and engines.
+# libbypass4netns-oci. It keeps json-glib out of the core, and sees only the core's public header.
+oci_internals = static_library(
+  'oci-internals',
+  files(
+    'dialect.c',
+    'handover.c',
+    'listener.c',
+    'merge.c',
+    'profile.c',
+    'rule.c',
+    'schema.c',
+    'settings.c',
+    'term.c',
+    'unsigned.c',
+  ),
+  dependencies: [libbypass4netns, support.partial_dependency(compile_args: true, includes: true)],
+  link_whole: support_archive,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+oci_symbols = meson.current_source_dir() / 'libbypass4netns-oci.map'
+libbypass4netns_oci = declare_dependency(
+  link_with: shared_library(
+    'bypass4netns-oci',
+    link_whole: oci_internals,
+    dependencies: [libbypass4netns, glib, json_glib],
+    link_args: '-Wl,--version-script=' + oci_symbols,
+    link_depends: oci_symbols,
+    version: '0.1.0',
+    install: true,
+    install_rpath: program_rpath == '' ? '' : '$ORIGIN',
+  ),
+  dependencies: libbypass4netns,
+)
+install_headers(meson.project_source_root() / 'include/bypass4netns-oci.h')
+
+# As for the core, the archive holds one object whose inner names are local.
+oci_object = custom_target(
+  input: oci_internals,
+  output: 'merged.o',
+  command: [cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@', '-Wl,--whole-archive', '@INPUT@'],
+)
+custom_target(
+  input: custom_target(
+    input: oci_object,
+    output: 'bypass4netns-oci.o',
+    command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'],
+  ),
+  output: 'libbypass4netns-oci.a',
+  command: [find_program('ar'), 'rcsD', '@OUTPUT@', '@INPUT@'],
+  install: true,
+  install_dir: get_option('libdir'),
+)
+
+import('pkgconfig').generate(
+  name: 'bypass4netns-oci',
+  description: 'Hand-overs, settings and seccomp profiles of OCI runtimes, for libbypass4netns',
+  libraries: ['-L${libdir}', '-lbypass4netns-oci'],
+  requires: 'bypass4netns',
+  requires_private: [glib, json_glib],
+)

@@ -258,6 +258,46 @@ bool json_read_number(JsonObject *object, const char *name, gint64 most, gint64 
 		    *number, most);
 }
 
+bool json_names_match(const char *member, const char *name)
+{
+	enum { LONG_S = 0x17f, KELVIN_SIGN = 0x212a };
+
+	for (; *member && *name; member = g_utf8_next_char(member), name++) {
+		gunichar letter = g_utf8_get_char(member);
+
+		/* These two are all that Unicode folds to ASCII. */
+		letter = letter == LONG_S ? 's' : letter == KELVIN_SIGN ? 'k' : letter;
+		if (letter > 127 || g_ascii_tolower((char)letter) != g_ascii_tolower(*name))
+			return false;
+	}
+	return !*member && !*name;
+}
+
+bool json_fold_names(JsonObject *object, const char *const *names, GError **error)
+{
+	g_autoptr(GList) members = object ? json_object_get_members(object) : NULL;
+
+	for (const GList *item = members; item; item = item->next) {
+		const char *const *name = names;
+		JsonNode *other;
+
+		while (*name && !json_names_match(item->data, *name))
+			name++;
+		if (!*name || g_str_equal(item->data, *name))
+			continue;
+		other = json_object_get_member(object, *name);
+		if (other && !json_node_equal(other, json_object_get_member(object, item->data)))
+			return fail(error,
+				    "\"%s\" is given twice, once as \"%s\", with different values",
+				    *name, (const char *)item->data);
+		if (!other)
+			json_object_set_member(object, *name,
+					       json_object_dup_member(object, item->data));
+		json_object_remove_member(object, item->data);
+	}
+	return true;
+}
+
 JsonNode *json_find(JsonObject *object, const char *const *path, GType type)
 {
 	JsonNode *node = NULL;
@@ -331,4 +371,22 @@ bool json_list_has(JsonArray *list, const char *text)
 		if (g_str_equal(json_array_get_string_element(list, i), text))
 			return true;
 	return false;
+}
+
+void json_list_remove(JsonArray *list, const char *text)
+{
+	for (guint i = json_list_length(list); i-- > 0;)
+		if (g_str_equal(json_array_get_string_element(list, i), text))
+			json_array_remove_element(list, i);
+}
+
+JsonObject *json_copy_object(JsonObject *object)
+{
+	g_autoptr(GList) names = json_object_get_members(object);
+	JsonObject *copy = json_object_new();
+
+	for (const GList *item = names; item; item = item->next)
+		json_object_set_member(copy, item->data,
+				       json_object_dup_member(object, item->data));
+	return copy;
 }

@@ -31,6 +31,14 @@ bool json_read_string(JsonObject *object, const char *name, const char **text, G
 bool json_read_number(JsonObject *object, const char *name, gint64 most, gint64 *number,
 		      GError **error);
 
+/* Whether Go's decoder, which ignores case, takes this member for name, which is in ASCII. */
+bool json_names_match(const char *member, const char *name);
+/*
+ * Renames each member that matches one of these names to that name, so that the functions here
+ * find what an engine would. Fails if two such members differ in value. object may be NULL.
+ */
+bool json_fold_names(JsonObject *object, const char *const *names, GError **error);
+
 /* The names of members within members. */
 #define PATH(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -48,3 +56,6 @@ guint json_list_length(JsonArray *list);
 char *json_print_object(JsonObject *object, bool pretty);
 /* For a list of strings. */
 bool json_list_has(JsonArray *list, const char *text);
+void json_list_remove(JsonArray *list, const char *text);
+/* The copy shares the lists and objects inside with the original. */
+JsonObject *json_copy_object(JsonObject *object);

@@ -1,12 +1,13 @@
-# Errors, JSON and files: for the OCI library, the etcd module and the programs. It knows none of them.
+# Errors, text, JSON and files: for the OCI library, the etcd module and the programs.
+support_archive = static_library(
+  'support',
+  files('fail.c', 'file.c', 'json.c', 'splice.c', 'text.c'),
+  dependencies: [glib, json_glib],
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
 support = declare_dependency(
-  link_with: static_library(
-    'support',
-    files('fail.c', 'json.c', 'splice.c'),
-    dependencies: [glib, json_glib],
-    gnu_symbol_visibility: 'hidden',
-    pic: true,
-  ),
+  link_with: support_archive,
   include_directories: include_directories('.'),
   dependencies: [glib, json_glib],
 )

@@ -1,0 +1,189 @@
+/*
+ * Receives the "container process state" of the OCI runtime specification, with its descriptors.
+ * The message ends where its JSON does, since some runtimes keep the connection open.
+ */
+#include <unistd.h>
+
+#include "error.h"
+#include "settings.h"
+#include "text.h"
+
+enum { LARGEST_MESSAGE = 4 * 1024 * 1024, LONGEST_ID = 255, MOST_FDS = 16, PIECE = 16 * 1024 };
+
+struct b4ns_oci_handover {
+	int connection;
+	GString *text;
+	struct json_frame frame;
+	int fds[MOST_FDS];
+	size_t fd_count;
+	/* What the message says. notify_fd is one of fds, and is set last. */
+	char *id;
+	pid_t pid;
+	struct b4ns_oci_settings *settings;
+	int notify_fd;
+};
+
+static bool check_peer(int connection, GError **error)
+{
+	struct ucred peer;
+	socklen_t length = sizeof(peer);
+
+	if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length) < 0)
+		return fail_with(error, errno, "cannot tell who has connected: %s",
+				 g_strerror(errno));
+	return peer.uid == geteuid() ||
+	       fail_with(error, EPERM, "it comes from uid %u, and only uid %u is served", peer.uid,
+			 geteuid());
+}
+
+int b4ns_oci_handover_new(int connection, struct b4ns_oci_handover **handover, char **error)
+{
+	g_autoptr(GError) failure = NULL;
+
+	if (!check_peer(connection, &failure))
+		return error_export(failure, error);
+	*handover = g_new(struct b4ns_oci_handover, 1);
+	**handover =
+		(struct b4ns_oci_handover){ connection, g_string_new(NULL),
+					    .settings = b4ns_oci_settings_new(), .notify_fd = -1 };
+	return 0;
+}
+
+void b4ns_oci_handover_free(struct b4ns_oci_handover *handover)
+{
+	if (!handover)
+		return;
+	while (handover->fd_count)
+		close(handover->fds[--handover->fd_count]);
+	b4ns_oci_settings_free(handover->settings);
+	g_string_free(handover->text, TRUE);
+	g_free(handover->id);
+	g_free(handover);
+}
+
+/* The kernel closes the descriptors for which the control buffer has no room. */
+static bool read_piece(struct b4ns_oci_handover *handover, GError **error)
+{
+	union {
+		struct cmsghdr header;
+		char room[CMSG_SPACE(sizeof(handover->fds))];
+	} control;
+	char piece[PIECE];
+	struct msghdr message = {
+		.msg_iov = &(struct iovec){ piece, sizeof(piece) },
+		.msg_iovlen = 1,
+		.msg_control = &control,
+		.msg_controllen = CMSG_LEN((MOST_FDS - handover->fd_count) * sizeof(int)),
+	};
+	ssize_t length = recvmsg(handover->connection, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+
+	if (length < 0)
+		return errno == EAGAIN || errno == EINTR ||
+		       fail_with(error, errno, "cannot read the message: %s", g_strerror(errno));
+	for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header;
+	     header = CMSG_NXTHDR(&message, header)) {
+		size_t size = header->cmsg_len - CMSG_LEN(0);
+
+		if (header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
+			continue;
+		memcpy(handover->fds + handover->fd_count, CMSG_DATA(header), size);
+		handover->fd_count += size / sizeof(int);
+	}
+	if (message.msg_flags & MSG_CTRUNC)
+		return fail_with(error, EMFILE, "it has more descriptors than we can take");
+	if (length == 0)
+		return fail_with(error, handover->text->len ? EINVAL : ENODATA,
+				 "the connection ended before the message did");
+	g_string_append_len(handover->text, piece, length);
+	return true;
+}
+
+static bool read_state(struct b4ns_oci_handover *handover, JsonObject *root, GError **error)
+{
+	const char *id, *metadata;
+	gint64 pid, state_pid;
+	JsonNode *state;
+
+	if (!json_read_number(root, "pid", G_MAXINT, &pid, error) ||
+	    !json_read_string(root, "metadata", &metadata, error) ||
+	    !json_read_member(root, "state", JSON_TYPE_OBJECT, &state, error))
+		return false;
+	if (!state)
+		return fail(error, "it has no \"state\"");
+	if (!json_read_string(json_node_get_object(state), "id", &id, error) ||
+	    !json_read_number(json_node_get_object(state), "pid", G_MAXINT, &state_pid, error))
+		return false;
+	if (!id || !*id)
+		return fail(error, "its \"state\" has no \"id\"");
+	handover->id = text_cut(id, LONGEST_ID);
+	handover->pid = (pid_t)(pid ? pid : state_pid);
+	settings_add_annotations(handover->settings, json_node_get_object(state));
+	b4ns_oci_settings_add_metadata(handover->settings, metadata ? metadata : "", NULL);
+	return true;
+}
+
+static bool read_message(struct b4ns_oci_handover *handover, GError **error)
+{
+	g_autoptr(JsonObject) root =
+		json_read_object(handover->text->str, handover->frame.length, error);
+	JsonArray *names;
+	guint index = 0;
+
+	if (!root || !json_read_list(root, "fds", G_TYPE_STRING, &names, error))
+		return false;
+	if (!json_list_has(names, "seccompFd"))
+		return fail(error, "\"fds\" does not name a \"seccompFd\"");
+	while (!g_str_equal(json_array_get_string_element(names, index), "seccompFd"))
+		index++;
+	if (!read_state(handover, root, error))
+		return false;
+	if (index >= handover->fd_count)
+		return fail(error, "container %.64s: no seccompFd came with the message",
+			    handover->id);
+	handover->notify_fd = handover->fds[index];
+	return true;
+}
+
+static bool receive(struct b4ns_oci_handover *handover, GError **error)
+{
+	const char *problem;
+
+	if (handover->frame.complete)
+		return handover->notify_fd >= 0 || fail(error, "the message was malformed");
+	if (!read_piece(handover, error))
+		return false;
+	problem = json_frame_scan(&handover->frame, handover->text->str, handover->text->len);
+	if (handover->frame.length > LARGEST_MESSAGE)
+		return fail_with(error, EMSGSIZE, "the message is larger than 4 MiB");
+	if (problem)
+		return fail(error, "%s", problem);
+	return !handover->frame.complete || read_message(handover, error);
+}
+
+int b4ns_oci_handover_receive(struct b4ns_oci_handover *handover, char **error)
+{
+	g_autoptr(GError) failure = NULL;
+
+	return receive(handover, &failure) ? handover->frame.complete :
+					     error_export(failure, error);
+}
+
+const char *b4ns_oci_handover_get_id(const struct b4ns_oci_handover *handover)
+{
+	return handover->id;
+}
+
+pid_t b4ns_oci_handover_get_pid(const struct b4ns_oci_handover *handover)
+{
+	return handover->pid;
+}
+
+int b4ns_oci_handover_get_notify_fd(const struct b4ns_oci_handover *handover)
+{
+	return handover->notify_fd;
+}
+
+struct b4ns_oci_settings *b4ns_oci_handover_get_settings(const struct b4ns_oci_handover *handover)
+{
+	return handover->settings;
+}

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "json.h"
+#include "term.h"
+
+enum effect { REFUSES, ALLOWS, NOTIFIES };
+
+enum effect action_effect(const char *action);
+
+/* The rest is for a profile that has passed schema_check(). */
+JsonArray *profile_get_rules(JsonObject *profile);
+bool rule_names(JsonObject *rule, const char *syscall);
+/* The set of calls that its "args" match. */
+GArray *rule_get_set(JsonObject *rule);
+/* A rule like model, which may be NULL, but for one call and one term. */
+JsonObject *rule_derive(JsonObject *model, const char *syscall, const struct term *term);
