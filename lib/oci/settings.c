@@ -298,7 +298,6 @@ int b4ns_oci_settings_apply(struct b4ns_oci_settings *settings, struct b4ns_cont
 			    struct b4ns_config *config, char **error)
 {
 	/* Not default-deny, which spares the container's own addresses. */
-	 */
 	static const char *const closed[] = { "switch", "false", "deny", "0.0.0.0/0,::/0", NULL };
 	int first = b4ns_oci_settings_check(settings, context, error);
 	GPtrArray *given = new_words();
