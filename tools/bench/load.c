@@ -1,4 +1,7 @@
-/* The benchmark's TCP workloads. Each timed one prints its operations per second, and in all. */
+/*
+ * The benchmark's TCP workloads. Each timed one prints its operations per second, and in all.
+ * With $START, a time of CLOCK_MONOTONIC, it begins then, so that many can begin together.
+ */
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
@@ -17,6 +20,7 @@ enum { CROWD = 10000 };
 static struct sockaddr_in target;
 static const int on = 1;
 static int kept, instance;
+static double worst;
 
 static int make_socket(void)
 {
@@ -63,6 +67,14 @@ static void start_listening(void)
 	must(listen(kept, 4096), "listen");
 }
 
+/* Real servers ask who is calling, and a supervisor has to trap the accepts that do. */
+static int accept_with_address(void)
+{
+	struct sockaddr_storage peer;
+
+	return must(accept(kept, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) }), "accept");
+}
+
 static void serve(void)
 {
 	struct epoll_event event;
@@ -78,7 +90,7 @@ static void serve(void)
 		if (epoll_wait(instance, &event, 1, -1) != 1)
 			continue;
 		if (event.data.fd == kept) {
-			watch(must(accept(kept, NULL, NULL), "accept"), EPOLLIN);
+			watch(accept_with_address(), EPOLLIN);
 			continue;
 		}
 		length = read(event.data.fd, data, sizeof(data));
@@ -90,6 +102,16 @@ static void serve(void)
 static void churn(void)
 {
 	reset(echo_byte(dial(make_socket())));
+}
+
+static void time_connection(void)
+{
+	double start = now(), seconds;
+
+	churn();
+	seconds = now() - start;
+	worst = seconds > worst ? seconds : worst;
+	usleep(2000);
 }
 
 /* As nginx does for its upstreams. */
@@ -202,6 +224,7 @@ static const struct workload {
 	{ "serve", serve, NULL },
 	{ "knock", knock, NULL },
 	{ "churn", NULL, churn },
+	{ "worst", NULL, time_connection },
 	{ "crowded", gather_crowd, churn },
 	{ "proxy", gather_crowd, churn_registered },
 	{ "signals", start_signals, churn },
@@ -212,6 +235,16 @@ static const struct workload {
 	{ "files", NULL, use_file },
 	{ 0 },
 };
+
+static double await_start(void)
+{
+	const char *text = getenv("START");
+	double start = text ? strtod(text, NULL) : now(), early = start - now();
+
+	if (early > 0)
+		usleep((useconds_t)(early * 1e6));
+	return start;
+}
 
 int main(int argc, char **argv)
 {
@@ -234,10 +267,14 @@ int main(int argc, char **argv)
 	if (workload->prepare)
 		workload->prepare();
 
-	start = now();
-	do
+	start = await_start();
+	do {
 		workload->step();
-	while (++count % 16 || now() - start < seconds);
-	printf("%.0f %ld\n", (double)count / (now() - start), count);
+		count++;
+	} while (now() - start < seconds);
+	printf("%.3f %ld", (double)count / (now() - start), count);
+	if (worst > 0)
+		printf(" %.3f", worst * 1e3);
+	putchar('\n');
 	return 0;
 }

@@ -11,7 +11,6 @@ foreach name, source : get_option('tests') ? programs : {}
   executable(
     name,
     source,
-    include_directories: private_include,
     link_args: '-static',
     override_options: 'b_sanitize=none',
     dependencies: dependency('threads'),
