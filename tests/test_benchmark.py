@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import random
 import re
 import subprocess
 import sys
@@ -9,7 +11,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-from bench import chart, prepare, readers, results, tables
+from bench import baseline, chart, prepare, profile, readers, results, tables
 from bench.networks import NETWORKS
 from bench.places import Failure
 from bench.readers import Reading
@@ -21,6 +23,7 @@ from support import BUILD, SOURCE, assert_one_line
 from testbed import world
 
 PAGE = (SOURCE / "man/bypass4netns-speed.7").read_text()
+BY_DEFAULT = {name for name, workload in WORKLOADS.items() if workload.by_default}
 SVG = "{http://www.w3.org/2000/svg}"
 
 
@@ -34,8 +37,9 @@ def cell(*rates, failures=()):
 
 
 def result_of(name, **cells):
-    row = {key: results.describe(own, cells.get("host", Cell())) for key, own in cells.items()}
+    row = {key: results.describe(own, cells) for key, own in cells.items()}
     about = {"title": WORKLOADS[name].title, "unit": "/s", "settings": vars(Settings())}
+    about["reference"] = WORKLOADS[name].reference
     machine = {"date": "2026-01-01", "cpu": "A <&> B", "cores": 2, "kernel": "6.1", "packages": {}}
     return {"machine": machine, "workloads": {name: about | {"cells": row}}}
 
@@ -46,7 +50,7 @@ def example():
         "redis",
         host=cell(100, 200, 400),
         ours=cell(50, 100, 200),
-        other=cell(1, 2, 4),
+        baseline=cell(1, 2, 4),
         veth=cell(25, None, 100, failures=["failed: once"]),
         pasta=cell(900, None, None, failures=["stalled: once", "stalled: twice"]),
     )
@@ -57,15 +61,56 @@ def words_in(svg):
 
 
 def test_the_median_and_the_spread_overlook_an_outlier():
-    figure = results.summarise([90, 100, 110, 5000, 80], [])
-    assert figure == {"median": 100, "spread": pytest.approx(0.1), "ratio": None}
-    assert results.summarise([7], [14]) == {"median": 7, "spread": None, "ratio": 0.5}
-    assert results.summarise([None, None], [1, 2]) is None
+    figure = results.summarise([90, 100, 110, 5000, 80])
+    assert figure == {"median": 100, "spread": pytest.approx(0.1), "most": 5000}
+    assert results.summarise([7])["spread"] is None
+    assert results.summarise([None, None]) is None
 
 
 def test_a_ratio_pairs_the_rounds():
-    assert results.summarise([10, 40, 90], [100, 50, 100])["ratio"] == 0.8
-    assert results.summarise([None, 30, 99], [10, 60, None])["ratio"] == 0.5
+    assert results.compare([10, 40, 90], [100, 50, 100])["median"] == 0.8
+    assert results.compare([None, 30, 99], [10, 60, None])["median"] == 0.5
+
+
+def test_five_percent_is_told_from_noise_while_the_machine_drifts():
+    chance = random.Random(1)
+
+    def is_clear(gain):
+        speeds = [chance.uniform(50, 150) for _ in range(Settings.rounds)]
+        own, theirs = ([k * s * chance.gauss(1, 0.02) for s in speeds] for k in (gain, 1))
+        return results.compare(own, theirs)["clear"]
+
+    assert sum(is_clear(1.05) for _ in range(200)) > 190
+    assert sum(is_clear(1) for _ in range(200)) < 15
+
+
+def test_a_target_is_met_by_the_median_and_not_by_one_good_round():
+    host, veth = cell(100, 100, 100), cell(70, 70, 70)
+    result = result_of("connects/s", host=host, veth=veth, ours=cell(65, 99, 65))
+    assert tables.targets(result)[1:] == [
+        ["connects/s", "of Host", "0.65±13", ">= 0.70", "NO"],
+        ["connects/s", "of veth", "0.93±13", ">= 0.90", "yes"],
+    ]
+    result = result_of("connects/s", host=host, ours=cell(None, failures=["unswitched: no"]))
+    assert {(line[2], line[4]) for line in tables.targets(result)[1:]} == {("unswitched!", "NO")}
+
+
+def test_a_neighbour_is_judged_by_its_worst_round():
+    result = result_of("beside-forks", ours=Cell([{"worst_ms": ms} for ms in (1, 80, 2)]))
+    assert tables.targets(result)[1][2:] == ["80.0", "<= 50", "NO"]
+
+
+def test_the_losses_are_those_beyond_the_spread():
+    rivals = {"veth": cell(80, 80, 80), "pasta": cell(30, 55, 99), "go": cell(20, 20, 20)}
+    result = result_of("connects/s", ours=cell(50, 50, 50), **rivals)
+    assert tables.losses(result)[1:] == [["connects/s", "0.62±0", "-", "-", "-"]]
+
+
+def test_a_sample_is_charged_to_what_is_on_its_stack():
+    stacks = ["", "\t1 tcp_connect\n\t2 __x64_sys_connect\n", "\t3 do_syscall_64\n", ""]
+    stacks.append("\t4 finish_task_switch.isra.0\n\t5 __arm64_sys_ppoll\n")
+    counts = profile.count_samples("".join(f"cpu-clock: \n{stack}\n" for stack in stacks))
+    assert counts == {profile.USER: 2, "connect": 1, profile.ENTRY: 1, profile.SWITCHES: 1}
 
 
 def test_the_99th_percentile():
@@ -120,12 +165,12 @@ def test_errors_and_a_stream_that_stops_are_no_result():
 
 
 def test_a_table_shows_a_stalled_peer_and_not_its_lucky_round(example):
-    assert tables.make(example, "apps", "rate") == [
-        ["", "Host", "Rootful", "pasta", "Other", "Ours"],
-        ["redis", "200±38", "0.25±30!", "stalled", "0.01±38", "0.50±38"],
+    assert tables.by_network(example, "apps", "rate") == [
+        ["", "Host", "veth", "pasta", "Before", "Ours"],
+        ["redis", "200±38", "0.25±0!", "stalled", "0.01±0", "0.50±0"],
     ]
-    assert tables.make(example, "apps", "p99_ms")[1][3:] == ["stalled", "500±38", "10.0±38"]
-    assert tables.make(example, "apps", "calls") == tables.make(example, "udp", "rate") == []
+    assert tables.by_network(example, "apps", "p99_ms")[1][3:] == ["stalled", "500±38", "10.0±38"]
+    assert tables.by_network(example, "apps", "worst_ms") == []
 
 
 def test_the_chart_has_bars_to_scale(example):
@@ -134,26 +179,28 @@ def test_the_chart_has_bars_to_scale(example):
     bars = [float(box.get("width")) for box in boxes if box.get("height") == "14"]
     assert [width / bars[0] for width in bars] == [1, 0.5, 1, 0.25]
     assert {"redis", "200/s", "0.50", "0.25!", "stalled"} <= set(words_in(svg))
-    assert {name for names in chart.SECTIONS.values() for name in names} <= set(WORKLOADS)
+    assert {name for names in chart.SECTIONS.values() for name in names.split()} <= BY_DEFAULT
 
 
 def test_the_manual_is_filled_between_its_marks(example):
     filled = tables.fill_manual(PAGE, example)
-    assert "\nredis\t200\\(+-38\t0.25\\(+-30!\tstalled\t0.50\\(+-38\n" in filled
+    assert "\nredis\t200\\(+-38\t0.25\\(+-0!\tstalled\t0.50\\(+-0\n" in filled
     assert "2 cores of A <&> B" in filled
     later = result_of("connects/s", host=cell(5))
     assert tables.fill_manual(filled, later) == tables.fill_manual(PAGE, later) != filled
 
 
-def test_the_manual_has_every_group_and_flag():
-    assert set(re.findall(r'(?m)^\.\\" begin (\S+) rate$', PAGE)) == set(GROUPS)
+def test_the_manual_has_the_groups_that_run_by_default_and_every_flag():
+    groups = {name for name, group in GROUPS.items() if any(w.by_default for w in group)}
+    marks = set(re.findall(r'(?m)^\.\\" begin (\S+)', PAGE))
+    assert marks - {"machine", "losses", "profile"} == groups
     flags = set(re.findall(r"--[a-z-]+", benchmark("--help").stdout))
     assert len(flags) > 9
     assert not [flag for flag in flags if flag.replace("-", r"\-") not in PAGE]
 
 
 @pytest.mark.parametrize(
-    "word", ["reddis", "--networks=tap", "--rounds=0", "--seconds=nan", "--go=/bin/sh"]
+    "word", "reddis --networks=tap --rounds=0 --seconds=nan --go=/bin/sh --baseline=/none".split()
 )
 def test_a_bad_argument(word):
     assert_one_line(benchmark(word), 2, word.rpartition("=")[2])
@@ -168,13 +215,15 @@ def test_another_file_is_neither_read_nor_overwritten(text, folder):
 
 
 def test_only_the_chosen_workloads_packages_are_installed():
-    assert benchmark("--packages", "sockets", "udp", "bridge").stdout.split() == []
-    assert benchmark("--packages", "nginx-small").stdout.split() == ["nginx-light", "wrk"]
+    flags = "--packages", "--networks=ours,udp"
+    assert benchmark(*flags, "sockets", "udp", "bridge").stdout == "\n"
+    assert benchmark(*flags, "nginx-small").stdout.split() == ["nginx-light", "wrk"]
 
 
 def rounds_on(network, workload, **settings):
     prepare.make_shared_folder()
-    with contextlib.closing(Column(network, Settings(seconds=0.05, **settings))) as column:
+    settings = Settings(**{"seconds": 0.05, "rounds": 2, **settings})
+    with contextlib.closing(Column(network, settings)) as column:
         return take_rounds(workload, [column], lambda _: None)[network.name]
 
 
@@ -182,10 +231,10 @@ def test_a_peer_that_stalls_twice_is_given_up_and_shown_as_stalled():
     deaf = "import socket, time; s = socket.create_server(('', 8080)); print('up'); time.sleep(600)"
     server = Server(f'exec python3 -uc "{deaf}"', "grep -q up $LOG")
     workload = replace(WORKLOADS["connects/s"], server=server)
-    stalled = rounds_on(NETWORKS["slirp4netns"], workload, peer_rounds=5, stall=0.01)
+    stalled = rounds_on(NETWORKS["slirp4netns"], workload, rounds=5, peer_rounds=5, stall=0.01)
     assert stalled.samples == [None, None]
     result = result_of("connects/s", host=cell(100), slirp4netns=stalled)
-    assert tables.make(result, "sockets", "rate")[1] == ["connects", "100", "stalled"]
+    assert tables.by_network(result, "connections", "rate")[1] == ["connects", "100", "stalled"]
     assert "stalled" in words_in(chart.draw(result))
 
 
@@ -202,6 +251,26 @@ def test_a_supervisor_that_does_not_switch_has_no_figure():
     assert (unswitched.verdict, unswitched.samples) == ("unswitched", [None])
 
 
+def test_where_a_supervisor_may_choose_the_table_says_what_it_chose():
+    idle = replace(NETWORKS["ours"], supervisor=world.BIN / "probe-floor")
+    for network, mark in (idle, "*"), (NETWORKS["ours"], ""):
+        measured = rounds_on(network, replace(WORKLOADS["connects/s"], must_switch=False), stall=60)
+        assert tables.marks(results.describe(measured, {})) == mark
+
+
+@pytest.mark.parametrize("name", ["beside-fuse", "beside-publish", "rules-list", "ports-range"])
+def test_an_experiment_gives_what_its_targets_need(name):
+    if name == "beside-fuse" and not os.path.exists("/dev/fuse"):
+        pytest.skip("this kernel has no FUSE")
+    measured = rounds_on(NETWORKS["ours"], WORKLOADS[name], rounds=1, seconds=0.02)
+    assert not measured.failures
+    assert len(tables.targets(result_of(name, ours=measured))[1:]) == len(WORKLOADS[name].targets)
+
+
+def test_a_baseline_that_is_an_install_is_not_built():
+    assert baseline.find(str(world.PREFIX)) == world.PREFIX
+
+
 def test_the_bare_supervisor_switches():
     bare = rounds_on(NETWORKS["bare"], WORKLOADS["connects/s"], stall=60)
     assert not bare.failures and all(bare.samples)
@@ -210,19 +279,22 @@ def test_the_bare_supervisor_switches():
 def test_a_short_real_run_adds_to_an_earlier_result(example, tmp_path):
     output = tmp_path / "result.json"
     output.write_text("\ufeff" + json.dumps(example))
-    names = ["accepts/s", "bridge-connects", "udp-connected-out"]
-    flags = ["--networks=host,floor,ours,udp", "--rounds=2", "--seconds=0.05", "--stall=60"]
+    names = ["accepts/s", "bridge-stays", "localhost-roundtrips/s", "udp-connected-out"]
+    flags = ["--networks=host,floor,baseline,ours,udp", f"--baseline={BUILD}"]
+    flags += ["--rounds=2", "--seconds=0.05", "--stall=60"]
     run = benchmark(*names, *flags, "--output", output)
     assert run.returncode == 0, run.stderr
-    assert "[3/3 " in run.stderr and "Floor" in run.stdout
+    assert "[4/4 " in run.stderr and "Floor" in run.stdout
     rows = json.loads(output.read_text())["workloads"]
     assert rows.pop("redis") == example["workloads"]["redis"]
     assert {name: set(row["cells"]) for name, row in rows.items()} == {
-        "accepts/s": {"host", "floor", "ours"},
-        "bridge-connects": {"host", "ours"},
+        "accepts/s": {"host", "floor", "baseline", "ours"},
+        "bridge-stays": {"floor", "baseline", "ours"},
+        "localhost-roundtrips/s": {"host", "baseline", "ours"},
         "udp-connected-out": {"host", "udp"},
     }
+    assert rows["bridge-stays"]["cells"]["ours"]["unswitched"] == 2
     for row in rows.values():
         for measured in row["cells"].values():
-            assert len(measured["samples"]) == 2 and not measured["failures"]
-            assert measured["rate"]["ratio"] > 0
+            assert measured["samples"] and not measured["failures"]
+            assert measured["rate"]["median"] > 0

@@ -5,58 +5,90 @@ import contextlib
 import itertools
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from testbed import world
 
-from . import chart, prepare, results, tables
+from . import baseline, chart, prepare, results, tables
 from .networks import NETWORKS
 from .places import Failure
 from .rounds import Column, Settings, take_rounds
 from .workloads import GROUPS, WORKLOADS, Workload
 
 PROGRAM = "tools/benchmark"
-MANUAL = Path(__file__).resolve().parents[2] / "man"
+MANUAL = baseline.SOURCE / "man"
+QUICK = ("host", "veth", "floor", "baseline", "ours")
 
 
 def make_parser() -> argparse.ArgumentParser:
-    listing = [f"  {name}: {' '.join(w.name for w in group)}" for name, group in GROUPS.items()]
+    listing = [
+        f"  {name}: {' '.join(w.name if w.by_default else f'[{w.name}]' for w in group)}"
+        for name, group in GROUPS.items()
+    ]
     parser = argparse.ArgumentParser(
         PROGRAM,
         description=__doc__,
-        epilog="\n".join(["groups and their workloads:", *listing]),
+        epilog="\n".join(
+            [
+                "groups and their workloads; [these] run only if they or their group are named:",
+                *listing,
+            ]
+        ),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help="groups or workloads; by default all")
-    add("--networks", default=",".join(NETWORKS), metavar="LIST", help="default: %(default)s")
+    add("names", nargs="*", metavar="NAME", help="groups or workloads; by default the manual's")
+    add("--quick", action="store_true", help=f"the group 'connections', on {','.join(QUICK)}")
+    add("--manual", action="store_true", help="measure, then fill the manual and draw the chart")
+    add("--networks", metavar="LIST", help=f"some of {','.join(NETWORKS)}")
     for flag, kind, text in [
-        ("rounds", int, "of each workload"),
-        ("peer-rounds", int, "in how many of them veth, slirp4netns and pasta take part"),
-        ("seconds", float, "for each measurement; some tools round it up to whole seconds"),
+        ("rounds", int, "of each workload; slow ones take a fixed share of them"),
+        ("peer-rounds", int, "in how many of them slirp4netns, pasta and go take part"),
+        ("seconds", float, "for each measurement; some workloads take a multiple"),
         ("stall", float, "seconds beyond that, after which a measurement has stalled"),
     ]:
         default = getattr(Settings, flag.replace("-", "_"))
         add(f"--{flag}", type=kind, default=default, metavar="N", help=f"{text} ({default})")
     add("--go", type=Path, metavar="PROGRAM", help="the Go bypass4netns, if not Debian's")
-    add("--other", type=Path, metavar="BUILD", help="another build folder of ours, to compare")
+    text = "a commit, prefix or build folder to compare with (%(default)s)"
+    add("--baseline", "--other", default=baseline.RELEASED, metavar="VERSION", help=text)
     add("--output", type=Path, metavar="FILE", help="add each workload's JSON to this file")
     add("--json", action="store_true", help="print JSON in place of tables")
     add("--report", type=Path, metavar="FILE", help="only draw the chart and fill the manual")
     add("--build", type=Path, help=argparse.SUPPRESS)
+    add("--build-baseline", action="store_true", help=argparse.SUPPRESS)
     add("--packages", action="store_true", help=argparse.SUPPRESS)
     return parser
+
+
+def choose_workloads(given: argparse.Namespace) -> list[Workload]:
+    """Each has only the networks that it is to run on."""
+    names = set(given.names or (["connections"] if given.quick else []))
+    absent = set() if given.go else {"go"}
+    chosen = []
+    for group, members in GROUPS.items():
+        for workload in members:
+            usual = (*QUICK, *workload.beside) if given.quick else NETWORKS
+            wanted = set(given.networks or usual) - absent
+            networks = tuple(name for name in workload.networks if name in wanted)
+            if networks and ({group, workload.name} & names if names else workload.by_default):
+                chosen.append(replace(workload, networks=networks))
+    if not chosen:
+        raise ValueError("none of these workloads runs on those of these networks that are here")
+    return chosen
 
 
 def read_arguments() -> argparse.Namespace:
     """Raises ValueError, before anything is installed or started."""
     given = make_parser().parse_args()
-    given.networks = given.networks.split(",")
+    given.networks = given.networks.split(",") if given.networks is not None else []
     for name in set(given.names) - {*GROUPS, *WORKLOADS}:
         raise ValueError(f"'{name}' is neither a group nor a workload; --help lists them")
     for name in set(given.networks) - set(NETWORKS):
@@ -64,8 +96,8 @@ def read_arguments() -> argparse.Namespace:
     for name in vars(Settings()):
         if not 0 < (value := getattr(given, name)) < 1e6:
             raise ValueError(f"bad --{name.replace('_', '-')} '{value}': it must be positive")
-    if given.other and not (given.other / "build.ninja").exists():
-        raise ValueError(f"bad --other '{given.other}': it is not a build folder")
+    if given.manual and (given.names or given.quick):
+        raise ValueError("--manual measures all that the page has, so it takes no name or --quick")
     if given.go and not prepare.is_go_implementation(given.go):
         raise ValueError(f"bad --go '{given.go}': it is not the Go bypass4netns")
     if given.output and not given.output.parent.is_dir():
@@ -74,17 +106,9 @@ def read_arguments() -> argparse.Namespace:
         results.load(given.output)
     if not given.go and prepare.is_go_implementation(prepare.DEBIAN_GO_PROGRAM):
         given.go = prepare.DEBIAN_GO_PROGRAM
-    absent = {name for name in ("go", "other") if not getattr(given, name)}
-    given.networks = [name for name in NETWORKS if name in set(given.networks) - absent]
-    given.workloads = [
-        workload
-        for group, members in GROUPS.items()
-        for workload in members
-        if not given.names or {group, workload.name} & set(given.names)
-        if set(workload.networks) & set(given.networks)
-    ]
-    if not given.workloads:
-        raise ValueError("none of these workloads runs on those of these networks that are here")
+    given.workloads = choose_workloads(given)
+    compared = not given.report and any("baseline" in w.networks for w in given.workloads)
+    given.prefix = baseline.find(given.baseline) if compared else None
     return given
 
 
@@ -104,11 +128,11 @@ class Progress:
 
 
 def measure(
-    workloads: list[Workload], names: list[str], settings: Settings, progress: Progress
+    workloads: list[Workload], settings: Settings, progress: Progress
 ) -> Iterator[tuple[Workload, dict[str, results.Cell]]]:
     for _, alike in itertools.groupby(workloads, lambda w: (w.layout, w.server.protocol)):
         with contextlib.ExitStack() as stack:
-            columns = [Column(NETWORKS[name], settings) for name in names]
+            columns = [Column(network, settings) for network in NETWORKS.values()]
             for column in columns:
                 stack.callback(column.close)
             for workload in alike:
@@ -120,17 +144,24 @@ def run(given: argparse.Namespace) -> results.Json:
     settings = Settings(**{name: getattr(given, name) for name in vars(Settings())})
     progress = Progress(len(given.workloads))
     world.enter()
-    prepare.install(given.build, given.other, given.go)
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # each container takes two descriptors
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    prepare.install(given.build, given.prefix, given.go)
     prepare.make_inputs(given.workloads, progress)
     machine = prepare.describe_machine(given.workloads)
+    if given.prefix and given.prefix.parent == baseline.CACHE:
+        machine["baseline"] = given.prefix.name[:7]
+    if given.manual and not given.output:  # so that the page can be made again
+        given.output = given.build / "benchmark.json"
+        given.output.unlink(missing_ok=True)
     result: results.Json = {"machine": machine, "workloads": {}}
-    for workload, cells in measure(given.workloads, given.networks, settings, progress):
-        host = cells.get("host", results.Cell())
+    for workload, cells in measure(given.workloads, settings, progress):
         row = result["workloads"][workload.name] = {
             "title": workload.title,
             "unit": workload.unit,
+            "reference": workload.reference,
             "settings": vars(settings),
-            "cells": {name: results.describe(cell, host) for name, cell in cells.items()},
+            "cells": {name: results.describe(cell, cells) for name, cell in cells.items()},
         }
         if given.output:
             results.add_to_file(result, given.output)
@@ -142,8 +173,8 @@ def run(given: argparse.Namespace) -> results.Json:
     return result
 
 
-def report(source: Path) -> None:
-    result, page = results.load(source), MANUAL / "bypass4netns-speed.7"
+def report(result: results.Json, source: Path) -> None:
+    page = MANUAL / "bypass4netns-speed.7"
     try:
         drafts = {page: tables.fill_manual(page.read_text(), result)}
         drafts[MANUAL / "speed.svg"] = chart.draw(result)
@@ -151,7 +182,7 @@ def report(source: Path) -> None:
         raise ValueError(f"'{source}' is not a whole result of the benchmark: {error}") from None
     for path, text in drafts.items():
         path.write_text(text)
-        print(f"Wrote {os.path.relpath(path)}")
+        print(f"Wrote {os.path.relpath(path)}", file=sys.stderr)
 
 
 def main() -> None:
@@ -160,7 +191,11 @@ def main() -> None:
         if given.packages:
             return print(*prepare.packages(given.workloads))
         if given.report:
-            return report(given.report)
+            return report(results.load(given.report), given.report)
+        if given.prefix:
+            baseline.build(given.prefix)
+        if given.build_baseline:
+            return None
     except ValueError as error:
         print(f"{PROGRAM}: {error}", file=sys.stderr)
         sys.exit(2)
@@ -171,6 +206,8 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     print(json.dumps(result) if given.json else tables.as_text(result))
+    if given.manual:
+        report(result, given.output)
     cells = [item for row in result["workloads"].values() for item in row["cells"].items()]
     sys.exit(any(cell["failed"] for name, cell in cells if NETWORKS[name].is_ours))
 

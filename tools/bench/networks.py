@@ -17,7 +17,7 @@ from testbed.nodes import Namespace
 from .places import keep
 
 GO_PROGRAM = world.ROOT / "go" / "bypass4netns"
-OTHER_BIN = world.ROOT / "other" / "bin"
+BASELINE_BIN = world.ROOT / "baseline" / "bin"
 GO_TRAPS = "bind close connect setsockopt fcntl _exit exit_group getpeername".split()
 _serial = itertools.count(1)
 
@@ -41,8 +41,8 @@ class Network:
 
     @property
     def is_peer(self) -> bool:
-        """The rest are close to each other, and need more rounds to be told apart."""
-        return not self.is_ours and self.name not in ("host", "go", "floor", "bare", "other")
+        """These are far from ours, so a few rounds tell them apart."""
+        return self.name in ("slirp4netns", "pasta", "go")
 
 
 def _ours(name: str, heading: str, *flags: str, switches: bool = True) -> Network:
@@ -53,13 +53,13 @@ NETWORKS = {
     network.name: network
     for network in [
         Network("host", "Host", "host"),
-        Network("veth", "Rootful", "veth"),
+        Network("veth", "veth", "veth"),
         Network("slirp4netns", "slirp", "slirp4netns"),
         Network("pasta", "pasta", "pasta"),
         Network("go", "Go", "slirp4netns", GO_PROGRAM),
         Network("floor", "Floor", "host", world.BIN / "probe-floor", switches=False),
         Network("bare", "Bare", "slirp4netns", world.BIN / "probe-bare"),
-        Network("other", "Other", "slirp4netns", OTHER_BIN / "bypass4netns"),
+        Network("baseline", "Before", "slirp4netns", BASELINE_BIN / "bypass4netns"),
         _ours("ours", "Ours"),
         _ours("relay", "Relay", switches=False),
         _ours("udp", "--udp", "--udp"),
@@ -86,7 +86,7 @@ class Supervisor:
             return self._start_go(ports)
         if not self.daemon:
             return None
-        folder = OTHER_BIN if self.network.name == "other" else world.BIN
+        folder = BASELINE_BIN if self.network.name == "baseline" else world.BIN
         argv = [f"{folder}/b4ns-seccomp-gen", f"--listener={self.daemon.listener}", "--base=none"]
         argv += [f"--metadata=-p {','.join(ports)}"] if ports else []
         return dict(json.loads(subprocess.check_output([*argv, *self.network.flags])))

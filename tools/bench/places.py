@@ -1,6 +1,7 @@
 """Where the programs run: machines, which are network namespaces, and containers on them."""
 
 import contextlib
+import select
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -84,6 +85,11 @@ class Shell:
 
     def begin(self, script: str) -> None:
         self.container.say(self._line(script, self._output) + "; echo $?")
+
+    def has_finished(self) -> bool:
+        watch = select.poll()
+        watch.register(self.container.stdout, select.POLLIN)
+        return bool(watch.poll(0))
 
     def finish(self, seconds: float) -> str:
         """The output of what was begun."""

@@ -12,7 +12,8 @@ from pathlib import Path
 from testbed import world
 from testbed.nodes import Namespace
 
-from .networks import GO_PROGRAM, OTHER_BIN
+from . import baseline
+from .networks import GO_PROGRAM
 from .places import SHARED
 from .results import Json
 from .stages import start_shell
@@ -23,7 +24,7 @@ DEBIAN_GO_PROGRAM = Path("/usr/bin/bypass4netns")
 
 
 def packages(workloads: Sequence[Workload]) -> list[str]:
-    words = [f"{w.packages} {w.server.packages} {'linux-perf' * w.traced}" for w in workloads]
+    words = [f"{w.packages} {w.server.packages} {'linux-perf' * w.profiled}" for w in workloads]
     return sorted(set(" ".join(words).split()))
 
 
@@ -35,12 +36,13 @@ def is_go_implementation(program: Path) -> bool:
 def make_shared_folder() -> None:
     SHARED.mkdir(exist_ok=True)
     SHARED.chmod(0o1777)
+    shutil.copyfile(CLIENTS / "trouble.py", world.BIN / "trouble")
+    (world.BIN / "trouble").chmod(0o755)
 
 
 def install(build: Path, other: Path | None, go_program: Path | None) -> None:
     if other:
-        world.install(other)
-        world.PREFIX.rename(OTHER_BIN.parent)
+        baseline.install(other)
     world.install(build)
     make_shared_folder()
     if go_program:
@@ -55,11 +57,11 @@ def make_inputs(workloads: Sequence[Workload], progress: Callable[[str], None]) 
         argv = ["go", "build", "-o", str(world.BIN / f"go-{name}"), "drive.go", f"{name}.go"]
         env = {"PATH": world.PATH, "HOME": str(Path.home()), **go}
         subprocess.run(argv, cwd=CLIENTS, env=env, check=True)
-    for server in dict.fromkeys(workload.server for workload in workloads):
-        if server.prepare:
-            progress(f"preparing the data for {server.packages.split()[0]}")
+    for script, names in {w.server.prepare: w.server.packages for w in workloads}.items():
+        if script:
+            progress(f"preparing the data for {names.split()[0]}")
             with contextlib.ExitStack() as stack:
-                start_shell(stack, Namespace(stack)).run(server.prepare, 300)
+                start_shell(stack, Namespace(stack)).run(script, 300)
 
 
 def describe_machine(workloads: Sequence[Workload]) -> Json:

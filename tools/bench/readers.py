@@ -14,7 +14,7 @@ from .places import Failure
 class Reading:
     rate: float
     work: float  # requests, connections or datagrams; for a stream, Mbit
-    p99_ms: float | None = None
+    latency_ms: float | None = None  # the 99th percentile, or what else the client gives
 
 
 def _find(pattern: str, output: str) -> str:

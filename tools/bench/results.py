@@ -1,13 +1,14 @@
 """The statistics, and the JSON that keeps them."""
 
 import json
+import math
 import os
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-METRICS = ("rate", "p99_ms", "cpu_us", "supervisor_us", "resident_kib")
 Sample = dict[str, float]  # by metric
 Json = dict[str, Any]
 
@@ -18,7 +19,7 @@ class Cell:
 
     samples: list[Sample | None] = field(default_factory=list)  # None for a round that failed
     failures: list[str] = field(default_factory=list)
-    system_calls: dict[str, float] = field(default_factory=dict)
+    profile: dict[str, list[float]] = field(default_factory=dict)  # see profile.take
 
     @property
     def given_up(self) -> bool:
@@ -38,7 +39,7 @@ class Cell:
         ]
 
 
-def summarise(values: list[float | None], host: list[float | None]) -> Json | None:
+def summarise(values: Sequence[float | None]) -> Json | None:
     """The spread is half the interquartile range, as a share of the median."""
     good = [value for value in values if value is not None]
     if not good:
@@ -47,18 +48,36 @@ def summarise(values: list[float | None], host: list[float | None]) -> Json | No
     if median and len(good) > 1:
         low, _, high = statistics.quantiles(good, method="inclusive")
         spread = (high - low) / 2 / median
-    # Round by round, since the machine's own speed drifts.
-    ratios = [own / theirs for own, theirs in zip(values, host, strict=False) if own and theirs]
-    ratio = statistics.median(ratios) if ratios else None
-    return {"median": median, "spread": spread, "ratio": ratio}
+    return {"median": median, "spread": spread, "most": max(good)}
 
 
-def describe(cell: Cell, host: Cell) -> Json:
-    figures = {metric: summarise(cell.values(metric), host.values(metric)) for metric in METRICS}
-    if cell.system_calls:
-        figures["calls"] = summarise([sum(cell.system_calls.values())], [])
-    known = {metric: figure for metric, figure in figures.items() if figure}
-    return {"verdict": cell.verdict, "failed": len(cell.failures), **known, **vars(cell)}
+def compare(own: Sequence[float | None], theirs: Sequence[float | None]) -> Json | None:
+    """Round by round, since the machine's own speed drifts.
+
+    A difference is "clear" by the sign test: two equals would share the rounds so unevenly in
+    under one run of twenty.
+    """
+    ratios = [a / b for a, b in zip(own, theirs, strict=False) if a and b]
+    if not (figure := summarise(ratios)):
+        return None
+    fewer = min(sum(ratio >= 1 for ratio in ratios), sum(ratio <= 1 for ratio in ratios))
+    chance = 2 * sum(math.comb(len(ratios), k) for k in range(fewer + 1)) / 2 ** len(ratios)
+    return figure | {"clear": chance < 0.05}
+
+
+def describe(cell: Cell, cells: dict[str, Cell]) -> Json:
+    """A figure for each metric, and under "against", the ratio of its rate to each cell's."""
+    metrics = dict.fromkeys(metric for sample in cell.samples if sample for metric in sample)
+    figures = {metric: summarise(cell.values(metric)) for metric in metrics}
+    ratios = {name: compare(cell.values("rate"), c.values("rate")) for name, c in cells.items()}
+    return {
+        "verdict": cell.verdict,
+        "failed": len(cell.failures),
+        "unswitched": cell.values("switched").count(False),
+        "against": {name: figure for name, figure in ratios.items() if figure},
+        **{metric: figure for metric, figure in figures.items() if figure},
+        **vars(cell),
+    }
 
 
 def load(path: Path) -> Json:

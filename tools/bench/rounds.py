@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from . import meters
+from . import meters, profile
 from .networks import Network
 from .places import Failure
 from .readers import Reading
@@ -18,14 +18,15 @@ from .stages import Stage
 from .workloads import Workload
 
 START_SECONDS = 120  # for a server, while those of the other networks start too
-REST_SECONDS = 0.03  # for the last round's connections to close
+REST_SECONDS = 0.01  # for the last round's connections to close
+LAUNCH_SECONDS = 0.0015  # for each of several clients to be started
 
 
 @dataclass(frozen=True)
 class Settings:
-    rounds: int = 5
+    rounds: int = 15
     peer_rounds: int = 3
-    seconds: float = 0.3
+    seconds: float = 0.1
     stall: float = 3
 
 
@@ -54,6 +55,8 @@ class Column:
                 workload.layout(stage)
                 self._stage = stage
             if self._started != workload.server:
+                if workload.server.upstream:
+                    stage.clients[0].serve(workload.server.upstream)
                 stage.server.serve(workload.server.start)
                 self._started, self._ready = workload.server, False
         return stage
@@ -74,58 +77,65 @@ class Column:
             print(f"ending the containers of {self.network.name} {failure}", file=sys.stderr)
 
     def _run(self, stage: Stage, workload: Workload) -> Reading:
-        seconds = max(self.settings.seconds, workload.least_seconds)
-        whole = math.ceil(seconds)
-        limit = self.settings.stall * workload.patience
-        start = time.monotonic()
+        seconds = self.settings.seconds * workload.length
+        whole, start = math.ceil(seconds), time.monotonic()
+        values = f"ADDRESS={stage.address} TIME={seconds:.3f} WHOLE={whole}"
+        if len(stage.clients) > 1:
+            start += LAUNCH_SECONDS * len(stage.clients)
+            values += f"; export START={start}"
+        deadline = start + whole + self.settings.stall * workload.patience
         for client in stage.clients:
-            client.begin(f"ADDRESS={stage.address} TIME={seconds} WHOLE={whole}; {workload.client}")
-        outputs = [each.finish(start + whole + limit - time.monotonic()) for each in stage.clients]
-        elapsed = time.monotonic() - start
+            client.begin(f"{values}; {workload.client}")
+        outputs = [client.finish(deadline - time.monotonic()) for client in stage.clients]
         readings = [workload.read(output) for output in outputs]
-        work = sum(reading.work for reading in readings)
         if not all(reading.work and reading.rate for reading in readings):
             raise Failure("stalled", "nothing arrived")
-        return readings[0] if len(readings) == 1 else Reading(work / elapsed, work)
+        if len(readings) == 1:
+            return readings[0]
+        work = sum(reading.work for reading in readings)
+        return Reading(work / max(reading.work / reading.rate for reading in readings), work)
 
     def measure(self, workload: Workload) -> Sample:
         stage = self.await_server(workload)
-        stage.await_peer()
-        daemons = meters.daemon_processes(stage)
+        if workload.experiment:
+            with contextlib.closing(self):  # it leaves its mark on the daemon
+                return workload.experiment(stage, self.settings.seconds * workload.length)
+        stage.await_peer(self.settings.stall)
+        daemons = stage.daemon.processes() if workload.profiled and self.network.supervisor else []
         time.sleep(REST_SECONDS)
-        before = meters.Counters.read(stage, daemons)
+        packets, spent = meters.Packets(stage), meters.cpu_seconds(daemons)
         reading = self._run(stage, workload)
-        spent = meters.Counters.read(stage, daemons) - before
-        if self.network.must_switch and workload.leaves_container:
-            spent.prove_switched(stage)
         sample = {"rate": reading.rate}
-        if reading.p99_ms is not None:
-            sample["p99_ms"] = reading.p99_ms
-        if workload.slow_start:
-            time.sleep(10 * REST_SECONDS)
-        else:
-            sample["cpu_us"] = max(spent.busy_seconds, 0) * 1e6 / reading.work
-        if workload.traced and daemons:
-            sample["supervisor_us"] = spent.supervisor_seconds * 1e6 / reading.work
-        if self.network.is_ours:
-            sample["resident_kib"] = meters.resident_kib(stage)
+        if daemons:
+            sample["supervisor_us"] = (meters.cpu_seconds(daemons) - spent) * 1e6 / reading.work
+        if self.network.must_switch:
+            sample["switched"] = packets.were_switched(must=workload.must_switch)
+        if reading.latency_ms is not None:
+            sample["p99_ms"] = reading.latency_ms
+        time.sleep(workload.rest)
         return sample
 
-    def count_system_calls(self, workload: Workload) -> dict[str, float]:
-        """For each unit of work, in a run of its own: tracing slows the supervisor."""
+    def take_profile(self, workload: Workload) -> dict[str, list[float]]:
         stage = self.await_server(workload)
-        with meters.system_calls(meters.daemon_processes(stage)) as calls:
-            work = self._run(stage, workload).work
-        return {name: count / work for name, count in calls.items()}
+        return profile.take(stage.daemon.processes(), lambda: self._run(stage, workload).work)
+
+
+def count_rounds(workload: Workload, network: Network, settings: Settings) -> int:
+    if workload.experiment and not network.is_ours:
+        return 1
+    if network.is_peer and network.name not in workload.beside:
+        return min(settings.rounds, settings.peer_rounds)
+    return math.ceil(settings.rounds * workload.share_of_rounds)
 
 
 def take_rounds(
     workload: Workload, columns: list[Column], progress: Callable[[str], None]
 ) -> dict[str, Cell]:
-    # The host and those that are compared most closely with it are neighbours in time.
-    columns = sorted(columns, key=lambda column: column.network.is_peer)
+    # Those that are compared most closely with ours are its neighbours in time.
+    order = {"veth": 1, "host": 2, "ours": 3, "udp-all": 3, "baseline": 4, "floor": 5}
+    columns = sorted(columns, key=lambda column: order.get(column.network.name, 6))
     cells = {column.network.name: Cell() for column in columns}
-    settings = columns[0].settings
+    counts = {c: count_rounds(workload, c.network, c.settings) for c in columns}
 
     @contextlib.contextmanager
     def attempt(column: Column, what: str) -> Iterator[Cell]:
@@ -143,16 +153,15 @@ def take_rounds(
         for column in columns:
             with attempt(column, "starting"):
                 step(column, workload)
-    for number in range(settings.rounds):
+    for number in range(max(counts.values())):
         for column in reversed(columns) if number % 2 else columns:
-            few = column.network.is_peer or workload.few_rounds
-            if cells[column.network.name].given_up or (few and number >= settings.peer_rounds):
-                continue
-            with attempt(column, f"round {number + 1}") as cell:
-                cell.samples.append(None)
-                cell.samples[-1] = column.measure(workload)
+            if number < counts[column] and not cells[column.network.name].given_up:
+                with attempt(column, f"round {number + 1}") as cell:
+                    cell.samples.append(None)
+                    cell.samples[-1] = column.measure(workload)
     for column in columns:
-        if workload.traced and column.network.supervisor and not cells[column.network.name].verdict:
-            with attempt(column, "system calls") as cell:
-                cell.system_calls = column.count_system_calls(workload)
+        name = column.network.name
+        if workload.profiled and column.network.supervisor and not cells[name].verdict:
+            with attempt(column, "profile") as cell:
+                cell.profile = column.take_profile(workload)
     return cells

@@ -1,6 +1,6 @@
 """The servers, as shell scripts. Each keeps its state in its container's /tmp, which is memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from testbed import world
 
@@ -15,6 +15,7 @@ class Server:
     packages: str = ""
     prepare: str = ""  # makes its data set in SHARED, once for all networks
     protocol: str = "tcp"
+    upstream: str = ""  # starts the server behind it, on the client's machine
 
 
 def _logs(phrase: str) -> str:
@@ -38,17 +39,30 @@ MEMCACHED = Server(
 )
 
 _TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-NGINX = Server(
-    f"exec nginx -e stderr -c {SHARED}/nginx.conf",
-    _logs("start worker process "),
-    "nginx-light",
-    f"""mkdir {SHARED}/www; cd {SHARED}/www
-    head -c 1K /dev/urandom >small; head -c 1M /dev/urandom >large
-    echo 'daemon off; user root; pid /tmp/pid; error_log stderr notice; worker_processes auto;
-        events {{ worker_connections 512; }}
+
+
+def _nginx(site: str) -> str:
+    return f"""echo 'daemon off; user root; pid /tmp/pid; error_log stderr notice;
+        worker_processes auto; events {{ worker_connections 512; }}
         http {{ access_log off; sendfile on; keepalive_requests 1000000000;
             {" ".join(f"{kind}_temp_path /tmp;" for kind in _TEMPORARY)}
-            server {{ listen {PORT}; root {SHARED}/www; }} }}' >../nginx.conf""",
+            server {{ listen {PORT}; {site} }} }}' >/tmp/nginx.conf
+        exec nginx -e stderr -c /tmp/nginx.conf"""
+
+
+NGINX = Server(
+    _nginx(f"root {SHARED}/www;"),
+    _logs("start worker process "),
+    "nginx-light",
+    f"""mkdir -p {SHARED}/www; cd {SHARED}/www
+    head -c 1K /dev/urandom >small; head -c 1M /dev/urandom >large""",
+)
+# By default, nginx makes a new connection to its upstream for each request.
+PROXY = replace(
+    NGINX,
+    start=_nginx(f"location / {{ proxy_pass http://{world.REMOTE}:{PORT}; }}"),
+    ready=f"{NGINX.ready} && ss -Htln | grep -q :{PORT}",
+    upstream=NGINX.start,
 )
 
 ETCD = Server(

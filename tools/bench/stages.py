@@ -1,11 +1,14 @@
 """The layouts: where the client and the server are, for any one network."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from typing import cast
 
 from testbed import world
 from testbed.bridge import Engine
 from testbed.container import Container, Spec
+from testbed.daemon import Daemon
 from testbed.etcd import Etcd
 from testbed.nodes import Lan, Machine, Namespace, Node, RootfulEngine
 
@@ -14,7 +17,7 @@ from .places import OWN, Failure, Shell, keep, make_machines, read
 
 PORT = 8080  # of every server, in its container and on its host
 CROWD = 100
-PEER_SECONDS = 20
+THREADS = 8  # that start and end a crowd: much of that is waiting for the kernel
 
 
 class Stage:
@@ -24,7 +27,8 @@ class Stage:
     server: Shell
     clients: list[Shell]
     address: str  # what they dial
-    by_container_address = False
+    engine: Engine | None = None
+    probed = False  # whether the supervisor asks the ordinary network before it switches
 
     def __init__(self, stack: ExitStack, network: Network, protocol: str) -> None:
         self.stack, self.network = stack, network
@@ -35,6 +39,11 @@ class Stage:
     def supervise(self, machine: Namespace, flags: Sequence[str] = ()) -> Supervisor:
         self.supervisors.append(Supervisor(self.network, self.stack, machine, flags))
         return self.supervisors[-1]
+
+    @property
+    def daemon(self) -> Daemon:
+        assert self.supervisors[0].daemon
+        return self.supervisors[0].daemon
 
     def adopt(self, container: Container) -> Shell:
         self.contained.append(Shell(container))
@@ -48,6 +57,28 @@ class Stage:
             spec.network = "second-veth"
         return self.adopt(keep(self.stack, self.host, lambda: Container(spec, Shell.ARGV)))
 
+    def join(self, stack: ExitStack, spec: Spec, number: int) -> Shell:
+        """A container on the engine's bridge, at 10.88.0.NUMBER, or else on the host's network."""
+
+        def start() -> Container:
+            if self.engine:
+                return self.engine.run(spec, Shell.ARGV, 0, number)
+            return Container(spec, Shell.ARGV)
+
+        return self.adopt(keep(stack, self.host, start))
+
+    def crowd(self, count: int) -> list[Shell]:
+        spec = Spec("host", profile=self.supervisors[0].profile(()))
+        if self.engine:
+            spec.network = "none"
+        pool = self.stack.enter_context(ThreadPoolExecutor(THREADS))
+        stacks = [ExitStack() for _ in range(count)]
+        self.stack.callback(lambda: list(pool.map(ExitStack.close, stacks)))
+        first = self.join(stacks[0], spec, 2)  # which makes the bridge
+        rest = [pool.submit(self.join, stacks[i], spec, i + 2) for i in range(1, count)]
+        wait(rest)
+        return [first, *(each.result() for each in rest)]
+
     def await_server(self, test: str, seconds: float) -> None:
         log = self.server.log
         script = f"""ADDRESS={self.address} LOG={log}
@@ -57,14 +88,15 @@ class Stage:
         except Failure:
             raise Failure("failed", f"{read(log)} (the server did not start)") from None
 
-    def await_peer(self) -> None:
-        """Connections to a container take the ordinary path until its supervisor has probed it."""
-        if self.by_container_address and self.network.must_switch:
-            script = f"until b4ns-load knock {self.address} {PORT} 0; do sleep 0.1; done"
-            try:
-                self.clients[0].run(script, PEER_SECONDS)
-            except Failure:
-                raise Failure("unswitched", f"none within {PEER_SECONDS} s") from None
+    def await_peer(self, seconds: float) -> None:
+        """Connections to a container take the ordinary path until its supervisor has probed it.
+
+        A supervisor that does not switch them in this time is not waited for again.
+        """
+        if self.probed and self.network.must_switch:
+            knock = f"until b4ns-load knock {self.address} {PORT} 0; do sleep 0.05; done"
+            script = f"timeout {seconds} sh -c '{knock}' || echo never"
+            self.probed = "never" not in self.clients[0].run(script, seconds + 60)
 
 
 def start_shell(stack: ExitStack, machine: Namespace) -> Shell:
@@ -75,17 +107,45 @@ def start_shell(stack: ExitStack, machine: Namespace) -> Shell:
 Layout = Callable[[Stage], None]
 
 
-def outbound(stage: Stage, clients: int = 1) -> None:
-    """A container dials another machine."""
+def _start_engine(stage: Stage) -> None:
+    if stage.network.carrier == "veth":
+        stage.engine = RootfulEngine(cast(Machine, stage.host))  # it only enters the namespace
+        stage.host.sh("""nft 'table ip engine { chain leaving {
+            type nat hook postrouting priority 100; ip saddr 10.88.0.0/16 oifname eth0 masquerade;
+        }; }'""")
+    else:
+        stage.engine = keep(stage.stack, stage.host, Engine)
+
+
+def _serve_remotely(stage: Stage) -> Supervisor:
     stage.host, remote = make_machines(stage.stack)
     stage.server, stage.address = start_shell(stage.stack, remote), world.REMOTE
-    supervisor = stage.supervise(stage.host)
-    stage.clients = [stage.contain(supervisor) for _ in range(clients)]
+    return stage.supervise(stage.host)
 
 
-def crowd(stage: Stage) -> None:
-    """Many containers of one supervisor do."""
-    outbound(stage, CROWD)
+def outbound(stage: Stage) -> None:
+    """A container dials another machine."""
+    stage.clients = [stage.contain(_serve_remotely(stage))]
+
+
+def crowd(stage: Stage, count: int = CROWD) -> None:
+    """Many containers of one engine and one supervisor do."""
+    _serve_remotely(stage)
+    if stage.network.carrier != "host":
+        _start_engine(stage)
+    stage.clients = stage.crowd(count) if count else [stage.server]
+
+
+def empty_engine(stage: Stage) -> None:
+    """The same, before the first container."""
+    crowd(stage, 0)
+
+
+def loopback(stage: Stage) -> None:
+    """A program on the host dials a container's published port at 127.0.0.1."""
+    stage.host, _ = make_machines(stage.stack)
+    stage.server = stage.contain(stage.supervise(stage.host), stage.ports)
+    stage.clients, stage.address = [start_shell(stage.stack, stage.host)], "127.0.0.1"
 
 
 def inbound(stage: Stage) -> None:
@@ -103,22 +163,25 @@ def published(stage: Stage) -> None:
     stage.clients, stage.address = [stage.contain(supervisor)], OWN
 
 
+def _on_bridge(stage: Stage, ports: Sequence[str]) -> None:
+    stage.host, _ = make_machines(stage.stack)
+    _start_engine(stage)
+    supervisor = stage.supervise(stage.host)
+    stage.server = stage.join(stage.stack, Spec(profile=supervisor.profile(ports)), 2)
+    stage.clients = [stage.join(stage.stack, Spec(profile=supervisor.profile(())), 3)]
+    stage.address, stage.probed = "10.88.0.2", bool(ports)
+
+
 def bridged(stage: Stage) -> None:
-    """A container dials another on its bridge, at that one's own address."""
+    """A container dials another on its bridge, at that one's own address and a published port."""
     if stage.network.carrier == "host":
         return published(stage)
-    stage.host = host = Machine(stage.stack.enter_context(Lan()))
-    host.sh("ip route add default dev eth0")
-    rootful = stage.network.carrier == "veth"
-    engine = keep(stage.stack, host, lambda: RootfulEngine(host) if rootful else Engine())
-    supervisor = stage.supervise(stage.host)
+    _on_bridge(stage, stage.ports)
 
-    def join(number: int, ports: Sequence[str]) -> Shell:
-        container = engine.run(Spec(profile=supervisor.profile(ports)), Shell.ARGV, 0, number)
-        return stage.adopt(stage.stack.enter_context(container))
 
-    stage.server, stage.clients = join(2, stage.ports), [join(3, ())]
-    stage.address, stage.by_container_address = "10.88.0.2", True
+def unpublished(stage: Stage) -> None:
+    """The same, at a port that is not published. The floor is on the bridge too."""
+    _on_bridge(stage, ())
 
 
 def nodes(stage: Stage) -> None:
@@ -137,4 +200,4 @@ def nodes(stage: Stage) -> None:
         return stage.adopt(node.run(Spec(profile=supervisor.profile(ports)), Shell.ARGV))
 
     stage.host, stage.server, stage.clients = near, join(far, stage.ports), [join(near, ())]
-    stage.address, stage.by_container_address = far.container_address(), True
+    stage.address, stage.probed = far.container_address(), True

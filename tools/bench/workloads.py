@@ -2,14 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
-from . import readers, servers, stages
+from . import growth, neighbours, readers, servers, stages
+from .results import Sample
 from .stages import PORT
 
-USUAL = ("host", "veth", "slirp4netns", "pasta", "go", "other", "ours")
+USUAL = ("host", "veth", "slirp4netns", "pasta", "go", "baseline", "ours")
 WITH_FLOOR = (*USUAL, "floor")
-ENGINES = ("host", "veth", "slirp4netns", "other", "ours")
-SUPERVISORS = ("host", "floor", "bare", "other", "ours")
+ENGINES = ("host", "veth", "slirp4netns", "baseline", "ours")
+SUPERVISORS = ("host", "floor", "bare", "baseline", "ours")
+IDLE = 200
+
+
+@dataclass(frozen=True)
+class Target:
+    """For our rate, the least ratio to that of a network; for any other metric, the most."""
+
+    bound: float
+    against: str = "host"
+    metric: str = "rate"
 
 
 @dataclass(frozen=True)
@@ -17,78 +29,109 @@ class Workload:
     name: str
     title: str
     layout: stages.Layout
-    server: servers.Server
-    client: str  # a shell script, with $ADDRESS, $TIME, and $WHOLE: the time in whole seconds
+    server: servers.Server = servers.ECHO
+    client: str = ""  # a shell script, with $ADDRESS, $TIME, and $WHOLE: the time in whole seconds
     read: Callable[[str], readers.Reading] = readers.own
     unit: str = "/s"
     networks: tuple[str, ...] = USUAL
+    reference: str = "host"  # the network that the others' rates are divided by
+    beside: tuple[str, ...] = ()  # peers that take every round, in the quick form too
+    targets: tuple[Target, ...] = ()
+    experiment: Callable[[stages.Stage, float], Sample] | None = None  # in place of a client
     packages: str = ""
     go_client: str = ""  # the one of clients/ that it runs
-    least_seconds: float = 0
-    leaves_container: bool = True  # and so must be shown to have been switched
+    by_default: bool = True
+    must_switch: bool = True  # or else the supervisor may choose, and the tables say what it did
+    length: float = 1  # times --seconds
+    share_of_rounds: float = 1
     patience: int = 1  # times the limit on overrunning
-    few_rounds: bool = False
-    slow_start: bool = False  # which leaves no figure for the CPU, and needs a rest afterwards
-    traced: bool = False  # one more run counts the supervisor's system calls
+    rest: float = 0  # seconds after each measurement
+    profiled: bool = False  # one more run records the supervisor's system calls
 
 
 def _load(workload: str, target: str = f"$ADDRESS {PORT}") -> str:
     return f"b4ns-load {workload} {target} $TIME"
 
 
-def _echo(
-    name: str, title: str, layout: stages.Layout, load: str, networks: tuple[str, ...]
-) -> Workload:
-    return Workload(name, title, layout, servers.ECHO, _load(load), networks=networks)
+def _echo(name: str, title: str, layout: stages.Layout, load: str, **more: Any) -> Workload:
+    return Workload(name, title, layout, client=_load(load), **more)
 
 
 def _stream(name: str, title: str, layout: stages.Layout, flags: str = "") -> Workload:
     client = f"iperf3 -Jc $ADDRESS -p {PORT} -i0.1 -t $WHOLE {flags}"
-    return Workload(name, title, layout, servers.IPERF3, client, readers.iperf3, "Gbit/s")
+    row = Workload(name, title, layout, servers.IPERF3, client, readers.iperf3, "Gbit/s")
+    return replace(row, share_of_rounds=1 / 3)
+
+
+def _wrk(name: str, title: str, layout: stages.Layout, words: str) -> Workload:
+    # Its own limit is in whole seconds, but once it has begun, it also reports when interrupted.
+    client = f""": >/tmp/wrk
+        stdbuf -oL wrk -t1 -d1h --latency http://$ADDRESS:{PORT}/{words} >>/tmp/wrk &
+        until [ -s /tmp/wrk ]; do kill -0 $!; sleep 0.002; done
+        sleep $TIME; kill -INT $!; wait $!; cat /tmp/wrk"""
+    return Workload(name, title, layout, servers.NGINX, client, readers.wrk, packages="wrk")
+
+
+def _aim(row: Workload, bound: float) -> Workload:
+    return replace(row, targets=(Target(bound, row.reference), *row.targets))
+
+
+def _on_request(row: Workload) -> Workload:
+    return replace(row, by_default=False)
+
+
+def _local(name: str, title: str, **more: Any) -> Workload:
+    client = _load("local", "127.0.0.1 9000")
+    return Workload(name, title, stages.outbound, client=client, must_switch=False, **more)
+
+
+def _connections() -> list[Workload]:
+    def churn(name: str, title: str, layout: stages.Layout, **more: Any) -> Workload:
+        return _echo(name, title, layout, "churn", **{"networks": WITH_FLOOR, **more})
+
+    connects = churn("connects/s", "connects", stages.outbound, targets=(Target(0.9, "veth"),))
+    busy = churn("connect-busy", f"{stages.CROWD} busy", stages.crowd, length=3, patience=3)
+    proxy = _wrk("nginx-proxy", "nginx as proxy", stages.inbound, "small -c16")
+    go = next(row for row in _applications(stages.published) if row.name == "go-http")
+    unkept = go.client.replace("kept", "new")
+    go = replace(go, name="go-http-unkept", title="Go HTTP client", client=unkept, length=1)
+    on_bridge = {"must_switch": False, "beside": ("slirp4netns",)}
+    sibling = churn("bridge-connects", "to a sibling", stages.bridged, **on_bridge)
+    stays = churn("bridge-stays", "on the bridge", stages.unpublished, **on_bridge)
+    return [
+        _aim(connects, 0.7),
+        _aim(_local("local/s", "local connects", networks=WITH_FLOOR), 0.7),
+        _aim(churn("accepts/s", "accepts", stages.inbound), 0.8),
+        _aim(replace(proxy, server=servers.PROXY, networks=WITH_FLOOR, length=0.8), 0.6),
+        _aim(replace(go, networks=WITH_FLOOR, share_of_rounds=1), 0.65),
+        _aim(replace(sibling, networks=(*ENGINES, "floor")), 0.6),
+        _aim(replace(stays, networks=(*ENGINES[1:], "floor"), reference="slirp4netns"), 0.85),
+        _aim(replace(busy, networks=("veth", *SUPERVISORS), share_of_rounds=0.4), 0.7),
+    ]
 
 
 def _sockets() -> list[Workload]:
-    out, echo = stages.outbound, servers.ECHO
+    out = stages.outbound
     # These are about a supervisor's tables. The user-space stacks take minutes to fill theirs.
-    crowded = [
-        replace(
-            _echo(name, title, out, load, ("host", "go", "other", "ours")),
-            patience=3,
-            few_rounds=True,
-            slow_start=True,
-        )
-        for name, title, load in [
-            ("crowded/s", "crowded", "crowded"),
-            ("proxy/s", "as proxy", "proxy"),
-        ]
-    ]
-    local = [
-        Workload(name, title, out, echo, client, networks=WITH_FLOOR, leaves_container=False)
-        for name, title, client in [
-            ("local/s", "local connects", _load("local", "127.0.0.1 9000")),
-            ("files/s", "file calls", _load("files")),
-        ]
-    ]
+    crowded = {"networks": ("host", "go", "baseline", "ours"), "patience": 3, "rest": 0.3}
+    crowded |= {"by_default": False, "share_of_rounds": 0.2, "length": 3}
     return [
-        _stream("in-Gbps", "stream in", stages.inbound),
-        _echo("accepts/s", "accepts", stages.inbound, "churn", WITH_FLOOR),
-        _stream("out-Gbps", "stream out", out),
-        _echo("connects/s", "connects", out, "churn", WITH_FLOOR),
-        _echo("roundtrips/s", "round trips", out, "pingpong", USUAL),
-        *local,
-        *crowded,
+        _aim(_stream("in-Gbps", "stream in", stages.inbound), 0.95),
+        _aim(_stream("out-Gbps", "stream out", out), 0.95),
+        _aim(_echo("roundtrips/s", "round trips", out, "pingpong"), 0.95),
+        _echo("files/s", "file calls", out, "files", networks=WITH_FLOOR, length=0.3),
+        _echo("crowded/s", "crowded", out, "crowded", **crowded),
+        _echo("proxy/s", "crowded, epoll", out, "proxy", **crowded),
+        _aim(_stream("localhost-Gbps", "localhost stream", stages.loopback), 0.9),
+        _aim(_echo("localhost-roundtrips/s", "localhost trips", stages.loopback, "pingpong"), 0.9),
     ]
 
 
 def _supervisor() -> list[Workload]:
-    alone = _echo("connect-alone", "alone", stages.outbound, "churn", SUPERVISORS)
-    busy = _echo("connect-busy", f"{stages.CROWD} busy", stages.crowd, "churn", SUPERVISORS)
-    local = replace(alone, name="connect-local", title="local", leaves_container=False)
+    more = {"networks": SUPERVISORS, "profiled": True, "length": 5, "share_of_rounds": 0.2}
     return [
-        replace(alone, traced=True),
-        # Starting a hundred programs has to be a small part of the time.
-        replace(busy, traced=True, least_seconds=1),
-        replace(local, traced=True, client=_load("local", "127.0.0.1 9000")),
+        _echo("connect-alone", "switched", stages.outbound, "churn", **more),
+        _on_request(_local("connect-local", "local", **more)),
     ]
 
 
@@ -99,7 +142,6 @@ def _applications(layout: stages.Layout) -> list[Workload]:
     # These are its default sizes and mix, but for the values, which would be 1 KiB.
     memcaslap = f"""printf 'key\\n64 64 1\\nvalue\\n100 100 1\\ncmd\\n0 0.1\\n1 0.9\\n' >/tmp/mix
         memcaslap -s $ADDRESS:{PORT} -F /tmp/mix -BT1 -c32 -w1k -t ${{WHOLE}}s -S ${{WHOLE}}s"""
-    wrk = f"wrk -t1 -d $WHOLE --latency {url}"
     pgbench = f"""{servers.FIND_POSTGRES}
         pgbench -h $ADDRESS -p {PORT} -U bench -nc4 -T $WHOLE -l --log-prefix=/tmp/log postgres
         cut -d' ' -f3 /tmp/log.*; rm /tmp/log.*"""
@@ -110,11 +152,11 @@ def _applications(layout: stages.Layout) -> list[Workload]:
         title: str, server: servers.Server, client: str, read: Callable[[str], readers.Reading]
     ) -> Workload:
         name = title.lower().replace(", ", "-").replace(" ", "-")
-        return Workload(name, title, layout, server, client, read)
+        return Workload(name, title, layout, server, client, read, length=3, share_of_rounds=1 / 3)
 
     def nginx(size: str, connections: int) -> Workload:
-        client = f"{wrk}/{size} -c{connections}"
-        return replace(row(f"nginx, {size}", servers.NGINX, client, readers.wrk), packages="wrk")
+        plain = _wrk(f"nginx-{size}", f"nginx, {size}", layout, f"{size} -c{connections}")
+        return replace(plain, length=2.8, share_of_rounds=1 / 3)
 
     def go(
         title: str, server: servers.Server, program: str, words: str, more: str = ""
@@ -126,19 +168,12 @@ def _applications(layout: stages.Layout) -> list[Workload]:
     return [
         _stream("iperf3", "iperf3", layout),
         _stream("iperf3-parallel", "iperf3, 8 streams", layout, "-P8"),
-        # The kernel gives idle time in hundredths of a second, and this uses few of them.
-        replace(
-            _stream("iperf3-paced", "iperf3, paced", layout, "-b1G"),
-            least_seconds=2,
-            few_rounds=True,
-        ),
         # It takes a number of requests and no time, so a slow network overruns.
         replace(row("redis", servers.REDIS, redis, readers.redis), patience=3),
         row("memcached", servers.MEMCACHED, memcaslap, readers.memcaslap),
         nginx("small", 32),
         nginx("large", 8),
         go("Go HTTP", servers.NGINX, "http", f"{url}/small $TIME kept"),
-        go("Go HTTP, unkept", servers.NGINX, "http", f"{url}/small $TIME new"),
         go("etcd", servers.ETCD, "etcd", f"{url} $TIME", "golang-golang-x-net-dev"),
         go("RabbitMQ", servers.RABBITMQ, "amqp", amqp, "golang-github-rabbitmq-amqp091-go-dev"),
         row("PostgreSQL", servers.POSTGRESQL, pgbench, readers.pgbench),
@@ -152,7 +187,8 @@ def _one_host() -> list[Workload]:
     alone = replace(
         rows["redis"], name="redis-in", title="redis, server only", layout=stages.inbound
     )
-    return [*rows.values(), alone]
+    usual = ("redis", "nginx-small", "nginx-large", "go-http", "postgresql")
+    return [replace(row, by_default=row.name in usual) for row in (*rows.values(), alone)]
 
 
 def _udp() -> list[Workload]:
@@ -160,14 +196,19 @@ def _udp() -> list[Workload]:
         name = f"udp-{title.replace(', ', '-')}"
         client = f"probe-datagrams {load} $ADDRESS {PORT} $TIME"
         networks = ("host", "veth", "slirp4netns", "pasta", "udp-all", *more)
-        return Workload(name, title, layout, servers.DATAGRAMS, client, networks=networks)
+        workload = Workload(name, title, layout, servers.DATAGRAMS, client, networks=networks)
+        return replace(workload, length=2, share_of_rounds=1 / 3)
+
+    def addressed(workload: Workload) -> Workload:
+        """Each send is trapped, so the supervisor may do better to leave the socket alone."""
+        return replace(workload, must_switch=False, beside=("slirp4netns", "pasta"))
 
     return [
         row("connected, out", stages.outbound, "send", "udp"),
         row("connected, in", stages.outbound, "receive", "udp"),
-        row("unconnected, out", stages.outbound, "sendto"),
+        addressed(row("unconnected, out", stages.outbound, "sendto")),
         row("published, in", stages.inbound, "send", "udp", "relay"),
-        row("published, out", stages.inbound, "receive", "udp", "relay"),
+        addressed(row("published, out", stages.inbound, "receive", "udp", "relay")),
     ]
 
 
@@ -175,37 +216,79 @@ def _tcp_beside_udp() -> list[Workload]:
     networks = ("host", "ours", "udp", "udp-all")
     loads = {"write": "pingpong", "send": "pingpong-send", "sendmsg": "pingpong-sendmsg"}
     return [
-        _echo(f"tcp-{title}", title, stages.outbound, load, networks)
+        _on_request(_echo(f"tcp-{title}", title, stages.outbound, load, networks=networks))
         for title, load in (loads | {"connect": "churn"}).items()
     ]
 
 
-def _connects(layout: stages.Layout) -> Workload:
-    return _echo("connects", "connects", layout, "churn", USUAL)
-
-
-def _between(prefix: str, rows: list[Workload], networks: tuple[str, ...]) -> list[Workload]:
-    return [replace(row, name=f"{prefix}-{row.name}", networks=networks) for row in rows]
-
-
-def _bridge() -> list[Workload]:
-    rows = [_stream("iperf3", "iperf3", stages.bridged), _connects(stages.bridged)]
-    return _between("bridge", rows, ENGINES)
-
-
 def _nodes() -> list[Workload]:
-    rows = [_connects(stages.nodes), *_applications(stages.nodes)]
-    rows = [replace(row, packages=f"{row.packages} etcd-server") for row in rows]
-    return _between("nodes", rows, ENGINES)
+    connects = _echo("connects", "connects", stages.nodes, "churn", share_of_rounds=1 / 3)
+    return [
+        replace(
+            row,
+            name=f"nodes-{row.name}",
+            networks=ENGINES,
+            packages=f"{row.packages} etcd-server",
+            by_default=row.name in ("connects", "iperf3"),
+        )
+        for row in (connects, *_applications(stages.nodes))
+    ]
+
+
+def _experiment(
+    name: str, title: str, run: Callable[[stages.Stage, float], Sample], **most: float
+) -> Workload:
+    targets = tuple(Target(bound, metric=metric) for metric, bound in most.items())
+    row = Workload(name, title, stages.outbound, experiment=run, targets=targets)
+    return replace(row, networks=("baseline", "ours"), length=10, share_of_rounds=0.2)
+
+
+def _neighbours() -> list[Workload]:
+    return [
+        _experiment(f"beside-{name}", title, neighbours.beside(trouble), worst_ms=50)
+        for name, title, trouble in [
+            ("nothing", "no other container", neighbours.nothing),
+            ("forks", "it forks while connecting", neighbours.forks),
+            ("fuse", "its address is in a slow file", neighbours.slow_memory),
+            ("quota", "it is under a CPU quota", neighbours.quota),
+            ("status", "its status is asked for", neighbours.status),
+            ("publish", f"it publishes {neighbours.RANGE} ports", neighbours.publish),
+        ]
+    ]
+
+
+def _growth() -> list[Workload]:
+    most = {"time_factor": 12, "memory_factor": 12, "kept_kib": 1024}
+    return [
+        replace(_experiment(name, title, growth.tenfold(job, count), **most), length=2)
+        for name, title, job, count in [
+            ("ports-range", "3000 ports, one range", growth.ports_as_range, 3000),
+            ("ports-settings", "3000 ports, a setting each", growth.ports_as_settings, 3000),
+            ("ports-requests", "500 ports, a request each", growth.ports_as_requests, 500),
+            ("rules-list", "3000 rules, one list", growth.rules_as_list, 3000),
+            ("rules-settings", "3000 rules, a setting each", growth.rules_as_settings, 3000),
+            ("request-size", "a request of 4 MB", growth.large_request, 4_000_000),
+        ]
+    ]
+
+
+def _idle() -> Workload:
+    title, most = f"{IDLE} idle containers", {"idle_us": 100, "each_kib": 100}
+    row = _experiment("idle-containers", title, growth.idle(IDLE), **most)
+    return replace(row, layout=stages.empty_engine, length=20, share_of_rounds=0.01)
 
 
 GROUPS = {
+    "connections": _connections(),
     "sockets": _sockets(),
-    "supervisor": _supervisor(),
     "apps": _one_host(),
-    "bridge": _bridge(),
+    "bridge": [replace(_stream("bridge-iperf3", "iperf3", stages.bridged), networks=ENGINES)],
     "nodes": _nodes(),
     "udp": _udp(),
     "udp-tcp": _tcp_beside_udp(),
+    "supervisor": _supervisor(),
+    "neighbours": _neighbours(),
+    "growth": _growth(),
+    "idle": [_idle()],
 }
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}
