@@ -1,6 +1,7 @@
 """What must hold with every engine. B4NS_ENGINES names those to try."""
 
 import json
+import shutil
 
 import kit
 import pytest
@@ -8,6 +9,7 @@ from engines import (
     DIAL,
     FAST,
     IDLE,
+    KINDS,
     SERVER,
     dials,
     echoes_datagrams,
@@ -17,7 +19,7 @@ from engines import (
     started,
     visit,
 )
-from support import python
+from support import need, python
 from testbed import world
 
 
@@ -126,3 +128,23 @@ def test_a_mistyped_annotation_fails_the_start(running, annotation, words):
     assert result.returncode
     assert not result.stdout
     assert words in result.stderr
+
+
+@pytest.mark.parametrize("kind", [k for k in kinds("podman", "docker") if k != "podman-runc"])
+def test_the_engine_and_its_containers_outlive_our_removal(kind, folder):
+    make, tools = KINDS[kind]
+    need(*tools)
+    shutil.copytree(world.PREFIX, prefix := folder / "it's here", symlinks=True)
+    with make() as engine:
+        engine.start()
+        engine.stop_daemon()
+        engine.call(prefix / "bin/b4nsctl", "setup", engine.program, "--always")
+        engine.run(["-d", "--name=web", *engine.opt_in, "-p", "8080:80"], SERVER)
+        shutil.rmtree(prefix)
+        assert visit() == FAST
+        assert engine("exec", "web", *DIAL).stdout == "True\n"
+        assert dials(engine, *engine.opt_in, "-p", "8081:80") == "False"
+        flags = [*engine.opt_in, "--annotation=bypass4netns.deny=192.0.2.2"]
+        result = engine.run(flags, ["true"], check=False)
+        assert result.returncode and "bypass4netns is not installed" in result.stderr
+        engine.clear()

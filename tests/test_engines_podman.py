@@ -5,10 +5,11 @@ import os
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import kit
 import pytest
-from engines import DIAL, FAST, IDLE, SERVER, dials, is_free, lend, started, visit
+from engines import DIAL, FAST, IDLE, SERVER, SPEC_ALLOW, WAIT_KILLABLE, dials, is_free, lend, started, visit
 from support import need, python
 from testbed import engines, world
 from testbed.daemon import Daemon
@@ -79,6 +80,32 @@ def test_the_hook_corrects_a_wrong_guess(podman):
     podman.run(["-d", "-p", "8082:80", "--userns=keep-id", "--user=0"], [*SERVER, ON])
     podman.run(["-d", "-p", "8083:80", ON, "--hooks-dir=/none"], SERVER)
     assert [visit(port)[0] for port in (8081, 8082, 8083)] == [False] * 3
+
+
+@pytest.mark.parametrize(("runtime", "takes"), [("crun", True), ("runc", False)])
+def test_the_flag_against_signals_goes_to_a_runtime_that_takes_it(podman, runtime, takes):
+    takes = takes or WAIT_KILLABLE in podman.call(runtime, "features").stdout
+    for name, flags in ("plain", []), ("switched", [ON]):
+        podman.run([f"--name={name}", f"--runtime={runtime}", *flags], DIAL)
+        # Now nothing but Podman's database names the runtime.
+        assert podman("start", "-a", name).stdout == f"{bool(flags)}\n"
+        config = Path(podman("inspect", "-f", "{{.OCIConfigPath}}", name).stdout.strip())
+        given = json.loads(config.read_text())["linux"]["seccomp"].get("flags")
+        assert given == ([SPEC_ALLOW, WAIT_KILLABLE] if takes and flags else None)
+
+
+def test_the_users_own_conmon_is_still_run():
+    need("podman", "crun")
+    with engines.Podman() as podman:
+        podman.env["XDG_CONFIG_HOME"] = str(config := podman.home / "elsewhere")
+        conmon, used = podman.home / "my-conmon", podman.home / "used"
+        engines.write(conmon, f'#!/bin/sh\necho "$*" >>{used}\nexec /usr/bin/conmon "$@"\n')
+        conmon.chmod(0o755)
+        engines.write(podman.settings, podman.settings.read_text() + f'conmon_path=["{conmon}"]')
+        (podman.home / ".config").rename(config)
+        podman.start()
+        assert dials(podman, ON) == "True"
+        assert " -b " in used.read_text()
 
 
 def test_a_restart_policy(podman):

@@ -1,6 +1,7 @@
 """b4nsctl setup: what it does to a user's files. No engine is needed."""
 
 import json
+import os
 import random
 import subprocess
 import tomllib
@@ -23,7 +24,13 @@ def user():
 
 def snapshot(user):
     paths = [path for path in user.home.rglob("*") if not path.is_relative_to(user.runtime_dir)]
-    return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
+    return {path: describe(path) for path in paths}
+
+
+def describe(path):
+    status = path.lstat()
+    content = path.readlink() if path.is_symlink() else path.is_file() and path.read_bytes()
+    return status.st_mode, status.st_uid, status.st_gid, content
 
 
 def folders(user, key="hooks_dir"):
@@ -77,7 +84,9 @@ def test_podman_reads_drop_ins_in_order(user):
     user.setup("podman")
     assert folders(user) == ["/b.conf"]
     write(user.config / "containers/containers.conf.d/zzz.conf", "engine.hooks_dir=[]")
-    assert_one_line(user.setup("podman", check=False), 1, "is overridden", "hooks_dir")
+    before = snapshot(user)
+    assert_one_line(user.setup("podman", "--always", check=False), 1, "is overridden", "hooks_dir")
+    assert snapshot(user) == before
 
 
 def test_doctor_sees_a_setting_that_the_drop_in_hides(user):
@@ -116,9 +125,95 @@ def test_docker_keeps_the_users_settings(user, text):
         user.setup("docker", *flags)
         now = json.loads(settings.read_bytes())
         ours = now["runtimes"].pop("bypass4netns")
-        assert ours["runtimeArgs"] == ["runtime", *(["/c", "-x"] if "/c" in text else ["runc"])]
+        assert ours["runtimeArgs"][3:] == (["/c", "-x"] if "/c" in text else ["runc"])
         default = {"default-runtime": "bypass4netns"} if flags else {}
         assert now == theirs | {"runtimes": theirs.get("runtimes") or {}} | default
+    user.setup("docker", "--undo")
+    assert snapshot(user) == before
+
+
+@pytest.mark.parametrize("engine", ["podman", "docker"])
+def test_only_the_user_can_read_what_is_made(user, engine):
+    write(user.config / "docker/daemon.json", '{"proxies": {"https-proxy": "http://me:pw@proxy"}}')
+    before = snapshot(user)
+    user.setup(engine)
+    made = [path for path in snapshot(user) if path not in before and not path.is_symlink()]
+    assert made and not [path for path in made if path.stat().st_mode & 0o077]
+
+
+def test_docker_keeps_the_owner_and_other_names_of_its_file(user):
+    write(settings := user.config / "docker/daemon.json", "{}")
+    os.chown(settings, 0, world.UID), settings.chmod(0o660)
+    os.link(settings, other := user.home / "other.json")
+    before = snapshot(user)
+    user.setup("docker")
+    assert "bypass4netns" in other.read_text() and describe(settings)[:3] == before[settings][:3]
+    user.setup("docker", "--undo")
+    assert snapshot(user) == before
+
+
+def test_docker_keeps_a_link_to_a_file_yet_to_be_made(user):
+    write(user.config / "docker/other", "")
+    (user.config / "docker/daemon.json").symlink_to(target := user.home / "daemon.json")
+    before = snapshot(user)
+    user.setup("docker")
+    assert "bypass4netns" in target.read_text()
+    user.setup("docker", "--undo")
+    assert snapshot(user) == before
+
+
+def test_podman_writes_through_a_linked_folder(user):
+    write(user.config / "dotfiles/containers.conf", 'engine.hooks_dir = ["/a"]')
+    (user.config / "containers").symlink_to("dotfiles")
+    before = snapshot(user)
+    user.setup("podman")
+    assert folders(user) == ["/a"]
+    user.setup("podman", "--undo")
+    assert snapshot(user) == before
+
+
+@pytest.mark.parametrize(
+    ("engine", "obstacle", "words"),
+    [
+        ("podman", "chmod 500 containers/containers.conf.d", "Permission denied"),
+        ("podman", "echo engine.conmon_path=[] >containers/containers.conf.d/zzz.conf", "conmon"),
+        ("docker", "chmod 400 docker/daemon.json", "Permission denied"),
+        ("docker", "ln -sf /nowhere/daemon.json docker", "No such file"),
+        ("docker", "mkdir ../run/bypass4netns.log", "did not start"),
+    ],
+)
+def test_a_refused_set_up_leaves_nothing_behind(user, engine, obstacle, words):
+    write(user.config / "containers/containers.conf.d/mine.conf", "")
+    write(user.config / "docker/daemon.json", "{ }")
+    user.call("sh", "-ec", f"cd {user.config}; {obstacle}")
+    before = snapshot(user)
+    assert_one_line(user.setup(engine, check=False), 1, words)
+    assert snapshot(user) == before
+    assert not user.processes()
+
+
+def test_a_full_disk_leaves_the_settings_whole(user):
+    write(user.config / "docker/daemon.json", json.dumps({"labels": ["x" * 4000]}))
+    for name in "folders", "before.json":  # so that daemon.json is the first to need more room
+        write(own := user.config / "docker/bypass4netns" / name, "\n")
+        own.chmod(0o600)
+    world.sh(f"mount -o remount,size=12k {user.home}")
+    before = snapshot(user)
+    assert_one_line(user.setup("docker", check=False), 1, "daemon.json: No space left")
+    assert snapshot(user) == before
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_dockers_undo_record_of_the_first_release_still_opens(user, again):
+    write(settings := user.config / "docker/daemon.json", original := '{ "debug": true }')
+    before, own = snapshot(user), user.config / "docker/bypass4netns"
+    ours = {"path": f"{world.BIN}/b4ns-hook", "runtimeArgs": ["runtime", "runc"]}
+    write(settings, after := json.dumps({"debug": True, "runtimes": {"bypass4netns": ours}}))
+    for name, text in ("before.json", original), ("after.json", after), ("folders", f"{own}\n"):
+        write(own / name, text)
+    if again:
+        user.setup("docker")
+        assert [path.stat().st_mode & 0o077 for path in own.glob("*.json")] == [0, 0]
     user.setup("docker", "--undo")
     assert snapshot(user) == before
 

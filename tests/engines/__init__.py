@@ -35,6 +35,8 @@ while True:
 DIAL = python("print(attempt(lambda: on_host(echoes(socket.create_connection(ECHO, 3)))))")
 IDLE = ["sleep", "1000"]
 FAST = [True, kit.REMOTE]
+SPEC_ALLOW = "SECCOMP_FILTER_FLAG_SPEC_ALLOW"
+WAIT_KILLABLE = "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"
 
 
 def kinds(*engines):

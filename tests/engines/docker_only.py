@@ -1,10 +1,5 @@
 """Docker's own ways to run a container. Only tests/run-engines has a Docker, and names this file."""
 
-import os
-import signal
-import socket
-import struct
-
 import kit
 import pytest
 from testbed import engines, world
@@ -20,14 +15,6 @@ def docker():
         engine.start()
         yield engine
         engine.clear()
-
-
-def stop_daemon(docker):
-    with socket.socket(socket.AF_UNIX) as link:
-        link.connect(str(listener := docker.runtime_dir / "bypass4netns.sock"))
-        pid = struct.unpack("3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
-    os.kill(pid, signal.SIGTERM)
-    world.wait_until(lambda: not listener.exists(), "the daemon to end")
 
 
 def test_ports_of_each_kind(docker):
@@ -51,14 +38,14 @@ def test_always_reaches_a_running_dockerd(docker):
 
 
 def test_without_a_daemon(docker):
-    stop_daemon(docker)
+    docker.stop_daemon()
     assert "run 'b4nsctl setup docker'" in docker.run([ON], ["true"], check=False).stderr
     with docker.under_systemd():
         assert dials(docker, ON) == "True"
 
 
 def test_beside_podman(docker):
-    stop_daemon(docker)
+    docker.stop_daemon()
     with engines.Podman() as podman:
         podman.env["XDG_RUNTIME_DIR"] = docker.env["XDG_RUNTIME_DIR"]
         podman.start()

@@ -166,6 +166,21 @@ class Engine:
                     found.append(int(entry.name))
         return found
 
+    def daemons(self) -> list[int]:
+        """The processes of the bypass4netns that serves this home."""
+        found = []
+        for pid in self.processes():
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{pid}/exe").readlink().name == "bypass4netns":
+                    found.append(pid)
+        return found
+
+    def stop_daemon(self) -> None:
+        for pid in self.daemons():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        world.wait_until(lambda: not self.daemons(), "the daemon to end")
+
     def load(self, name: str = IMAGE, annotations: dict[str, str] | None = None) -> None:
         write(self.home / "image.tar", make_image(name, annotations or {}))
         self("load", "-i", self.home / "image.tar")

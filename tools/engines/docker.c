@@ -7,13 +7,13 @@
 #include <unistd.h>
 
 #include "common/cli.h"
-#include "enrol.h"
+#include "reservation.h"
 #include "rootlesskit.h"
+#include "runtime.h"
 #include "splice.h"
 #include "system.h"
 
-/* Docker has told the runtime nothing of the network, but has written the container's hosts file.
- */
+/* Docker tells the runtime nothing of the network, but has written the container's hosts file. */
 static GStrv find_addresses(const struct spec *spec, const char *folder)
 {
 	const char *hostname = json_find_string(spec->root, PATH("hostname"));
@@ -32,7 +32,7 @@ static GStrv find_addresses(const struct spec *spec, const char *folder)
 	return g_strv_builder_end(addresses);
 }
 
-static bool has_twin(const GArray *forwards, const struct forward *one, const char *ip)
+static bool has_counterpart(const GArray *forwards, const struct forward *one, const char *ip)
 {
 	for (guint i = 0; i < forwards->len; i++) {
 		const struct forward *other = &g_array_index(forwards, struct forward, i);
@@ -45,9 +45,9 @@ static bool has_twin(const GArray *forwards, const struct forward *one, const ch
 }
 
 /* Docker makes two of a port without an address. We cannot serve [::] alone, without IPv4. */
-static bool serve_ports(struct enrolment *enrolment, const char *folder, GError **error)
+static bool serve_ports(struct reservation *reservation, const char *folder, GError **error)
 {
-	g_auto(GStrv) addresses = find_addresses(enrolment->spec, folder), ports = NULL;
+	g_auto(GStrv) addresses = find_addresses(reservation->spec, folder), ports = NULL;
 	g_autoptr(GArray) all = rootlesskit_list((const char *const *)addresses);
 	g_autoptr(GArray) ours = g_array_new(FALSE, FALSE, sizeof(struct forward));
 	g_autoptr(GStrvBuilder) taken = g_strv_builder_new(), left = g_strv_builder_new();
@@ -55,9 +55,9 @@ static bool serve_ports(struct enrolment *enrolment, const char *folder, GError 
 	for (guint i = 0; i < all->len; i++) {
 		const struct forward *one = &g_array_index(all, struct forward, i);
 		bool any4 = g_str_equal(one->ip, "0.0.0.0"), any6 = g_str_equal(one->ip, "::");
-		bool both = (any4 || any6) && has_twin(all, one, any4 ? "::" : "0.0.0.0");
+		bool both = (any4 || any6) && has_counterpart(all, one, any4 ? "::" : "0.0.0.0");
 		g_autofree char *text =
-			enrol_format_port(both ? "" : one->ip, one->host, one->container, 1);
+			reservation_format_port(both ? "" : one->ip, one->host, one->container, 1);
 
 		if (both || !any6)
 			g_array_append_val(ours, *one);
@@ -65,35 +65,33 @@ static bool serve_ports(struct enrolment *enrolment, const char *folder, GError 
 			g_strv_builder_add(any6 ? left : taken, text);
 	}
 	ports = g_strv_builder_end(taken);
-	enrolment->slow_ports = g_strv_builder_end(left);
-	enrol_add_ports(enrolment, ports);
+	reservation->slow_ports = g_strv_builder_end(left);
+	reservation_add_ports(reservation, ports);
 	return !ours->len || rootlesskit_release(ours, error);
 }
 
-static bool edit_bundle(const char *bundle, const char *id, GError **error)
+static bool edit_bundle(const char *runtime, const char *bundle, const char *id, GError **error)
 {
-	g_autofree char *path = g_build_filename(bundle, "config.json", NULL), *folder = NULL;
-	auto_fd fd = open(path, O_RDWR | O_CLOEXEC);
+	g_autofree char *folder = NULL;
 	g_auto(spec_t) spec = { 0 };
-	g_auto(enrolment_t) enrolment = { &spec, id };
+	g_auto(reservation_t) reservation = { &spec, id };
 	enum wish wish;
 
-	if (fd < 0)
-		return fail(error, "cannot open %s: %s", path, g_strerror(errno));
-	if (!spec_read(&spec, fd, error) || !spec_get_wish(&spec, &wish, error))
+	if (!spec_read_bundle(&spec, bundle, error) || !spec_get_wish(&spec, &wish, error))
 		return false;
 	if (wish == WISH_OFF)
 		return true;
 	folder = spec_get_mount_folder(&spec, "/etc/hostname");
-	if (!enrol_begin(&enrolment, false, error))
+	if (!reservation_begin(&reservation, false, error))
 		return false;
-	if (folder && !enrolment.ignores_bind &&
+	if (folder && !reservation.ignores_bind &&
 	    !g_strcmp0(spec_get_namespace(&spec, "network"), "") &&
-	    !serve_ports(&enrolment, folder, error))
+	    !serve_ports(&reservation, folder, error))
 		return false;
-	return enrol_finish(&enrolment, error) &&
-	       (system_rewrite(fd, spec.text->str) ||
-		fail(error, "cannot write %s: %s", path, g_strerror(errno)));
+	if (!reservation_finish(&reservation, error))
+		return false;
+	runtime_add_wait_killable(runtime, &spec);
+	return spec_write_bundle(&spec, bundle, error);
 }
 
 /* containerd shows the last error of the runtime's log. */
@@ -112,7 +110,7 @@ int docker_run_runtime(char **argv)
 	g_autoptr(GError) error = NULL;
 
 	/* Only the commands that make a container have a bundle, and their last word is its id. */
-	if (*bundle && !edit_bundle(bundle, argv[g_strv_length(argv) - 1], &error)) {
+	if (*bundle && !edit_bundle(argv[0], bundle, argv[g_strv_length(argv) - 1], &error)) {
 		log_failure(system_find_flag(argv, "--log"), error->message);
 		cli_die(EXIT_FAILURE, "%s", error->message);
 	}

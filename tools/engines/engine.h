@@ -4,7 +4,16 @@
 
 #include "setup.h"
 
-/* The set-up of one engine. apply and undo print what they have done. */
+/*
+ * An engine starts no container if a hook or runtime of its settings is missing, and those outlive
+ * our package. So the engine runs a line of shell, which does without us once we have gone. It
+ * still refuses a container whose config.json matches this, rather than drop its rules.
+ */
+#define RULE_ANNOTATION "\"bypass4netns[.][a-z-]*deny\""
+#define RULES_NEED_US \
+	"bypass4netns is not installed, so it cannot enforce the rules of this container"
+
+/* The set-up of one engine. apply and undo print what they have done; the caller rolls back. */
 struct engine {
 	const char *name;
 	const char *program; /* by which we know that it is installed */

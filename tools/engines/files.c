@@ -1,77 +1,148 @@
-/* Writes into a user's home so that it can be undone. */
+/* Writes into a user's home, and keeps a journal so that a set-up that fails changes nothing. */
 #include "files.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "json.h"
+#include "fail.h"
+#include "system.h"
 
 #define LIST "folders"
+#define WRITE (O_WRONLY | O_CREAT | O_CLOEXEC)
 
-static char *read_list(const char *path)
+/* What a path was: a file with this text, a link to this target, or neither. */
+struct entry {
+	char *path, *text, *target;
+	mode_t mode; /* of a file that was removed */
+};
+
+static GSList *journal; /* of struct entry, the latest first */
+
+static struct entry *record(const char *path, const char *text, const char *target)
 {
-	char *text = NULL;
+	struct entry entry = { g_strdup(path), g_strdup(text), g_strdup(target) };
 
-	return g_file_get_contents(path, &text, NULL, NULL) ? text : g_strdup("");
+	journal = g_slist_prepend(journal, g_memdup2(&entry, sizeof(entry)));
+	return journal->data;
 }
 
-/* Puts each that was missing in made, after those that are inside it. */
-static bool make(const char *folder, GString *made, GError **error)
+/* In place, since a new file would lose the old one's owner, access list and other names. */
+static bool overwrite(int fd, const char *text)
 {
-	g_autoptr(GString) missing = g_string_new(NULL);
-	char *path = g_strdup(folder);
+	size_t length = strlen(text);
 
-	while (!g_file_test(path, G_FILE_TEST_EXISTS)) {
-		g_autofree char *child = path;
-
-		g_string_append_printf(missing, "%s\n", child);
-		path = g_path_get_dirname(child);
-	}
-	g_free(path);
-	g_string_prepend(made, missing->str);
-	return g_mkdir_with_parents(folder, 0755) == 0 ||
-	       fail(error, "cannot make %s: %s", folder, g_strerror(errno));
+	errno = length ? posix_fallocate(fd, 0, (off_t)length) : 0;
+	return !errno && system_rewrite(fd, text) && fsync(fd) == 0;
 }
 
-bool files_make_folder(const char *own, const char *folder, GError **error)
+static bool restore(const struct entry *entry)
 {
-	g_autofree char *list = g_build_filename(own, LIST, NULL), *before = read_list(list);
-	g_autoptr(GString) made = g_string_new(before);
+	auto_fd fd = entry->text ? open(entry->path, WRITE, entry->mode) : -1;
 
-	return make(own, made, error) && make(folder, made, error) &&
-	       files_write(list, made->str, error);
+	if (entry->text)
+		return fd >= 0 && overwrite(fd, entry->text);
+	return entry->target ? symlink(entry->target, entry->path) == 0 : remove(entry->path) == 0;
+}
+
+void files_roll_back(void)
+{
+	for (const GSList *item = journal; item; item = item->next)
+		if (!restore(item->data))
+			g_printerr("cannot restore %s: %s\n", ((struct entry *)item->data)->path,
+				   g_strerror(errno));
+}
+
+bool files_read(const char *path, char **text, GError **error)
+{
+	g_autoptr(GError) failure = NULL;
+	gsize length;
+
+	if (!g_file_get_contents(path, text, &length, &failure))
+		return failure->code == G_FILE_ERROR_NOENT || fail(error, "%s", failure->message);
+	return strlen(*text) == length || fail(error, "cannot use %s: it is not UTF-8", path);
 }
 
 bool files_write(const char *path, const char *text, GError **error)
 {
-	g_autofree char *real = realpath(path, NULL);
-	g_autoptr(GError) failure = NULL;
-	struct stat status = { .st_mode = 0644 };
+	g_autofree char *before = NULL, *real = NULL;
+	auto_fd fd = -1;
 
-	if (real && (stat(real, &status) < 0 || access(real, W_OK) < 0))
-		return fail(error, "cannot write %s: %s", path, g_strerror(errno));
-	if (!g_file_set_contents_full(real ? real : path, text, -1, G_FILE_SET_CONTENTS_CONSISTENT,
-				      (int)(status.st_mode & ACCESSPERMS), &failure))
-		return fail(error, "cannot write %s: %s", path, failure->message);
+	if (!files_read(path, &before, error))
+		return false;
+	if (g_strcmp0(before, text) == 0)
+		return true;
+	fd = open(path, WRITE, 0600);
+	real = fd >= 0 ? realpath(path, NULL) : NULL;
 	if (real)
-		chmod(real, status.st_mode & ACCESSPERMS);
-	return true;
+		record(real, before, NULL);
+	return (real && overwrite(fd, text)) ||
+	       fail(error, "cannot write %s: %s", path, g_strerror(errno));
 }
 
 bool files_remove(const char *path, GError **error)
 {
-	return unlink(path) == 0 || errno == ENOENT ||
-	       fail(error, "cannot remove %s: %s", path, g_strerror(errno));
+	g_autofree char *target = g_file_read_link(path, NULL), *text = NULL;
+	struct stat status;
+
+	if (!target && !files_read(path, &text, error))
+		return false;
+	if (!target && !text)
+		return true;
+	if (lstat(path, &status) < 0 || unlink(path) < 0)
+		return fail(error, "cannot remove %s: %s", path, g_strerror(errno));
+	record(path, text, target)->mode = status.st_mode & ACCESSPERMS;
+	return true;
 }
 
-void files_remove_folders(const char *own)
+bool files_link(const char *path, const char *target, GError **error)
 {
-	g_autofree char *list = g_build_filename(own, LIST, NULL), *text = read_list(list);
-	g_auto(GStrv) folders = g_strsplit(text, "\n", -1);
+	if (!files_remove(path, error))
+		return false;
+	if (symlink(target, path) < 0)
+		return fail(error, "cannot make %s: %s", path, g_strerror(errno));
+	record(path, NULL, NULL);
+	return true;
+}
 
-	unlink(list);
+/* Puts each folder that it makes in made, after those that are inside it. */
+static bool make(const char *folder, GString *made, GError **error) /* NOLINT(misc-no-recursion) */
+{
+	g_autofree char *parent = g_path_get_dirname(folder);
+
+	if (g_file_test(folder, G_FILE_TEST_IS_DIR))
+		return true;
+	if (!make(parent, made, error))
+		return false;
+	if (mkdir(folder, 0700) < 0)
+		return fail(error, "cannot make %s: %s", folder, g_strerror(errno));
+	record(folder, NULL, NULL);
+	g_string_prepend(g_string_prepend_c(made, '\n'), folder);
+	return true;
+}
+
+bool files_make_folder(const char *own, const char *folder, GError **error)
+{
+	g_autofree char *list = g_build_filename(own, LIST, NULL), *before = NULL;
+	g_autoptr(GString) made = g_string_new(NULL);
+
+	return make(own, made, error) && make(folder, made, error) &&
+	       files_read(list, &before, error) &&
+	       files_write(list, g_string_append(made, before ? before : "")->str, error);
+}
+
+bool files_remove_folders(const char *own, GError **error)
+{
+	g_autofree char *list = g_build_filename(own, LIST, NULL), *text = NULL;
+	g_auto(GStrv) folders = NULL;
+
+	if (!files_read(list, &text, error) || !files_remove(list, error))
+		return false;
+	folders = g_strsplit(text ? text : "", "\n", -1);
 	for (GStrv folder = folders; *folder; folder++)
 		rmdir(*folder);
+	return true;
 }

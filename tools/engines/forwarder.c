@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "json.h"
@@ -44,7 +45,7 @@ static bool restart_rootlessport(struct network *network, const struct job *job,
 
 	if (system_inode(running) != system_inode(job->command[0]))
 		return true;
-	exit_pipe = process_fetch_fd(network->pid, EXIT_FD);
+	exit_pipe = (int)syscall(SYS_pidfd_getfd, process, EXIT_FD, 0);
 	if (exit_pipe < 0 || !end_rootlessport(process, exit_pipe))
 		return fail(error, "cannot end rootlessport: %s", g_strerror(errno));
 	if (job == &network->rest && !network->needed)
@@ -57,14 +58,13 @@ static bool restart_rootlessport(struct network *network, const struct job *job,
 /* It has left its parent, so only its command line tells which one it is. */
 static pid_t find_pasta(const struct network *network)
 {
-	g_autoptr(GArray) pids = process_list();
+	g_autoptr(GArray) all = system_list_commands(network->given.command[1]);
 
-	for (guint i = 0; i < pids->len; i++) {
-		g_auto(GStrv) words = process_read_words(g_array_index(pids, pid_t, i), "cmdline");
+	for (guint i = 0; i < all->len; i++) {
+		const struct command *one = &g_array_index(all, struct command, i);
 
-		if (*words && g_str_equal(*words, network->given.command[1]) &&
-		    g_strv_contains((const char *const *)words, network->path))
-			return g_array_index(pids, pid_t, i);
+		if (g_strv_contains((const char *const *)one->words, network->path))
+			return one->pid;
 	}
 	return 0;
 }

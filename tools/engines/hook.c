@@ -2,9 +2,10 @@
 #include <stdlib.h>
 
 #include "common/cli.h"
+#include "conmon.h"
 #include "docker.h"
+#include "forwarder-wrapper.h"
 #include "podman.h"
-#include "stand-in.h"
 
 int main(int argc, char **argv)
 {
@@ -19,9 +20,11 @@ int main(int argc, char **argv)
 
 	g_set_prgname("b4ns-hook");
 	if (g_str_equal(name, "rootlessport"))
-		stand_in_rootlessport(argv);
+		forwarder_wrap_rootlessport(argv);
 	if (g_str_equal(name, "pasta"))
-		stand_in_pasta(argv);
+		forwarder_wrap_pasta(argv);
+	if (g_str_equal(name, "conmon"))
+		conmon_wrap(argv);
 
 	parser = g_option_context_new("precreate | runtime PROGRAM [ARGUMENT...]");
 	g_option_context_set_summary(parser, "Has Podman's and Docker's containers switched. "

@@ -64,7 +64,7 @@ bool launch_is_done(const char *listener)
 	return pid >= 0 && !is_elsewhere(marker, pid);
 }
 
-/* Its containers pass to its stand-in, and from that to the next daemon. */
+/* The next daemon takes over its containers. */
 static bool stop(const char *listener, GError **error)
 {
 	g_autoptr(JsonObject) status = client_request(listener, "GET", "/v1/status", NULL, error);

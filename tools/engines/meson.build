@@ -1,16 +1,17 @@
-engines_shared = files('containers-conf.c', 'launch.c', 'spec.c', 'system.c', 'toml.c')
+engines_shared = files('containers-conf.c', 'launch.c', 'runtime.c', 'spec.c', 'system.c', 'toml.c')
 
 executable(
   'b4ns-hook',
   files(
+    'conmon.c',
     'docker.c',
-    'enrol.c',
+    'forwarder-wrapper.c',
     'forwarder.c',
     'hook.c',
     'network.c',
     'podman.c',
+    'reservation.c',
     'rootlesskit.c',
-    'stand-in.c',
     'storage.c',
   ),
   engines_shared,

@@ -1,5 +1,4 @@
-/* One file for each network namespace, named by its inode. The kernel reuses those, so few exist.
- */
+/* One file for each network namespace, named by its inode. Few exist, as inodes are reused. */
 #include "network.h"
 
 #include <errno.h>
@@ -20,7 +19,7 @@ static const struct {
 	size_t offset;
 	enum kind kind;
 } fields[] = {
-	FIELD(path, TEXT),	  FIELD(claimant, TEXT),     FIELD(claimant_pid, NUMBER),
+	FIELD(path, TEXT),	  FIELD(waiting, TEXT),	     FIELD(waiting_pid, NUMBER),
 	FIELD(ports, LIST),	  FIELD(slow_ports, LIST),   FIELD(given.command, LIST),
 	FIELD(given.input, TEXT), FIELD(rest.command, LIST), FIELD(rest.input, TEXT),
 	FIELD(withheld, NUMBER),  FIELD(pid, NUMBER),	     FIELD(needed, NUMBER),

@@ -16,8 +16,8 @@ struct network {
 	int fd;
 	char *path; /* of the namespace */
 
-	char *claimant; /* the container that wants the ports, if it came before them */
-	int claimant_pid;
+	char *waiting; /* the container that wants the ports, if it came before them */
+	int waiting_pid;
 
 	GStrv ports;	  /* those that we can serve */
 	GStrv slow_ports; /* the other TCP ports */

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "common/cli.h"
-#include "enrol.h"
 #include "forwarder.h"
+#include "reservation.h"
 #include "splice.h"
 #include "storage.h"
 #include "system.h"
@@ -64,32 +64,32 @@ static bool is_infra(pid_t pid)
 }
 
 /* A pod's ports can be ours only while nothing that we do not see might listen on them. */
-static bool serve_pod(struct enrolment *enrolment, struct network *network, pid_t owner,
+static bool serve_pod(struct reservation *reservation, struct network *network, pid_t owner,
 		      GError **error)
 {
 	g_autofree char *id = g_strdup_printf("podman-%d", owner);
 
 	if (network->taken)
 		return true;
-	if (network->occupied || !is_infra(owner) || enrolment->ignores_bind) {
-		g_strfreev(enrolment->slow_ports);
-		enrolment->slow_ports = g_strdupv(network->ports);
+	if (network->occupied || !is_infra(owner) || reservation->ignores_bind) {
+		g_strfreev(reservation->slow_ports);
+		reservation->slow_ports = g_strdupv(network->ports);
 		return true;
 	}
 	return forwarder_release(network, error) &&
-	       enrol_network(id, owner, network->ports, network->slow_ports, error);
+	       reservation_publish_network(id, owner, network->ports, network->slow_ports, error);
 }
 
-static bool serve_ports(struct enrolment *enrolment, struct network *network, pid_t owner,
+static bool serve_ports(struct reservation *reservation, struct network *network, pid_t owner,
 			GError **error)
 {
 	if (!network || !network->ports || !*network->ports)
 		return true;
 	if (owner)
-		return serve_pod(enrolment, network, owner, error);
-	if (enrolment->ignores_bind)
+		return serve_pod(reservation, network, owner, error);
+	if (reservation->ignores_bind)
 		return true;
-	enrol_add_ports(enrolment, network->ports);
+	reservation_add_ports(reservation, network->ports);
 	return forwarder_release(network, error);
 }
 
@@ -104,20 +104,21 @@ static void add_own_hook(struct spec *spec, const char *command, const char *arg
 static bool switch_on(struct spec *spec, struct network *network, GError **error)
 {
 	const char *namespace = spec_get_namespace(spec, "network");
-	g_auto(enrolment_t) enrolment = { spec };
+	g_auto(reservation_t) reservation = { spec };
 	g_auto(stored_t) stored = { 0 };
 
 	if (!storage_look_up(spec, &stored, error) || !check_image(spec, stored.manifest, error))
 		return false;
-	enrolment.id = stored.id;
-	enrolment.name = stored.name;
-	enrolment.slow_ports = network ? g_strdupv(network->slow_ports) : NULL;
-	if (!enrol_begin(&enrolment, true, error) ||
-	    !serve_ports(&enrolment, network, find_owner(namespace), error) ||
-	    !enrol_finish(&enrolment, error))
+	reservation.id = stored.id;
+	reservation.name = stored.name;
+	reservation.slow_ports = network ? g_strdupv(network->slow_ports) : NULL;
+	if (!reservation_begin(&reservation, true, error) ||
+	    !serve_ports(&reservation, network, find_owner(namespace), error) ||
+	    !reservation_finish(&reservation, error))
 		return false;
 	/* Podman sets up such a network, and its forwarder, only after the runtime has made it. */
-	if (namespace && !*namespace && spec_get_namespace(spec, "user") && !enrolment.ignores_bind)
+	if (namespace && !*namespace && spec_get_namespace(spec, "user") &&
+	    !reservation.ignores_bind)
 		add_own_hook(spec, "claim", NULL);
 	return true;
 }
@@ -191,9 +192,9 @@ int podman_claim(void)
 	network = network_open(path, true);
 	if (!network)
 		cli_die(EXIT_FAILURE, "cannot make a note of %s", path);
-	g_free(network->claimant);
-	network->claimant = g_strdup(json_find_string(state.root, PATH("id")));
-	network->claimant_pid = find_owner(path);
+	g_free(network->waiting);
+	network->waiting = g_strdup(json_find_string(state.root, PATH("id")));
+	network->waiting_pid = find_owner(path);
 	if (!network_save(network, &error))
 		cli_die(EXIT_FAILURE, "%s", error->message);
 	return EXIT_SUCCESS;

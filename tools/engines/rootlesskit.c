@@ -23,14 +23,13 @@ static bool is_neighbour(pid_t pid)
 GArray *rootlesskit_list(const char *const *addresses)
 {
 	GArray *forwards = g_array_new(FALSE, FALSE, sizeof(struct forward));
-	g_autoptr(GArray) pids = process_list();
+	g_autoptr(GArray) proxies = system_list_commands("rootlesskit-docker-proxy");
 
-	for (guint i = 0; i < pids->len; i++) {
-		pid_t pid = g_array_index(pids, pid_t, i);
-		g_auto(GStrv) words = is_neighbour(pid) ? process_read_words(pid, "cmdline") : NULL;
+	for (guint i = 0; i < proxies->len; i++) {
+		GStrv words = g_array_index(proxies, struct command, i).words;
 		struct forward forward;
 
-		if (!words || !*words || !g_str_has_suffix(*words, "rootlesskit-docker-proxy") ||
+		if (!is_neighbour(g_array_index(proxies, struct command, i).pid) ||
 		    !g_str_equal(system_find_flag(words, "-proto"), "tcp") ||
 		    !g_strv_contains(addresses, system_find_flag(words, "-container-ip")))
 			continue;

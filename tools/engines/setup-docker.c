@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "engine.h"
 #include "files.h"
@@ -20,6 +21,14 @@
 #define BEFORE OWN "/before.json" /* missing if there was no file */
 #define AFTER OWN "/after.json"
 #define BOM "\xef\xbb\xbf"
+#define SHELL "/bin/sh"
+/* $0 is b4ns-hook, and the rest is the real runtime's command, one word of which is the bundle. */
+#define RUNTIME_SCRIPT                                                             \
+	"test -x \"$0\" && exec \"$0\" runtime \"$@\"; "                           \
+	"for word; do grep -qs '" RULE_ANNOTATION "' -- \"$word/config.json\" && " \
+	"echo " RULES_NEED_US " >&2 && exit 1; done; exec \"$@\""
+
+enum { HOOK_ARGUMENT = 2 };
 
 /* A daemon.json. */
 struct settings {
@@ -70,14 +79,7 @@ static bool parse(struct settings *settings, const char *path, GError **error)
 
 static bool load(struct settings *settings, const char *path, GError **error)
 {
-	gsize length;
-
-	if (g_file_test(path, G_FILE_TEST_EXISTS) &&
-	    !g_file_get_contents(path, &settings->bytes, &length, error))
-		return false;
-	if (settings->bytes && strlen(settings->bytes) != length)
-		return fail(error, "cannot use %s: it is not UTF-8", path);
-	return parse(settings, path, error);
+	return files_read(path, &settings->bytes, error) && parse(settings, path, error);
 }
 
 static char *print(const struct settings *settings)
@@ -117,9 +119,9 @@ static bool load_original(struct settings *original, GError **error)
 	g_auto(settings_t) now = { 0 }, before = { 0 };
 	g_autofree char *after = NULL;
 
-	if (!load(&now, place(SETTINGS), error) || !load(&before, place(BEFORE), error))
+	if (!load(&now, place(SETTINGS), error) || !load(&before, place(BEFORE), error) ||
+	    !files_read(place(AFTER), &after, error))
 		return false;
-	g_file_get_contents(place(AFTER), &after, NULL, NULL);
 	if (after && !g_strcmp0(now.bytes, after)) {
 		original->bytes = g_steal_pointer(&before.bytes);
 	} else if (json_find_object(now.root, PATH("runtimes", RUNTIME)) || is_default(&now)) {
@@ -131,13 +133,14 @@ static bool load_original(struct settings *original, GError **error)
 	return parse(original, place(SETTINGS), error);
 }
 
-/* Ours runs the runtime that is the default now. */
+/* Ours runs the runtime that is the default now. Docker joins the words into a line of shell. */
 static char *compose_runtime(const struct settings *settings, const char *hook, GError **error)
 {
 	const char *name = json_find_string(settings->root, PATH(DEFAULT));
 	JsonObject *real = name ? json_find_object(settings->root, PATH("runtimes", name)) : NULL;
 	const char *program = json_find_string(real, PATH("path"));
-	g_autofree char *path = splice_quote(hook), *list = NULL;
+	g_autofree char *script = g_shell_quote(RUNTIME_SCRIPT), *path = g_shell_quote(hook);
+	g_autofree char *list = NULL;
 	g_autoptr(JsonNode) words = json_node_new(JSON_NODE_ARRAY);
 	JsonArray *more = NULL;
 
@@ -148,11 +151,12 @@ static char *compose_runtime(const struct settings *settings, const char *hook, 
 	}
 	if (real && !json_read_list(real, "runtimeArgs", G_TYPE_STRING, &more, error))
 		return NULL;
-	json_node_take_array(words, spec_new_list(PATH("runtime", program ? program : "runc")));
+	json_node_take_array(words,
+			     spec_new_list(PATH("-c", script, path, program ? program : "runc")));
 	for (guint i = 0; i < json_list_length(more); i++)
 		json_array_add_element(json_node_get_array(words), json_array_dup_element(more, i));
 	list = json_to_string(words, FALSE);
-	return g_strdup_printf("{\"path\": %s, \"runtimeArgs\": %s}", path, list);
+	return g_strdup_printf("{\"path\": \"" SHELL "\", \"runtimeArgs\": %s}", list);
 }
 
 /* At SIGHUP dockerd takes the settings that are in the file, but keeps those that have gone. */
@@ -168,9 +172,22 @@ static void reload(bool some_gone)
 		puts("Restart dockerd for this to take effect: systemctl --user restart docker");
 }
 
-static bool put(const char *path, const char *bytes, GError **error)
+/* daemon.json may hold passwords. The first release left its copies for all to read. */
+static bool put_copy(const char *path, const char *bytes, GError **error)
 {
-	return bytes ? files_write(path, bytes, error) : files_remove(path, error);
+	if (!bytes)
+		return files_remove(path, error);
+	chmod(path, 0600);
+	return files_write(path, bytes, error);
+}
+
+/* If daemon.json is a link, the file that we made is the one that it leads to. */
+static bool restore(const char *bytes, GError **error)
+{
+	g_autofree char *real = realpath(place(SETTINGS), NULL);
+
+	return bytes ? files_write(place(SETTINGS), bytes, error) :
+		       !real || files_remove(real, error);
 }
 
 static bool apply(const char *hook, bool always, GError **error)
@@ -185,12 +202,11 @@ static bool apply(const char *hook, bool always, GError **error)
 	if (always)
 		splice_set(settings.text, PATH(DEFAULT), "\"" RUNTIME "\"");
 	after = print(&settings);
-	/* Docker runs us in a network namespace of its own, from where we cannot start the daemon.
-	 */
-	if (!launch_daemon(listener, true, error) ||
-	    !files_make_folder(place(OWN), place(OWN), error) ||
-	    !put(place(BEFORE), settings.bytes, error) || !put(place(SETTINGS), after, error) ||
-	    !put(place(AFTER), after, error))
+	/* Docker runs the hook in a network namespace from which it cannot start the daemon. */
+	if (!files_make_folder(place(OWN), place(OWN), error) ||
+	    !put_copy(place(BEFORE), settings.bytes, error) ||
+	    !files_write(place(SETTINGS), after, error) || !put_copy(place(AFTER), after, error) ||
+	    !launch_daemon(listener, true, error))
 		return false;
 	printf("Added a runtime to %s. Now:\n\n    docker run %s-p 8080:80 IMAGE\n",
 	       place(SETTINGS), always ? "" : "--runtime=" RUNTIME " ");
@@ -206,10 +222,9 @@ static bool undo(GError **error)
 	if (!load(&now, place(SETTINGS), error) || !load_original(&original, error))
 		return false;
 	changes = g_strcmp0(now.bytes, original.bytes) != 0;
-	if ((changes && !put(place(SETTINGS), original.bytes, error)) ||
-	    !files_remove(place(BEFORE), error) || !files_remove(place(AFTER), error))
+	if ((changes && !restore(original.bytes, error)) || !files_remove(place(BEFORE), error) ||
+	    !files_remove(place(AFTER), error) || !files_remove_folders(place(OWN), error))
 		return false;
-	files_remove_folders(place(OWN));
 	puts(changes ? "Docker's settings are as they were. Containers that were made with our "
 		       "runtime must be made again." :
 		       "Docker was not set up.");
@@ -218,20 +233,33 @@ static bool undo(GError **error)
 	return true;
 }
 
+static bool has_hook(JsonObject *runtime)
+{
+	JsonArray *words = json_get_list(runtime, "runtimeArgs", G_TYPE_STRING);
+	g_autofree char *hook =
+		json_list_length(words) > HOOK_ARGUMENT ?
+			g_shell_unquote(json_array_get_string_element(words, HOOK_ARGUMENT), NULL) :
+			NULL;
+
+	return hook && g_file_test(hook, G_FILE_TEST_IS_EXECUTABLE);
+}
+
 static const char *check(GError **error)
 {
 	g_autofree char *listener = launch_get_listener(error);
 	g_autofree char *manager =
 		g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
 	g_auto(settings_t) now = { 0 };
-	const char *hook;
+	JsonObject *runtime;
 
 	if (!listener || !load(&now, place(SETTINGS), error))
 		return NULL;
-	hook = json_find_string(now.root, PATH("runtimes", RUNTIME, "path"));
-	if (!hook)
+	runtime = json_find_object(now.root, PATH("runtimes", RUNTIME));
+	if (!runtime)
 		return NULL;
-	if (!g_file_test(hook, G_FILE_TEST_IS_EXECUTABLE))
+	if (!g_str_equal(json_get_text(runtime, "path"), SHELL))
+		fail(error, "its set-up is from an earlier version");
+	else if (!has_hook(runtime))
 		fail(error, "b4ns-hook is no longer where the set-up found it");
 	else if (!launch_is_done(listener) && !g_file_test(manager, G_FILE_TEST_EXISTS))
 		fail(error, "no daemon is running that can reach its containers");

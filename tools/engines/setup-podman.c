@@ -2,7 +2,6 @@
  * Podman is set up by a drop-in file, so no file of the user's changes. A list that it sets takes
  * the place of the earlier ones, so it repeats them.
  */
-#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -12,16 +11,22 @@
 #include "spec.h"
 #include "splice.h"
 
-#define OWN "bypass4netns"
 #define DROP_INS "containers.conf.d"
 #define DROP_IN DROP_INS "/zz-bypass4netns.conf"
 #define place containers_conf_place
 
-static const char *const own_folders[FOLDER_LISTS] = {
-	[HOOK_FOLDERS] = OWN "/hooks",
-	[HELPER_FOLDERS] = OWN "/helpers",
+/* $0 is b4ns-hook. */
+#define HOOK_SCRIPT \
+	"test -x \"$0\" && exec \"$0\" \"$@\"; exec sed '/" RULE_ANNOTATION "/q1' # " RULES_NEED_US
+
+static const char *const own_paths[PATH_LISTS] = {
+	[HOOK_FOLDERS] = PODMAN_HOOKS,
+	[HELPER_FOLDERS] = PODMAN_HELPERS,
+	[CONMON_PATHS] = PODMAN_HELPERS "/conmon",
 };
-static const char *const stand_ins[] = { OWN "/helpers/rootlessport", OWN "/helpers/pasta" };
+/* Links to b4ns-hook. Podman passes over one that leads nowhere. */
+static const char *const wrappers[] = { PODMAN_HELPERS "/rootlessport", PODMAN_HELPERS "/pasta",
+					PODMAN_HELPERS "/conmon" };
 
 static char *compose_drop_in(GError **error)
 {
@@ -30,12 +35,12 @@ static char *compose_drop_in(GError **error)
 		"# These lists repeat Podman's other settings. If you change those, run setup again.\n"
 		"[engine]\n");
 
-	for (enum folder_list list = 0; list < FOLDER_LISTS; list++) {
+	for (enum path_list list = 0; list < PATH_LISTS; list++) {
 		g_autoptr(GPtrArray) folders = containers_conf_read(list, place(DROP_IN), error);
 
 		if (!folders)
 			return NULL;
-		g_ptr_array_insert(folders, 0, g_strdup(place(own_folders[list])));
+		g_ptr_array_insert(folders, 0, g_strdup(place(own_paths[list])));
 		g_string_append_printf(text, "%s = [\n", containers_conf_get_key(list));
 		for (guint i = 0; i < folders->len; i++) {
 			g_autofree char *quoted = splice_quote(folders->pdata[i]);
@@ -56,47 +61,44 @@ static char *compose_hook(const char *hook, bool always)
 		folder && *folder ? g_strconcat("XDG_RUNTIME_DIR=", folder, NULL) :
 				    g_strdup_printf("XDG_RUNTIME_DIR=/run/user/%u", getuid());
 	g_autofree char *path = splice_quote(hook), *entry = splice_quote(variable);
+	g_autofree char *script = splice_quote(HOOK_SCRIPT);
 
 	return g_strdup_printf("{\n"
 			       "  \"version\": \"1.0.0\",\n"
 			       "  \"stages\": [\"precreate\"],\n"
 			       "  \"when\": {\"always\": true},\n"
 			       "  \"hook\": {\n"
-			       "    \"path\": %s,\n"
-			       "    \"args\": [\"b4ns-hook\", %s\"precreate\"],\n"
+			       "    \"path\": \"/bin/sh\",\n"
+			       "    \"args\": [\"sh\", \"-c\", %s, %s, %s\"precreate\"],\n"
 			       "    \"env\": [%s]\n"
 			       "  }\n"
 			       "}\n",
-			       path, always ? "\"--always\", " : "", entry);
+			       script, path, always ? "\"--always\", " : "", entry);
 }
 
 static bool check_in_force(GError **error)
 {
-	for (enum folder_list list = 0; list < FOLDER_LISTS; list++) {
+	for (enum path_list list = 0; list < PATH_LISTS; list++) {
 		g_autoptr(GPtrArray) folders = containers_conf_read(list, NULL, error);
 
 		if (!folders)
 			return false;
-		if (!g_ptr_array_find_with_equal_func(folders, place(own_folders[list]),
-						      g_str_equal, NULL))
+		if (!g_ptr_array_find_with_equal_func(folders, place(own_paths[list]), g_str_equal,
+						      NULL))
 			return fail(error,
 				    "%s is overridden, by a later file or through CONTAINERS_CONF; "
 				    "put %s first in %s there",
-				    place(DROP_IN), place(own_folders[list]),
+				    place(DROP_IN), place(own_paths[list]),
 				    containers_conf_get_key(list));
 	}
 	return true;
 }
 
-static bool link_stand_ins(const char *hook, GError **error)
+static bool link_wrappers(const char *hook, GError **error)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(stand_ins); i++) {
-		if (!files_remove(place(stand_ins[i]), error))
+	for (size_t i = 0; i < G_N_ELEMENTS(wrappers); i++)
+		if (!files_link(place(wrappers[i]), hook, error))
 			return false;
-		if (symlink(hook, place(stand_ins[i])) < 0)
-			return fail(error, "cannot make %s: %s", place(stand_ins[i]),
-				    g_strerror(errno));
-	}
 	return true;
 }
 
@@ -104,10 +106,10 @@ static bool apply(const char *hook, bool always, GError **error)
 {
 	g_autofree char *drop_in = compose_drop_in(error), *definition = compose_hook(hook, always);
 
-	if (!drop_in || !files_make_folder(place(OWN), place(own_folders[HOOK_FOLDERS]), error) ||
-	    !files_make_folder(place(OWN), place(own_folders[HELPER_FOLDERS]), error) ||
-	    !files_make_folder(place(OWN), place(DROP_INS), error) ||
-	    !link_stand_ins(hook, error) || !files_write(place(PODMAN_HOOK), definition, error) ||
+	if (!drop_in || !files_make_folder(place(PODMAN_OWN), place(PODMAN_HOOKS), error) ||
+	    !files_make_folder(place(PODMAN_OWN), place(PODMAN_HELPERS), error) ||
+	    !files_make_folder(place(PODMAN_OWN), place(DROP_INS), error) ||
+	    !link_wrappers(hook, error) || !files_write(place(PODMAN_HOOK), definition, error) ||
 	    !files_write(place(DROP_IN), drop_in, error) || !check_in_force(error))
 		return false;
 	printf("Wrote %s. Now:\n\n    podman run %s-p 8080:80 IMAGE\n", place(DROP_IN),
@@ -117,13 +119,14 @@ static bool apply(const char *hook, bool always, GError **error)
 
 static bool undo(GError **error)
 {
-	const char *const files[] = { DROP_IN, PODMAN_HOOK, stand_ins[0], stand_ins[1] };
+	const char *const files[] = { DROP_IN, PODMAN_HOOK, wrappers[0], wrappers[1], wrappers[2] };
 	bool was_set_up = g_file_test(place(DROP_IN), G_FILE_TEST_EXISTS);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
 		if (!files_remove(place(files[i]), error))
 			return false;
-	files_remove_folders(place(OWN));
+	if (!files_remove_folders(place(PODMAN_OWN), error))
+		return false;
 	puts(was_set_up ? "Podman's settings are as they were." : "Podman was not set up.");
 	return true;
 }
@@ -133,7 +136,9 @@ static bool check_current(const char *found, GError **error)
 	g_autofree char *wanted = compose_drop_in(error);
 
 	return wanted && (g_str_equal(found, wanted) ||
-			  fail(error, "%s hides a change to hooks_dir or helper_binaries_dir",
+			  fail(error,
+			       "%s is from an earlier version, or hides a change to hooks_dir, "
+			       "helper_binaries_dir or conmon_path",
 			       place(DROP_IN)));
 }
 
@@ -144,7 +149,7 @@ static const char *check(GError **error)
 	if (!g_file_get_contents(place(DROP_IN), &found, NULL, NULL) ||
 	    !g_file_get_contents(place(PODMAN_HOOK), &definition, NULL, NULL))
 		return NULL;
-	if (!g_file_test(place(stand_ins[0]), G_FILE_TEST_IS_EXECUTABLE)) {
+	if (!g_file_test(place(wrappers[0]), G_FILE_TEST_IS_EXECUTABLE)) {
 		fail(error, "b4ns-hook is no longer where the set-up found it");
 		return NULL;
 	}

@@ -7,6 +7,8 @@
 #include "common/cli.h"
 #include "common/passing.h"
 #include "engine.h"
+#include "files.h"
+#include "runtime.h"
 #include "system.h"
 
 static const struct engine *const engines[] = { &podman_engine, &docker_engine };
@@ -49,13 +51,16 @@ int setup_main(int argc, char **argv)
 	if (geteuid() == 0)
 		cli_die(EXIT_USAGE, "run setup as the user of the rootless engine, not as root");
 	if (!g_utf8_validate(g_get_user_config_dir(), -1, NULL) ||
-	    !g_path_is_absolute(g_get_user_config_dir()))
-		cli_die(EXIT_USAGE, "bad folder for settings '%s': it must be absolute, and UTF-8",
+	    !g_path_is_absolute(g_get_user_config_dir()) || strchr(g_get_user_config_dir(), '\n'))
+		cli_die(EXIT_USAGE,
+			"bad folder for settings '%s': it must be absolute, and one line of UTF-8",
 			g_get_user_config_dir());
 	if (undo ? !engine->undo(&error) :
 		   !(hook = system_find_program("b4ns-hook", &error)) ||
-			    !engine->apply(hook, always, &error))
+			    !engine->apply(hook, always, &error)) {
+		files_roll_back();
 		cli_die(EXIT_FAILURE, "%s", error->message);
+	}
 	return EXIT_SUCCESS;
 }
 
@@ -69,6 +74,23 @@ static const char *check_nerdctl(G_GNUC_UNUSED GError **error)
 }
 
 static const struct engine nerdctl_engine = { "nerdctl", "nerdctl", .check = check_nerdctl };
+
+/* Not a fault, since the runtime may be the only one that the engine can use. */
+static void check_runtime(const char *name, setup_report_fn report)
+{
+	g_autofree char *program = g_find_program_in_path(name);
+	bool takes = program && runtime_takes_wait_killable(program);
+	g_autofree char *finding = g_strdup_printf(
+		takes ? "%s: a signal cannot cancel a call that the daemon has received" :
+			"%s: a signal can make a trapped call fail with EINTR",
+		name);
+
+	if (program)
+		report(true, finding,
+		       takes ? NULL :
+			       "use Linux 5.19 or later, with crun 1.8 or later or a runc whose "
+			       "'runc features' lists SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV");
+}
 
 /* An engine that is not set up is a fault only if none is, since it may not be in use. */
 void setup_check_engines(setup_report_fn report)
@@ -91,4 +113,6 @@ void setup_check_engines(setup_report_fn report)
 		if (program)
 			report(state || (any && !error), finding, state ? NULL : fix);
 	}
+	check_runtime("crun", report);
+	check_runtime("runc", report);
 }

@@ -2,6 +2,7 @@
 #include "spec.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 #include "splice.h"
 #include "system.h"
@@ -20,6 +21,26 @@ bool spec_read(struct spec *spec, int fd, GError **error)
 		return fail(error, "%s", g_strerror(errno));
 	spec->root = json_read_object(spec->text->str, spec->text->len, error);
 	return spec->root != NULL;
+}
+
+bool spec_read_bundle(struct spec *spec, const char *bundle, GError **error)
+{
+	g_autofree char *path = g_build_filename(bundle, "config.json", NULL);
+	auto_fd fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	if (fd < 0 ? fail(error, "%s", g_strerror(errno)) : spec_read(spec, fd, error))
+		return true;
+	g_prefix_error(error, "cannot read %s: ", path);
+	return false;
+}
+
+bool spec_write_bundle(const struct spec *spec, const char *bundle, GError **error)
+{
+	g_autofree char *path = g_build_filename(bundle, "config.json", NULL);
+	auto_fd fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	return (fd >= 0 && system_rewrite(fd, spec->text->str)) ||
+	       fail(error, "cannot write %s: %s", path, g_strerror(errno));
 }
 
 JsonObject *spec_pick(JsonNode *list, const char *name, const char *value)

@@ -16,6 +16,8 @@ typedef struct spec spec_t;
 void spec_clear(struct spec *spec);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(spec_t, spec_clear)
 bool spec_read(struct spec *spec, int fd, GError **error);
+bool spec_read_bundle(struct spec *spec, const char *bundle, GError **error);
+bool spec_write_bundle(const struct spec *spec, const char *bundle, GError **error);
 
 /* The first object of a list in which this member has this value. */
 JsonObject *spec_pick(JsonNode *list, const char *name, const char *value);

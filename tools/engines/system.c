@@ -56,6 +56,29 @@ int system_lock(const char *name, bool create)
 	return fd;
 }
 
+static void clear_command(void *command)
+{
+	g_strfreev(((struct command *)command)->words);
+}
+
+GArray *system_list_commands(const char *name)
+{
+	GArray *commands = g_array_new(FALSE, FALSE, sizeof(struct command));
+	g_autoptr(GArray) pids = process_list();
+
+	g_array_set_clear_func(commands, clear_command);
+	for (guint i = 0; i < pids->len; i++) {
+		pid_t pid = g_array_index(pids, pid_t, i);
+		struct command command = { pid, process_read_words(pid, "cmdline") };
+
+		if (*command.words && g_str_has_suffix(*command.words, name))
+			g_array_append_val(commands, command);
+		else
+			clear_command(&command);
+	}
+	return commands;
+}
+
 const char *system_find_flag(GStrv words, const char *flag)
 {
 	for (; *words; words++)

@@ -12,6 +12,13 @@ int system_lock(const char *name, bool create);
 /* Replaces what the open file holds. */
 bool system_rewrite(int fd, const char *text);
 
+struct command {
+	pid_t pid;
+	GStrv words;
+};
+
+/* The struct command of each process whose argv[0] ends in name. */
+GArray *system_list_commands(const char *name);
 /* The word after the flag, or "". */
 const char *system_find_flag(GStrv words, const char *flag);
 /* Of a namespace's file; 0 if there is none. */

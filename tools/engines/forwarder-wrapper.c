@@ -3,7 +3,7 @@
  * the ports and become the real forwarder, with all that it was given; the hook, which comes next,
  * takes them away for a container that has opted in. With a user namespace the hook comes first.
  */
-#include "stand-in.h"
+#include "forwarder-wrapper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,8 +16,8 @@
 
 #include "common/cli.h"
 #include "containers-conf.h"
-#include "enrol.h"
 #include "network.h"
+#include "reservation.h"
 #include "splice.h"
 #include "system.h"
 
@@ -26,43 +26,13 @@ struct sorting {
 	JsonArray *rest;
 };
 
-static char *resolve(const char *folder, const char *name)
-{
-	g_autofree char *link = g_strdup_printf("/proc/%d/exe", getppid()), *beside = NULL;
-	g_autofree char *podman = NULL;
-
-	if (!g_str_has_prefix(folder, "$BINDIR") || !(podman = g_file_read_link(link, NULL)))
-		return g_build_filename(folder, name, NULL);
-	beside = g_path_get_dirname(podman);
-	return g_build_filename(beside, folder + strlen("$BINDIR"), name, NULL);
-}
-
-static bool is_another(const char *path)
-{
-	g_autofree char *real = path ? realpath(path, NULL) : NULL;
-
-	return real && g_file_test(real, G_FILE_TEST_IS_REGULAR) &&
-	       !g_str_has_suffix(real, "/b4ns-hook");
-}
-
-/* What Podman would have found without us. */
 static char *find_real(const char *name)
 {
 	g_autoptr(GError) error = NULL;
-	g_autoptr(GPtrArray) folders = containers_conf_read(HELPER_FOLDERS, NULL, &error);
-	char *path;
+	char *path = containers_conf_find_real(HELPER_FOLDERS, name, &error);
 
-	if (!folders)
+	if (!path)
 		cli_die(EXIT_FAILURE, "%s", error->message);
-	for (guint i = 0; i < folders->len; i++) {
-		path = resolve(folders->pdata[i], name);
-		if (is_another(path))
-			return path;
-		g_free(path);
-	}
-	path = g_find_program_in_path(name);
-	if (!is_another(path))
-		cli_die(EXIT_FAILURE, "%s is not installed", name);
 	return path;
 }
 
@@ -77,7 +47,7 @@ G_NORETURN static void become(const char *program, char **argv, const char *inpu
 static bool sort_port(struct sorting *sorting, const char *ip, gint64 host, gint64 container,
 		      gint64 count)
 {
-	g_autofree char *text = enrol_format_port(ip, host, container, count);
+	g_autofree char *text = reservation_format_port(ip, host, container, count);
 	bool ours = !g_str_equal(ip, "::") && !strchr(ip, '%');
 
 	g_strv_builder_add(ours ? sorting->ports : sorting->slow_ports, text);
@@ -117,7 +87,7 @@ static bool has_uplink(const char *path)
 static bool hook_comes_next(const char *path)
 {
 	g_autoptr(GPtrArray) folders = containers_conf_read(HOOK_FOLDERS, NULL, NULL);
-	g_autofree char *ours = g_path_get_dirname(containers_conf_place(PODMAN_HOOK));
+	const char *ours = containers_conf_place(PODMAN_HOOKS);
 	auto_fd namespace = open(path, O_RDONLY | O_CLOEXEC);
 	auto_fd owner = ioctl(namespace, NS_GET_USERNS);
 	struct stat status;
@@ -170,12 +140,12 @@ static void note(const char *path, struct sorting *sorting, struct job given, ch
 	network->rest = (struct job){ g_strv_builder_end(sorting->command), input };
 	network->pid = getpid();
 	network->needed = needed;
-	network->taken = network->claimant && *ports;
-	network->withheld = !network->claimant && *ports && seems_switched(path);
-	if (!network_save(network, NULL) || (!network->claimant && !network->withheld))
+	network->taken = network->waiting && *ports;
+	network->withheld = !network->waiting && *ports && seems_switched(path);
+	if (!network_save(network, NULL) || (!network->waiting && !network->withheld))
 		return;
-	if (network->claimant &&
-	    !enrol_network(network->claimant, network->claimant_pid, ports, slow_ports, &error)) {
+	if (network->waiting && !reservation_publish_network(network->waiting, network->waiting_pid,
+							     ports, slow_ports, &error)) {
 		/* Of rootlessport, Podman shows only stdout. */
 		fprintf(input ? stdout : stderr, "bypass4netns: %s\n", error->message);
 		fflush(stdout);
@@ -202,7 +172,7 @@ static void sort_mapping(struct sorting *sorting, JsonObject *mapping)
 	json_array_add_object_element(sorting->rest, json_object_ref(mapping));
 }
 
-void stand_in_rootlessport(char **argv)
+void forwarder_wrap_rootlessport(char **argv)
 {
 	char *program = find_real("rootlessport"), *rest;
 	struct sorting sorting = begin_sorting(program);
@@ -239,7 +209,7 @@ static bool sort_range(struct sorting *sorting, const char *range)
 	return sort_port(sorting, parts[1], numbers[0], numbers[2], numbers[1] - numbers[0] + 1);
 }
 
-void stand_in_pasta(char **argv)
+void forwarder_wrap_pasta(char **argv)
 {
 	char *program = find_real("pasta");
 	struct sorting sorting = begin_sorting(program);

@@ -3,5 +3,5 @@
 #include <glib.h>
 
 /* Podman runs these in place of its port forwarders. Each ends by executing the real one. */
-G_NORETURN void stand_in_rootlessport(char **argv);
-G_NORETURN void stand_in_pasta(char **argv);
+G_NORETURN void forwarder_wrap_rootlessport(char **argv);
+G_NORETURN void forwarder_wrap_pasta(char **argv);

@@ -1,5 +1,5 @@
 /* Tells the daemon that a container is coming, and has the runtime hand that container over. */
-#include "enrol.h"
+#include "reservation.h"
 
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -14,15 +14,15 @@
 
 #define PUBLISH ANNOTATION ".publish"
 
-void enrol_clear(struct enrolment *enrolment)
+void reservation_clear(struct reservation *reservation)
 {
-	g_strfreev(enrolment->slow_ports);
-	g_free(enrolment->listener);
-	g_free(enrolment->token);
-	g_free(enrolment->metadata);
+	g_strfreev(reservation->slow_ports);
+	g_free(reservation->listener);
+	g_free(reservation->token);
+	g_free(reservation->metadata);
 }
 
-char *enrol_format_port(const char *ip, gint64 host, gint64 container, gint64 count)
+char *reservation_format_port(const char *ip, gint64 host, gint64 container, gint64 count)
 {
 	GString *text = g_string_new(NULL);
 
@@ -50,48 +50,48 @@ static JsonObject *new_request(const char *metadata, GStrv slow_ports, pid_t hol
 }
 
 /* Our parent is the engine, whose end frees the ports of a container that never came. */
-static bool reserve(struct enrolment *enrolment, bool with_ports, GError **error)
+static bool reserve(struct reservation *reservation, bool with_ports, GError **error)
 {
 	g_autoptr(JsonObject) answer = NULL,
-			      request = new_request(enrolment->metadata, enrolment->slow_ports,
+			      request = new_request(reservation->metadata, reservation->slow_ports,
 						    getppid());
-	g_autoptr(GList) names = spec_list_annotations(enrolment->spec);
+	g_autoptr(GList) names = spec_list_annotations(reservation->spec);
 	JsonObject *annotations = json_object_new();
-	guint64 network = system_inode(spec_get_namespace(enrolment->spec, "network"));
+	guint64 network = system_inode(spec_get_namespace(reservation->spec, "network"));
 
-	json_object_set_string_member(request, "id", enrolment->id);
-	if (enrolment->name)
-		json_object_set_string_member(request, "name", enrolment->name);
+	json_object_set_string_member(request, "id", reservation->id);
+	if (reservation->name)
+		json_object_set_string_member(request, "name", reservation->name);
 	for (const GList *name = names; name; name = name->next)
 		if (spec_is_ours(name->data) && (with_ports || !g_str_equal(name->data, PUBLISH)))
 			json_object_set_string_member(
 				annotations, name->data,
-				spec_get_annotation(enrolment->spec, name->data));
+				spec_get_annotation(reservation->spec, name->data));
 	json_object_set_object_member(request, "annotations", annotations);
 	if (network)
 		json_object_set_int_member(request, "netns", (gint64)network);
-	answer = client_request(enrolment->listener, "POST", "/v1/reservations", request, error);
+	answer = client_request(reservation->listener, "POST", "/v1/reservations", request, error);
 	if (!answer)
 		return false;
-	g_free(enrolment->token);
-	enrolment->token = g_strdup(json_find_string(answer, PATH("token")));
-	enrolment->ignores_bind = json_get_flag(answer, "ignoreBind");
+	g_free(reservation->token);
+	reservation->token = g_strdup(json_find_string(answer, PATH("token")));
+	reservation->ignores_bind = json_get_flag(answer, "ignoreBind");
 	if (g_str_equal(json_get_text(answer, "udp"), "all") || json_get_flag(answer, "standalone"))
-		enrolment->traps |= B4NS_TRAPS_SENDS;
+		reservation->traps |= B4NS_TRAPS_SENDS;
 	if (json_get_flag(answer, "tcpTraps"))
-		enrolment->traps |= B4NS_TRAPS_TCP_OPTIONS;
-	return enrolment->token || fail(error, "the daemon gave no reservation");
+		reservation->traps |= B4NS_TRAPS_TCP_OPTIONS;
+	return reservation->token || fail(error, "the daemon gave no reservation");
 }
 
-bool enrol_begin(struct enrolment *enrolment, bool on_host, GError **error)
+bool reservation_begin(struct reservation *reservation, bool on_host, GError **error)
 {
-	const char *metadata = json_find_string(enrolment->spec->root,
+	const char *metadata = json_find_string(reservation->spec->root,
 						PATH("linux", "seccomp", "listenerMetadata"));
 
-	enrolment->metadata = g_strdup(metadata ? metadata : "");
-	enrolment->listener = launch_get_listener(error);
-	return enrolment->listener && launch_daemon(enrolment->listener, on_host, error) &&
-	       reserve(enrolment, false, error);
+	reservation->metadata = g_strdup(metadata ? metadata : "");
+	reservation->listener = launch_get_listener(error);
+	return reservation->listener && launch_daemon(reservation->listener, on_host, error) &&
+	       reserve(reservation, false, error);
 }
 
 /* Leaves out the ports that an annotation publishes too. */
@@ -110,12 +110,12 @@ static char *add_ports(const char *metadata, GStrv ports, const char *annotation
 	return g_string_free(text, FALSE);
 }
 
-void enrol_add_ports(struct enrolment *enrolment, GStrv ports)
+void reservation_add_ports(struct reservation *reservation, GStrv ports)
 {
-	g_autofree char *before = enrolment->metadata;
+	g_autofree char *before = reservation->metadata;
 
-	enrolment->metadata =
-		add_ports(before, ports, spec_get_annotation(enrolment->spec, PUBLISH));
+	reservation->metadata =
+		add_ports(before, ports, spec_get_annotation(reservation->spec, PUBLISH));
 }
 
 /* A container with no profile, such as a privileged one, gets one that only traps. */
@@ -155,26 +155,27 @@ static char *print_profile(JsonObject *profile)
 	return strstr(text, "\":-") ? profile_print(profile) : g_steal_pointer(&text);
 }
 
-bool enrol_finish(struct enrolment *enrolment, GError **error)
+bool reservation_finish(struct reservation *reservation, GError **error)
 {
-	g_autoptr(JsonObject) profile = read_profile(enrolment->spec, error);
+	g_autoptr(JsonObject) profile = read_profile(reservation->spec, error);
 	g_autofree char *metadata = NULL, *text = NULL;
 
-	if (!profile || !weave_traps(profile, enrolment->listener, enrolment->traps, error)) {
+	if (!profile || !weave_traps(profile, reservation->listener, reservation->traps, error)) {
 		g_prefix_error(error, "cannot use the container's seccomp profile: ");
 		return false;
 	}
-	if (!reserve(enrolment, true, error))
+	if (!reserve(reservation, true, error))
 		return false;
-	metadata = g_strconcat(enrolment->metadata, " reservation=", enrolment->token, NULL);
+	metadata = g_strconcat(reservation->metadata, " reservation=", reservation->token, NULL);
 	json_object_set_string_member(profile, "listenerMetadata", g_strchug(metadata));
 	drop_unusable_abi(profile);
 	text = print_profile(profile);
-	splice_set(enrolment->spec->text, PATH("linux", "seccomp"), text);
+	splice_set(reservation->spec->text, PATH("linux", "seccomp"), text);
 	return true;
 }
 
-bool enrol_network(const char *id, pid_t pid, GStrv ports, GStrv slow_ports, GError **error)
+bool reservation_publish_network(const char *id, pid_t pid, GStrv ports, GStrv slow_ports,
+				 GError **error)
 {
 	g_autofree char *listener = launch_get_listener(error),
 			*metadata = add_ports("", ports, NULL);
