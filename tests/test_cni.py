@@ -109,6 +109,38 @@ def test_add_reaches_a_container_that_is_running_already(make_pod):
         assert pod.ours("DEL") is None and visit(8080) != "hello"
 
 
+def test_keys_and_values_as_containerd_writes_them(make_pod):
+    pod = make_pod()
+    ports = [
+        dict(HostPort=8080, ContainerPort=80, Protocol="tcp", HostIP=""),
+        dict(HOSTPORT=8053, containerport=53, Protocol="UDP", HostIP="2001:DB8:0::1"),
+    ]
+    config = {"type": "b4ns-cni", "Listener": str(pod.daemon.listener)}
+    config |= {"PrevResult": pod.result, "RuntimeConfig": {"PortMappings": ports}}
+    config |= {"Settings": f"deny={kit.REMOTE}"}
+    assert pod.call("ADD", OURS, **config) == pod.result
+    known = pod.daemon.ask("GET", f"pods/pod{pod.pid}.eth0")[1]
+    assert known["publish"] == ["8080:80/tcp", "[2001:db8::1]:8053:53/udp"]
+    assert pod.call("CHECK", OURS, **config) is None
+    with pod.run(TRY) as caller:
+        assert attempt(caller, kit.ECHO) == "EACCES"
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "--deny=198.51.100.0/24 # the user's note",
+        "# note\r\n--deny 198.51.100.0/24\r\n--udp\r\n",
+    ],
+)
+def test_settings_as_people_type_them(make_pod, settings):
+    pod = make_pod((8080, 80, "tcp"))
+    assert pod.ours("ADD", settings=settings) == pod.result and not is_free(8080)
+    assert pod.ours("CHECK", settings=settings) is None
+    with pod.run(TRY) as caller:
+        assert (attempt(caller, kit.FAR_ECHO), attempt(caller, kit.ECHO)) == ("EACCES", "True")
+
+
 GOOD = {"cniVersion": "0.4.0", "prevResult": {}}
 
 
@@ -123,6 +155,8 @@ GOOD = {"cniVersion": "0.4.0", "prevResult": {}}
         ({"CNI_COMMAND": "CHECK"}, GOOD | {"cniVersion": "0.3.1"}, 1, "0.4.0"),
         ({}, {"cniVersion": "1.0.0"}, 7, "prevResult"),
         ({}, GOOD | {"runtimeConfig": {"portMappings": [{"hostPort": "80"}]}}, 7, "hostPort"),
+        ({}, GOOD | {"runtimeConfig": {"portMappings": [dict(hostPort=1, HostPort=2)]}}, 7, "twice"),
+        ({}, GOOD | {"settings": ["--udp"]}, 7, "settings"),
     ],
 )
 def test_bad_input_gets_the_specifications_code(env, config, code, cause):

@@ -99,6 +99,16 @@ def test_named_network_and_its_names(engine):
     engine.run(["--rm", "--network=bridge", *engine.opt_in], python(code))
 
 
+def test_a_rule_holds_beside_false(engine):
+    if engine.program == "nerdctl":
+        pytest.skip("nerdctl runs no hook of ours")
+    flags = [*(engine.opt_in if engine.program == "docker" else ()), "--annotation=bypass4netns=off"]
+    assert dials(engine, *flags) == "False"
+    assert dials(engine, *flags, f"--annotation=bypass4netns.deny={kit.REMOTE}") == "EACCES"
+    engine.run(["-d", *flags, f"--annotation=bypass4netns.deny={world.FAR}", "-p", "8080:80"], SERVER)
+    assert visit()[0] is False
+
+
 def test_a_port_in_use_fails_the_start(engine):
     publish = "-p=" if engine.program == "nerdctl" else "--annotation=bypass4netns.publish="
     flags = [*engine.opt_in, publish + "8080:80"]
@@ -117,7 +127,7 @@ def test_a_port_in_use_fails_the_start(engine):
         ("bypass4netns=ture", "'ture'"),
         ("bypass4netns.publish=8080:eighty", "8080:eighty"),
         ("bypass4netns.pubish=8080:80", "pubish"),
-        ("bypass4netns/publish=8080:80", "bad annotation 'bypass4netns/publish'"),
+        ("bypass4netns/publish=8080:80", "annotation 'bypass4netns/publish'"),
     ],
 )
 def test_a_mistyped_annotation_fails_the_start(running, annotation, words):

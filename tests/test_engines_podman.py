@@ -172,13 +172,22 @@ def test_an_image_cannot_open_a_port(podman):
     result = podman.run(["-d"], IDLE, check=False, image=image)
     assert is_free(8080)
     assert not result.returncode or "the image has the annotation" in result.stderr
-    podman.run(["--annotation=bypass4netns=false"], ["true"], image=image)
+    flags = ["--annotation=bypass4netns=0", f"--annotation=bypass4netns.deny={kit.REMOTE}"]
+    podman.run(["-d", "--name=greedy", *flags], IDLE, image=image)
+    assert is_free(8080) and podman("exec", "greedy", *DIAL).stdout == "EACCES\n"
 
 
 def test_a_new_user_namespace_gets_a_new_daemon(podman):
     assert dials(podman, ON) == "True"
     podman("system", "migrate")
     assert dials(podman, ON) == "True"
+
+
+def test_no_container_opts_out_of_the_daemons_rules():
+    with started("podman-crun") as podman:
+        podman.call("b4nsctl", "setup", "podman", "--always")
+        with Daemon(f"--deny={kit.REMOTE}", listener=podman.runtime_dir / "bypass4netns.sock"):
+            assert dials(podman, "--annotation=bypass4netns=false") == "EACCES"
 
 
 def test_containers_that_start_at_once_share_one_daemon():

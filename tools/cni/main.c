@@ -1,4 +1,5 @@
 /* b4ns-cni: a chained CNI plugin that tells the daemon of a pod's addresses and port mappings. */
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -60,6 +61,42 @@ static const char *need_variable(const char *name)
 	return value;
 }
 
+/* Runtimes are written in Go, which ignores the case of a key: containerd sends "HostPort". */
+static bool fold_names(JsonObject *config, GError **error)
+{
+	return json_fold_names(
+		       config,
+		       PATH("cniVersion", "listener", "settings", "prevResult", "runtimeConfig"),
+		       error) &&
+	       json_fold_names(json_find_object(config, PATH("prevResult")),
+			       PATH("interfaces", "ips"), error) &&
+	       json_fold_names(json_find_object(config, PATH("runtimeConfig")),
+			       PATH("portMappings"), error);
+}
+
+/* A list of objects, in which these names may have any case. */
+static bool read_objects(JsonObject *holder, const char *name, const char *const *names,
+			 JsonArray **list, GError **error)
+{
+	bool good = json_read_list(holder, name, JSON_TYPE_OBJECT, list, error);
+
+	for (guint i = 0; good && i < json_list_length(*list); i++)
+		good = json_fold_names(json_array_get_object_element(*list, i), names, error);
+	return good;
+}
+
+/* One spelling for each address, for CHECK. What is no address is left for the daemon to refuse. */
+static char *spell_address(const char *text)
+{
+	char *bare = g_strndup(text, strcspn(text, "/")), spelt[INET6_ADDRSTRLEN];
+	struct in6_addr address;
+
+	if (inet_pton(AF_INET6, bare, &address) != 1)
+		return bare;
+	g_free(bare);
+	return g_strdup(inet_ntop(AF_INET6, &address, spelt, sizeof(spelt)));
+}
+
 static JsonObject *read_config(void)
 {
 	g_autoptr(GString) text = g_string_new(NULL);
@@ -70,7 +107,7 @@ static JsonObject *read_config(void)
 		die(CODE_INPUT, "cannot read the network configuration: %s",
 		    errno == EFBIG ? "it is larger than 4 MiB" : g_strerror(errno));
 	config = json_read_object(text->str, text->len, &error);
-	if (!config)
+	if (!config || !fold_names(config, &error))
 		die(CODE_DECODE, "bad network configuration: %s", error->message);
 	if (!g_strv_contains(versions, json_get_text(config, "cniVersion")))
 		die(CODE_VERSION, "\"cniVersion\" '%s' is not one from 0.3.0 to 1.0.0",
@@ -94,8 +131,8 @@ static bool read_addresses(JsonObject *result, GPtrArray *addresses, GError **er
 {
 	JsonArray *links, *ips;
 
-	if (!json_read_list(result, "interfaces", JSON_TYPE_OBJECT, &links, error) ||
-	    !json_read_list(result, "ips", JSON_TYPE_OBJECT, &ips, error))
+	if (!read_objects(result, "interfaces", PATH("sandbox"), &links, error) ||
+	    !read_objects(result, "ips", PATH("address", "interface"), &ips, error))
 		return false;
 	for (guint i = 0; i < json_list_length(ips); i++) {
 		JsonObject *ip = json_array_get_object_element(ips, i);
@@ -108,7 +145,7 @@ static bool read_addresses(JsonObject *result, GPtrArray *addresses, GError **er
 		link = member ? json_node_get_int(member) : -1;
 		if (link < 0 || link >= json_list_length(links) ||
 		    *json_get_text(json_array_get_object_element(links, (guint)link), "sandbox"))
-			g_ptr_array_add(addresses, g_strndup(address, strcspn(address, "/")));
+			g_ptr_array_add(addresses, spell_address(address));
 	}
 	return true;
 }
@@ -119,11 +156,13 @@ static bool read_ports(JsonObject *config, GPtrArray *ports, GError **error)
 	JsonNode *runtime;
 
 	if (!json_read_member(config, "runtimeConfig", JSON_TYPE_OBJECT, &runtime, error) ||
-	    (runtime && !json_read_list(json_node_get_object(runtime), "portMappings",
-					JSON_TYPE_OBJECT, &mappings, error)))
+	    (runtime && !read_objects(json_node_get_object(runtime), "portMappings",
+				      PATH("hostIP", "hostPort", "containerPort", "protocol"),
+				      &mappings, error)))
 		return false;
 	for (guint i = 0; i < json_list_length(mappings); i++) {
 		JsonObject *mapping = json_array_get_object_element(mappings, i);
+		g_autofree char *address = NULL, *lower = NULL;
 		const char *ip, *protocol;
 		gint64 outer, inner;
 
@@ -132,11 +171,13 @@ static bool read_ports(JsonObject *config, GPtrArray *ports, GError **error)
 		    !json_read_number(mapping, "hostPort", UINT16_MAX, &outer, error) ||
 		    !json_read_number(mapping, "containerPort", UINT16_MAX, &inner, error))
 			return false;
-		if (protocol && g_ascii_strcasecmp(protocol, "sctp") == 0)
+		address = spell_address(ip ? ip : "");
+		lower = g_ascii_strdown(protocol ? protocol : "", -1);
+		if (g_str_equal(lower, "sctp"))
 			cli_say(B4NS_LOG_WARNING, "SCTP port %d is left to other plugins",
 				(int)outer);
 		else if (outer) /* Kubernetes lists a port that is not published with 0. */
-			g_ptr_array_add(ports, cli_format_port(ip, outer, inner, protocol));
+			g_ptr_array_add(ports, cli_format_port(address, outer, inner, lower));
 	}
 	return true;
 }
@@ -191,19 +232,20 @@ static void append_all(GString *metadata, const char *key, const GPtrArray *valu
 	for (guint i = 0; i < values->len; i++) {
 		g_autofree char *quoted = g_shell_quote(values->pdata[i]);
 
-		g_string_append_printf(metadata, " %s=%s", key, quoted);
+		g_string_append_printf(metadata, "%s=%s ", key, quoted);
 	}
 }
 
 static void add(struct pod *pod)
 {
 	g_autoptr(JsonObject) body = json_object_new();
-	g_autoptr(GString) metadata = NULL;
+	g_autoptr(GString) metadata = g_string_new(NULL);
 
 	read_pod(pod);
-	metadata = g_string_new(pod->settings);
 	append_all(metadata, "address", pod->addresses);
 	append_all(metadata, "publish", pod->ports);
+	/* Last, or a comment in them would swallow the rest. */
+	g_string_append(metadata, pod->settings ? pod->settings : "");
 	json_object_set_string_member(body, "metadata", metadata->str);
 	json_object_set_int_member(body, "netns", enter_network());
 	json_object_set_int_member(body, "pid", 0);

@@ -11,20 +11,26 @@
 #include "containers-conf.h"
 #include "launch.h"
 #include "runtime.h"
+#include "spec.h"
 #include "system.h"
 
 static bool edit_bundle(const char *bundle, const char *runtime, GError **error)
 {
 	g_autofree char *listener = launch_get_listener(NULL);
+	g_autoptr(profile_t) profile = NULL;
 	g_auto(spec_t) spec = { 0 };
 
 	/* A bundle that cannot be read is for the runtime to complain of. */
 	if (!listener || !spec_read_bundle(&spec, bundle, NULL) ||
 	    g_strcmp0(json_find_string(spec.root, PATH("linux", "seccomp", "listenerPath")),
-		      listener) != 0)
+		      listener) != 0 ||
+	    !runtime_takes_wait_killable(runtime))
 		return true;
-	return !runtime_add_wait_killable(runtime, &spec) ||
-	       spec_write_bundle(&spec, bundle, error);
+	profile = spec_get_profile(&spec, error);
+	if (!profile)
+		return false;
+	b4ns_oci_profile_set_killable(profile, B4NS_OCI_KILLABLE_ALWAYS);
+	return spec_set_profile(&spec, profile, error) && spec_write_bundle(&spec, bundle, error);
 }
 
 void conmon_wrap(char **argv)

@@ -66,7 +66,7 @@ static bool serve_ports(struct reservation *reservation, const char *folder, GEr
 	}
 	ports = g_strv_builder_end(taken);
 	reservation->slow_ports = g_strv_builder_end(left);
-	reservation_add_ports(reservation, ports);
+	reservation_add_ports(reservation, ports, HOST_CLIENTS_GATEWAY);
 	return !ours->len || rootlesskit_release(ours, error);
 }
 
@@ -75,23 +75,22 @@ static bool edit_bundle(const char *runtime, const char *bundle, const char *id,
 	g_autofree char *folder = NULL;
 	g_auto(spec_t) spec = { 0 };
 	g_auto(reservation_t) reservation = { &spec, id };
-	enum wish wish;
+	enum choice choice;
 
-	if (!spec_read_bundle(&spec, bundle, error) || !spec_get_wish(&spec, &wish, error))
+	if (!spec_read_bundle(&spec, bundle, error) || !spec_get_choice(&spec, &choice, error) ||
+	    (choice == CHOICE_OPT_OUT && !reservation_check_opt_out(&choice, false, error)))
 		return false;
-	if (wish == WISH_OFF)
+	if (choice == CHOICE_OPT_OUT)
 		return true;
 	folder = spec_get_mount_folder(&spec, "/etc/hostname");
-	if (!reservation_begin(&reservation, false, error))
+	if (!reservation_begin(&reservation, choice, false, error))
 		return false;
-	if (folder && !reservation.ignores_bind &&
+	if (folder && !reservation.leaves_ports &&
 	    !g_strcmp0(spec_get_namespace(&spec, "network"), "") &&
 	    !serve_ports(&reservation, folder, error))
 		return false;
-	if (!reservation_finish(&reservation, error))
-		return false;
-	runtime_add_wait_killable(runtime, &spec);
-	return spec_write_bundle(&spec, bundle, error);
+	reservation.killable = runtime_takes_wait_killable(runtime);
+	return reservation_finish(&reservation, error) && spec_write_bundle(&spec, bundle, error);
 }
 
 /* containerd shows the last error of the runtime's log. */

@@ -2,17 +2,14 @@
 #include "files.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fail.h"
-#include "system.h"
+#include "file.h"
 
 #define LIST "folders"
-#define WRITE (O_WRONLY | O_CREAT | O_CLOEXEC)
 
 /* What a path was: a file with this text, a link to this target, or neither. */
 struct entry {
@@ -30,21 +27,10 @@ static struct entry *record(const char *path, const char *text, const char *targ
 	return journal->data;
 }
 
-/* In place, since a new file would lose the old one's owner, access list and other names. */
-static bool overwrite(int fd, const char *text)
-{
-	size_t length = strlen(text);
-
-	errno = length ? posix_fallocate(fd, 0, (off_t)length) : 0;
-	return !errno && system_rewrite(fd, text) && fsync(fd) == 0;
-}
-
 static bool restore(const struct entry *entry)
 {
-	auto_fd fd = entry->text ? open(entry->path, WRITE, entry->mode) : -1;
-
 	if (entry->text)
-		return fd >= 0 && overwrite(fd, entry->text);
+		return file_write(entry->path, entry->text, entry->mode, NULL);
 	return entry->target ? symlink(entry->target, entry->path) == 0 : remove(entry->path) == 0;
 }
 
@@ -52,8 +38,7 @@ void files_roll_back(void)
 {
 	for (const GSList *item = journal; item; item = item->next)
 		if (!restore(item->data))
-			g_printerr("cannot restore %s: %s\n", ((struct entry *)item->data)->path,
-				   g_strerror(errno));
+			g_printerr("cannot restore %s\n", ((struct entry *)item->data)->path);
 }
 
 bool files_read(const char *path, char **text, GError **error)
@@ -69,18 +54,18 @@ bool files_read(const char *path, char **text, GError **error)
 bool files_write(const char *path, const char *text, GError **error)
 {
 	g_autofree char *before = NULL, *real = NULL;
-	auto_fd fd = -1;
+	bool written;
 
 	if (!files_read(path, &before, error))
 		return false;
 	if (g_strcmp0(before, text) == 0)
 		return true;
-	fd = open(path, WRITE, 0600);
-	real = fd >= 0 ? realpath(path, NULL) : NULL;
-	if (real)
+	/* Even a write that fails may have made the file that a link leads to. */
+	written = file_write(path, text, 0600, error);
+	real = realpath(path, NULL);
+	if (real && (written || !before))
 		record(real, before, NULL);
-	return (real && overwrite(fd, text)) ||
-	       fail(error, "cannot write %s: %s", path, g_strerror(errno));
+	return written;
 }
 
 bool files_remove(const char *path, GError **error)

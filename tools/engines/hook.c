@@ -34,8 +34,8 @@ int main(int argc, char **argv)
 	cli_parse(parser, &argc, &argv);
 	if (argc == 2 && g_str_equal(argv[1], "precreate"))
 		return podman_precreate(always);
-	if (argc == 2 && g_str_equal(argv[1], "claim"))
-		return podman_claim();
+	if (argc == 2 && g_str_equal(argv[1], "await-ports"))
+		return podman_await_ports();
 	if (argc == 3 && g_str_equal(argv[1], "refuse"))
 		return podman_refuse(argv[2]);
 	if (argc >= 3 && g_str_equal(argv[1], "runtime"))

@@ -15,9 +15,7 @@ executable(
     'storage.c',
   ),
   engines_shared,
-  generator_sources,
-  include_directories: generator_include,
-  dependencies: [client, libcap],
+  dependencies: [client, libbypass4netns_oci],
   install: true,
   install_rpath: program_rpath,
 )
@@ -25,7 +23,7 @@ executable(
 setup_dependency = declare_dependency(
   sources: engines_shared + files('files.c', 'setup-docker.c', 'setup-podman.c', 'setup.c'),
   include_directories: include_directories('.'),
-  dependencies: client,
+  dependencies: [client, libbypass4netns_oci],
 )
 
 install_man(

@@ -28,8 +28,11 @@ static void adopt_environment(void)
 	}
 }
 
-/* Podman 4.3 copies an image's annotations to the container. An image must not open host ports. */
-static bool check_image(const struct spec *spec, JsonObject *manifest, GError **error)
+/*
+ * Podman 4.3 copies an image's annotations to the container. An image must not open host ports, so
+ * its container runs only unswitched, and keeps of them only what the user may have given too.
+ */
+static bool check_image(struct spec *spec, JsonObject *manifest, GError **error)
 {
 	g_autoptr(GList) names = spec_list_annotations(spec);
 
@@ -37,12 +40,15 @@ static bool check_image(const struct spec *spec, JsonObject *manifest, GError **
 		const char *name = item->data;
 		const char *value = json_find_string(manifest, PATH("annotations", name));
 
-		if (spec_is_ours(name) && value &&
-		    !g_strcmp0(value, spec_get_annotation(spec, name)))
+		if (!value || g_strcmp0(value, spec_get_annotation(spec, name)) != 0)
+			continue;
+		if (!spec_says_false(spec))
 			return fail(error,
 				    "the image has the annotation %s=%s, which only you may give; "
 				    "run it with --annotation " ANNOTATION "=false",
 				    name, value);
+		if (!g_str_equal(name, ANNOTATION) && !g_str_has_suffix(name, "deny"))
+			spec_remove_annotation(spec, name);
 	}
 	return true;
 }
@@ -71,10 +77,11 @@ static bool serve_pod(struct reservation *reservation, struct network *network, 
 
 	if (network->taken)
 		return true;
-	if (network->occupied || !is_infra(owner) || reservation->ignores_bind) {
+	if (network->occupied || !is_infra(owner) || reservation->leaves_ports) {
+		network->occupied = true;
 		g_strfreev(reservation->slow_ports);
 		reservation->slow_ports = g_strdupv(network->ports);
-		return true;
+		return network_save(network, error);
 	}
 	return forwarder_release(network, error) &&
 	       reservation_publish_network(id, owner, network->ports, network->slow_ports, error);
@@ -87,9 +94,9 @@ static bool serve_ports(struct reservation *reservation, struct network *network
 		return true;
 	if (owner)
 		return serve_pod(reservation, network, owner, error);
-	if (reservation->ignores_bind)
+	if (reservation->leaves_ports)
 		return true;
-	reservation_add_ports(reservation, network->ports);
+	reservation_add_ports(reservation, network->ports, HOST_CLIENTS_GATEWAY);
 	return forwarder_release(network, error);
 }
 
@@ -101,25 +108,25 @@ static void add_own_hook(struct spec *spec, const char *command, const char *arg
 	spec_add_hook(spec, PATH(self, command, argument), PATH(variable));
 }
 
-static bool switch_on(struct spec *spec, struct network *network, GError **error)
+static bool supervise(struct spec *spec, struct stored *stored, enum choice choice,
+		      struct network *network, GError **error)
 {
 	const char *namespace = spec_get_namespace(spec, "network");
 	g_auto(reservation_t) reservation = { spec };
-	g_auto(stored_t) stored = { 0 };
 
-	if (!storage_look_up(spec, &stored, error) || !check_image(spec, stored.manifest, error))
+	if (!stored->id && !storage_look_up(spec, stored, error))
 		return false;
-	reservation.id = stored.id;
-	reservation.name = stored.name;
+	reservation.id = stored->id;
+	reservation.name = stored->name;
 	reservation.slow_ports = network ? g_strdupv(network->slow_ports) : NULL;
-	if (!reservation_begin(&reservation, true, error) ||
+	if (!reservation_begin(&reservation, choice, true, error) ||
 	    !serve_ports(&reservation, network, find_owner(namespace), error) ||
 	    !reservation_finish(&reservation, error))
 		return false;
 	/* Podman sets up such a network, and its forwarder, only after the runtime has made it. */
 	if (namespace && !*namespace && spec_get_namespace(spec, "user") &&
-	    !reservation.ignores_bind)
-		add_own_hook(spec, "claim", NULL);
+	    !reservation.leaves_ports)
+		add_own_hook(spec, "await-ports", NULL);
 	return true;
 }
 
@@ -127,13 +134,21 @@ static bool decide(struct spec *spec, bool always, GError **error)
 {
 	const char *namespace = spec_get_namespace(spec, "network");
 	g_autoptr(network_t) network = network_open(namespace, false);
-	enum wish wish;
+	g_autoptr(GList) annotations = spec_list_annotations(spec);
+	bool by_default = always && namespace;
+	g_auto(stored_t) stored = { 0 };
+	enum choice choice;
 
-	if (!spec_get_wish(spec, &wish, error))
+	if ((annotations && storage_look_up(spec, &stored, NULL) &&
+	     !check_image(spec, stored.manifest, error)) ||
+	    !spec_get_choice(spec, &choice, error) ||
+	    (choice == CHOICE_OPT_OUT && by_default &&
+	     !reservation_check_opt_out(&choice, true, error)))
 		return false;
-	if (wish == WISH_ON || (wish == WISH_NONE && always && namespace) ||
+	if ((choice == CHOICE_NONE ? by_default : choice != CHOICE_OPT_OUT) ||
 	    (network && network->taken))
-		return switch_on(spec, network, error) && forwarder_settle(network, error);
+		return supervise(spec, &stored, choice, network, error) &&
+		       forwarder_settle(network, error);
 	if (!network || !find_owner(namespace))
 		return forwarder_settle(network, error);
 	network->occupied = true;
@@ -179,7 +194,7 @@ int podman_precreate(bool always)
 	return fputs(spec.text->str, stdout) < 0 || fflush(stdout) != 0;
 }
 
-int podman_claim(void)
+int podman_await_ports(void)
 {
 	g_autoptr(network_t) network = NULL;
 	g_autoptr(GError) error = NULL;

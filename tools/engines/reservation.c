@@ -8,9 +8,7 @@
 #include "bypass4netns.h"
 #include "common/client.h"
 #include "launch.h"
-#include "splice.h"
 #include "system.h"
-#include "weave.h"
 
 #define PUBLISH ANNOTATION ".publish"
 
@@ -63,7 +61,7 @@ static bool reserve(struct reservation *reservation, bool with_ports, GError **e
 	if (reservation->name)
 		json_object_set_string_member(request, "name", reservation->name);
 	for (const GList *name = names; name; name = name->next)
-		if (spec_is_ours(name->data) && (with_ports || !g_str_equal(name->data, PUBLISH)))
+		if (with_ports || !g_str_equal(name->data, PUBLISH))
 			json_object_set_string_member(
 				annotations, name->data,
 				spec_get_annotation(reservation->spec, name->data));
@@ -75,7 +73,7 @@ static bool reserve(struct reservation *reservation, bool with_ports, GError **e
 		return false;
 	g_free(reservation->token);
 	reservation->token = g_strdup(json_find_string(answer, PATH("token")));
-	reservation->ignores_bind = json_get_flag(answer, "ignoreBind");
+	reservation->leaves_ports |= json_get_flag(answer, "ignoreBind");
 	if (g_str_equal(json_get_text(answer, "udp"), "all") || json_get_flag(answer, "standalone"))
 		reservation->traps |= B4NS_TRAPS_SENDS;
 	if (json_get_flag(answer, "tcpTraps"))
@@ -83,47 +81,49 @@ static bool reserve(struct reservation *reservation, bool with_ports, GError **e
 	return reservation->token || fail(error, "the daemon gave no reservation");
 }
 
-bool reservation_begin(struct reservation *reservation, bool on_host, GError **error)
+bool reservation_check_opt_out(enum choice *choice, bool on_host, GError **error)
+{
+	g_autoptr(JsonObject) request = new_request("", NULL, getpid()), answer = NULL;
+	g_autofree char *listener = launch_get_listener(error);
+
+	json_object_set_string_member(request, "id", "opt-out");
+	if (listener && launch_daemon(listener, on_host, error))
+		answer = client_request(listener, "POST", "/v1/reservations", request, error);
+	if (json_get_flag(answer, "rules"))
+		*choice = CHOICE_RULES_ONLY;
+	return answer != NULL;
+}
+
+bool reservation_begin(struct reservation *reservation, enum choice choice, bool on_host,
+		       GError **error)
 {
 	const char *metadata = json_find_string(reservation->spec->root,
 						PATH("linux", "seccomp", "listenerMetadata"));
 
 	reservation->metadata = g_strdup(metadata ? metadata : "");
+	reservation->leaves_ports = choice == CHOICE_RULES_ONLY || choice == CHOICE_OPT_OUT;
 	reservation->listener = launch_get_listener(error);
 	return reservation->listener && launch_daemon(reservation->listener, on_host, error) &&
 	       reserve(reservation, false, error);
 }
 
-/* Leaves out the ports that an annotation publishes too. */
-static char *add_ports(const char *metadata, GStrv ports, const char *annotation)
+/* Ours come first: the user's words then override them, and a comment cannot swallow them. */
+static char *add_ports(const char *metadata, GStrv ports, enum host_clients clients)
 {
-	g_auto(GStrv) annotated = g_strsplit_set(annotation ? annotation : "", ", ", -1);
-	GString *text = g_string_new(metadata);
+	GString *text = g_string_new(NULL);
 
-	for (; ports && *ports; ports++) {
-		g_autofree char *in_full = g_strconcat(*ports, "/tcp", NULL);
-
-		if (!g_strv_contains((const char *const *)annotated, *ports) &&
-		    !g_strv_contains((const char *const *)annotated, in_full))
-			g_string_append_printf(text, " publish=%s", *ports);
-	}
-	return g_string_free(text, FALSE);
+	if (clients == HOST_CLIENTS_CONTAINER)
+		g_string_append(text, "host-clients=container ");
+	for (; ports && *ports; ports++)
+		g_string_append_printf(text, "publish=%s ", *ports);
+	return g_string_free(g_string_append(text, metadata), FALSE);
 }
 
-void reservation_add_ports(struct reservation *reservation, GStrv ports)
+void reservation_add_ports(struct reservation *reservation, GStrv ports, enum host_clients clients)
 {
 	g_autofree char *before = reservation->metadata;
 
-	reservation->metadata =
-		add_ports(before, ports, spec_get_annotation(reservation->spec, PUBLISH));
-}
-
-/* A container with no profile, such as a privileged one, gets one that only traps. */
-static JsonObject *read_profile(const struct spec *spec, GError **error)
-{
-	g_autofree char *text = splice_get(spec->text, PATH("linux", "seccomp"));
-
-	return text && *text == '{' ? profile_parse(text, strlen(text), error) : profile_new_open();
+	reservation->metadata = add_ports(before, ports, clients);
 }
 
 /* Under a filter of our own, asking might be the end of us. */
@@ -136,49 +136,35 @@ static bool kernel_lacks_x32(void)
 #endif
 }
 
-/* Compiling the traps is most of what we add to a start, and half of that is for this ABI. */
-static void drop_unusable_abi(JsonObject *profile)
-{
-	JsonArray *all = json_get_list(profile, "architectures", G_TYPE_STRING);
-
-	for (guint i = json_list_length(all); i-- > 0;)
-		if (g_str_equal(json_array_get_string_element(all, i), "SCMP_ARCH_X32") &&
-		    kernel_lacks_x32())
-			json_array_remove_element(all, i);
-}
-
-/* The compact form is several times quicker, but shows the largest values as negative. */
-static char *print_profile(JsonObject *profile)
-{
-	g_autofree char *text = json_print_object(profile, false);
-
-	return strstr(text, "\":-") ? profile_print(profile) : g_steal_pointer(&text);
-}
-
 bool reservation_finish(struct reservation *reservation, GError **error)
 {
-	g_autoptr(JsonObject) profile = read_profile(reservation->spec, error);
-	g_autofree char *metadata = NULL, *text = NULL;
+	g_autoptr(profile_t) profile = spec_get_profile(reservation->spec, error);
+	g_autofree char *metadata = NULL, *cause = NULL;
 
-	if (!profile || !weave_traps(profile, reservation->listener, reservation->traps, error)) {
-		g_prefix_error(error, "cannot use the container's seccomp profile: ");
+	if (!profile)
 		return false;
-	}
+	if (b4ns_oci_profile_add_traps(profile, reservation->listener, reservation->traps, &cause) <
+	    0)
+		return fail(error, "cannot use the container's seccomp profile: %s", cause);
 	if (!reserve(reservation, true, error))
 		return false;
-	metadata = g_strconcat(reservation->metadata, " reservation=", reservation->token, NULL);
-	json_object_set_string_member(profile, "listenerMetadata", g_strchug(metadata));
-	drop_unusable_abi(profile);
-	text = print_profile(profile);
-	splice_set(reservation->spec->text, PATH("linux", "seccomp"), text);
-	return true;
+	metadata =
+		g_strconcat("reservation=", reservation->token, " ", reservation->metadata, NULL);
+	b4ns_oci_profile_set_metadata(profile, g_strchomp(metadata));
+	/* Compiling the traps is most of what we add to a start, and half of that is for this ABI.
+	 */
+	if (kernel_lacks_x32())
+		b4ns_oci_profile_remove_architecture(profile, "SCMP_ARCH_X32");
+	if (reservation->killable)
+		b4ns_oci_profile_set_killable(profile, B4NS_OCI_KILLABLE_ALWAYS);
+	return spec_set_profile(reservation->spec, profile, error);
 }
 
 bool reservation_publish_network(const char *id, pid_t pid, GStrv ports, GStrv slow_ports,
 				 GError **error)
 {
 	g_autofree char *listener = launch_get_listener(error),
-			*metadata = add_ports("", ports, NULL);
+			*metadata = add_ports("", ports, HOST_CLIENTS_GATEWAY);
 	g_autofree char *path = client_path("pods", id, "");
 	g_autoptr(JsonObject) request = new_request(metadata, slow_ports, pid), answer = NULL;
 

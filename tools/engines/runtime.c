@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "splice.h"
+#include "json.h"
 
 #define WAIT_KILLABLE "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"
 
@@ -57,23 +57,8 @@ static bool lists_flag(const char *program)
 
 bool runtime_takes_wait_killable(const char *program)
 {
-	return kernel_takes_flag() && (is_recent_crun(program) || lists_flag(program));
-}
+	g_autofree char *name = g_path_get_basename(program);
 
-bool runtime_add_wait_killable(const char *program, struct spec *spec)
-{
-	JsonObject *profile = json_find_object(spec->root, PATH("linux", "seccomp"));
-	JsonArray *given = json_get_list(profile, "flags", G_TYPE_STRING);
-	g_autoptr(JsonNode) flags = json_node_new(JSON_NODE_ARRAY);
-	g_autofree char *text = NULL;
-
-	if (json_list_has(given, WAIT_KILLABLE) || !runtime_takes_wait_killable(program))
-		return false;
-	/* Runtimes give SPEC_ALLOW to a profile that has no list, and only to such a one. */
-	json_node_take_array(flags, given ? json_array_ref(given) :
-					    spec_new_list(PATH("SECCOMP_FILTER_FLAG_SPEC_ALLOW")));
-	json_array_add_string_element(json_node_get_array(flags), WAIT_KILLABLE);
-	text = json_to_string(flags, FALSE);
-	splice_set(spec->text, PATH("linux", "seccomp", "flags"), text);
-	return true;
+	return kernel_takes_flag() &&
+	       (lists_flag(program) || (!strstr(name, "runc") && is_recent_crun(program)));
 }

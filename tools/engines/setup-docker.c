@@ -22,11 +22,13 @@
 #define AFTER OWN "/after.json"
 #define BOM "\xef\xbb\xbf"
 #define SHELL "/bin/sh"
-/* $0 is b4ns-hook, and the rest is the real runtime's command, one word of which is the bundle. */
-#define RUNTIME_SCRIPT                                                             \
-	"test -x \"$0\" && exec \"$0\" runtime \"$@\"; "                           \
-	"for word; do grep -qs '" RULE_ANNOTATION "' -- \"$word/config.json\" && " \
-	"echo " RULES_NEED_US " >&2 && exit 1; done; exec \"$@\""
+/* $0 is b4ns-hook, and the rest is the real runtime's command. */
+#define RUNTIME_SCRIPT                                                                             \
+	"test -x \"$0\" && exec \"$0\" runtime \"$@\"; "                                           \
+	"for word; do case $flag in --log) log=$word;; "                                           \
+	"--bundle) grep -q '" RULE_ANNOTATION "' \"$word/config.json\" && "                        \
+	"{ echo '{\"level\": \"error\", \"msg\": \"" RULES_NEED_US "\"}' >>\"$log\"; exit 1; };; " \
+	"esac; flag=$word; done; exec \"$@\""
 
 enum { HOOK_ARGUMENT = 2 };
 

@@ -1,4 +1,4 @@
-/* Reads an OCI runtime configuration. */
+/* Reads and edits an OCI runtime configuration. */
 #include "spec.h"
 
 #include <errno.h>
@@ -6,6 +6,7 @@
 
 #include "splice.h"
 #include "system.h"
+#include "text.h"
 
 void spec_clear(struct spec *spec)
 {
@@ -14,13 +15,22 @@ void spec_clear(struct spec *spec)
 	g_clear_pointer(&spec->root, json_object_unref);
 }
 
+static bool fold_names(JsonObject *root, GError **error)
+{
+	return json_fold_names(root, PATH("annotations", "linux", "mounts", "hostname"), error) &&
+	       json_fold_names(json_find_object(root, PATH("linux")), PATH("namespaces", "seccomp"),
+			       error) &&
+	       json_fold_names(json_find_object(root, PATH("linux", "seccomp")),
+			       PATH("listenerPath", "listenerMetadata"), error);
+}
+
 bool spec_read(struct spec *spec, int fd, GError **error)
 {
 	spec->text = g_string_new(NULL);
 	if (!fd_read_all(fd, spec->text, SIZE_MAX))
 		return fail(error, "%s", g_strerror(errno));
 	spec->root = json_read_object(spec->text->str, spec->text->len, error);
-	return spec->root != NULL;
+	return spec->root && fold_names(spec->root, error);
 }
 
 bool spec_read_bundle(struct spec *spec, const char *bundle, GError **error)
@@ -81,34 +91,90 @@ const char *spec_get_namespace(const struct spec *spec, const char *type)
 	return entry && !path ? "" : path;
 }
 
-bool spec_is_ours(const char *annotation)
-{
-	return g_str_equal(annotation, ANNOTATION) || g_str_has_prefix(annotation, ANNOTATION ".");
-}
-
-GList *spec_list_annotations(const struct spec *spec)
+static GList *list_all_annotations(const struct spec *spec)
 {
 	JsonObject *all = json_find_object(spec->root, PATH("annotations"));
 
 	return all ? json_object_get_members(all) : NULL;
 }
 
-/* The daemon judges the values, and the names that begin as ours do. */
-bool spec_get_wish(const struct spec *spec, enum wish *wish, GError **error)
+GList *spec_list_annotations(const struct spec *spec)
 {
-	g_autoptr(GList) names = spec_list_annotations(spec);
-	const char *bare = spec_get_annotation(spec, ANNOTATION);
+	g_autoptr(GList) names = list_all_annotations(spec);
+	GList *ours = NULL;
 
-	*wish = WISH_NONE;
+	for (const GList *name = names; name; name = name->next)
+		if (g_str_equal(name->data, ANNOTATION) ||
+		    g_str_has_prefix(name->data, ANNOTATION "."))
+			ours = g_list_prepend(ours, name->data);
+	return g_list_reverse(ours);
+}
+
+void spec_remove_annotation(struct spec *spec, const char *name)
+{
+	splice_remove(spec->text, PATH("annotations", name));
+	json_object_remove_member(json_find_object(spec->root, PATH("annotations")), name);
+}
+
+bool spec_says_false(const struct spec *spec)
+{
+	g_autofree char *value = g_strdup(spec_get_annotation(spec, ANNOTATION));
+
+	return value && !g_strcmp0(text_spell_boolean(g_strstrip(value)), "false");
+}
+
+static enum choice choose(const struct spec *spec, struct b4ns_oci_settings *settings)
+{
+	JsonObject *profile = json_find_object(spec->root, PATH("linux", "seccomp"));
+
+	if (!*b4ns_oci_settings_list(settings))
+		return CHOICE_NONE;
+	/* With a listener, the metadata reaches whom it is for without our help. */
+	if (!*json_get_text(profile, "listenerPath"))
+		b4ns_oci_settings_add_metadata(settings, json_get_text(profile, "listenerMetadata"),
+					       NULL);
+	if (spec_says_false(spec) && b4ns_oci_settings_opt_out(settings))
+		return CHOICE_OPT_OUT;
+	return g_strcmp0(b4ns_oci_settings_get(settings, "switch"), "false") ? CHOICE_SWITCH :
+									       CHOICE_RULES_ONLY;
+}
+
+bool spec_get_choice(const struct spec *spec, enum choice *choice, GError **error)
+{
+	struct b4ns_oci_settings *settings = b4ns_oci_settings_new();
+	g_autoptr(GList) names = list_all_annotations(spec);
+	g_autofree char *cause = NULL;
+
 	for (const GList *name = names; name; name = name->next) {
-		if (spec_is_ours(name->data))
-			*wish = bare && g_ascii_strcasecmp(bare, "false") == 0 ? WISH_OFF : WISH_ON;
-		else if (g_ascii_strncasecmp(name->data, "bypass4", strlen("bypass4")) == 0)
-			return fail(error,
-				    "bad annotation '%s': expected " ANNOTATION " or " ANNOTATION
-				    ".SETTING",
-				    (const char *)name->data);
+		const char *value = spec_get_annotation(spec, name->data);
+
+		b4ns_oci_settings_add_annotation(settings, name->data, value ? value : "", NULL);
 	}
+	*choice = choose(spec, settings);
+	b4ns_oci_settings_check(settings, NULL, &cause);
+	b4ns_oci_settings_free(settings);
+	return !cause || fail(error, "%s", cause);
+}
+
+struct b4ns_oci_profile *spec_get_profile(const struct spec *spec, GError **error)
+{
+	struct b4ns_oci_profile *profile = NULL;
+	g_autofree char *cause = NULL;
+
+	if (b4ns_oci_profile_new_from_config(spec->text->str, spec->text->len, &profile, &cause) <
+	    0)
+		fail(error, "cannot use the container's seccomp profile: %s", cause);
+	return profile;
+}
+
+bool spec_set_profile(struct spec *spec, const struct b4ns_oci_profile *profile, GError **error)
+{
+	g_autofree char *text = NULL, *cause = NULL;
+
+	if (b4ns_oci_profile_print_config(profile, spec->text->str, spec->text->len, &text,
+					  &cause) < 0)
+		return fail(error, "%s", cause);
+	g_string_assign(spec->text, text);
 	return true;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "bypass4netns-oci.h"
 #include "json.h"
 
 #define ANNOTATION "bypass4netns"
@@ -10,7 +11,16 @@ struct spec {
 	JsonObject *root; /* as it came */
 };
 
-enum wish { WISH_NONE, WISH_ON, WISH_OFF };
+/* What a container's annotations ask for. */
+enum choice {
+	CHOICE_NONE, /* it has none of ours */
+	CHOICE_SWITCH,
+	CHOICE_RULES_ONLY, /* no switching, but it has settings that need a supervisor */
+	CHOICE_OPT_OUT,
+};
+
+typedef struct b4ns_oci_profile profile_t;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(profile_t, b4ns_oci_profile_free)
 
 typedef struct spec spec_t;
 void spec_clear(struct spec *spec);
@@ -27,10 +37,17 @@ char *spec_get_mount_folder(const struct spec *spec, const char *destination);
 /* "" for a new namespace of this type, and NULL for the runtime's own. */
 const char *spec_get_namespace(const struct spec *spec, const char *type);
 
+/* The names of those that are ours. */
 GList *spec_list_annotations(const struct spec *spec);
-bool spec_is_ours(const char *annotation);
-/* What the annotations ask for. Fails on a name that is nearly ours. */
-bool spec_get_wish(const struct spec *spec, enum wish *wish, GError **error);
+void spec_remove_annotation(struct spec *spec, const char *name);
+/* Whether it has the annotation bypass4netns=false, in any spelling of that value. */
+bool spec_says_false(const struct spec *spec);
+/* Fails on an annotation that is wrong, or whose name is nearly one of ours. */
+bool spec_get_choice(const struct spec *spec, enum choice *choice, GError **error);
+
+/* A container with no profile, such as a privileged one, gets one that allows everything. */
+struct b4ns_oci_profile *spec_get_profile(const struct spec *spec, GError **error);
+bool spec_set_profile(struct spec *spec, const struct b4ns_oci_profile *profile, GError **error);
 /* Adds a createRuntime hook. argv[0] is its path. */
 void spec_add_hook(struct spec *spec, const char *const *argv, const char *const *environment);
 JsonArray *spec_new_list(const char *const *strings);
