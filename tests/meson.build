@@ -12,7 +12,7 @@ endforeach
 
 insides = declare_dependency(
   link_with: internals,
-  include_directories: [public_include, private_include, program_include, generator_include],
+  include_directories: [public_include, private_include, program_include],
   dependencies: library_dependencies + support,
 )
 
@@ -30,9 +30,7 @@ executable('probe-api', 'unit/api.c', dependencies: insides)
 
 fuzzers = {
   'call': [],
-  'handover': oci_source,
   'procfs': [],
-  'profile': generator_sources,
   'settings': [],
 }
 foreach name, sources : fuzzers

@@ -1,11 +1,17 @@
 """b4ns-seccomp-gen. Profiles are judged by the filter that libseccomp makes of them."""
 
+import fcntl
 import json
+import os
 import platform
 import random
+import re
+import signal
+import socket
 from pathlib import Path
 
 import bpf
+import kit
 import pytest
 from support import assert_one_line, need, python, run
 from testbed import world
@@ -144,7 +150,7 @@ def random_base(rng):
 
 @x86_only
 def test_random_profiles_are_never_loosened(folder):
-    woven = 0
+    merged = 0
     for seed in range(80):
         rng = random.Random(seed)
         result = generate(folder, base := random_base(rng))
@@ -152,8 +158,8 @@ def test_random_profiles_are_never_loosened(folder):
             assert_one_line(result, 2, "cannot be combined exactly")
         else:
             check_against(base, json.loads(result.stdout), rng, 15)
-            woven += 1
-    assert woven >= 30
+            merged += 1
+    assert merged >= 30
 
 
 @pytest.mark.parametrize("runtime", ["crun", "runc"])
@@ -191,7 +197,7 @@ def test_the_docker_dialect_keeps_what_is_the_engines_to_decide(folder):
     assert generate(folder, base, "--format=docker", "-o", f"{folder}/out").stdout == ""
     ours = json.loads((folder / "out").read_text())
     *clones, other = ours["syscalls"]
-    assert other == base["syscalls"][1] and ours["flags"] == ["SECCOMP_FILTER_FLAG_LOG"]
+    assert other == base["syscalls"][1] and ours["flags"] == base["flags"]
     assert (ours["archMap"], ours["ours"], ours["listenerPath"]) == (
         base["archMap"],
         "unknown",
@@ -203,7 +209,7 @@ def test_the_docker_dialect_keeps_what_is_the_engines_to_decide(folder):
     assert json.loads(generate(folder, ours, "--format=docker").stdout) == ours
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_profile_as_windows_saves_it(folder, encoding):
     base = {
         "defaultAction": "SCMP_ACT_ERRNO",
@@ -222,6 +228,9 @@ def with_rule(**rule):
     ("base", "cause"),
     [
         (b"", "empty"),
+        ('{"defaultAction": "SCMP_ACT_ALLOW"}'.encode("utf-16"), "UTF-8"),
+        (with_rule(Action="SCMP_ACT_ERRNO"), '"action" is given twice, once as "Action"'),
+        (with_rule(args=[{"index": 0, "op": "SCMP_CMP_EQ", "value": 2**64}]), "64 bits"),
         (b"[]", "not a JSON object"),
         (b'{\n"a": 1,\n"b" 2}', "line 3"),
         (b'{"defaultAction": "SCMP_ACT_ALLOW"', "ends before"),
@@ -250,6 +259,8 @@ def test_a_bad_profile_is_named_and_nothing_is_lost(folder, base, cause):
     ("flag", "status", "cause"),
     [
         ("--format=yaml", 2, "oci or docker"),
+        ("--wait-killable=maybe", 2, "auto, always or never"),
+        ("--config=/nowhere", 2, "No such file"),
         ("--cap=flying", 2, "no such capability"),
         ("--base=/nowhere", 2, "No such file"),
         ("--output=/nowhere/out", 1, "No such file"),
@@ -266,3 +277,163 @@ def test_without_an_engine_the_choices_are_named():
     hide = "for d in /usr/share/containers /etc/containers; do mount -t tmpfs none $d 2>/dev/null; done"
     result = run("unshare", "-Urm", "sh", "-c", f"{hide}; {world.BIN}/b4ns-seccomp-gen")
     assert_one_line(result, 1, "--base=FILE", "--base=none")
+
+
+def respell(value, spell):
+    if isinstance(value, dict):
+        return {spell(key): respell(item, spell) for key, item in value.items()}
+    return [respell(item, spell) for item in value] if isinstance(value, list) else value
+
+
+@pytest.mark.parametrize("dialect", ["oci", "docker"])
+@pytest.mark.parametrize(
+    "spell",
+    [str.capitalize, str.upper, lambda key: key.replace("s", "\N{LATIN SMALL LETTER LONG S}")],
+)
+def test_keys_are_read_in_any_case_as_the_engines_do(folder, dialect, spell):
+    expected = json.loads(engine_default(folder, f"--format={dialect}").stdout)
+    base = respell(json.loads(ENGINE_DEFAULT.read_text()), spell)
+    assert json.loads(generate(folder, base, f"--format={dialect}").stdout) == expected
+
+
+@pytest.mark.parametrize("base", ["auto", "none"])
+def test_merging_twice_changes_no_verdict(folder, base):
+    engine_default(folder)
+    once = json.loads(run("b4ns-seccomp-gen", "--listener=/run/s", f"--base={base}").stdout)
+    twice = json.loads(generate(folder, once).stdout)
+    for profile in once, twice:
+        profile["syscalls"].sort(key=json.dumps)
+    assert twice == once
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_the_output_keeps_its_mode_owner_and_links(folder, link):
+    real, alias = folder / "real", folder / "alias"
+    real.write_text("x" * 100_000)
+    os.chown(real, 0, world.UID)
+    real.chmod(0o660)
+    link(real, alias)
+    expected = generate(folder, with_rule()).stdout
+    assert generate(folder, with_rule(), "-o", alias).returncode == 0
+    status = real.stat()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o7777) == (0, world.UID, 0o660)
+    assert real.read_text() == alias.read_text() == expected
+    assert alias.is_symlink() == (link is os.symlink)
+
+
+def test_a_full_disk_leaves_the_output_as_it_was(folder):
+    generator = f"{world.BIN}/b4ns-seccomp-gen --base=none -o"
+    script = f"""mount -t tmpfs -o size=4k none {folder}; cd {folder}; echo earlier > old
+        {generator} old; {generator} new; ls; cat old"""
+    result = run("unshare", "-Urm", "sh", "-c", script)
+    assert (result.stdout, result.stderr.count("No space")) == ("old\nearlier\n", 2)
+
+
+def edit_config(folder, text, *flags):
+    path = folder / "config.json"
+    path.write_text(text)
+    os.chown(path, world.UID, world.UID)
+    return run(
+        "b4ns-seccomp-gen", "--listener=/run/s", f"--config={path}", *flags
+    ), path.read_text()
+
+
+def test_the_profile_goes_into_config_json_and_nothing_else_changes(folder):
+    huge = {"index": 1, "value": 2**64 - 3, "valueTwo": 2**63 + 1, "op": "SCMP_CMP_MASKED_EQ"}
+    base = with_rule() | {"listenerMetadata": "deny=10.0.0.0/8 # note"}
+    base["syscalls"].append({"names": ["personality"], "action": "SCMP_ACT_ALLOW", "args": [huge]})
+    head = '{\n\t"process": {"rlimits": [{"hard": 18446744073709551615}]},\n\t"linux": {"seccomp": '
+    tail = ',\n\t\t"x": 1.50}\n}\n'
+    result, text = edit_config(folder, head + json.dumps(base) + tail, "--udp")
+    assert (result.returncode, result.stdout) == (0, "")
+    assert text.startswith(head) and text.endswith(tail)
+    ours = json.loads(text)["linux"]["seccomp"]
+    assert ours == json.loads(generate(folder, base, "--udp").stdout)
+    assert ours["syscalls"][-1]["args"] == [huge]
+    assert ours["listenerMetadata"] == "deny=10.0.0.0/8 # note\n--udp=true"
+    assert edit_config(folder, text, "--udp")[1] == text
+    replaced = json.loads(edit_config(folder, text, "--base=none")[1])["linux"]["seccomp"]
+    assert replaced["defaultAction"] == "SCMP_ACT_ALLOW"
+    assert replaced["listenerMetadata"] == ours["listenerMetadata"]
+
+
+@pytest.mark.parametrize("text", ["{}", '{"linux": {}}', '{"linux": {"seccomp": null}}'])
+def test_a_config_without_a_profile_gets_the_engines_default(folder, text):
+    expected = json.loads(engine_default(folder).stdout)
+    assert json.loads(edit_config(folder, text)[1]) == {"linux": {"seccomp": expected}}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"Linux": {}}', 'write "linux"'),
+        ('{"linux": {"seccomp": null, "SECCOMP": {}}}', 'write "seccomp"'),
+        ('{"linux": {}, "linux": {}}', '"linux" twice'),
+        ('{"linux": {"seccomp": {}, "seccomp": null}}', '"seccomp" twice'),
+        ('{"linux": {"seccomp": "unconfined"}}', "must be an object"),
+        ('{"linux": {', "ends before"),
+    ],
+)
+def test_an_unclear_config_is_refused_and_left_alone(folder, text, cause):
+    result, after = edit_config(folder, text, "--base=none")
+    assert_one_line(result, 2, "config.json", cause)
+    assert after == text
+
+
+@pytest.mark.parametrize(
+    ("metadata", "cause"),
+    [("--udpp", "udpp"), ("deny=10.0.0.0/33", "10.0.0.0/33"), ("ignore='10.0.0.0/8", "quote")],
+)
+def test_wrong_metadata_makes_no_profile(metadata, cause):
+    assert_one_line(run("b4ns-seccomp-gen", "--base=none", f"--metadata={metadata}"), 2, cause)
+
+
+def test_settings_in_the_metadata_get_their_traps(folder):
+    by_flag, by_word = (
+        json.loads(generate(folder, with_rule(names=["sendmsg"]), flag).stdout)["syscalls"]
+        for flag in ("--udp=all", "--metadata=udp=all")
+    )
+    assert by_word == by_flag and {rule["action"] for rule in by_word} == {"SCMP_ACT_NOTIFY"}
+
+
+NOTIF_RECV, NOTIF_ID_VALID = 0xC0502100, 0x40082102
+
+
+@pytest.mark.parametrize(
+    ("choice", "survives"), [("auto", True), ("always", True), ("never", False)]
+)
+def test_under_crun_a_signal_does_not_cancel_a_received_call(folder, choice, survives):
+    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (5, 19):
+        pytest.skip("the flag needs Linux 5.19")
+    flags = "--base=none", f"--listener={folder}/s", f"--wait-killable={choice}"
+    spec = Spec(network="none", profile=json.loads(run("b4ns-seccomp-gen", *flags).stdout))
+    # Nobody answers here, so this must be the program's first trapped call. The kit makes others.
+    script = """import _socket, signal; signal.signal(signal.SIGUSR1, lambda *_: None)
+try: _socket.socket().getsockname()
+except InterruptedError: print("EINTR"); input()"""
+    with socket.create_server(f"{folder}/s", family=socket.AF_UNIX) as listener:
+        (folder / "s").chmod(0o666)
+        with Container(spec, ["python3", "-Suc", script]) as box, listener.accept()[0] as link:
+            with open(socket.recv_fds(link, 1 << 16, 1)[1][0], "rb") as notify:
+                request = fcntl.ioctl(notify, NOTIF_RECV, bytes(80))
+                os.kill(box.pid, signal.SIGUSR1)
+                if survives:  # the signal turns an interruptible sleep into a killable one
+                    status = Path(f"/proc/{box.pid}/status")
+                    world.wait_until(
+                        lambda: "State:\tD" in status.read_text(), "the task to wait on"
+                    )
+                else:
+                    assert box.readline() == "EINTR"
+                waiting = kit.attempt(fcntl.ioctl, notify, NOTIF_ID_VALID, request[:8])
+                assert (waiting != "ENOENT") == survives
+
+
+def test_an_engine_gets_the_flag_only_on_request(folder):
+    plain, asked = (
+        json.loads(generate(folder, with_rule(), "--format=docker", *flags).stdout)
+        for flags in ([], ["--wait-killable=always"])
+    )
+    assert not {"flags", "Flags"} & set(plain) and "Flags" not in asked
+    assert asked["flags"] == [
+        f"SECCOMP_FILTER_FLAG_{n}" for n in ("SPEC_ALLOW", "WAIT_KILLABLE_RECV")
+    ]

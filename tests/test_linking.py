@@ -36,7 +36,7 @@ fails("ECONNREFUSED", dial, REFUSED), fails("ECONNREFUSED", dial, ("127.0.0.1", 
 slow = socket.socket(); slow.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 0, 200000))
 fails("EINPROGRESS", slow.connect, SILENT), switched(slow)
 
-with_company()  # now a deputy makes the calls on UNIX sockets
+with_company()  # now a credential helper makes the calls on UNIX sockets
 local = socket.socket(socket.AF_UNIX); local.bind("/tmp/s"); local.listen(); serve(local)
 client = socket.socket(socket.AF_UNIX); client.connect("/tmp/s"); echoes(client)
 
@@ -106,14 +106,6 @@ for _ in signals: print(int(signal.sigwait(signals)))"""
         assert box.crun.wait(60) == 0
 
 
-def test_an_annotation_cannot_lower_a_guard_through_the_plugin():
-    spec = plugged(f"--metadata=--deny={kit.FAR_ECHO[0]}/32", allow="0.0.0.0/0")
-    script = "switched(echoes(dial())); print(isinstance(attempt(dial, FAR_ECHO), str))"
-    with Foreground(spec, python(script)) as box:
-        assert box.readline() == "True"
-        assert re.match("bypass4netns: warning: .*allow", box.errors)
-
-
 def test_the_plugins_alarm():
     result = run("probe-shift", timeout=60)
     assert result.returncode == 0, result.stderr
@@ -124,12 +116,12 @@ def test_an_exec_under_the_plugin_is_switched_and_strict():
 with_company(); local = socket.socket(socket.AF_UNIX); local.bind("/tmp/s"); local.listen()
 client = socket.socket(socket.AF_UNIX); client.connect("/tmp/s")
 peer = struct.unpack("3i", local.accept()[0].getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-print("deputy" if peer[0] != os.getpid() else "itself")"""
+print("helper" if peer[0] != os.getpid() else "itself")"""
     server = python("server = switched(serve(listen())); print(); input()")
     with Foreground(plugged(publish="8080:80"), server) as box:
         box.readline()
         result = run("crun", "exec", box.name, *python(script), env=HOSTING)
-        assert (result.stdout, result.stderr) == ("deputy\n", "")
+        assert (result.stdout, result.stderr) == ("helper\n", "")
 
 
 @pytest.mark.parametrize(
@@ -137,6 +129,7 @@ print("deputy" if peer[0] != os.getpid() else "itself")"""
     [
         # Not a bad number: glib translates that error, and gettext hangs under a preloaded ASan.
         ({"switch": "maybe"}, "maybe"),
+        ({"allow": "0.0.0.0/0"}, "not taken from an annotation"),
         ({"pubilsh": "8080:80"}, "pubilsh"),
         ({"publish": f"127.0.0.1:{kit.PRIVATE_PORT}:80"}, "in use"),
     ],

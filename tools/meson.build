@@ -8,8 +8,7 @@ generator_sources = files(
 executable(
   'b4ns-seccomp-gen',
   'seccomp-gen/main.c',
-  generator_sources,
-  dependencies: [common, support, libcap],
+  dependencies: [common, support, libbypass4netns_oci, libcap],
   install: true,
   install_rpath: program_rpath,
 )

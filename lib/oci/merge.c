@@ -18,23 +18,30 @@ struct target {
 	GArray *terms;
 };
 
+static enum effect effect_of(JsonObject *object, const char *member)
+{
+	return action_effect(json_object_get_string_member(object, member));
+}
+
 /* libseccomp miscompiles a minimum beside most other conditions, and to trap more is safe. */
 static bool takes_minimum(JsonObject *profile, const char *syscall)
 {
 	JsonArray *rules = profile_get_rules(profile);
+	bool open = effect_of(profile, "defaultAction") == ALLOWS;
 
 	for (guint i = 0; i < json_array_get_length(rules); i++) {
 		JsonObject *rule = json_array_get_object_element(rules, i);
 		JsonArray *conditions = json_get_list(rule, "args", JSON_TYPE_OBJECT);
 
-		if (rule_names(rule, syscall) && json_list_length(conditions))
+		/* Where the default allows, only the rules that refuse will stay. */
+		if (rule_names(rule, syscall) && json_list_length(conditions) &&
+		    (!open || effect_of(rule, "action") == REFUSES))
 			return false;
 	}
 	return true;
 }
 
-static size_t read_target(JsonObject *profile, size_t row, unsigned int levels,
-			  struct target *target)
+static size_t read_target(size_t row, unsigned int levels, bool with_minimum, struct target *target)
 {
 	const struct b4ns_trap *trap = b4ns_trap_get(row);
 
@@ -51,8 +58,7 @@ static size_t read_target(JsonObject *profile, size_t row, unsigned int levels,
 		     b4ns_trap_get_condition(trap, i, &index, &condition.mask, &condition.value);
 		     i++)
 			term.arguments[index] = condition;
-		if (b4ns_trap_get_minimum(trap, &index, &condition.value) &&
-		    takes_minimum(profile, target->syscall))
+		if (b4ns_trap_get_minimum(trap, &index, &condition.value) && with_minimum)
 			term.arguments[index] = (struct condition){ GE, 0, condition.value };
 		if (!(b4ns_trap_get_level(trap) & ~levels))
 			g_array_append_val(target->terms, term);
@@ -68,11 +74,6 @@ static bool is_target(const char *syscall)
 		if (g_str_equal(b4ns_trap_get_syscall(trap), syscall))
 			return true;
 	return false;
-}
-
-static enum effect effect_of(JsonObject *object, const char *member)
-{
-	return action_effect(json_object_get_string_member(object, member));
 }
 
 static bool cannot_combine(const struct target *target, GError **error)
@@ -225,6 +226,24 @@ static bool check_no_other_listener(JsonObject *profile, const char *listener, G
 	return true;
 }
 
+/* So it is for a profile that refuses the call, and for one that we have merged into before. */
+static bool allows_none_of(JsonObject *profile, const struct target *target)
+{
+	JsonArray *rules = profile_get_rules(profile);
+
+	for (guint i = 0; i < json_array_get_length(rules); i++) {
+		JsonObject *rule = json_array_get_object_element(rules, i);
+		g_autoptr(GArray) allowed = NULL;
+
+		if (!rule_names(rule, target->syscall) || effect_of(rule, "action") != ALLOWS)
+			continue;
+		allowed = rule_get_set(rule);
+		if (!sets_are_disjoint(allowed, target->terms))
+			return false;
+	}
+	return effect_of(profile, "defaultAction") != ALLOWS;
+}
+
 bool merge_traps(JsonObject *profile, const char *listener, unsigned int levels, GError **error)
 {
 	g_autoptr(GArray) terms = set_new(NULL);
@@ -232,9 +251,13 @@ bool merge_traps(JsonObject *profile, const char *listener, unsigned int levels,
 
 	if (!check_no_other_listener(profile, listener, error))
 		return false;
-	for (size_t row = 0; b4ns_trap_get(row);) {
-		row = read_target(profile, row, levels, &target);
-		if (terms->len && !merge_target(profile, &target, error))
+	for (size_t row = 0, next; b4ns_trap_get(row); row = next) {
+		next = read_target(row, levels, true, &target);
+		if (!terms->len || (!target.error && allows_none_of(profile, &target)))
+			continue;
+		if (!takes_minimum(profile, target.syscall))
+			read_target(row, levels, false, &target);
+		if (!merge_target(profile, &target, error))
 			return false;
 	}
 	if (listener)

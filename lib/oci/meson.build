@@ -60,3 +60,16 @@ import('pkgconfig').generate(
   requires: 'bypass4netns',
   requires_private: [glib, json_glib],
 )
+
+fuzz_folder = meson.project_source_root() / 'tests/fuzz'
+foreach name : get_option('tests') ? ['handover', 'profile'] : []
+  executable(
+    'probe-fuzz-' + name,
+    fuzz_folder / name + '.c',
+    get_option('fuzzers') ? [] : fuzz_folder / 'replay.c',
+    link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
+    dependencies: [glib, libbypass4netns_oci],
+    # The tests run it from beside the installed programs.
+    build_rpath: program_rpath,
+  )
+endforeach

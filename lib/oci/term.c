@@ -55,6 +55,13 @@ bool term_is_all(const struct term *term)
 	return true;
 }
 
+/* Whether even the largest value that a mask lets through misses a minimum. */
+static bool lies_below(const struct condition *masked, const struct condition *minimum)
+{
+	return masked->comparison == MASKED_EQ && minimum->comparison == GE &&
+	       (masked->value | ~masked->mask) < minimum->value;
+}
+
 /* Narrows *ours to what other allows too. */
 static enum overlap narrow(struct condition *ours, const struct condition *other)
 {
@@ -68,6 +75,8 @@ static enum overlap narrow(struct condition *ours, const struct condition *other
 		*ours = *other;
 		return holds(&before, other->value) ? OVERLAPS : DISJOINT;
 	}
+	if (lies_below(&before, other) || lies_below(other, &before))
+		return DISJOINT;
 	if (before.comparison != MASKED_EQ || other->comparison != MASKED_EQ)
 		return before.comparison == other->comparison && before.value == other->value ?
 			       OVERLAPS :
@@ -89,6 +98,19 @@ static enum overlap narrow_term(struct term *ours, const struct term *other)
 		result = one == INEXPRESSIBLE ? one : result;
 	}
 	return result;
+}
+
+bool sets_are_disjoint(const GArray *set, const GArray *other)
+{
+	for (guint i = 0; i < set->len; i++) {
+		for (guint k = 0; k < other->len; k++) {
+			struct term common = g_array_index(set, struct term, i);
+
+			if (narrow_term(&common, &g_array_index(other, struct term, k)) != DISJOINT)
+				return false;
+		}
+	}
+	return true;
 }
 
 GArray *set_new(const struct term *first)

@@ -32,3 +32,6 @@ bool term_is_all(const struct term *term);
 GArray *set_new(const struct term *first);
 bool set_intersect(GArray *set, const struct term *with);
 bool set_subtract(GArray *set, const struct term *without);
+
+/* False where that cannot be shown. */
+bool sets_are_disjoint(const GArray *set, const GArray *other);

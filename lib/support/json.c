@@ -13,12 +13,13 @@ const char *json_frame_scan(struct json_frame *frame, const char *text, size_t l
 
 		frame->line += next == '\n';
 		if (!next)
-			return "it has a NUL byte";
+			return "it has a NUL byte, and so is not JSON in UTF-8";
 		if (frame->in_string) {
 			frame->in_string = frame->escaped || next != '"';
 			frame->escaped = !frame->escaped && next == '\\';
 		} else if (!frame->depth && next != '{' && !g_ascii_isspace(next)) {
-			return "it is not a JSON object";
+			return next & 0x80 ? "it is not JSON in plain UTF-8" :
+					     "it is not a JSON object";
 		} else if (next == '\'' || next == '/' || next == '#') {
 			/* json-glib would take these for strings and comments, and we would not. */
 			return "JSON has no comments or single quotes";

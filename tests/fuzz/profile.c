@@ -1,22 +1,35 @@
-/* A base profile. Whatever the generator writes, it must be able to read. */
-#include "dialect.h"
+/* A base profile. Whatever the library prints, it must be able to read, alone or in a config. */
+#include <glib.h>
+
+#include "bypass4netns-oci.h"
 #include "fuzz.h"
-#include "weave.h"
+
+static void read_back(const struct b4ns_oci_profile *profile)
+{
+	g_autofree char *alone = b4ns_oci_profile_print(profile), *config = NULL;
+	struct b4ns_oci_profile *again;
+
+	g_assert_cmpint(b4ns_oci_profile_new(alone, strlen(alone), &again, NULL), ==, 0);
+	g_assert_cmpint(b4ns_oci_profile_print_config(again, "{}", 2, &config, NULL), ==, 0);
+	b4ns_oci_profile_free(again);
+	g_assert_cmpint(b4ns_oci_profile_new_from_config(config, strlen(config), &again, NULL), ==,
+			1);
+	b4ns_oci_profile_free(again);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	g_autoptr(GError) error = NULL;
-	g_autoptr(JsonObject) profile = profile_parse((const char *)data, size, &error),
-			      again = NULL;
-	g_autofree char *text = NULL;
+	struct b4ns_oci_profile *profile = NULL;
+	g_autofree char *error = NULL;
 
-	if (!profile || (size % 2 && !dialect_to_oci(profile, NULL, &error)) ||
-	    !weave_traps(profile, "/s", size % 4, &error)) {
+	if (b4ns_oci_profile_new(size ? (const char *)data : "", size, &profile, &error) < 0 ||
+	    (size % 2 && b4ns_oci_profile_resolve(profile, NULL, &error) < 0) ||
+	    b4ns_oci_profile_add_traps(profile, "/s", size % 4, &error) < 0) {
 		g_assert_nonnull(error);
-		return 0;
+	} else {
+		b4ns_oci_profile_set_killable(profile, size % 3);
+		read_back(profile);
 	}
-	text = profile_print(profile);
-	again = profile_parse(text, strlen(text), &error);
-	g_assert_no_error(error);
+	b4ns_oci_profile_free(profile);
 	return 0;
 }

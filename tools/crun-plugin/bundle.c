@@ -4,47 +4,9 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "bypass4netns-oci.h"
 #include "common/cli.h"
 #include "json.h"
-#include "oci.h"
-
-static void copy_member(JsonObject *from, const char *name, JsonObject *to, const char *as)
-{
-	if (from && json_object_has_member(from, name))
-		json_object_set_member(to, as, json_object_dup_member(from, name));
-}
-
-/* What the runtime would have sent to a listener. */
-static char *compose_handover(JsonObject *spec, const char *id)
-{
-	g_autoptr(JsonNode) root = json_from_string("{\"fds\":[\"seccompFd\"],\"state\":{}}", NULL);
-	JsonObject *message = json_node_get_object(root),
-		   *state = json_find_object(message, PATH("state"));
-
-	json_object_set_string_member(state, "id", id);
-	copy_member(spec, "annotations", state, "annotations");
-	copy_member(json_find_object(spec, PATH("linux", "seccomp")), "listenerMetadata", message,
-		    "metadata");
-	return json_to_string(root, FALSE);
-}
-
-static JsonObject *read_file(const char *path, GError **error)
-{
-	g_autofree char *text = NULL;
-	gsize length;
-
-	if (!g_file_get_contents(path, &text, &length, error))
-		return NULL;
-	return json_read_object(text, length, error);
-}
-
-static struct oci_message *read_message(const struct plugin_facts *facts, GError **error)
-{
-	g_autoptr(JsonObject) spec = read_file(facts->config_file, error);
-	g_autofree char *text = spec ? compose_handover(spec, facts->id) : NULL;
-
-	return text ? oci_message_parse(text, strlen(text), error) : NULL;
-}
 
 /* "crun exec" loads a plugin of its own, with "." for the bundle. */
 static bool is_exec(const struct plugin_facts *facts)
@@ -53,59 +15,64 @@ static bool is_exec(const struct plugin_facts *facts)
 }
 
 /* An exec leaves the ports to "crun run", but can get at their sockets, so it must be as strict. */
-static bool is_not_for_exec(struct b4ns_config *config, const struct setting *setting)
+static bool is_not_for_exec(struct b4ns_config *config, const char *key, const char *value)
 {
-	if (g_str_equal(setting->key, "strict"))
-		return g_ascii_strcasecmp(setting->value, "auto") == 0;
-	if (!g_str_equal(setting->key, "publish"))
+	if (g_str_equal(key, "strict"))
+		return g_ascii_strcasecmp(value, "auto") == 0;
+	if (!g_str_equal(key, "publish"))
 		return false;
 	b4ns_config_set_strict(config, B4NS_STRICT_ALWAYS);
 	return true;
 }
 
-static bool apply(struct b4ns_config *config, const struct setting *setting,
-		  const struct plugin_facts *facts, GError **error)
+static int apply(struct b4ns_config *config, const char *const *pair,
+		 const struct plugin_facts *facts)
 {
-	g_autoptr(GError) refusal = NULL;
+	int result = 0;
 
-	if (!setting_is_allowed(setting, &refusal) && refusal->code == EPERM) {
-		cli_say(B4NS_LOG_WARNING, "%s: %s", facts->id, refusal->message);
-		return true;
-	}
-	return (is_exec(facts) && is_not_for_exec(config, setting)) ||
-	       setting_apply(config, setting, error);
+	for (; *pair && result >= 0; pair += 2)
+		if (!is_exec(facts) || !is_not_for_exec(config, pair[0], pair[1]))
+			result = b4ns_config_set(config, pair[0], pair[1]);
+	if (result < 0)
+		cli_say(B4NS_LOG_ERROR, "%s: %s", facts->id, b4ns_config_get_error(config));
+	return result;
 }
 
 int bundle_configure(struct b4ns_config *config, const struct plugin_facts *facts)
 {
+	g_autofree char *text = NULL, *problem = NULL;
+	struct b4ns_oci_settings *settings;
 	g_autoptr(GError) error = NULL;
-	g_autoptr(oci_message_t) message = read_message(facts, &error);
+	gsize length;
+	int result;
 
-	if (!message || message->bad_metadata) {
-		cli_say(B4NS_LOG_ERROR, "%s: %s", facts->config_file,
-			message ? message->bad_metadata : error->message);
-		return -EINVAL;
+	if (!g_file_get_contents(facts->config_file, &text, &length, &error)) {
+		cli_say(B4NS_LOG_ERROR, "%s", error->message);
+		return -EIO;
 	}
-	for (guint i = 0; i < message->settings->len; i++) {
-		if (!apply(config, SETTING_AT(message->settings, i), facts, &error)) {
-			cli_say(B4NS_LOG_ERROR, "%s: %s", facts->id, error->message);
-			return -error->code;
-		}
-	}
-	return 0;
+	settings = b4ns_oci_settings_new();
+	result = b4ns_oci_settings_add_config(settings, text, length, &problem);
+	if (result < 0)
+		cli_say(B4NS_LOG_ERROR, "%s: %s", facts->id, problem);
+	else
+		result = apply(config, b4ns_oci_settings_list(settings), facts);
+	b4ns_oci_settings_free(settings);
+	return result;
 }
 
 /* The process is crun's child, and has not been waited for, so the id is still its own. */
 void bundle_end_container(const struct plugin_facts *facts)
 {
-	g_autofree char *path = NULL;
+	g_autofree char *path = NULL, *text = NULL;
+	gsize length;
 	g_autoptr(JsonObject) status = NULL;
 	pid_t pid;
 
 	if (is_exec(facts) || !facts->state_folder)
 		return;
 	path = g_build_filename(facts->state_folder, "status", NULL);
-	status = read_file(path, NULL);
+	if (g_file_get_contents(path, &text, &length, NULL))
+		status = json_read_object(text, length, NULL);
 	pid = (pid_t)json_get_number(status, "pid");
 	if (pid > 1)
 		kill(pid, SIGKILL);

@@ -2,9 +2,8 @@ plugin_symbols = meson.current_source_dir() / 'plugin.map'
 shared_module(
   'crun',
   files('bundle.c', 'plugin.c', 'shift.c'),
-  oci_source,
   name_prefix: '',
-  dependencies: [common, support, dependency('threads')],
+  dependencies: [common, support, libbypass4netns_oci, dependency('threads')],
   # crun calls dlclose(), and glib's types cannot be unloaded.
   link_args: ['-Wl,--version-script=' + plugin_symbols, '-Wl,-z,nodelete'],
   link_depends: plugin_symbols,

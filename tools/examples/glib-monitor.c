@@ -1,21 +1,19 @@
 /*
  * libbypass4netns as a GSource, in a monitor of one container such as conmon is.
  *
- *   cc glib-monitor.c -o glib-monitor $(pkg-config --cflags --libs bypass4netns glib-2.0)
+ *   cc glib-monitor.c -o glib-monitor $(pkg-config --cflags --libs bypass4netns-oci glib-2.0)
  *   ./glib-monitor /tmp/monitor.sock publish 8080:80 &
- *   b4ns-seccomp-gen --listener=/tmp/monitor.sock     # linux.seccomp of config.json
+ *   b4ns-seccomp-gen --listener=/tmp/monitor.sock --config=config.json
  *   crun run ...
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
-#include <bypass4netns.h>
+#include <bypass4netns-oci.h>
 #include <err.h>
 #include <glib-unix.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <sys/time.h>
-#include <sys/un.h>
 
 /* ---- The source: copy this part ---- */
 
@@ -59,109 +57,63 @@ static GSource *source_new(struct b4ns_context *context)
 
 /* ---- The monitor ---- */
 
-struct monitor {
-	GMainLoop *loop;
-	struct b4ns_context *context;
-	struct b4ns_config *config;
-	struct b4ns_container *container;
-};
-
-/* The first filter is the container's, and any other an exec's. */
-static void supervise(struct monitor *monitor, int notify_fd)
+static gboolean on_runtime(G_GNUC_UNUSED int fd, G_GNUC_UNUSED GIOCondition condition,
+			   void *listener)
 {
-	int result = monitor->container ?
-			     b4ns_container_add_notify_fd(monitor->container, notify_fd) :
-			     b4ns_container_attach(monitor->context, monitor->config, notify_fd, 0,
-						   0, &monitor->container);
-
-	if (result < 0)
-		warnx("cannot supervise a filter: %s", g_strerror(-result));
-}
-
-/* The descriptor comes with some JSON, which has no news for one who knows the container. */
-static gboolean on_message(int link, G_GNUC_UNUSED GIOCondition condition, void *monitor)
-{
-	union {
-		struct cmsghdr header;
-		char room[CMSG_SPACE(sizeof(int))];
-	} control;
-	char text[4096];
-	struct msghdr message = { .msg_iov = &(struct iovec){ text, sizeof(text) },
-				  .msg_iovlen = 1,
-				  .msg_control = &control,
-				  .msg_controllen = CMSG_LEN(sizeof(int)) };
-	int fd;
-
-	if (recvmsg(link, &message, MSG_CMSG_CLOEXEC) <= 0) {
-		close(link);
-		return G_SOURCE_REMOVE;
-	}
-	if (CMSG_FIRSTHDR(&message)) {
-		memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
-		supervise(monitor, fd);
-		close(fd);
-	}
+	b4ns_oci_listener_dispatch(listener);
 	return G_SOURCE_CONTINUE;
 }
 
-static gboolean on_runtime(int listener, G_GNUC_UNUSED GIOCondition condition, void *monitor)
+static void on_message(G_GNUC_UNUSED enum b4ns_log_level level, const char *message,
+		       G_GNUC_UNUSED void *data)
 {
-	int link = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
-
-	if (link >= 0)
-		g_unix_fd_add(link, G_IO_IN | G_IO_HUP, on_message, monitor);
-	return G_SOURCE_CONTINUE;
+	warnx("%s", message);
 }
 
-static void on_event(const struct b4ns_event *event, void *monitor)
+static void on_event(const struct b4ns_event *event, void *loop)
 {
-	if (b4ns_event_get_type(event) == B4NS_EVENT_DETACHED)
-		g_main_loop_quit(((struct monitor *)monitor)->loop);
-}
-
-static int listen_at(const char *path)
-{
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-	if (g_strlcpy(address.sun_path, path, sizeof(address.sun_path)) >= sizeof(address.sun_path))
-		errx(2, "%s: too long for a socket", path);
-	umask(077);
-	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, 16) < 0)
-		err(1, "%s", path);
-	return fd;
+	if (b4ns_event_get_type(event) != B4NS_EVENT_DETACHED)
+		return;
+	printf("switched %" G_GUINT64_FORMAT " connections\n",
+	       b4ns_container_get_counter(b4ns_event_get_container(event), B4NS_COUNTER_CONNECTS));
+	g_main_loop_quit(loop);
 }
 
 int main(int argc, char **argv)
 {
-	struct monitor monitor = { .loop = g_main_loop_new(NULL, FALSE) };
+	g_autoptr(GMainLoop) loop = g_main_loop_new(NULL, FALSE);
+	struct b4ns_oci_listener *listener;
+	struct b4ns_context *context;
+	struct b4ns_config *config;
 	GSource *source;
+	guint watch;
+	int result;
 
 	if (argc % 2)
 		errx(2, "usage: glib-monitor SOCKET [KEY VALUE]...");
-	if (b4ns_context_new(&monitor.context) < 0)
-		errx(1, "cannot start");
-	b4ns_context_set_event_handler(monitor.context, on_event, &monitor);
-	monitor.config = b4ns_config_new(monitor.context, NULL);
+	if ((result = b4ns_context_new(&context)) < 0)
+		errx(1, "cannot start: %s", g_strerror(-result));
+	b4ns_context_set_event_handler(context, on_event, loop);
+	config = b4ns_config_new(context, NULL);
 	for (int i = 2; i < argc; i += 2)
-		if (b4ns_config_set(monitor.config, argv[i], argv[i + 1]) < 0)
-			errx(1, "%s", b4ns_config_get_error(monitor.config));
+		if (b4ns_config_set(config, argv[i], argv[i + 1]) < 0)
+			errx(1, "%s", b4ns_config_get_error(config));
+	result = b4ns_oci_listener_new(context, config, argv[1], on_message, NULL, &listener);
+	if (result < 0)
+		errx(1, "cannot listen on %s: %s", argv[1], g_strerror(-result));
 
-	source = source_new(monitor.context);
+	source = source_new(context);
 	g_source_attach(source, NULL);
-	g_unix_fd_add(listen_at(argv[1]), G_IO_IN, on_runtime, &monitor);
+	watch = g_unix_fd_add(b4ns_oci_listener_get_fd(listener), G_IO_IN, on_runtime, listener);
 	puts("listening");
 	fflush(stdout);
-	g_main_loop_run(monitor.loop);
+	g_main_loop_run(loop);
 
-	printf("switched %" G_GUINT64_FORMAT " connections\n",
-	       b4ns_container_get_counter(monitor.container, B4NS_COUNTER_CONNECTS));
-	unlink(argv[1]);
+	g_source_remove(watch);
 	g_source_destroy(source);
 	g_source_unref(source);
-	b4ns_container_unref(monitor.container);
-	b4ns_config_unref(monitor.config);
-	b4ns_context_free(monitor.context);
-	g_main_loop_unref(monitor.loop);
+	b4ns_oci_listener_free(listener);
+	b4ns_config_unref(config);
+	b4ns_context_free(context);
 	return 0;
 }

@@ -1,5 +1,5 @@
-executable('supervise', 'supervise.c', dependencies: libbypass4netns)
-executable('glib-monitor', 'glib-monitor.c', dependencies: [glib, libbypass4netns])
+executable('supervise', 'supervise.c', dependencies: libbypass4netns_oci)
+executable('glib-monitor', 'glib-monitor.c', dependencies: [glib, libbypass4netns_oci])
 install_data(
   'glib-monitor.c',
   'supervise.c',

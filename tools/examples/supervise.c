@@ -1,74 +1,100 @@
 /*
- * Runs a command in a new network namespace, and supervises it with libbypass4netns.
+ * A complete supervisor: it serves every container that crun or runc hands over to its socket.
  *
- *   cc supervise.c -o supervise $(pkg-config --cflags --libs bypass4netns)
- *   ./supervise curl http://example.org/
+ *   cc supervise.c -o supervise $(pkg-config --cflags --libs bypass4netns-oci)
+ *   ./supervise $XDG_RUNTIME_DIR/supervise.sock deny 10.0.0.0/8 &
+ *   b4ns-seccomp-gen --listener=$XDG_RUNTIME_DIR/supervise.sock --config=config.json
+ *   crun run example
+ *
+ * The settings on the command line hold for all containers. Each adds its own, such as published
+ * ports, from its annotations and listenerMetadata. Once a container's supervisor has gone, its
+ * trapped calls fail with ENOSYS. So after SIGTERM or SIGINT this program takes no new containers,
+ * but exits only when the last one has ended.
  */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
-#include <bypass4netns.h>
+#include <bypass4netns-oci.h>
 #include <err.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
 
-/* Tells the parent the number of its notify descriptor, then waits for its network. */
-static void run(char **command, int link)
+static void print_message(enum b4ns_log_level level, const char *message, void *data)
 {
-	int fd;
-
-	if (unshare(CLONE_NEWUSER | CLONE_NEWNET) < 0 || (fd = b4ns_filter_load()) < 0 ||
-	    write(link, &fd, sizeof(fd)) < 0 || read(link, &fd, 1) != 1)
-		errx(1, "cannot set the container up");
-	execvp(command[0], command);
-	err(127, "%s", command[0]);
+	(void)data;
+	warnx("%s: %s", level == B4NS_LOG_ERROR ? "error" : "warning", message);
 }
 
-static void run_slirp4netns(pid_t container, int ready)
+/* Returns a descriptor that becomes readable when we are asked to stop. */
+static int prepare_process(void)
 {
-	char pid[16];
+	struct rlimit files;
+	sigset_t stops;
 
-	snprintf(pid, sizeof(pid), "%d", container);
-	dup2(ready, STDIN_FILENO);
-	dup2(STDERR_FILENO, STDOUT_FILENO);
-	execlp("slirp4netns", "slirp4netns", "-cr0", "--disable-host-loopback", pid, "tap0", NULL);
-	err(127, "slirp4netns");
+	/* The library needs descriptors for every container, published port and waiting call. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGHUP, SIG_IGN);
+	sigemptyset(&stops);
+	sigaddset(&stops, SIGTERM);
+	sigaddset(&stops, SIGINT);
+	sigprocmask(SIG_BLOCK, &stops, NULL);
+	return signalfd(-1, &stops, SFD_CLOEXEC);
+}
+
+static void serve(struct b4ns_context *context, struct b4ns_oci_listener *listener, int stop)
+{
+	struct pollfd fds[] = { { b4ns_context_get_fd(context), POLLIN, 0 },
+				{ b4ns_oci_listener_get_fd(listener), POLLIN, 0 },
+				{ stop, POLLIN, 0 } };
+
+	while (listener || b4ns_context_get_container(context, 0)) {
+		if (poll(fds, listener ? 3 : 1, -1) < 0)
+			continue;
+		if (fds[0].revents)
+			b4ns_context_dispatch(context);
+		if (listener && fds[1].revents)
+			b4ns_oci_listener_dispatch(listener);
+		if (listener && fds[2].revents) {
+			b4ns_oci_listener_free(listener);
+			listener = NULL;
+		}
+	}
 }
 
 int main(int argc, char **argv)
 {
+	struct b4ns_oci_listener *listener;
 	struct b4ns_context *context;
 	struct b4ns_config *config;
-	int link[2], fd, status;
-	pid_t child, stack;
+	int stop = prepare_process(), result;
 
-	if (argc < 2 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) < 0)
-		errx(2, "usage: supervise COMMAND...");
-	if ((child = fork()) == 0 && close(link[0]) == 0)
-		run(argv + 1, link[1]);
-	if (close(link[1]) < 0 || read(link[0], &fd, sizeof(fd)) <= 0 || b4ns_context_new(&context))
-		errx(1, "cannot start");
-	fd = (int)syscall(SYS_pidfd_getfd, syscall(SYS_pidfd_open, child, 0), fd, 0);
+	if (argc % 2)
+		errx(2, "usage: supervise SOCKET [KEY VALUE]...");
+	if (stop < 0)
+		err(1, "cannot wait for signals");
+	result = b4ns_context_new(&context);
+	if (result < 0)
+		errx(1, "cannot start: %s",
+		     b4ns_missing_feature() ? b4ns_missing_feature() : strerror(-result));
+	b4ns_context_set_log(context, B4NS_LOG_WARNING, print_message, NULL);
+
 	config = b4ns_config_new(context, NULL);
-	if (b4ns_container_attach(context, config, fd, child, 0, NULL) < 0)
-		errx(1, "cannot attach");
-	if ((stack = fork()) == 0)
-		run_slirp4netns(child, link[0]);
-	close(link[0]);
+	for (int i = 2; i < argc; i += 2)
+		if (b4ns_config_set(config, argv[i], argv[i + 1]) < 0)
+			errx(2, "%s", b4ns_config_get_error(config));
+	result = b4ns_oci_listener_new(context, config, argv[1], print_message, NULL, &listener);
+	if (result < 0)
+		errx(1, "cannot listen on %s: %s", argv[1], strerror(-result));
+	puts("listening");
+	fflush(stdout);
 
-	struct pollfd fds[] = { { b4ns_context_get_fd(context), POLLIN, 0 },
-				{ (int)syscall(SYS_pidfd_open, child, 0), POLLIN, 0 } };
-	while (poll(fds, 2, -1) < 0 || !fds[1].revents)
-		b4ns_context_dispatch(context);
-
-	waitpid(child, &status, 0);
-	if (stack > 0)
-		kill(stack, SIGTERM);
+	serve(context, listener, stop);
 	b4ns_config_unref(config);
 	b4ns_context_free(context);
-	return WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+	return 0;
 }
