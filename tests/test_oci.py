@@ -17,6 +17,7 @@ import pytest
 from support import BUILD, SANITIZED, SOURCE, converse, need, python, run
 from testbed import world
 from testbed.container import Container, Spec
+from testbed.pods import Member
 
 LIBRARY = next(world.PREFIX.rglob("libbypass4netns-oci.so"))
 FAR = kit.FAR_ECHO[0]
@@ -198,6 +199,22 @@ fails("ECONNREFUSED", dial, ("127.0.0.1", PRIVATE_PORT)); finish("done"); input(
             options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
             output = box.exec(*python(TRY_BOTH), **options).communicate(timeout=60)[0]
             assert output == "host refused host\n"
+        assert example.log.read_text() == ""
+
+
+def test_the_members_of_a_pod_share_their_rules_and_an_exec_finds_its_member(folder):
+    with (
+        Example(folder) as example,
+        Container(example.spec(), python("input()\n" + TRY_BOTH)) as first,
+        Member(first.pid, example.spec(f"deny={FAR}"), python(TRY_BOTH)) as second,
+    ):
+        assert second.readline() == "host refused host"
+        first.say("")
+        assert first.readline() == "host refused host"
+        assert (
+            run("crun", "exec", second.name, *python(TRY_BOTH), stdin=subprocess.DEVNULL).stdout
+            == "host refused host\n"
+        )
         assert example.log.read_text() == ""
 
 
