@@ -1,10 +1,3 @@
-generator_include = include_directories('seccomp-gen')
-generator_sources = files(
-  'seccomp-gen/dialect.c',
-  'seccomp-gen/profile.c',
-  'seccomp-gen/term.c',
-  'seccomp-gen/weave.c',
-)
 executable(
   'b4ns-seccomp-gen',
   'seccomp-gen/main.c',

@@ -6,9 +6,9 @@
 #include "bypass4netns-oci.h"
 #include "dialect.h"
 #include "error.h"
+#include "json-edit.h"
 #include "merge.h"
 #include "schema.h"
-#include "splice.h"
 #include "text.h"
 #include "unsigned.h"
 
@@ -84,8 +84,8 @@ static bool check_unambiguous(const GString *text, JsonObject *holder, const cha
 			return fail(error,
 				    "crun would ignore \"%s\" and runc would not; write \"%s\"",
 				    (const char *)item->data, name);
-	splice_remove(rest, path);
-	second = splice_get(rest, path);
+	json_edit_remove(rest, path);
+	second = json_edit_get(rest, path);
 	if (second)
 		return fail(error, "it has \"%s\" twice", name);
 	return !holder || json_read_member(holder, name, JSON_TYPE_OBJECT, &member, error);
@@ -108,7 +108,7 @@ int b4ns_oci_profile_new_from_config(const char *text, size_t length,
 {
 	g_autoptr(GError) failure = NULL;
 	g_autoptr(GString) config = read_config(text, length, &failure);
-	g_autofree char *own = config ? splice_get(config, PATH("linux", "seccomp")) : NULL;
+	g_autofree char *own = config ? json_edit_get(config, PATH("linux", "seccomp")) : NULL;
 	bool found = own && *own == '{';
 	int result;
 
@@ -223,7 +223,7 @@ int b4ns_oci_profile_print_config(const struct b4ns_oci_profile *profile, const 
 
 	if (!config)
 		return error_export(failure, error);
-	splice_set(config, PATH("linux", "seccomp"), compact);
+	json_edit_set(config, PATH("linux", "seccomp"), compact);
 	*result = g_string_free(config, FALSE);
 	return 0;
 }

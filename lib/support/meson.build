@@ -1,7 +1,7 @@
 # Errors, text, JSON and files: for the OCI library, the etcd module and the programs.
 support_archive = static_library(
   'support',
-  files('fail.c', 'file.c', 'json.c', 'splice.c', 'text.c'),
+  files('fail.c', 'file.c', 'json-edit.c', 'json.c', 'text.c'),
   dependencies: [glib, json_glib],
   gnu_symbol_visibility: 'hidden',
   pic: true,

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "json-edit.h"
 #include "reservation.h"
 #include "rootlesskit.h"
 #include "runtime.h"
-#include "splice.h"
 #include "system.h"
 
 /* Docker tells the runtime nothing of the network, but has written the container's hosts file. */
@@ -97,7 +97,7 @@ static bool edit_bundle(const char *runtime, const char *bundle, const char *id,
 static void log_failure(const char *path, const char *cause)
 {
 	g_autofree char *message = g_strconcat("bypass4netns: ", cause, NULL);
-	g_autofree char *quoted = splice_quote(message);
+	g_autofree char *quoted = json_quote(message);
 	auto_fd fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 
 	dprintf(fd, "{\"level\": \"error\", \"msg\": %s}\n", quoted);

@@ -16,9 +16,9 @@
 
 #include "common/cli.h"
 #include "containers-conf.h"
+#include "json-edit.h"
 #include "network.h"
 #include "reservation.h"
-#include "splice.h"
 #include "system.h"
 
 struct sorting {

@@ -9,8 +9,8 @@
 
 #include "common/cli.h"
 #include "forwarder.h"
+#include "json-edit.h"
 #include "reservation.h"
-#include "splice.h"
 #include "storage.h"
 #include "system.h"
 

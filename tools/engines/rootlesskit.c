@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "common/passing.h"
+#include "json-edit.h"
 #include "spec.h"
-#include "splice.h"
 #include "system.h"
 
 static bool is_neighbour(pid_t pid)

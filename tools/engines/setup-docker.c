@@ -9,9 +9,9 @@
 
 #include "engine.h"
 #include "files.h"
+#include "json-edit.h"
 #include "launch.h"
 #include "spec.h"
-#include "splice.h"
 #include "system.h"
 
 #define RUNTIME "bypass4netns"
@@ -97,22 +97,22 @@ static bool is_default(const struct settings *settings)
 static void take_out(struct settings *now, const struct settings *before)
 {
 	const char *earlier = json_find_string(before->root, PATH(DEFAULT));
-	g_autofree char *quoted = earlier ? splice_quote(earlier) : NULL;
+	g_autofree char *quoted = earlier ? json_quote(earlier) : NULL;
 	JsonObject *runtimes = json_find_object(now->root, PATH("runtimes"));
 
 	if (is_default(now)) {
 		if (quoted)
-			splice_set(now->text, PATH(DEFAULT), quoted);
+			json_edit_set(now->text, PATH(DEFAULT), quoted);
 		else
-			splice_remove(now->text, PATH(DEFAULT));
+			json_edit_remove(now->text, PATH(DEFAULT));
 	}
 	if (!runtimes || !json_object_has_member(runtimes, RUNTIME))
 		return;
 	if (json_object_get_size(runtimes) == 1 &&
 	    !json_object_has_member(before->root, "runtimes"))
-		splice_remove(now->text, PATH("runtimes"));
+		json_edit_remove(now->text, PATH("runtimes"));
 	else
-		splice_remove(now->text, PATH("runtimes", RUNTIME));
+		json_edit_remove(now->text, PATH("runtimes", RUNTIME));
 }
 
 /* The settings as they would be without us. */
@@ -200,9 +200,9 @@ static bool apply(const char *hook, bool always, GError **error)
 	if (!listener || !load(&now, place(SETTINGS), error) || !load_original(&settings, error) ||
 	    !(runtime = compose_runtime(&settings, hook, error)))
 		return false;
-	splice_set(settings.text, PATH("runtimes", RUNTIME), runtime);
+	json_edit_set(settings.text, PATH("runtimes", RUNTIME), runtime);
 	if (always)
-		splice_set(settings.text, PATH(DEFAULT), "\"" RUNTIME "\"");
+		json_edit_set(settings.text, PATH(DEFAULT), "\"" RUNTIME "\"");
 	after = print(&settings);
 	/* Docker runs the hook in a network namespace from which it cannot start the daemon. */
 	if (!files_make_folder(place(OWN), place(OWN), error) ||

@@ -8,8 +8,8 @@
 #include "containers-conf.h"
 #include "engine.h"
 #include "files.h"
+#include "json-edit.h"
 #include "spec.h"
-#include "splice.h"
 
 #define DROP_INS "containers.conf.d"
 #define DROP_IN DROP_INS "/zz-bypass4netns.conf"
@@ -43,7 +43,7 @@ static char *compose_drop_in(GError **error)
 		g_ptr_array_insert(folders, 0, g_strdup(place(own_paths[list])));
 		g_string_append_printf(text, "%s = [\n", containers_conf_get_key(list));
 		for (guint i = 0; i < folders->len; i++) {
-			g_autofree char *quoted = splice_quote(folders->pdata[i]);
+			g_autofree char *quoted = json_quote(folders->pdata[i]);
 
 			if (!i || !g_str_equal(folders->pdata[i], folders->pdata[0]))
 				g_string_append_printf(text, "  %s,\n", quoted);
@@ -60,8 +60,8 @@ static char *compose_hook(const char *hook, bool always)
 	g_autofree char *variable =
 		folder && *folder ? g_strconcat("XDG_RUNTIME_DIR=", folder, NULL) :
 				    g_strdup_printf("XDG_RUNTIME_DIR=/run/user/%u", getuid());
-	g_autofree char *path = splice_quote(hook), *entry = splice_quote(variable);
-	g_autofree char *script = splice_quote(HOOK_SCRIPT);
+	g_autofree char *path = json_quote(hook), *entry = json_quote(variable);
+	g_autofree char *script = json_quote(HOOK_SCRIPT);
 
 	return g_strdup_printf("{\n"
 			       "  \"version\": \"1.0.0\",\n"

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "splice.h"
+#include "json-edit.h"
 #include "system.h"
 #include "text.h"
 
@@ -112,7 +112,7 @@ GList *spec_list_annotations(const struct spec *spec)
 
 void spec_remove_annotation(struct spec *spec, const char *name)
 {
-	splice_remove(spec->text, PATH("annotations", name));
+	json_edit_remove(spec->text, PATH("annotations", name));
 	json_object_remove_member(json_find_object(spec->root, PATH("annotations")), name);
 }
 
@@ -200,5 +200,5 @@ void spec_add_hook(struct spec *spec, const char *const *argv, const char *const
 	json_object_set_array_member(hook, "env", spec_new_list(environment));
 	json_array_add_object_element(json_node_get_array(all), hook);
 	text = json_to_string(all, FALSE);
-	splice_set(spec->text, PATH("hooks", "createRuntime"), text);
+	json_edit_set(spec->text, PATH("hooks", "createRuntime"), text);
 }

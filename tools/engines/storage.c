@@ -1,7 +1,7 @@
 /* Follows a container's own files, such as DRIVER-containers/ID/userdata/hostname, to the rest. */
 #include "storage.h"
 
-#include "splice.h"
+#include "json-edit.h"
 
 void storage_clear(struct stored *stored)
 {

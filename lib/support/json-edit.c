@@ -2,7 +2,7 @@
  * Changes one member of a JSON text and leaves every other byte alone. Printing a parsed tree would
  * lose a user's layout, and json-glib cannot hold the unsigned 64-bit limits of a config.json.
  */
-#include "splice.h"
+#include "json-edit.h"
 
 #define SPACE " \t\r\n"
 
@@ -36,7 +36,7 @@ static size_t skip_value(const char *text, size_t at)
 /* As in Go, the last of a name counts. Without one, gives the object's last member, if any. */
 static bool find(const char *text, size_t object, const char *name, struct member *member)
 {
-	g_autofree char *quoted = splice_quote(name);
+	g_autofree char *quoted = json_quote(name);
 	struct member next = { object + 1, object + 1, object + 1, object + 1 };
 	bool found = false;
 
@@ -84,7 +84,7 @@ static char *nest(const char *const *path, const char *value)
 	return g_string_free(text, FALSE);
 }
 
-void splice_set(GString *text, const char *const *path, const char *value)
+void json_edit_set(GString *text, const char *const *path, const char *value)
 {
 	struct member member;
 	bool found = descend(text->str, &path, &member);
@@ -103,7 +103,7 @@ void splice_set(GString *text, const char *const *path, const char *value)
 	g_string_insert(text, (gssize)member.end, added);
 }
 
-char *splice_get(const GString *text, const char *const *path)
+char *json_edit_get(const GString *text, const char *const *path)
 {
 	struct member member;
 
@@ -112,7 +112,7 @@ char *splice_get(const GString *text, const char *const *path)
 	return g_strndup(text->str + member.value, member.end - member.value);
 }
 
-void splice_remove(GString *text, const char *const *path)
+void json_edit_remove(GString *text, const char *const *path)
 {
 	struct member member;
 	size_t after;
@@ -125,7 +125,7 @@ void splice_remove(GString *text, const char *const *path)
 	g_string_erase(text, (gssize)member.begin, (gssize)(member.end - member.begin));
 }
 
-char *splice_quote(const char *string)
+char *json_quote(const char *string)
 {
 	g_autoptr(JsonNode) node = json_node_init_string(json_node_alloc(), string);
 
