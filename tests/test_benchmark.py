@@ -19,7 +19,7 @@ from bench.results import Cell
 from bench.rounds import Column, Settings, take_rounds
 from bench.servers import Server
 from bench.workloads import GROUPS, WORKLOADS
-from support import BUILD, SOURCE, assert_one_line
+from support import BUILD, SOURCE, assert_one_line, need
 from testbed import world
 
 PAGE = (SOURCE / "man/bypass4netns-speed.7").read_text()
@@ -267,13 +267,23 @@ def test_an_experiment_gives_what_its_targets_need(name):
     assert len(tables.targets(result_of(name, ours=measured))[1:]) == len(WORKLOADS[name].targets)
 
 
+def test_the_profile_counts_each_call_of_the_bare_supervisor():
+    need("perf")
+    bare = rounds_on(NETWORKS["bare"], WORKLOADS["connect-alone"], stall=60)
+    assert not bare.failures
+    calls = {name: round(count) for name, (count, _) in bare.profile.items() if count > 0.5}
+    once = dict.fromkeys(["process_vm_readv", "socket", "connect", "setsockopt", "close"], 1)
+    assert calls == once | {"ioctl": 3}
+    assert bare.profile["connect"][1] > 0
+
+
 def test_a_baseline_that_is_an_install_is_not_built():
     assert baseline.find(str(world.PREFIX)) == world.PREFIX
 
 
 def test_the_bare_supervisor_switches():
     bare = rounds_on(NETWORKS["bare"], WORKLOADS["connects/s"], stall=60)
-    assert not bare.failures and all(bare.samples)
+    assert not bare.failures and all(sample["switched"] for sample in bare.samples)
 
 
 def test_a_short_real_run_adds_to_an_earlier_result(example, tmp_path):

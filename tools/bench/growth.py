@@ -98,7 +98,7 @@ def tenfold(job: Job, count: int) -> Callable[[Stage, float], Sample]:
 def idle(count: int) -> Callable[[Stage, float], Sample]:
     def experiment(stage: Stage, seconds: float) -> Sample:
         before = meters.own_kib(stage.daemon.processes())
-        for shell in stage.crowd(count):  # each has had a connection, which was switched
+        for shell in stage.crowd(count):  # knock fails unless its connection is switched
             shell.run(f"b4ns-load knock {world.REMOTE} {PORT} 0", 60)
         time.sleep(seconds)
         pids = stage.daemon.processes()

@@ -19,10 +19,10 @@ SWITCHES, ENTRY, USER = "task switches", "kernel entry and exit", "user space"
 Load = Callable[[], float]  # returns how much work it did
 
 
-def _record(pids: list[int], load: Load, events: str, fields: str) -> tuple[str, float]:
+def _record(load: Load, events: str, fields: str) -> tuple[str, float]:
     trace = SHARED / "perf.data"
     argv = ["perf", "record", "-qBN", "--no-bpf-event", "-m", "64M", *events.split()]
-    argv += ["-p", ",".join(map(str, pids)), "-o", str(trace)]
+    argv += ["-o", str(trace)]
     argv += ["--", "sh", "-c", "echo; read -r _ || :"]  # it records for as long as this runs
     pipe = subprocess.PIPE
     with subprocess.Popen(argv, env={"PATH": world.PATH}, stdin=pipe, stdout=pipe) as perf:
@@ -30,7 +30,7 @@ def _record(pids: list[int], load: Load, events: str, fields: str) -> tuple[str,
             raise Failure("failed", f"perf cannot record {events} here")
         work = load()
         perf.communicate()
-    script = world.sh(f"perf script --show-lost-events -F {fields} -i {trace}; rm {trace}")
+    script = world.sh(f"perf script --show-lost-events {fields} -i {trace}; rm {trace}")
     if "PERF_RECORD_LOST" in script or not script:
         raise Failure("failed", f"perf lost events of {events}")
     return script, work
@@ -59,10 +59,12 @@ def count_samples(script: str) -> Counter[str]:
 def take(pids: list[int], load: Load) -> dict[str, list[float]]:
     """For each system call, how often it is made for a unit of work, and its share of the time."""
     world.sh(f"mountpoint -q {TRACEFS} || mount -t tracefs none {TRACEFS}")
-    script, work = _record(pids, load, "-e raw_syscalls:sys_enter", "trace:trace")
+    ours = "--pid=" + ",".join(map(str, pids))
+    script, work = _record(load, f"-e raw_syscalls:sys_enter {ours}", "-F trace:trace")
     calls = count_calls(script)
-    sampling = "-e cpu-clock -c 100003 -g --kernel-callchains"  # every 0.1 ms
-    samples = count_samples(_record(pids, load, sampling, "event,ip,sym")[0])
+    # Every 0.1 ms on each CPU. A timer that followed a task would be set at each of its switches.
+    sampling = "-a -e cpu-clock -c 100003 -g --kernel-callchains"
+    samples = count_samples(_record(load, sampling, f"-F event,ip,sym {ours}")[0])
     if set(samples) <= {ENTRY, USER}:
         raise Failure("failed", "perf cannot name the kernel's functions here")
     return {name: [calls[name] / work, samples[name] / samples.total()] for name in calls | samples}

@@ -218,7 +218,9 @@ def _as_sentences(result: Json) -> str:
         f"Linux {machine['kernel']}, with --rounds={setting('rounds')} and "
         f"--seconds={setting('seconds')}."
     )
-    text += f" Before is commit {machine['baseline']}." if machine.get("baseline") else ""
+    text += (
+        f" The earlier version was commit {machine['baseline']}." if machine.get("baseline") else ""
+    )
     text += f" The packages were {versions}." if versions else ""
     lines = textwrap.wrap(text, 76, break_on_hyphens=False)
     return _roff("\n".join(lines)) + "\n"
