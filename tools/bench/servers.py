@@ -104,7 +104,7 @@ MARIADB = Server(
     f"""cp -a {SHARED}/mariadb /tmp
     exec {_MARIADBD} --datadir=/tmp/mariadb --bind-address=0.0.0.0 --port={PORT}""",
     _logs("ready for connections"),
-    "mariadb-server-core sysbench",
+    "mariadb-server-core mariadb-client sysbench",
     f"""mariadb-install-db {_MARIADB} --datadir={SHARED}/mariadb --force
     {_MARIADBD} --datadir={SHARED}/mariadb --skip-networking &
     until [ -S /tmp/socket ]; do kill -0 $!; sleep 0.1; done
