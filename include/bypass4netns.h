@@ -64,6 +64,22 @@ size_t b4ns_context_fill_pollfds(struct b4ns_context *context, struct pollfd fds
 int b4ns_context_dispatch_pollfds(struct b4ns_context *context, const struct pollfd *fds,
 				  size_t count);
 
+typedef void (*b4ns_container_log_fn)(struct b4ns_container *container, enum b4ns_log_level level,
+				      const char *message, void *data);
+/* Sends the log's lines about one container to this callback instead. */
+void b4ns_context_set_container_log(struct b4ns_context *context, b4ns_container_log_fn log,
+				    void *data);
+/* Guards every dispatch against blocking calls, with this signal, which becomes the library's. */
+int b4ns_context_set_alarm(struct b4ns_context *context, int signal);
+/* Serves until fd is readable (1), or until a container has been detached (0). fd may be -1. */
+int b4ns_context_run(struct b4ns_context *context, int fd);
+/* Gives the library an open descriptor for the sake of its number, to carry epoll entries over. */
+int b4ns_context_give_fd(struct b4ns_context *context, int fd);
+/* Takes the container out of the context's loop, for b4ns_container_serve(), or puts it back. */
+int b4ns_container_set_threaded(struct b4ns_container *container, bool threaded);
+/* Serves the container in the calling thread, until it ends or is no longer threaded. */
+void b4ns_container_serve(struct b4ns_container *container);
+
 /* The attached containers, oldest first; NULL past the last. The pointer is borrowed. */
 struct b4ns_container *b4ns_context_get_container(const struct b4ns_context *context, size_t index);
 
@@ -110,6 +126,13 @@ int b4ns_config_set(struct b4ns_config *config, const char *key, const char *val
  * is keys and values in turn, then NULL. On failure, *failed is the number of the pair, from 0.
  */
 int b4ns_config_replace(struct b4ns_config *config, const char *const *settings, size_t *failed);
+/* Withdraws these ports, if published, and adds these settings; or fails and changes nothing. */
+int b4ns_config_update(struct b4ns_config *config, const char *withdrawn,
+		       const char *const *settings, size_t *failed);
+typedef void (*b4ns_port_fn)(const char *port, void *data);
+/* Visits each single port of the text, in one spelling for each value. Reserves nothing. */
+int b4ns_config_parse_ports(struct b4ns_config *config, const char *ports, b4ns_port_fn visit,
+			    void *data);
 /* parent may be NULL. Fails with -ELOOP if it descends from config. */
 int b4ns_config_set_parent(struct b4ns_config *config, struct b4ns_config *parent);
 
@@ -193,6 +216,11 @@ enum b4ns_reason {
 	B4NS_REASON_NOT_PUBLISHED,
 	B4NS_REASON_PUBLISHED_LATE,
 	B4NS_REASON_UNPROVEN,
+	B4NS_REASON_ENGINE_OPTION,
+	B4NS_REASON_ENGINE_FIREWALL,
+	B4NS_REASON_TRAFFIC_CONTROL,
+	B4NS_REASON_LANDLOCK,
+	B4NS_REASON_TUNNEL,
 };
 
 /* A phrase for people, or NULL past the last reason. */

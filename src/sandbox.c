@@ -19,6 +19,8 @@ static const cap_value_t needed_capabilities[] = {
 
 /* Names that an architecture lacks are skipped. Above all, there is no exec, ptrace or mount. */
 static const char allowed_calls[] =
+	/* the library's loops, alarms and credential helpers */
+	"eventfd2 dup umask prlimit64 landlock_restrict_self timer_create timer_settime timer_delete "
 	/* memory, time and signals */
 	"brk mmap mmap2 munmap mremap mprotect madvise futex futex_time64 sched_yield getrandom "
 	"sched_getaffinity clock_gettime clock_gettime64 gettimeofday nanosleep clock_nanosleep "

@@ -21,7 +21,7 @@ executable(
   'probes/unguarded.c',
   daemon_sources,
   common_sources,
-  link_args: '-Wl,--wrap=container_is_strict,--wrap=pin_secure,--wrap=sock_set_int',
+  link_args: '-Wl,--wrap=container_is_strict,--wrap=sock_set_int',
   dependencies: insides,
 )
 

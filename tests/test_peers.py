@@ -125,10 +125,9 @@ def test_a_container_that_stops_leaves_no_entry(site):
     becomes(client, "10.88.1.2 80", "switched")
 
 
-def test_only_a_strict_caller_gets_a_socket_for_the_hosts_loopback(site):
+def test_a_port_on_the_hosts_loopback_is_switched_too(site):
     site.start(SERVER, 1, 2, publish="127.0.0.1:8080:80")
-    assert path(site.start(CLIENT, 1, 3), "10.88.1.2 80") == "ordinary"
-    becomes(site.start(CLIENT, 1, 4, strict="always"), "10.88.1.2 80", "switched")
+    becomes(site.start(CLIENT, 1, 3), "10.88.1.2 80", "switched")
 
 
 def test_either_containers_own_firewall_keeps_the_ordinary_path(site):

@@ -1,20 +1,57 @@
-/* bind: the kernel does it in the container, once we have cleared away what is ours. */
-#include "calls/datagram.h"
-#include "calls/handlers.h"
-#include "calls/parked.h"
-#include "config.h"
-#include "fd.h"
-#include "kernel.h"
-#include "network/network.h"
-#include "peers/publish.h"
-#include "switch/home.h"
-#include "switch/install.h"
+/*
+ * bind: it is done in the container, once we have cleared away what is ours. It would undo a host
+ * socket's seal, so where a race could put one under the descriptor, we make the call ourselves.
+ */
+#include "calls/bind.h"
 
-static int bind_as_deputy(void *data)
+#include "calls/listen.h"
+#include "model/config.h"
+#include "network/network.h"
+#include "notify/held.h"
+#include "notify/landlock.h"
+#include "ports/publish.h"
+#include "sockets/seal.h"
+#include "switch/back.h"
+#include "switch/install.h"
+#include "sys/fd.h"
+#include "sys/kernel.h"
+#include "udp/datagram.h"
+
+static int bind_as_caller(void *data)
 {
 	const struct call *call = data;
 
 	return or_errno(bind(call->sock.fd, &call->address.any, call->address.length));
+}
+
+static struct reply bind_in_place(struct call *call)
+{
+	struct b4ns_container *container = call->container;
+	struct call for_helper;
+
+	if (!call->must_act)
+		return reply_continue();
+	/* Only there does the result not depend on who calls. */
+	if (call->sock.side == SIDE_CONTAINER &&
+	    !network_port_is_privileged(container->network, ntohs(call->address.in.sin_port)) &&
+	    !landlock_may_confine(container->landlock, call->task->tid)) {
+		call->acted = call_is_waiting(call);
+		return call->acted ? reply_result(bind_as_caller(call)) : reply_cancelled();
+	}
+	for_helper = *call;
+	for_helper.address = call_address_for_helper(call);
+	return hold_for_helper(call, NULL, bind_as_caller, &for_helper, NULL);
+}
+
+/* UDP has no listen, and nerdctl's profile does not trap it, so this is our last chance. */
+static bool is_switched_at_bind(const struct call *call)
+{
+	const struct b4ns_container *container = call->container;
+	bool udp = sock_is_udp(&call->sock);
+
+	return call->sock.side == SIDE_CONTAINER &&
+	       (udp ? config_udp(container->config) != UDP_OFF : container->state->nerdctl) &&
+	       publish_covers(container, ntohs(call->address.in.sin_port), udp);
 }
 
 /* If a signal cuts the switch short, the restart must still be told what became of the bind. */
@@ -25,7 +62,7 @@ static struct reply publish_bound(struct call *call, int result)
 	return reply_result(result);
 }
 
-/* UDP has no listen. If the bind fails after all, the relay only leads nowhere for a while. */
+/* If the bind fails after all, the relay only leads nowhere for a while. */
 static struct reply bind_datagram(struct call *call)
 {
 	struct b4ns_container *container = call->container;
@@ -35,15 +72,15 @@ static struct reply bind_datagram(struct call *call)
 	if (call->sock.local.port || !sock_get_binding(&call->sock, &inside) ||
 	    !address_from_sockaddr(&call->address.any, call->address.length, &inside.address) ||
 	    !inside.address.port)
-		return reply_continue();
+		return bind_in_place(call);
 	if (listener)
 		listener_drop(listener);
-	if (config_udp(container->config) && publish_covers(container, inside.address.port, true))
-		return park_for_deputy(call, NULL, bind_as_deputy, call, publish_bound);
+	if (is_switched_at_bind(call))
+		return hold_for_helper(call, NULL, bind_as_caller, call, publish_bound);
 	listener = listener_new(container, &call->sock, &inside, -1, NULL);
 	if (listener)
 		listener_open(listener, NULL);
-	return reply_continue();
+	return bind_in_place(call);
 }
 
 static struct reply bind_in_container(struct call *call)
@@ -58,14 +95,14 @@ static struct reply bind_in_container(struct call *call)
 		else
 			call_unnote(call, RECORD_PORT_PICKED);
 	}
+	if (port)
+		held_drop_cancelled(container);
 	listeners_refresh(container, port);
 	if (sock_is_udp(&call->sock))
 		return bind_datagram(call);
-	/* nerdctl does not trap listen, so this is our last chance. Only the caller's rights count.
-	 */
-	if (container->state->nerdctl && publish_covers(container, port, false))
-		return park_for_deputy(call, NULL, bind_as_deputy, call, publish_bound);
-	return reply_continue();
+	if (is_switched_at_bind(call))
+		return hold_for_helper(call, NULL, bind_as_caller, call, publish_bound);
+	return bind_in_place(call);
 }
 
 /* The kernel looks at the address before it finds the socket in use. */
@@ -87,27 +124,26 @@ static int refuse_bind(struct call *call)
 struct reply handle_bind(struct call *call)
 {
 	struct reply reply;
-	int result = call_take_socket(call);
+	int result;
 
-	if (result == 0 && call->sock.side != SIDE_CONTAINER && call->sock.side != SIDE_HOST)
-		return reply_continue();
+	call->must_act = seal_get_port(call->container->context->seal) &&
+			 !call_has_short_address(call) && call_can_be_raced(call);
+	result = call_take_socket(call);
 	if (result == 0)
 		result = call_read_address(call, call->args[1], (int)call->args[2]);
 	if (result < 0)
-		return call->sock.side == SIDE_HOST ? call_fail(call, result) : reply_continue();
+		return call_fail(call, result);
 	if (install_copies(call) < 0)
 		return reply_cancelled();
 	if (call_recall(call, &reply))
-		return call->sock.side == SIDE_CONTAINER ? publish_bound(call, (int)reply.result) :
-							   reply;
+		return is_switched_at_bind(call) ? publish_bound(call, (int)reply.result) : reply;
 	if (call->sock.side == SIDE_CONTAINER)
 		return bind_in_container(call);
-
-	if (sock_is_udp(&call->sock) && !datagram_is_ours(call))
-		return reply_continue();
+	if (call->sock.side != SIDE_HOST || (sock_is_udp(&call->sock) && !datagram_is_ours(call)))
+		return bind_in_place(call);
 	if (sock_is_udp(&call->sock) || listeners_find(call->container, call->sock.cookie) ||
 	    sock_get_state(call->sock.fd) != TCP_CLOSE)
 		return reply_result(refuse_bind(call));
-	result = home_return(call);
+	result = switch_back(call);
 	return result < 0 ? reply_result(result) : bind_in_container(call);
 }

@@ -1,52 +1,39 @@
-/* connect: switch the socket, or see that it connects inside the container. */
-#include <string.h>
-#include <sys/un.h>
+/*
+ * connect: switch the socket, or see that it connects inside the container. The road of a new TCP
+ * connection is connect_anew(), which decides, and act().
+ */
+#include "calls/connect.h"
 
-#include "calls/datagram.h"
-#include "calls/handlers.h"
-#include "calls/handshake.h"
-#include "calls/parked.h"
-#include "calls/service.h"
-#include "config.h"
-#include "event.h"
-#include "fd.h"
-#include "peers/redirect.h"
+#include "model/config.h"
+#include "model/event.h"
+#include "notify/held.h"
+#include "notify/landlock.h"
 #include "policy/rewrite.h"
-#include "switch/home.h"
+#include "services/backend.h"
+#include "services/redirect.h"
+#include "sockets/records.h"
+#include "sockets/strict.h"
+#include "switch/back.h"
+#include "switch/describe.h"
+#include "switch/handshake.h"
 #include "switch/install.h"
 #include "switch/outbound.h"
-#include "switch/records.h"
-#include "verdict.h"
+#include "sys/fd.h"
+#include "udp/datagram.h"
+#include "verdict/choose.h"
 
-struct errand {
+struct attempt {
 	int fd;
 	struct raw_address address;
 	bool resumed;
 };
 
-static int connect_as_deputy(void *data)
+static int connect_as_caller(void *data)
 {
-	const struct errand *errand = data;
-	int result = or_errno(connect(errand->fd, &errand->address.any, errand->address.length));
+	const struct attempt *attempt = data;
+	int result = or_errno(connect(attempt->fd, &attempt->address.any, attempt->address.length));
 
-	return errand->resumed && result == -EISCONN ? 0 : result;
-}
-
-/* Programs reach a socket with a long path through /proc/self/fd, and the deputy is not "self". */
-static void spell_out_self(struct raw_address *address, pid_t tid)
-{
-	static const char self[] = "/proc/self/";
-	struct sockaddr_un *local = (struct sockaddr_un *)&address->storage;
-	g_autofree char *path = g_strndup(local->sun_path, sizeof(local->sun_path));
-	g_autofree char *spelled = NULL;
-
-	if (local->sun_family != AF_UNIX || !g_str_has_prefix(path, self))
-		return;
-	spelled = g_strdup_printf("/proc/%d/%s", procfs_read_tgid(tid, true), path + strlen(self));
-	if (strlen(spelled) >= sizeof(local->sun_path))
-		return;
-	g_strlcpy(local->sun_path, spelled, sizeof(local->sun_path));
-	address->length = (socklen_t)SUN_LEN(local);
+	return attempt->resumed && result == -EISCONN ? 0 : result;
 }
 
 static struct reply refuse(struct call *call, int error)
@@ -73,20 +60,21 @@ static bool must_connect(const struct call *call)
 
 static struct reply connect_other(struct call *call)
 {
-	struct errand errand = { call->sock.fd, call->address, call->resumed };
+	struct attempt attempt = { call->sock.fd, call_address_for_helper(call), call->resumed };
 	bool internet = call->sock.family == AF_INET || call->sock.family == AF_INET6;
 	/* These neither wait nor care who calls. */
 	bool instant = internet && (call->sock.type == SOCK_DGRAM || call->sock.type == SOCK_RAW);
 
 	if (internet && !instant && is_denied(call))
 		return refuse(call, EACCES);
-	if (!(internet && !instant ? must_connect(call) : call->must_act))
+	if (!(internet && !instant ? must_connect(call) : call->must_act) ||
+	    call_has_short_address(call))
 		return reply_continue();
 	if (instant)
-		return call_is_waiting(call) ? reply_result(connect_as_deputy(&errand)) :
+		return call_is_waiting(call) ? reply_result(connect_as_caller(&attempt)) :
 					       reply_cancelled();
-	spell_out_self(&errand.address, call->task->tid);
-	return park_for_deputy(call, NULL, connect_as_deputy, &errand, NULL);
+
+	return hold_for_helper(call, NULL, connect_as_caller, &attempt, NULL);
 }
 
 static struct reply connect_in_place(struct call *call)
@@ -121,28 +109,14 @@ static struct reply connect_ordinarily(struct call *call, const struct b4ns_verd
 	record = call_note(call, RECORD_PEER);
 	if (!record)
 		return reply_result(-ENOBUFS);
-	call_unnote(call, RECORD_PORT_PICKED);
+	record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
 	record->peer = verdict->destination;
 	return handshake_carry_on(call, handshake_begin(call, &backend));
 }
 
-static struct reply connect_on_host(struct call *call, const struct b4ns_verdict *verdict)
-{
-	struct raw_address target = address_to_raw(&verdict->target, call->sock.family);
-	struct b4ns_container *container = call->container;
-	int result = handshake_begin(call, &target);
-
-	if (verdict->inside || verdict->sibling)
-		records_link_port(container->records,
-				  records_find(container->records, call->sock.cookie),
-				  call->sock.fd);
-	event_switched(container, &call->sock, B4NS_COUNTER_CONNECTS);
-	return handshake_carry_on(call, result);
-}
-
 static struct reply act(struct call *call, struct b4ns_verdict *verdict)
 {
-	int result;
+	int begun = 0, result;
 
 	if (verdict->action == B4NS_ACTION_SUPPLY && verdict->rewrite)
 		redirect_follow(verdict, call->sock.family);
@@ -151,14 +125,13 @@ static struct reply act(struct call *call, struct b4ns_verdict *verdict)
 	if (verdict->action == B4NS_ACTION_KEEP)
 		return connect_ordinarily(call, verdict, verdict->reason);
 
-	result = outbound_install(call, verdict);
+	result = verdict->action == B4NS_ACTION_SWITCH ? outbound_connect(call, verdict, &begun) :
+							 outbound_supply(call, verdict);
 	if (result < 0)
 		return reply_cancelled();
-	if (result == 0 && verdict->action == B4NS_ACTION_SWITCH)
-		return connect_on_host(call, verdict);
 	if (result == 0) {
 		event_switched(call->container, &call->sock, B4NS_COUNTER_CONNECTS);
-		return handshake_carry_on(call, 0);
+		return handshake_carry_on(call, begun);
 	}
 	/* What the policy sent elsewhere must not go to the address that was dialled instead. */
 	if (verdict->exclusive) {
@@ -182,12 +155,45 @@ static struct reply resume_connect(struct call *call, G_GNUC_UNUSED int woken)
 	return connect_tcp(call);
 }
 
+/* Runs under the caller's Landlock rules, which go by the port. No connection reaches a group. */
+static int ask_landlock(void *data)
+{
+	struct sockaddr_in group = { AF_INET,
+				     htons(*(uint16_t *)data),
+				     { htonl(INADDR_ALLHOSTS_GROUP) } };
+	int fd = sock_make(AF_INET, IPPROTO_TCP);
+
+	return fd < 0 || (connect(fd, (struct sockaddr *)&group, sizeof(group)) < 0 &&
+			  errno == EACCES) ?
+		       -EACCES :
+		       0;
+}
+
+static struct reply resume_after_landlock(struct call *call, int result)
+{
+	call->acted = false;
+	call->landlock_agrees = result == 0;
+	return result == 0 ? connect_tcp(call) : reply_result(result);
+}
+
+/* Returns false if we cannot leave the whole call to the kernel, which knows the caller's rules. */
+static bool leave_to_landlock(const struct call *call, struct b4ns_verdict *verdict)
+{
+	if (must_connect(call) || verdict->exclusive || verdict->rewrite)
+		return false;
+	if (verdict->action != B4NS_ACTION_KEEP) {
+		b4ns_verdict_keep(verdict);
+		verdict->reason = B4NS_REASON_LANDLOCK;
+	}
+	return true;
+}
+
 static struct reply connect_anew(struct call *call)
 {
-	struct reply reply;
-	g_auto(verdict_t) verdict = { .supplied = -1 };
+	g_auto(verdict_t) verdict = VERDICT_INIT;
 	struct address destination;
 	bool valid = read_destination(call, &destination);
+	struct reply reply;
 
 	if (valid) {
 		verdict_init(&verdict, call->container, &destination, false);
@@ -195,13 +201,18 @@ static struct reply connect_anew(struct call *call)
 		    !service_choose(call, &verdict, resume_connect, &reply))
 			return reply;
 		verdict_consult(&verdict);
+		if (verdict.action == B4NS_ACTION_REFUSE)
+			return refuse(call, verdict.error);
+		if (!call->landlock_agrees &&
+		    landlock_may_confine(call->container->landlock, call->task->tid) &&
+		    !leave_to_landlock(call, &verdict))
+			return hold_for_helper(call, NULL, ask_landlock, &destination.port,
+					       resume_after_landlock);
 	}
-	if (call->sock.side == SIDE_HOST && verdict.action != B4NS_ACTION_REFUSE) {
-		int result;
+	/* A host socket has had its one connection. */
+	if (call->sock.side == SIDE_HOST) {
+		int result = switch_back(call);
 
-		if (valid && outbound_can_reuse(call, &verdict))
-			return connect_on_host(call, &verdict);
-		result = home_return(call);
 		if (result < 0)
 			return reply_result(result);
 	}
@@ -218,6 +229,8 @@ static struct reply connect_host_socket(struct call *call)
 		return reply_result(-EINVAL);
 	if (call->address.any.sa_family == AF_UNSPEC)
 		return reply_result(sock_disconnect(call->sock.fd));
+	/* To the program, the call that a signal has cancelled had not begun. */
+	call->resumed |= outbound_acknowledge(call);
 	return handshake_rejoin(call, &reply) ? reply : connect_anew(call);
 }
 
@@ -257,8 +270,9 @@ static bool is_plainly_local(struct call *call)
 	struct address address;
 
 	if (container->state->has_switched || container->state->has_picked ||
-	    container->state->standalone || container_is_strict(container) ||
-	    config_can_refuse(container->config) || config_has_rewrites(container->config))
+	    container->state->standalone || container->lacks_rules ||
+	    container_is_strict(container) || config_can_refuse(container->config) ||
+	    config_has_rewrites(container->config))
 		return false;
 	if (!address_from_sockaddr(&call->address.any, call->address.length, &address))
 		return true;

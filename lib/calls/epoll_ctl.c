@@ -1,11 +1,12 @@
 /* epoll_ctl with ADD and a high number: note where a socket is registered, if it may yet be
  * switched. */
+#include "calls/epoll_ctl.h"
+
 #include <sys/epoll.h>
 
-#include "calls/handlers.h"
-#include "config.h"
-#include "fd.h"
-#include "switch/records.h"
+#include "model/config.h"
+#include "sockets/records.h"
+#include "sys/fd.h"
 
 static bool is_unconnected_socket(int fd)
 {

@@ -1,19 +1,22 @@
 /* listen: put a host listener in the place of one on a published port, and allow no other. */
-#include "calls/handlers.h"
-#include "calls/parked.h"
-#include "config.h"
-#include "event.h"
-#include "fd.h"
-#include "kernel.h"
-#include "network/network.h"
-#include "peers/port.h"
-#include "peers/publish.h"
-#include "switch/home.h"
-#include "switch/install.h"
-#include "switch/options.h"
-#include "switch/records.h"
+#include "calls/listen.h"
 
-/* Also runs in a deputy. */
+#include "model/config.h"
+#include "model/event.h"
+#include "model/port.h"
+#include "network/network.h"
+#include "notify/held.h"
+#include "ports/publish.h"
+#include "sockets/options.h"
+#include "sockets/records.h"
+#include "sockets/seal.h"
+#include "switch/back.h"
+#include "switch/describe.h"
+#include "switch/install.h"
+#include "sys/fd.h"
+#include "sys/kernel.h"
+
+/* Also runs in a credential helper. */
 static int listen_now(void *data)
 {
 	const struct call *call = data;
@@ -29,7 +32,7 @@ static int switch_listener(struct call *call, const struct binding *inside,
 	auto_fd fresh = -1;
 	auto_fd old = -1;
 	struct listener *listener;
-	int result;
+	int result, sealed = 0;
 
 	if (!config_choice(container->config, CHOICE_SWITCHING) ||
 	    (inside->udp && !config_udp(container->config)))
@@ -41,14 +44,22 @@ static int switch_listener(struct call *call, const struct binding *inside,
 		return B4NS_REASON_RESOURCES;
 	if (options_replay(container, &call->sock, fresh, NULL))
 		return B4NS_REASON_OPTION;
-	if (port_join(fresh, call->sock.family, host) < 0 ||
-	    (backlog >= 0 && listen(fresh, backlog) < 0))
+	if (port_join(fresh, call->sock.family, host) < 0)
+		return B4NS_REASON_PORT_TAKEN;
+	if (!inside->udp)
+		sealed = seal_listener(container->context->seal, fresh, call->sock.protocol,
+				       host->address.port);
+	if (sealed < 0)
+		return B4NS_REASON_OPTION;
+	if (backlog >= 0 && listen(fresh, backlog) < 0)
 		return B4NS_REASON_PORT_TAKEN;
 	listener = listener_new(container, &call->sock, inside, fresh, host);
 	if (!listener)
 		return B4NS_REASON_RESOURCES;
 
-	container->state->has_unpinned |= !inside->udp;
+	/* One that has a port and has not listened yet can still be connected. */
+	container->state->has_unsealed |= !inside->udp && (!sealed || backlog < 0);
+	container->state->has_listened |= !inside->udp;
 	result = install_beside(call, &fresh, &old);
 	if (result != 0) {
 		listener_drop(listener);
@@ -89,6 +100,7 @@ static struct reply listen_in_container(struct call *call)
 	struct listener *known;
 	int result;
 
+	held_drop_cancelled(call->container);
 	listeners_refresh(call->container, call->sock.local.port);
 	known = listeners_find(call->container, call->sock.cookie);
 	result = listen_now(call);
@@ -101,6 +113,19 @@ static struct reply listen_in_container(struct call *call)
 	return listen_publish(call, (int)MIN((uint32_t)call->args[1], INT32_MAX));
 }
 
+/* Only the backlog may change. After a racing shutdown, listen could open another port. */
+static int listen_on_inherited(struct call *call)
+{
+	struct address now;
+	int result = listen_now(call);
+
+	if (result < 0 ||
+	    (sock_get_local(call->sock.fd, &now) && now.port == call->sock.local.port))
+		return result;
+	shutdown(call->sock.fd, SHUT_RDWR);
+	return -EINVAL;
+}
+
 static struct reply listen_on_host(struct call *call)
 {
 	struct listener *known = listeners_find(call->container, call->sock.cookie);
@@ -109,12 +134,12 @@ static struct reply listen_on_host(struct call *call)
 		result = listener_listen_again(known);
 		return reply_result(result < 0 ? result : listen_now(call));
 	}
-	/* One that the engine passed in, as with socket activation. Nothing new is opened. */
+	/* One that the engine passed in, as with socket activation. */
 	if (sock_get_state(call->sock.fd) == TCP_LISTEN)
-		return reply_result(0);
+		return reply_result(listen_on_inherited(call));
 	if (!sock_is_dissolved(call->sock.fd))
 		return reply_result(-EINVAL);
-	result = home_return(call);
+	result = switch_back(call);
 	return result < 0 ? reply_result(result) : listen_in_container(call);
 }
 
@@ -137,5 +162,5 @@ struct reply handle_listen(struct call *call)
 	if (call->sock.side == SIDE_ELSEWHERE)
 		return reply_result(listen_now(call));
 	/* A UNIX socket keeps the credentials of whoever calls. */
-	return park_for_deputy(call, NULL, listen_now, call, NULL);
+	return hold_for_helper(call, NULL, listen_now, call, NULL);
 }

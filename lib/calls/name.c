@@ -1,7 +1,8 @@
 /* getsockname and getpeername: a switched socket answers with its virtual names. */
-#include "calls/handlers.h"
+#include "calls/name.h"
+
+#include "sockets/records.h"
 #include "switch/names.h"
-#include "switch/records.h"
 
 static struct reply write_name(struct call *call, const struct raw_address *name)
 {
@@ -18,10 +19,8 @@ static struct reply write_name(struct call *call, const struct raw_address *name
 	if (!call_is_waiting(call))
 		return reply_cancelled();
 	if (result == 0)
-		result = task_write(call->task, call->args[1], &name->storage,
-				    MIN((socklen_t)room, name->length));
-	if (result == 0 && (socklen_t)room != name->length)
-		result = task_write(call->task, call->args[2], &name->length, sizeof(name->length));
+		result = task_write_name(call->task, call->args[1], call->args[2], (socklen_t)room,
+					 name);
 	call->acted = result == 0 && (socklen_t)room < name->length;
 	return result < 0 ? call_fail(call, result) : reply_result(0);
 }
@@ -36,7 +35,9 @@ struct reply handle_name(struct call *call)
 	struct address name;
 	int family;
 
-	if ((peer && records_are_empty(container->records)) || call_take_socket(call) < 0)
+	if ((peer ? records_are_empty(container->records) && !container->state->has_listened :
+		    !container->state->has_switched) ||
+	    call_take_socket(call) < 0)
 		return reply_continue();
 	if (!(peer ? names_peer(container, &call->sock, &name) :
 		     names_local(container, &call->sock, &name, &kind)))

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "context.h"
 #include "etcd/module.h"
 #include "etcd/place.h"
-#include "fd.h"
+#include "model/context.h"
+#include "sys/fd.h"
 
 enum { MAX_ENDPOINTS = 64, MAX_PASSWORD = 1024, ETCD_PORT = 2379 };
 

@@ -160,7 +160,7 @@ static int set_watch(G_GNUC_UNUSED CURL *easy, curl_socket_t fd, int what, void 
 		return 0;
 	link = g_new(struct link, 1);
 	*link = (struct link){ http, fd,
-			       http->core->watch_new(http->core->loop, WATCH_CHORE, fd, events,
+			       http->core->watch_new(http->core->loop, WATCH_EVENTS, fd, events,
 						     on_ready, link) };
 	g_hash_table_insert(http->links, &link->fd, link);
 	return 0;

@@ -3,8 +3,8 @@
 
 #include <glib.h>
 
-#include "loop.h"
 #include "peers/directory.h"
+#include "sys/loop.h"
 
 #define MODULE_SYMBOL "b4ns_etcd_module"
 /* Count up with any change to this file. */

@@ -12,16 +12,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "bounds.h"
-#include "context.h"
-#include "fd.h"
-#include "network/enter.h"
-#include "network/netlink.h"
 #include "network/routes.h"
-#include "notify/procfs.h"
+#include "sys/bounds.h"
+#include "sys/fd.h"
+#include "sys/namespace.h"
+#include "sys/netlink.h"
+#include "sys/procfs.h"
 
 struct engine {
-	struct b4ns_context *context;
 	int namespace;
 	struct routes *routes;
 	bool known;
@@ -108,50 +106,37 @@ static void note_change(void *data)
 	((struct engine *)data)->known = false;
 }
 
-static void engine_clear(void *data)
-{
-	struct engine *engine = data;
-
-	g_ptr_array_remove(engine->context->engines, engine);
-	g_clear_pointer(&engine->routes, routes_free);
-	fd_clear(&engine->namespace);
-}
-
 void engine_release(struct engine *engine)
 {
-	g_rc_box_release_full(engine, engine_clear);
+	g_clear_pointer(&engine->routes, routes_free);
+	fd_clear(&engine->namespace);
+	g_free(engine);
 }
 
-static struct engine *engine_new(struct b4ns_context *context, int namespace)
+static struct engine *engine_new(struct loop *loop, int namespace)
 {
-	struct engine *engine = g_rc_box_new0(struct engine);
+	struct engine *engine = g_new0(struct engine, 1);
 	int fds[2] = { -1, -1 };
 
-	engine->context = context;
 	engine->namespace = namespace;
-	if (enter_and_run(namespace, open_sockets, fds, sizeof(fds)) >= 0)
-		engine->routes = routes_new(context->loop, &fds[0], &fds[1], note_change, engine);
+	if (namespace_run(namespace, open_sockets, fds, sizeof(fds)) >= 0)
+		engine->routes = routes_new(loop, &fds[0], &fds[1], note_change, engine);
 	fd_clear(&fds[0]);
 	fd_clear(&fds[1]);
-	g_ptr_array_add(context->engines, engine);
+
 	if (!engine->routes)
 		g_clear_pointer(&engine, engine_release);
 	return engine;
 }
 
-struct engine *engine_find(struct b4ns_context *context, struct routes *routes, int id)
+struct engine *engine_find(struct loop *loop, struct routes *routes, int id)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	struct search search = { routes, id, seen, -1 };
 
 	if (id < 0)
 		return NULL;
-	for (guint i = 0; i < context->engines->len; i++) {
-		struct engine *engine = context->engines->pdata[i];
 
-		if (routes_namespace_id(routes, engine->namespace) == id)
-			return g_rc_box_acquire(engine);
-	}
 	if (!try_process(getpid(), &search)) {
 		close(search.found);
 		return NULL;
@@ -159,7 +144,7 @@ struct engine *engine_find(struct b4ns_context *context, struct routes *routes, 
 	procfs_foreach_process(try_process_mounts, &search);
 	if (search.found < 0)
 		procfs_foreach_process(try_process, &search);
-	return search.found < 0 ? NULL : engine_new(context, search.found);
+	return search.found < 0 ? NULL : engine_new(loop, search.found);
 }
 
 struct hop engine_hop(struct engine *engine, const struct in6_addr *ip)

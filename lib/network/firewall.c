@@ -12,8 +12,8 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 
-#include "fd.h"
-#include "network/netlink.h"
+#include "sys/fd.h"
+#include "sys/netlink.h"
 
 /* Legacy iptables announces nothing, but lists the tables that a namespace has ever used. */
 static const char *const legacy_lists[LEGACY_FAMILIES] = {
@@ -57,7 +57,7 @@ struct firewall *firewall_new(struct loop *loop, const struct firewall_fds *fds,
 	*firewall = (struct firewall){ .fds = *fds, .changed = changed, .data = data };
 	if (fds->events >= 0)
 		firewall->watch =
-			watch_new(loop, WATCH_CHORE, fds->events, EPOLLIN, hear_change, firewall);
+			watch_new(loop, WATCH_EVENTS, fds->events, EPOLLIN, hear_change, firewall);
 	return firewall;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loop.h"
+#include "sys/loop.h"
 
 enum { LEGACY_FAMILIES = 2 };
 

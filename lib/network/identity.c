@@ -8,11 +8,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "container.h"
-#include "context.h"
-#include "fd.h"
+#include "model/container.h"
+#include "model/context.h"
 #include "network/parts.h"
-#include "store/store.h"
+#include "sys/fd.h"
+#include "sys/store.h"
 
 static void read_anchor(struct network *network)
 {

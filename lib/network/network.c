@@ -5,37 +5,37 @@
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
 
-#include "container.h"
-#include "context.h"
-#include "fd.h"
-#include "network/diag.h"
+#include "model/container.h"
+#include "model/context.h"
 #include "network/engine.h"
-#include "network/enter.h"
 #include "network/firewall.h"
-#include "network/netlink.h"
 #include "network/parts.h"
 #include "network/pasta.h"
 #include "network/routes.h"
-#include "notify/procfs.h"
-#include "peers/listener.h"
-#include "store/store.h"
-#include "switch/sock.h"
+#include "sys/diag.h"
+#include "sys/fd.h"
+#include "sys/namespace.h"
+#include "sys/netlink.h"
+#include "sys/procfs.h"
+#include "sys/sock.h"
+#include "sys/store.h"
 
 enum { SETTLE_US = 5 * 1000 }; /* a burst of changes is looked at once */
 
 /* What a helper is to open in the namespace. */
-struct errand {
+struct wanted {
 	bool wants_routes;
-	int queries, events, diag;
+	int queries, events, diag, port_limit;
 	struct firewall_fds firewall;
 };
 
-struct network *network_new(struct b4ns_container *container)
+struct network *network_new(struct b4ns_container *container, container_fn changed)
 {
 	struct network *network = g_new0(struct network, 1);
 
 	network->container = container;
-	network->anchor = network->namespace = network->diag = -1;
+	network->changed = changed;
+	network->anchor = network->namespace = network->port_limit = -1;
 	return network;
 }
 
@@ -45,8 +45,9 @@ void network_free(struct network *network)
 	g_clear_pointer(&network->routes, routes_free);
 	g_clear_pointer(&network->firewall, firewall_free);
 	g_clear_pointer(&network->engine, engine_release);
-	network_drop_stocks(network);
-	fd_clear(&network->diag);
+	network_drop_spares(network);
+	g_clear_pointer(&network->diag, diag_unref);
+	fd_clear(&network->port_limit);
 	fd_clear(&network->namespace);
 	store_close(network->container->context->store, &network->anchor);
 	g_free(network);
@@ -54,14 +55,16 @@ void network_free(struct network *network)
 
 static int open_inside(void *data)
 {
-	struct errand *errand = data;
+	struct wanted *wanted = data;
 
-	if (errand->wants_routes) {
-		errand->queries = netlink_open(NETLINK_ROUTE, 0);
-		errand->events = netlink_open(NETLINK_ROUTE, ROUTE_EVENTS);
-		errand->diag = netlink_open(NETLINK_SOCK_DIAG, 0);
+	if (wanted->wants_routes) {
+		wanted->queries = netlink_open(NETLINK_ROUTE, 0);
+		wanted->events = netlink_open(NETLINK_ROUTE, ROUTE_EVENTS);
+		wanted->diag = netlink_open(NETLINK_SOCK_DIAG, 0);
+		wanted->port_limit =
+			open("/proc/sys/net/ipv4/ip_unprivileged_port_start", O_RDONLY | O_CLOEXEC);
 	}
-	firewall_open(&errand->firewall);
+	firewall_open(&wanted->firewall);
 	return 0;
 }
 
@@ -76,7 +79,7 @@ static void set_filtered(struct network *network, bool filtered)
 		container_log(network->container, B4NS_LOG_DEBUG, "has %s rules of its own",
 			      filtered ? "got" : "no more");
 	network->filtered = filtered;
-	listeners_reconcile(network->container);
+	network->changed(network->container);
 }
 
 void network_catch_up(struct network *network)
@@ -97,23 +100,24 @@ static void note_change(void *data)
 	struct network *network = data;
 
 	if (!network->stale)
-		timer_start(network->container->context->loop, &network->stale,
+		timer_start(network->container->loop, &network->stale,
 			    g_get_monotonic_time() + SETTLE_US, on_settled, network);
 }
 
 static int open_watchers(struct network *network, int namespace)
 {
-	struct loop *loop = network->container->context->loop;
-	struct errand errand = { !network->routes, -1, -1, -1 };
-	int result = enter_and_run(namespace, open_inside, &errand, sizeof(errand));
-	auto_fd queries = errand.queries;
-	auto_fd events = errand.events;
-	auto_fd diag = errand.diag;
+	struct loop *loop = network->container->loop;
+	struct wanted wanted = { !network->routes, -1, -1, -1, -1 };
+	int result = namespace_run(namespace, open_inside, &wanted, sizeof(wanted));
+	auto_fd queries = wanted.queries;
+	auto_fd events = wanted.events;
+	auto_fd diag = wanted.diag;
+	auto_fd port_limit = wanted.port_limit;
 
 	if (result < 0)
 		return result;
 	g_clear_pointer(&network->firewall, firewall_free);
-	network->firewall = firewall_new(loop, &errand.firewall, note_change, network);
+	network->firewall = firewall_new(loop, &wanted.firewall, note_change, network);
 	firewall_look(network->firewall, true);
 	if (network->routes)
 		return 0;
@@ -123,7 +127,8 @@ static int open_watchers(struct network *network, int namespace)
 	network->routes = routes_new(loop, &queries, &events, note_change, network);
 	if (!network->routes)
 		return -errno;
-	network->diag = fd_steal(&diag);
+	network->diag = diag_new(fd_steal(&diag));
+	network->port_limit = fd_steal(&port_limit);
 	return 0;
 }
 
@@ -195,16 +200,28 @@ struct engine *network_get_engine(struct network *network)
 		g_clear_pointer(&network->engine, engine_release);
 		if (uplink->ifindex && !uplink->is_tap)
 			network->engine =
-				engine_find(network->container->context, network->routes,
+				engine_find(network->container->loop, network->routes,
 					    routes_peer_id(network->routes, uplink->ifindex));
 	}
 	return network->engine;
 }
 
-bool network_has_connection(const struct network *network, const struct address *local,
-			    const struct address *peer)
+struct diag *network_get_diag(const struct network *network)
 {
-	return diag_find(network->diag, local, peer, 0) != 0;
+	return network->diag;
+}
+
+struct routes *network_get_routes(const struct network *network)
+{
+	return network->routes;
+}
+
+bool network_port_is_privileged(const struct network *network, uint16_t port)
+{
+	char text[16];
+
+	return port && (procfs_read_start(network->port_limit, text, sizeof(text)) <= 0 ||
+			port < g_ascii_strtoull(text, NULL, 10));
 }
 
 /* Legacy iptables changes without an event. */
@@ -248,5 +265,5 @@ struct in6_addr network_own_address(const struct network *network, int family)
 
 int network_run(const struct network *network, helper_fn work, void *data, size_t size)
 {
-	return enter_and_run(network->namespace, work, data, size);
+	return namespace_run(network->namespace, work, data, size);
 }

@@ -1,12 +1,14 @@
 #pragma once
 
-#include "notify/helper.h"
-#include "notify/procfs.h"
+#include "model/container.h"
 #include "policy/decide.h"
+#include "sys/helper.h"
+#include "sys/procfs.h"
 
 struct network;
 
-struct network *network_new(struct b4ns_container *container);
+/* changed is called when its routes or rules may have. */
+struct network *network_new(struct b4ns_container *container, container_fn changed);
 void network_free(struct network *network);
 
 /* Fixes which namespace is the container's: the one that this process is in now. */
@@ -15,8 +17,8 @@ void network_resume(struct network *network);
 /* Opens the namespace through this thread if that is still to do, and catches up on changes. */
 void network_prepare(struct network *network, pid_t tid);
 void network_open_through_any(struct network *network);
-/* In standalone mode, gives a container that has no network an uplink. */
-void network_stand_alone(struct network *network);
+/* Reads the routes and rules again. */
+void network_catch_up(struct network *network);
 
 bool network_has_process(const struct network *network, pid_t pid);
 /* Stops when visit returns false. */
@@ -31,9 +33,11 @@ bool network_is_host(const struct network *network);
 struct route network_route(struct network *network, const struct in6_addr *ip);
 /* The namespace behind its uplink, or NULL if there is none to ask. */
 struct engine *network_get_engine(struct network *network);
-/* Whether it has a TCP connection, even a half-made one, with these ends. */
-bool network_has_connection(const struct network *network, const struct address *local,
-			    const struct address *peer);
+/* These are NULL while the namespace is not open. */
+struct diag *network_get_diag(const struct network *network);
+struct routes *network_get_routes(const struct network *network);
+/* Whether binding the port takes a capability there. True as well if we cannot tell. */
+bool network_port_is_privileged(const struct network *network, uint16_t port);
 /* Whether the container has rules that switched traffic would skip. */
 bool network_is_filtered(struct network *network);
 bool network_has_real_gateway(struct network *network);
@@ -41,7 +45,7 @@ bool network_has_real_gateway(struct network *network);
 void network_expect_rules(struct network *network);
 /* The container's address on its uplink, or loopback if it has none. */
 struct in6_addr network_own_address(const struct network *network, int family);
-/* As enter_and_run(). */
+/* As namespace_run(). */
 int network_run(const struct network *network, helper_fn work, void *data, size_t size);
 /* A new non-blocking socket of the container's, or a negative errno. */
 int network_make_socket(struct network *network, int family, int protocol);

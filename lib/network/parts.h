@@ -3,21 +3,22 @@
 
 #include "network/network.h"
 
-enum { STOCK_SIZE = 8 };
+enum { SPARES_AT_ONCE = 8 };
 
 /* Sockets of one kind, made by one helper. */
-struct stock {
+struct spare {
 	int family, protocol;
 	int count;
-	int fds[STOCK_SIZE];
+	int fds[SPARES_AT_ONCE];
 };
 
 struct network {
 	struct b4ns_container *container;
+	container_fn changed;
 
 	/* identity.c */
 	int anchor; /* net/dev, held open so that its inode cannot pass to another namespace */
-	ino_t inode;
+	_Atomic ino_t inode;
 	bool is_host;
 
 	/* network.c */
@@ -25,7 +26,8 @@ struct network {
 	uint64_t cookie;
 	struct routes *routes;
 	struct firewall *firewall;
-	int diag;
+	struct diag *diag;
+	int port_limit; /* its ip_unprivileged_port_start */
 	struct engine *engine;
 	int engine_link; /* the uplink that it was sought for */
 	bool selective, filtered;
@@ -33,13 +35,8 @@ struct network {
 	bool complained;
 	bool knows_gateway, gateway_is_real;
 
-	/* standalone.c */
-	bool tried_alone;
-
-	/* stock.c */
-	struct stock stocks[2][2]; /* by IPv6, by UDP */
+	/* spares.c */
+	struct spare spares[2][2]; /* by IPv6, by UDP */
 };
 
-/* Reads the routes and rules again. */
-void network_catch_up(struct network *network);
-void network_drop_stocks(struct network *network);
+void network_drop_spares(struct network *network);

@@ -8,7 +8,7 @@
 #include <glib.h>
 #include <string.h>
 
-#include "notify/procfs.h"
+#include "sys/procfs.h"
 
 static bool maps_gateway(pid_t pid)
 {

@@ -6,9 +6,10 @@
 #include <net/if_arp.h>
 #include <string.h>
 
-#include "bounds.h"
-#include "fd.h"
-#include "network/netlink.h"
+#include "sys/bounds.h"
+#include "sys/fd.h"
+#include "sys/lock.h"
+#include "sys/netlink.h"
 
 /* Kernel modules put a few idle tunnels into every new namespace. */
 enum { FIRST_LINKS = 16 };
@@ -26,6 +27,7 @@ struct link {
 };
 
 struct routes {
+	pthread_mutex_t lock; /* every container's thread looks up the host's */
 	int queries, events;
 	struct watch *watch;
 	GHashTable *cache; /* a set of struct answer */
@@ -48,7 +50,9 @@ static void hear_change(void *data, G_GNUC_UNUSED uint32_t events)
 	struct routes *routes = data;
 
 	netlink_drain(routes->events);
+	pthread_mutex_lock(&routes->lock);
 	g_hash_table_remove_all(routes->cache);
+	pthread_mutex_unlock(&routes->lock);
 	if (routes->changed)
 		routes->changed(routes->data);
 }
@@ -58,9 +62,10 @@ struct routes *routes_new(struct loop *loop, int *queries, int *events, timer_fn
 {
 	g_autofree struct routes *routes = g_new0(struct routes, 1);
 
-	routes->watch = watch_new(loop, WATCH_CHORE, *events, EPOLLIN, hear_change, routes);
+	routes->watch = watch_new(loop, WATCH_EVENTS, *events, EPOLLIN, hear_change, routes);
 	if (!routes->watch)
 		return NULL;
+	routes->lock = MUTEX_INIT;
 	routes->queries = fd_steal(queries);
 	routes->events = fd_steal(events);
 	routes->cache = g_hash_table_new_full(ip_key_hash, same_ip, g_free, NULL);
@@ -130,6 +135,7 @@ static struct route ask_route(struct routes *routes, const struct in6_addr *ip, 
 
 struct route routes_lookup(struct routes *routes, const struct in6_addr *ip)
 {
+	WITH_LOCK(&routes->lock);
 	struct answer *answer = g_hash_table_lookup(routes->cache, ip);
 
 	if (answer)

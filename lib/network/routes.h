@@ -1,8 +1,8 @@
 #pragma once
 
-#include "loop.h"
-#include "network/netlink.h"
 #include "policy/decide.h"
+#include "sys/loop.h"
+#include "sys/netlink.h"
 
 struct routes;
 

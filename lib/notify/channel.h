@@ -1,6 +1,8 @@
 #pragma once
 
-#include "container.h"
+#include "model/container.h"
+#include "sys/loop.h"
+#include "sys/task.h"
 
 /* One seccomp notify descriptor. */
 struct channel {
@@ -11,7 +13,24 @@ struct channel {
 	struct watch *watch;
 };
 
-void channel_free(struct channel *channel);
+/* A container's channels, and what we know of those who call through them. */
+struct channels {
+	GPtrArray *all;
+	struct loop *loop; /* the context's, or the container's if that has a thread of its own */
+	watch_fn serve;	   /* its data is the channel */
+	GPtrArray *free_slots;
+	struct tasks *tasks;
+	GHashTable *kinds; /* ABI and number -> enum call_kind */
+	bool must_resume;  /* the slots may have calls that an earlier supervisor had received */
+	gint64 last_interrupted; /* when a signal last cancelled a connect */
+};
+
+struct channels *channels_new(struct b4ns_container *container, watch_fn serve);
+void channels_free(struct channels *channels);
+/* Duplicates the descriptor. */
+int channels_add(struct b4ns_container *container, int notify_fd);
+/* Has them watched in another loop: all, or on failure none. */
+int channels_move(struct channels *channels, struct loop *loop);
 /* Takes the container's channels from the store; returns whether there were any. */
 bool channels_resume(struct b4ns_container *container);
 
@@ -20,7 +39,11 @@ bool channel_is_waiting(const struct channel *channel, const struct slot *slot);
 /* Puts fd under the waiting thread's number. -ENOENT if the call has been cancelled. */
 int channel_install(const struct channel *channel, const struct slot *slot, int fd, int number,
 		    bool close_on_exec);
+/* Ends the call with a new descriptor as its result. After -EMFILE the call still waits. */
+int channel_answer_with_fd(const struct channel *channel, const struct slot *slot, int fd,
+			   bool close_on_exec);
 /* result is a value or a negative errno. These return whether the call was still there. */
 bool channel_answer(const struct channel *channel, const struct slot *slot, int64_t result);
 bool channel_continue(const struct channel *channel, const struct slot *slot);
-void channel_release(const struct channel *channel, struct slot *slot);
+struct slot *channel_take_slot(const struct channel *channel);
+void channels_release_slot(struct channels *channels, struct slot *slot);

@@ -1,10 +1,8 @@
 /* The directory: the switched listeners of this context's containers, and what etcd has told us. */
 #include "peers/directory.h"
 
-#include "config.h"
-#include "container.h"
-#include "context.h"
 #include "policy/rewrite.h"
+#include "sys/lock.h"
 
 enum { MAX_REMOTE = 262144, MAX_SERVICES = 16384 };
 
@@ -13,16 +11,23 @@ struct remote {
 	struct address host;
 };
 
+struct change {
+	struct address inside, host;
+	bool withdrawn;
+};
+
 struct directory {
+	pthread_mutex_t lock;
+	struct loop *loop;
 	GHashTable *by_port; /* container port -> GArray of struct entry, never empty */
 	GHashTable *remote;  /* a set */
 	GHashTable *services;
-	GHashTable *callers; /* host port -> the container that last called a sibling from it */
+	GArray *changes; /* that visit has yet to hear of */
 	directory_fn visit;
 	void *data;
 };
 
-struct directory *directory_new(void)
+struct directory *directory_new(struct loop *loop)
 {
 	struct directory *directory = g_new0(struct directory, 1);
 
@@ -30,7 +35,9 @@ struct directory *directory_new(void)
 	directory->remote =
 		g_hash_table_new_full(address_key_hash, address_key_equal, g_free, NULL);
 	directory->services = rewrites_new();
-	directory->callers = g_hash_table_new(NULL, NULL);
+	directory->changes = g_array_new(FALSE, FALSE, sizeof(struct change));
+	directory->lock = MUTEX_INIT;
+	directory->loop = loop;
 	return directory;
 }
 
@@ -39,13 +46,16 @@ void directory_free(struct directory *directory)
 	g_hash_table_unref(directory->by_port);
 	g_hash_table_unref(directory->remote);
 	g_hash_table_unref(directory->services);
-	g_hash_table_unref(directory->callers);
+	g_array_unref(directory->changes);
 	g_free(directory);
 }
 
-const GArray *directory_get_local(const struct directory *directory, uint16_t port)
+GArray *directory_get_local(struct directory *directory, uint16_t port)
 {
-	return g_hash_table_lookup(directory->by_port, GUINT_TO_POINTER(port));
+	WITH_LOCK(&directory->lock);
+	GArray *entries = g_hash_table_lookup(directory->by_port, GUINT_TO_POINTER(port));
+
+	return entries ? g_array_ref(entries) : NULL;
 }
 
 /* A record cannot say which network it means, so an address that two have gets none. */
@@ -71,14 +81,37 @@ static void announce(const struct directory *directory, const GArray *before, co
 	const struct address *old = find_sole_host(before, inside);
 	const struct address *new = find_sole_host(after, inside);
 
-	if (directory->visit && (old && new ? !address_equal(old, new) : old != new))
-		directory->visit(inside, new, directory->data);
+	struct change change = { *inside, new ? *new : *inside, !new };
+
+	if (!directory->visit || (old && new ? address_equal(old, new) : old == new))
+		return;
+	g_array_append_val(directory->changes, change);
+	loop_wake(directory->loop);
+}
+
+void directory_tell_changes(struct directory *directory)
+{
+	WITH_LOCK(&directory->lock);
+
+	for (guint i = 0; directory->visit && i < directory->changes->len; i++) {
+		const struct change *change = &g_array_index(directory->changes, struct change, i);
+
+		directory->visit(&change->inside, change->withdrawn ? NULL : &change->host,
+				 directory->data);
+	}
+	g_array_set_size(directory->changes, 0);
+}
+
+static void entry_clear(void *data)
+{
+	diag_unref(((struct entry *)data)->connections);
 }
 
 void directory_set_local(struct directory *directory, const struct b4ns_container *container,
 			 uint16_t port, const GArray *entries)
 {
-	const GArray *before = directory_get_local(directory, port);
+	WITH_LOCK(&directory->lock);
+	g_autoptr(GArray) before = directory_get_local(directory, port);
 	g_autoptr(GArray) after = g_array_new(FALSE, FALSE, sizeof(struct entry));
 
 	for (guint i = 0; before && i < before->len; i++)
@@ -86,6 +119,9 @@ void directory_set_local(struct directory *directory, const struct b4ns_containe
 			g_array_append_val(after, g_array_index(before, struct entry, i));
 	if (entries)
 		g_array_append_vals(after, entries->data, entries->len);
+	for (guint i = 0; i < after->len; i++)
+		diag_ref(g_array_index(after, struct entry, i).connections);
+	g_array_set_clear_func(after, entry_clear);
 	for (guint i = 0; before && i < before->len; i++)
 		if (g_array_index(before, struct entry, i).container == container)
 			announce(directory, before, after,
@@ -99,37 +135,23 @@ void directory_set_local(struct directory *directory, const struct b4ns_containe
 		g_hash_table_remove(directory->by_port, GUINT_TO_POINTER(port));
 }
 
-static gboolean is_value(G_GNUC_UNUSED void *key, void *value, void *wanted)
-{
-	return value == wanted;
-}
-
 void directory_forget_container(struct directory *directory, struct b4ns_container *container)
 {
+	WITH_LOCK(&directory->lock);
 	g_autoptr(GList) ports = g_hash_table_get_keys(directory->by_port);
 
 	for (const GList *item = ports; item; item = item->next)
 		directory_set_local(directory, container, (uint16_t)GPOINTER_TO_UINT(item->data),
 				    NULL);
-	g_hash_table_foreach_remove(directory->callers, is_value, container);
-}
-
-void directory_note_caller(struct directory *directory, uint16_t port,
-			   struct b4ns_container *container)
-{
-	g_hash_table_insert(directory->callers, GUINT_TO_POINTER(port), container);
-}
-
-const struct b4ns_container *directory_get_caller(const struct directory *directory, uint16_t port)
-{
-	return g_hash_table_lookup(directory->callers, GUINT_TO_POINTER(port));
 }
 
 void directory_watch(struct directory *directory, directory_fn visit, void *data)
 {
+	WITH_LOCK(&directory->lock);
 	GHashTableIter iterator;
 	void *value;
 
+	g_array_set_size(directory->changes, 0);
 	directory->visit = visit;
 	directory->data = data;
 	g_hash_table_iter_init(&iterator, directory->by_port);
@@ -140,6 +162,7 @@ void directory_watch(struct directory *directory, directory_fn visit, void *data
 			announce(directory, NULL, entries,
 				 &g_array_index(entries, struct entry, i).inside);
 	}
+	directory_tell_changes(directory);
 }
 
 bool directory_is_watched(const struct directory *directory)
@@ -150,6 +173,7 @@ bool directory_is_watched(const struct directory *directory)
 const char *directory_put_remote(struct directory *directory, const struct address *inside,
 				 const struct address *host)
 {
+	WITH_LOCK(&directory->lock);
 	struct remote *remote;
 
 	g_hash_table_remove(directory->remote, inside);
@@ -170,6 +194,7 @@ const char *directory_put_remote(struct directory *directory, const struct addre
 const char *directory_put_service(struct directory *directory, const struct address *service,
 				  const char *backends)
 {
+	WITH_LOCK(&directory->lock);
 	struct rewrite *rewrite;
 	const char *problem;
 
@@ -188,19 +213,23 @@ const char *directory_put_service(struct directory *directory, const struct addr
 
 void directory_forget_remote(struct directory *directory)
 {
+	WITH_LOCK(&directory->lock);
 	g_hash_table_remove_all(directory->remote);
 }
 
-const struct address *directory_get_remote(const struct directory *directory,
-					   const struct address *inside)
+bool directory_get_remote(struct directory *directory, const struct address *inside,
+			  struct address *host)
 {
+	WITH_LOCK(&directory->lock);
 	const struct remote *remote = g_hash_table_lookup(directory->remote, inside);
 
-	return remote ? &remote->host : NULL;
+	if (remote)
+		*host = remote->host;
+	return remote != NULL;
 }
 
-struct rewrite *directory_get_service(const struct directory *directory,
-				      const struct address *service)
+struct rewrite *directory_get_service(struct directory *directory, const struct address *service)
 {
-	return g_hash_table_lookup(directory->services, service);
+	WITH_LOCK(&directory->lock);
+	return rewrite_ref(g_hash_table_lookup(directory->services, service));
 }

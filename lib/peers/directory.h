@@ -4,8 +4,11 @@
 
 #include "bypass4netns.h"
 #include "policy/address.h"
+#include "sys/diag.h"
+#include "sys/loop.h"
 
-/* Which host address serves a container's address and port: here, or on another node. */
+/* Which host address serves a container's address and port: here, or on another node. Any thread
+ * may use it. */
 struct directory;
 
 /* host is NULL if the entry is withdrawn. Its ip is ::, 0.0.0.0 or the one that was published. */
@@ -13,26 +16,25 @@ typedef void (*directory_fn)(const struct address *inside, const struct address 
 
 /* A switched listener, as others dial it and as the host has it. */
 struct entry {
-	const struct b4ns_container *container;
+	const struct b4ns_container *container; /* only to compare: another thread owns it */
 	struct address inside, host;
+	struct diag *connections; /* of the container's namespace */
 };
 
-struct directory *directory_new(void);
+/* It wakes the loop when there is something for directory_tell_changes(). */
+struct directory *directory_new(struct loop *loop);
 void directory_free(struct directory *directory);
 
 /* Replaces the container's struct entry for one port. entries may be NULL. */
 void directory_set_local(struct directory *directory, const struct b4ns_container *container,
 			 uint16_t port, const GArray *entries);
-/* Those of all containers, or NULL. */
-const GArray *directory_get_local(const struct directory *directory, uint16_t port);
+/* A new reference to those of all containers, or NULL. */
+GArray *directory_get_local(struct directory *directory, uint16_t port);
 void directory_forget_container(struct directory *directory, struct b4ns_container *container);
-/* Who has called a sibling from this host port, so that the server can be told. */
-void directory_note_caller(struct directory *directory, uint16_t port,
-			   struct b4ns_container *container);
-const struct b4ns_container *directory_get_caller(const struct directory *directory, uint16_t port);
 
 /* Tells visit of each entry of this node's now, and of each change until it is called with NULL. */
 void directory_watch(struct directory *directory, directory_fn visit, void *data);
+void directory_tell_changes(struct directory *directory);
 bool directory_is_watched(const struct directory *directory);
 
 /*
@@ -45,7 +47,7 @@ const char *directory_put_service(struct directory *directory, const struct addr
 				  const char *backends);
 /* Forgets the containers of other nodes. Services stay, since they have no other path. */
 void directory_forget_remote(struct directory *directory);
-const struct address *directory_get_remote(const struct directory *directory,
-					   const struct address *inside);
-struct rewrite *directory_get_service(const struct directory *directory,
-				      const struct address *service);
+bool directory_get_remote(struct directory *directory, const struct address *inside,
+			  struct address *host);
+/* A new reference, or NULL. */
+struct rewrite *directory_get_service(struct directory *directory, const struct address *service);

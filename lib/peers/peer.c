@@ -1,16 +1,12 @@
 /* Connections between containers: by way of the host, if the ordinary network would make them. */
 #include "peers/peer.h"
 
-#include "config.h"
-#include "context.h"
-#include "network/diag.h"
+#include "model/config.h"
 #include "network/network.h"
 #include "network/routes.h"
 #include "peers/directory.h"
 #include "peers/probe.h"
-#include "peers/publish.h"
-#include "switch/records.h"
-#include "switch/sock.h"
+#include "ports/publish.h"
 
 static void add_entry(GArray *entries, const GPtrArray *group, const struct in6_addr *ip,
 		      uint16_t port)
@@ -19,7 +15,8 @@ static void add_entry(GArray *entries, const GPtrArray *group, const struct in6_
 	const struct listener *found = publish_find_direct(group, &inside);
 
 	if (found && ip_is_routable(ip) && binding_takes_family(&found->host, ip_family(ip))) {
-		struct entry entry = { found->container, inside, found->host.address };
+		struct entry entry = { found->container, inside, found->host.address,
+				       network_get_diag(found->container->network) };
 
 		g_array_append_val(entries, entry);
 	}
@@ -29,11 +26,12 @@ static void add_entry(GArray *entries, const GPtrArray *group, const struct in6_
 void peer_advertise(struct b4ns_container *container, uint16_t port)
 {
 	const GPtrArray *group = listeners_on(container, port);
-	const GArray *given = config_addresses(container->config);
+	g_autoptr(GArray) given = config_addresses(container->config);
 	const struct uplink *uplink = &container->state->uplink;
 	g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(struct entry));
 
-	if (group && config_choice(container->config, CHOICE_PEERS)) {
+	if (group && network_get_diag(container->network) &&
+	    config_choice(container->config, CHOICE_PEERS)) {
 		for (guint i = 0; given && i < given->len; i++)
 			add_entry(entries, group, &g_array_index(given, struct in6_addr, i), port);
 		if (!given && !uplink->is_tap) {
@@ -44,44 +42,35 @@ void peer_advertise(struct b4ns_container *container, uint16_t port)
 	directory_set_local(container->context->directory, container, port, entries);
 }
 
-/* Leaves the pin in *ifindex, or 0 if only loopback leads there. */
-static bool find_way(const struct b4ns_context *context, int family, struct address *host,
-		     int *ifindex)
+/* A port on every address is dialled at the host's own, so that the caller does not seem local. */
+static struct address find_way(const struct b4ns_context *context, int family, struct address host)
 {
-	struct route route;
+	struct route route = routes_default(context->routes, family);
 
-	if (ip_is_any(&host->ip)) {
-		route = routes_default(context->routes, family);
-		host->ip = route.kind && ip_is_routable(&route.source) ? route.source :
-									 ip_loopback(family);
-	}
-	route = routes_lookup(context->routes, &host->ip);
-	*ifindex = route.ifindex > LOOPBACK_IFINDEX ? route.ifindex : 0;
-	return route.kind != ROUTE_NONE;
+	if (ip_is_any(&host.ip))
+		host.ip = route.kind && ip_is_routable(&route.source) ? route.source :
+									ip_loopback(family);
+	return host;
 }
 
-static bool aim(struct b4ns_verdict *verdict, const struct address *host, int ifindex)
+static bool aim(struct b4ns_verdict *verdict, const struct address *host)
 {
 	verdict->reason = B4NS_REASON_NONE;
 	verdict->target = *host;
-	verdict->ifindex = ifindex;
+
 	return true;
 }
 
 static bool redirect_to_sibling(struct b4ns_verdict *verdict, const struct entry *entry)
 {
 	struct b4ns_container *container = verdict->container;
-	struct question question = { entry->inside };
-	struct address host = entry->host;
-	int ifindex;
+	struct address host =
+		find_way(container->context, ip_family(&entry->inside.ip), entry->host);
 
-	g_strlcpy(question.witness, entry->container->key, sizeof(question.witness));
-	if (!find_way(container->context, ip_family(&entry->inside.ip), &host, &ifindex) ||
-	    (!ifindex && !container_is_strict(container)) ||
-	    !probes_vouch(container->probes, &question))
-		return false;
-	verdict->sibling = true;
-	return aim(verdict, &host, ifindex);
+	verdict->sibling =
+		probes_vouch(container->probes,
+			     &(struct question){ entry->inside, .witness = entry->connections });
+	return verdict->sibling && aim(verdict, &host);
 }
 
 /* The host's own way there is probed too: a node's firewall may let in nothing but its tunnel. */
@@ -91,12 +80,11 @@ static bool redirect_to_node(struct b4ns_verdict *verdict, const struct address 
 	struct route route = routes_lookup(container->context->routes, &host->ip);
 	bool allowed, reachable;
 
-	if (route.kind == ROUTE_NONE || route.kind == ROUTE_LOCAL ||
-	    route.ifindex <= LOOPBACK_IFINDEX)
+	if (route.kind == ROUTE_NONE || route.kind == ROUTE_LOCAL)
 		return false;
 	allowed = probes_vouch(container->probes, &(struct question){ verdict->target });
-	reachable = probes_vouch(container->probes, &(struct question){ *host, route.ifindex });
-	return allowed && reachable && aim(verdict, host, route.ifindex);
+	reachable = probes_vouch(container->probes, &(struct question){ *host, .from_host = true });
+	return allowed && reachable && aim(verdict, host);
 }
 
 /* A container without an uplink is to have no host socket at all. */
@@ -110,9 +98,10 @@ static bool may_call(struct b4ns_container *container)
 
 bool peer_redirect(struct b4ns_verdict *verdict)
 {
-	const struct directory *directory = verdict->container->context->directory;
-	const GArray *entries = directory_get_local(directory, verdict->target.port);
-	const struct address *remote = directory_get_remote(directory, &verdict->target);
+	struct directory *directory = verdict->container->context->directory;
+	g_autoptr(GArray) entries = directory_get_local(directory, verdict->target.port);
+	struct address host;
+	bool remote = directory_get_remote(directory, &verdict->target, &host);
 	bool known = false;
 
 	if ((!entries && !remote) || !may_call(verdict->container))
@@ -126,31 +115,10 @@ bool peer_redirect(struct b4ns_verdict *verdict)
 			return true;
 		known = true;
 	}
-	if (!known && remote && redirect_to_node(verdict, remote))
+	if (!known && remote && redirect_to_node(verdict, &host))
 		return true;
 	/* Whatever the routes say, the host has no business with a container's address. */
 	if (remote || (known && verdict->reason == B4NS_REASON_LOCAL))
 		verdict->reason = B4NS_REASON_UNPROVEN;
 	return false;
-}
-
-/* The record may outlast its socket, so the kernel is asked who is at the other end. */
-bool peer_name_caller(const struct b4ns_container *container, int fd, struct address *name)
-{
-	const struct b4ns_container *caller;
-	const struct record *record;
-	struct address local, peer;
-
-	if (!sock_get_peer(fd, &peer))
-		return false;
-	caller = directory_get_caller(container->context->directory, peer.port);
-	record = caller ? records_find_by_port(caller->records, peer.port) : NULL;
-	if (!record || !sock_get_local(fd, &local) ||
-	    diag_find(container->context->diag, &peer, &local,
-		      routes_lookup(container->context->routes, &local.ip).ifindex) !=
-		    record->cookie)
-		return false;
-	*name = (struct address){ record->local.ip,
-				  record->local.port ? record->local.port : peer.port };
-	return true;
 }

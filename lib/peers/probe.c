@@ -5,16 +5,12 @@
  */
 #include "peers/probe.h"
 
-#include <string.h>
-
-#include "context.h"
-#include "fd.h"
-#include "kernel.h"
-#include "loop.h"
-#include "network/diag.h"
 #include "network/network.h"
-#include "switch/pin.h"
-#include "switch/sock.h"
+#include "sys/diag.h"
+#include "sys/fd.h"
+#include "sys/kernel.h"
+#include "sys/loop.h"
+#include "sys/sock.h"
 
 enum {
 	SILENT_AFTER_US = 900 * 1000,
@@ -44,7 +40,7 @@ static gboolean same_question(const void *a, const void *b)
 	const struct question *first = a, *second = b;
 
 	return address_equal(&first->address, &second->address) &&
-	       first->ifindex == second->ifindex && g_str_equal(first->witness, second->witness);
+	       first->from_host == second->from_host && first->witness == second->witness;
 }
 
 static void probe_free(void *data)
@@ -55,6 +51,7 @@ static void probe_free(void *data)
 	timer_cancel(&probe->timer);
 	sock_disconnect(probe->fd);
 	fd_clear(&probe->fd);
+	g_clear_pointer(&probe->question.witness, diag_unref);
 	g_free(probe);
 }
 
@@ -77,21 +74,18 @@ void probes_free(struct probes *probes)
 static bool is_witnessed(const struct probe *probe)
 {
 	const struct question *question = &probe->question;
-	const struct b4ns_container *witness;
+
 	struct address source;
 
-	if (!*question->witness)
-		return true;
-	witness = context_find_container(probe->probes->container->context, question->witness);
-	return witness && sock_get_local(probe->fd, &source) &&
-	       network_has_connection(witness->network, &question->address, &source);
+	return !question->witness || (sock_get_local(probe->fd, &source) &&
+				      diag_find(question->witness, &question->address, &source));
 }
 
 static void tick(void *data);
 
 static void tick_in(struct probe *probe, gint64 microseconds)
 {
-	timer_start(probe->probes->container->context->loop, &probe->timer,
+	timer_start(probe->probes->container->loop, &probe->timer,
 		    g_get_monotonic_time() + microseconds, tick, probe);
 }
 
@@ -120,8 +114,8 @@ static void begin(struct probe *probe)
 	sock_set_int(probe->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
 	if (sock_connect(probe->fd, ip_family(&address->ip), address) == -EINPROGRESS &&
 	    sock_get_state(probe->fd) == TCP_SYN_SENT)
-		probe->watch = watch_new(probe->probes->container->context->loop, WATCH_CHORE,
-					 probe->fd, EPOLLOUT, on_ready, probe);
+		probe->watch = watch_new(probe->probes->container->loop, WATCH_EVENTS, probe->fd,
+					 EPOLLOUT, on_ready, probe);
 	if (probe->watch)
 		tick_in(probe, SILENT_AFTER_US);
 	else
@@ -149,15 +143,14 @@ static struct probe *ensure(struct probes *probes, const struct question *questi
 
 	if (probe || g_hash_table_size(probes->all) >= MAX_PROBES)
 		return probe;
-	fd = question->ifindex ?
-		     pin_make((struct pin){ family, IPPROTO_TCP, question->ifindex }) :
+	fd = question->from_host ?
+		     sock_make(family, IPPROTO_TCP) :
 		     network_make_socket(probes->container->network, family, IPPROTO_TCP);
 	if (fd < 0)
 		return NULL;
 	/* The first look-up may load a kernel module, and an ACK is held back for only 200 ms. */
-	if (*question->witness)
-		diag_find(probes->container->context->diag, &question->address, &question->address,
-			  0);
+	if (question->witness)
+		diag_find(diag_ref(question->witness), &question->address, &question->address);
 	probe = g_new(struct probe, 1);
 	*probe = (struct probe){ *question, probes, fd };
 	g_hash_table_add(probes->all, probe);

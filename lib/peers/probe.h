@@ -1,14 +1,14 @@
 #pragma once
 
-#include "container.h"
+#include "model/container.h"
 
 struct probes;
 
 /* Does something listen on this address, and do the network's rules let the container reach it? */
 struct question {
 	struct address address;
-	int ifindex; /* to ask from a host socket with this pin; 0 asks from the container */
-	char witness[CONTAINER_KEY_SIZE]; /* unless empty, the container that must be the one */
+	bool from_host;
+	struct diag *witness; /* unless NULL, the namespace where the SYN must arrive */
 };
 
 enum answer {

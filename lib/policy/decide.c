@@ -49,8 +49,7 @@ enum b4ns_reason decide_outbound(const struct facts *facts)
 		return B4NS_REASON_IGNORED;
 	if (facts->filtered)
 		return B4NS_REASON_FIREWALL;
-	if (facts->outside.kind == ROUTE_NONE || facts->outside.ifindex <= LOOPBACK_IFINDEX)
-		return B4NS_REASON_NO_HOST_ROUTE;
+
 	return B4NS_REASON_NONE;
 }
 
@@ -60,7 +59,7 @@ const char *b4ns_reason_describe(enum b4ns_reason reason)
 		[B4NS_REASON_NONE] = "it is switched",
 		[B4NS_REASON_LOCAL] = "the address is in the container's own network",
 		[B4NS_REASON_NO_UPLINK] = "the container has no route to it through an uplink",
-		[B4NS_REASON_NO_HOST_ROUTE] = "the host has no route to it, other than loopback",
+		[B4NS_REASON_NO_HOST_ROUTE] = "the host has no route to it",
 		[B4NS_REASON_IGNORED] = "the configuration says so",
 		[B4NS_REASON_FIREWALL] = "the container has firewall or routing rules of its own",
 		[B4NS_REASON_NAMESPACE] = "the socket is of another network namespace",
@@ -76,6 +75,15 @@ const char *b4ns_reason_describe(enum b4ns_reason reason)
 			"the program was listening before the port was published",
 		[B4NS_REASON_UNPROVEN] =
 			"no probe has shown that the network lets the container reach it",
+		[B4NS_REASON_ENGINE_OPTION] =
+			"slirp4netns or pasta was told to send this traffic another way",
+		[B4NS_REASON_ENGINE_FIREWALL] =
+			"the engine's network namespace has firewall or NAT rules that may apply",
+		[B4NS_REASON_TRAFFIC_CONTROL] =
+			"the container's link has a rate limit or a filter (tc)",
+		[B4NS_REASON_LANDLOCK] = "the program may have Landlock rules for TCP",
+		[B4NS_REASON_TUNNEL] =
+			"the ordinary way to the other node may be an encrypting tunnel",
 	};
 
 	return (size_t)reason < G_N_ELEMENTS(phrases) ? phrases[reason] : NULL;

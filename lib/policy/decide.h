@@ -43,7 +43,6 @@ struct facts {
 	struct hop inside;
 	bool has_engine;
 	struct hop engine;
-	struct route outside;
 };
 
 /* B4NS_REASON_NONE means: switch. */

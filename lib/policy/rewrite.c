@@ -25,22 +25,21 @@ const char *rewrite_parse_backends(const struct address *from, const char *text,
 {
 	g_auto(GStrv) items = g_strsplit(text, ",", MAX_BACKENDS + 1);
 	guint count = g_strv_length(items);
-	g_autofree struct rewrite *made = g_malloc(sizeof(*made) + count * sizeof(struct address));
+	struct address backends[MAX_BACKENDS];
 
 	if (!count || count > MAX_BACKENDS)
 		return "a service has from 1 to 64 back ends";
-	*made = (struct rewrite){ *from, .count = count };
 	for (guint i = 0; i < count; i++) {
-		struct address *backend = &made->backends[i];
-
-		if (!address_parse(g_strstrip(items[i]), backend))
+		if (!address_parse(g_strstrip(items[i]), &backends[i]))
 			return "a back end is not IP:PORT, or [IPV6]:PORT";
-		if (!ip_is_routable(&backend->ip))
+		if (!ip_is_routable(&backends[i].ip))
 			return "a back end cannot be a loopback, link-local or group address";
-		if (ip_family(&backend->ip) != ip_family(&from->ip))
+		if (ip_family(&backends[i].ip) != ip_family(&from->ip))
 			return "a back end must be of the service's address family";
 	}
-	*rewrite = g_steal_pointer(&made);
+	*rewrite = g_atomic_rc_box_alloc(sizeof(**rewrite) + count * sizeof(*backends));
+	**rewrite = (struct rewrite){ *from, .count = count };
+	memcpy((*rewrite)->backends, backends, count * sizeof(*backends));
 	return NULL;
 }
 
@@ -65,7 +64,7 @@ const char *rewrite_parse_redirect(const char *text, struct rewrite **rewrite)
 	text += strlen(UNIX_SCHEME);
 	if (strlen(text) >= sizeof(((struct sockaddr_un *)NULL)->sun_path) || strchr(text, '\n'))
 		return "a socket's path is one line of at most 107 bytes";
-	*rewrite = g_new(struct rewrite, 1);
+	*rewrite = g_atomic_rc_box_new(struct rewrite);
 	**rewrite = (struct rewrite){ from, g_strdup(text) };
 	return NULL;
 }
@@ -82,15 +81,23 @@ char *rewrite_format(const struct rewrite *rewrite)
 	return g_string_free(text, FALSE);
 }
 
-static void rewrite_free(void *data)
+struct rewrite *rewrite_ref(struct rewrite *rewrite)
 {
-	struct rewrite *rewrite = data;
+	return rewrite ? g_atomic_rc_box_acquire(rewrite) : NULL;
+}
 
-	g_free(rewrite->path);
-	g_free(rewrite);
+static void rewrite_clear(void *data)
+{
+	g_free(((struct rewrite *)data)->path);
+}
+
+void rewrite_unref(struct rewrite *rewrite)
+{
+	g_atomic_rc_box_release_full(rewrite, rewrite_clear);
 }
 
 GHashTable *rewrites_new(void)
 {
-	return g_hash_table_new_full(address_key_hash, address_key_equal, rewrite_free, NULL);
+	return g_hash_table_new_full(address_key_hash, address_key_equal,
+				     (GDestroyNotify)rewrite_unref, NULL);
 }

@@ -4,8 +4,8 @@
  *
  * Searching for duplicates is slow, and there are hardly ever any. So the old socket is watched as
  * we let go of it, and only if it survives do we search. A copy in another process is out of our
- * reach; then the old socket is fetched back from there, and stays. Nothing has been connected
- * yet at that point, so nobody can tell.
+ * reach; then the old socket is fetched back from there, and stays. No handshake has been
+ * finished at that point, so nobody can tell.
  */
 #include "switch/install.h"
 
@@ -14,12 +14,12 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "context.h"
-#include "fd.h"
-#include "kernel.h"
 #include "network/network.h"
-#include "switch/records.h"
+#include "sockets/records.h"
 #include "switch/registration.h"
+#include "switch/switching.h"
+#include "sys/fd.h"
+#include "sys/kernel.h"
 
 struct search {
 	struct copies *copies;
@@ -89,6 +89,7 @@ static int put(struct call *call, int fd, int number, const struct fdinfo *info)
 	int result =
 		channel_install(call->channel, call->slot, fd, number, info->flags & O_CLOEXEC);
 
+	call->installed = true;
 	return result < 0 && result != -ENOENT ? B4NS_REASON_RESOURCES : result;
 }
 
@@ -96,24 +97,26 @@ static int put(struct call *call, int fd, int number, const struct fdinfo *info)
 static int swap(struct call *call, int fresh, const struct fdinfo *info,
 		const GArray *registrations)
 {
-	bool going_home =
+	bool going_back =
 		call->sock.side == SIDE_HOST; /* then there is no other way to fall back on */
 	int flags = info->flags & ~(O_CLOEXEC | O_ACCMODE), result;
 
-	if (!copy_owner(call->sock.fd, fresh, flags) && !going_home)
+	/* A socket that is connecting already may have missed the signal for that. */
+	if (!going_back && (flags & O_ASYNC) && (flags & O_NONBLOCK) && sock_is_tcp(&call->sock) &&
+	    !sock_is_dissolved(fresh) && sock_get_state(fresh) != TCP_LISTEN)
 		return B4NS_REASON_OPTION;
-	/* A blocking socket gets its flags last: with O_ASYNC, our connect would interrupt the
-	 * call. */
-	if ((flags & O_NONBLOCK) && flags != O_NONBLOCK)
+	if (!copy_owner(call->sock.fd, fresh, flags) && !going_back)
+		return B4NS_REASON_OPTION;
+	if (flags != O_NONBLOCK)
 		fcntl(fresh, F_SETFL, flags);
 	if ((!registrations ||
 	     registrations_apply(call, registrations, EPOLL_CTL_ADD, fresh) < 0) &&
-	    !going_home)
+	    !going_back)
 		return B4NS_REASON_EPOLL;
 
 	call->container->state->has_switched = true;
 	call->flags = flags;
-	call->slot->unblocked = !(flags & O_NONBLOCK);
+
 	result = put(call, fresh, call_fd(call), info);
 	if (result == 0)
 		records_remove(call->container->records, call->sock.cookie);
@@ -123,19 +126,19 @@ static int swap(struct call *call, int fresh, const struct fdinfo *info,
 /* Lets go of the old socket and takes the new; returns whether someone else still has the old. */
 static bool exchange(struct call *call, int *fresh, uint64_t fresh_cookie)
 {
-	int probe = call->container->context->probe;
+	int survivors = call->container->switching->survivors;
 	uint64_t cookie = call->sock.cookie;
 	/* A socket without a connection is always writable, so it reports once if it exists at all.
 	 */
 	struct epoll_event event = { EPOLLOUT | EPOLLONESHOT, { .u64 = cookie } };
-	bool watched = epoll_ctl(probe, EPOLL_CTL_ADD, call->sock.fd, &event) == 0 ||
-		       epoll_ctl(probe, EPOLL_CTL_MOD, call->sock.fd, &event) == 0;
+	bool watched = epoll_ctl(survivors, EPOLL_CTL_ADD, call->sock.fd, &event) == 0 ||
+		       epoll_ctl(survivors, EPOLL_CTL_MOD, call->sock.fd, &event) == 0;
 
 	if (fresh_cookie)
 		sock_replace(&call->sock, fd_steal(fresh), fresh_cookie);
 	else
 		sock_adopt(&call->sock, call->container, fd_steal(fresh));
-	return !watched || (epoll_wait(probe, &event, 1, 0) == 1 && event.data.u64 == cookie);
+	return !watched || (epoll_wait(survivors, &event, 1, 0) == 1 && event.data.u64 == cookie);
 }
 
 static int put_back(struct call *call, const struct copies *copies)
@@ -155,7 +158,9 @@ static int put_back(struct call *call, const struct copies *copies)
 	result = put(call, old, call_fd(call), &info);
 	if (result != 0)
 		return MIN(result, 0);
-	call->slot->unblocked = false;
+	/* Or our close would finish the handshake. */
+	if (sock_is_tcp(&call->sock))
+		sock_disconnect(call->sock.fd);
 	records_remove(call->container->records, call->sock.cookie);
 	sock_adopt(&call->sock, call->container, fd_steal(&old));
 	return B4NS_REASON_SHARED;
@@ -202,9 +207,20 @@ static void register_duplicates(struct call *call)
 	copies->other_fd = g_array_index(copies->own, int, 0);
 }
 
+bool install_is_unshared(struct call *call)
+{
+	const struct copies *copies = &call->task->copies;
+	struct fdinfo info;
+
+	if (task_read_fdinfo(call->task, call_fd(call), &info) < 0)
+		return false;
+	find_copies(call, call->sock.cookie, info.inode, true);
+	return copies->complete && !copies->other_pid;
+}
+
 int install_socket(struct call *call, int *fresh, uint64_t cookie)
 {
-	bool going_home = call->sock.side == SIDE_HOST, registered;
+	bool going_back = call->sock.side == SIDE_HOST, registered;
 	uint64_t old_cookie = call->sock.cookie;
 	g_autoptr(GArray) registrations = NULL;
 	struct fdinfo info;
@@ -218,11 +234,11 @@ int install_socket(struct call *call, int *fresh, uint64_t cookie)
 	if (result != 0)
 		return result;
 	if (exchange(call, fresh, cookie)) {
-		find_copies(call, old_cookie, info.inode, !going_home);
+		find_copies(call, old_cookie, info.inode, !going_back);
 		if (call->duplicates_unseen)
 			register_duplicates(call);
 	}
-	if (going_home && registered)
+	if (going_back && registered)
 		call_note(call, RECORD_SEARCH);
 	return install_copies(call);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "calls/call.h"
+#include "notify/call.h"
 
 /*
  * Each puts a new, non-blocking socket in the place of the call's, taking *fresh. The result is 0,
@@ -13,3 +13,6 @@ int install_socket(struct call *call, int *fresh, uint64_t cookie);
 int install_beside(struct call *call, int *fresh, int *old);
 /* Replaces the duplicates too, where that is still to do for the call's socket. */
 int install_copies(struct call *call);
+
+/* Whether no other process has the call's socket. This is slow. */
+bool install_is_unshared(struct call *call);

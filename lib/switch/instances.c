@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "context.h"
-#include "fd.h"
+#include "switch/switching.h"
+#include "sys/fd.h"
 
 enum {
 	KEPT_FOR_US = G_USEC_PER_SEC, /* one can also arrive over a UNIX socket */
@@ -24,11 +24,11 @@ void instances_expect_new(struct call *call)
 {
 	struct b4ns_container *container = call->container;
 	gint64 now = g_get_monotonic_time();
-	bool alone =
-		now > container->instances_settle || container->instances_maker == call->task->tid;
+	bool alone = now > container->switching->instances_settle ||
+		     container->switching->instances_maker == call->task->tid;
 
-	container->instances_maker = alone ? call->task->tid : 0;
-	container->instances_settle = now + MADE_WITHIN_US;
+	container->switching->instances_maker = alone ? call->task->tid : 0;
+	container->switching->instances_settle = now + MADE_WITHIN_US;
 }
 
 static int ask_about(const struct call *call, uint32_t numbers, uint32_t *all, uint32_t *likely)
@@ -61,10 +61,11 @@ static bool are_kept(const struct call *call)
 	gint64 now = g_get_monotonic_time();
 
 	/* That it is back shows that it has finished. */
-	if (container->instances_maker == task->tid)
-		container->instances_settle = MIN(container->instances_settle, now - 1);
+	if (container->switching->instances_maker == task->tid)
+		container->switching->instances_settle =
+			MIN(container->switching->instances_settle, now - 1);
 	return now - task->instances_found < KEPT_FOR_US &&
-	       task->instances_found > container->instances_settle;
+	       task->instances_found > container->switching->instances_settle;
 }
 
 static int ask_about_all(struct call *call, uint32_t *likely)

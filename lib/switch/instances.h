@@ -1,6 +1,6 @@
 #pragma once
 
-#include "calls/call.h"
+#include "notify/call.h"
 
 /* Notes that the caller is about to make an epoll instance. */
 void instances_expect_new(struct call *call);

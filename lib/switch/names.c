@@ -1,33 +1,77 @@
 /* The addresses that a switched socket would have had in the container. */
 #include "switch/names.h"
 
-#include "kernel.h"
+#include "model/config.h"
 #include "network/network.h"
-#include "peers/peer.h"
-#include "peers/publish.h"
-#include "switch/records.h"
+#include "ports/publish.h"
+#include "sockets/callers.h"
+#include "sockets/records.h"
+#include "sockets/seal.h"
+#include "sys/kernel.h"
 
-static bool name_accepted(struct b4ns_container *container, const struct sock *sock,
-			  struct address *name)
+/*
+ * Servers let localhost in without a password, and a reverse proxy on the host brings the whole
+ * internet. So a client on the host gets the address that the engine's own forwarder would have.
+ */
+static struct in6_addr address_of_host(const struct b4ns_container *container, int family)
 {
-	uint16_t port = publish_container_port(container, name);
-	const struct record *caller;
-	struct address peer;
+	static const uint8_t reserved[] = { 192, 0, 0,
+					    1 }; /* by RFC 7335, for a container with no route */
+	static const uint8_t reserved6[] = { 0xfd, 0xb4, 0xb4, 0xb4, [15] = 1 };
+	const struct route *route = uplink_default(&container->state->uplink, family);
+	bool own = config_choice(container->config, CHOICE_HOST_CLIENTS) == HOST_CLIENTS_CONTAINER;
 
-	if (!port || sock_is_udp(sock))
-		return false;
-	/* It has been disconnected. */
-	if (ip_is_any(&name->ip)) {
-		name->port = port;
+	if (!own && ip_is_routable(&route->gateway))
+		return route->gateway;
+	if (route->kind && ip_is_routable(&route->source))
+		return route->source;
+	return ip_from_bytes(family, family == AF_INET ? reserved : reserved6);
+}
+
+bool names_of_accepted(struct b4ns_container *container, int fd, struct address *peer,
+		       struct address *local)
+{
+	int family = ip_family(&peer->ip);
+	struct in6_addr own = network_own_address(container->network, family);
+	struct caller caller;
+
+	if (callers_find(container->context->callers, fd, peer, &caller) &&
+	    ip_family(&caller.name.ip) == family) {
+		*peer = caller.name;
+		*local = caller.dialled;
 		return true;
 	}
-	caller =
-		sock_peer(sock, &peer) ? records_find_by_port(container->records, peer.port) : NULL;
-	if (caller && (caller->flags & RECORD_INSIDE) && ip_equal(&caller->host.ip, &peer.ip) &&
-	    caller->peer.port == port)
-		*name = caller->peer;
-	else
-		*name = publish_arrival(container, port, ip_family(&name->ip));
+	/* Under pasta the container has the host's address. */
+	if (ip_is_loopback(&peer->ip) || ip_equal(&peer->ip, &own))
+		peer->ip = address_of_host(container, family);
+	return false;
+}
+
+void names_remember(struct b4ns_container *container, int fd, const struct address *peer,
+		    const struct address *local)
+{
+	struct record *record = records_ensure(container->records, fd, sock_get_u64(fd, SO_COOKIE));
+
+	if (!record)
+		return;
+	record->flags = RECORD_ACCEPTED | RECORD_LOCAL | RECORD_PEER;
+	record->peer = *peer;
+	record->local = *local;
+}
+
+/* For a host socket without a record, as one from an accept that was not trapped. */
+static bool name_accepted(struct b4ns_container *container, const struct sock *sock,
+			  struct address *local, struct address *peer)
+{
+	uint16_t port = sock_is_udp(sock) ? 0 : publish_container_port(container, &sock->local);
+
+	*local = (struct address){ sock->local.ip, port };
+	/* Without an address, it has been disconnected. */
+	if (!port || ip_is_any(&local->ip))
+		return port != 0;
+	*local = publish_arrival(container, port, ip_family(&local->ip));
+	if (sock_peer(sock, peer) && names_of_accepted(container, sock->fd, peer, local))
+		names_remember(container, sock->fd, peer, local);
 	return true;
 }
 
@@ -50,9 +94,11 @@ static struct in6_addr source_for(struct b4ns_container *container, const struct
 static bool name_outbound(struct b4ns_container *container, const struct sock *sock,
 			  struct address *name)
 {
-	if (!sock_get_int(sock->fd, SOL_SOCKET, SO_BINDTOIFINDEX))
+	/* Any other is the engine's gift, as with socket activation. */
+	if (!seal_is_on(container->context->seal, sock->fd) &&
+	    !(container->state->has_pinned && sock_get_int(sock->fd, SOL_SOCKET, SO_BINDTOIFINDEX)))
 		return false;
-	name->ip = source_for(container, sock, &name->ip);
+	*name = (struct address){ source_for(container, sock, &sock->local.ip), sock->local.port };
 	return true;
 }
 
@@ -61,8 +107,11 @@ bool names_local(struct b4ns_container *container, const struct sock *sock, stru
 {
 	const struct record *record = records_find(container->records, sock->cookie);
 	uint32_t flags = record ? record->flags : 0;
+	struct address peer;
 
-	*kind = flags & RECORD_LISTENER ? B4NS_SOCKET_LISTENER : B4NS_SOCKET_OUTBOUND;
+	*kind = flags & RECORD_LISTENER ? B4NS_SOCKET_LISTENER :
+		flags & RECORD_ACCEPTED ? B4NS_SOCKET_ACCEPTED :
+					  B4NS_SOCKET_OUTBOUND;
 	if (flags & (RECORD_SWITCHED | RECORD_SUPPLIED)) {
 		*name = record->local;
 		if ((flags & RECORD_UDP) && ip_is_any(&name->ip) && !sock_is_dissolved(sock->fd))
@@ -83,17 +132,17 @@ bool names_local(struct b4ns_container *container, const struct sock *sock, stru
 		name->port = record->local.port ? record->local.port : name->port;
 		return true;
 	}
-	if (!name_accepted(container, sock, name))
+	if (!name_accepted(container, sock, name, &peer))
 		return name_outbound(container, sock, name);
 	*kind = B4NS_SOCKET_ACCEPTED;
 	return true;
 }
 
-bool names_peer(const struct b4ns_container *container, const struct sock *sock,
-		struct address *name)
+bool names_peer(struct b4ns_container *container, const struct sock *sock, struct address *name)
 {
 	const struct record *record = records_find(container->records, sock->cookie);
 	struct raw_address real = { .length = sizeof(real.storage) };
+	struct address local;
 
 	if (record ? !(record->flags & RECORD_PEER) : sock->side != SIDE_HOST)
 		return false;
@@ -103,7 +152,7 @@ bool names_peer(const struct b4ns_container *container, const struct sock *sock,
 	      sock_get_state(sock->fd) == TCP_SYN_SENT))
 		return false;
 	if (!record)
-		return peer_name_caller(container, sock->fd, name);
+		return name_accepted(container, sock, &local, name);
 	*name = record->peer;
 	return true;
 }

@@ -1,15 +1,23 @@
-/* Makes the socket that takes an outbound one's place: options, pin and virtual names. */
+/*
+ * Makes the host socket that takes an outbound one's place.
+ *
+ * It is connected and sealed before the program can reach it, so no race can connect it elsewhere.
+ * Installing it may still fail, or show that another process has the old socket. So the handshake's
+ * last ACK is held back until then: if we give up, the server never has anything to accept.
+ */
 #include "switch/outbound.h"
 
 #include <fcntl.h>
 
-#include "context.h"
-#include "fd.h"
 #include "network/network.h"
+#include "ports/publish.h"
+#include "sockets/options.h"
+#include "sockets/records.h"
+#include "sockets/seal.h"
 #include "switch/install.h"
-#include "switch/options.h"
-#include "switch/pin.h"
-#include "switch/records.h"
+#include "switch/switching.h"
+#include "sys/fd.h"
+#include "sys/kernel.h"
 
 /*
  * A socket keeps its port number through a disconnect, so one without a port has never been used.
@@ -33,37 +41,12 @@ static bool read_source(const struct call *call, const struct b4ns_verdict *verd
 		verdict->action == B4NS_ACTION_SUPPLY);
 }
 
-static int prepare(struct call *call, const struct b4ns_verdict *verdict, int fresh)
-{
-	struct b4ns_context *context = call->container->context;
-	const char *missed = options_replay(call->container, &call->sock, fresh, &call->untimed);
-	int result;
-
-	if (missed) {
-		call->untimed = false;
-		container_log(call->container, B4NS_LOG_DEBUG, "cannot copy %s", missed);
-		return B4NS_REASON_OPTION;
-	}
-	if (verdict->udp)
-		return 0;
-	if (verdict->ifindex)
-		result = pin_secure(fresh, call->sock.family);
-	else
-		result = pin_source(context, fresh, call->sock.family, &verdict->target,
-				    verdict->inside ? ip_is_loopback(&verdict->source) :
-						      !verdict->sibling);
-	if (result < 0)
-		return B4NS_REASON_RESOURCES;
-	options_replay_reuse(call->sock.fd, fresh);
-	return 0;
-}
-
 static int record_names(struct call *call, const struct b4ns_verdict *verdict, int fresh,
-			const struct address *source)
+			uint64_t cookie, const struct address *source)
 {
 	struct b4ns_container *container = call->container;
 	bool supplied = verdict->action == B4NS_ACTION_SUPPLY;
-	uint64_t cookie = sock_get_u64(fresh, SO_COOKIE);
+
 	struct record *record = records_ensure(container->records, fresh, cookie);
 
 	if (!record)
@@ -84,57 +67,146 @@ static int record_names(struct call *call, const struct b4ns_verdict *verdict, i
 	if (supplied && !source->port)
 		record->local.port =
 			(uint16_t)(FIRST_EPHEMERAL + cookie % (LAST_EPHEMERAL - FIRST_EPHEMERAL));
+	if (verdict->inside || verdict->sibling)
+		records_add_caller(container->records, record, fresh);
 	return 0;
 }
 
-static bool is_plain(const struct b4ns_verdict *verdict)
+static int replay(struct call *call, int fresh, struct replayed *found)
 {
-	return verdict->action == B4NS_ACTION_SWITCH && verdict->ifindex &&
-	       address_equal(&verdict->target, &verdict->destination);
+	const char *missed = options_replay(call->container, &call->sock, fresh, found);
+
+	if (missed)
+		container_log(call->container, B4NS_LOG_DEBUG, "cannot copy %s", missed);
+	return missed ? B4NS_REASON_OPTION : 0;
 }
 
-int outbound_install(struct call *call, struct b4ns_verdict *verdict)
+/* Any other sealed socket's names follow from the routes. */
+static bool needs_record(const struct b4ns_verdict *verdict, const struct address *source)
 {
-	bool supplied = verdict->action == B4NS_ACTION_SUPPLY;
+	return source->port || !ip_is_any(&source->ip) || !ip_is_routable(&verdict->target.ip) ||
+	       verdict->inside || verdict->sibling ||
+	       !address_equal(&verdict->target, &verdict->destination);
+}
+
+/* Leaves connect's result in *begun. */
+static int begin(struct call *call, const struct b4ns_verdict *verdict, int fresh, uint64_t cookie,
+		 int *begun)
+{
+	struct replayed found;
+	int result = replay(call, fresh, &found);
+
+	if (result != 0)
+		return result;
+	if ((verdict->inside || verdict->sibling) &&
+	    publish_bind_source(call->container->context, fresh, call->sock.family,
+				&verdict->target, ip_is_loopback(&verdict->source)) < 0)
+		return B4NS_REASON_RESOURCES;
+	options_replay_reuse(call->sock.fd, fresh);
+	/* MPTCP cannot hold an ACK back. */
+	if (!found.delays_acks && sock_set_int(fresh, IPPROTO_TCP, TCP_QUICKACK, 0) < 0 &&
+	    !install_is_unshared(call))
+		return B4NS_REASON_SHARED;
+	*begun = sock_connect(fresh, call->sock.family, &verdict->target);
+	if (*begun != 0 && *begun != -EINPROGRESS)
+		return *begun == -EADDRNOTAVAIL || *begun == -ENOBUFS ? B4NS_REASON_RESOURCES :
+									B4NS_REASON_NO_HOST_ROUTE;
+	call->untimed = !found.has_timeout;
+	call->task->unacknowledged = found.delays_acks ? 0 : cookie;
+	return 0;
+}
+
+static int seal_and_install(struct call *call, const struct b4ns_verdict *verdict, int *fresh,
+			    uint64_t cookie, const struct address *source)
+{
+	struct b4ns_container *container = call->container;
+	int sealed = seal_connection(container->context->seal, *fresh, call->sock.protocol,
+				     &verdict->target);
+
+	if (sealed < 0)
+		return B4NS_REASON_OPTION;
+	if ((!sealed || needs_record(verdict, source)) &&
+	    record_names(call, verdict, *fresh, cookie, source) != 0)
+		return B4NS_REASON_RESOURCES;
+	container->state->has_unsealed |= !sealed;
+	call->task->sealed = sealed ? cookie : 0;
+
+	return install_socket(call, fresh, cookie);
+}
+
+int outbound_connect(struct call *call, const struct b4ns_verdict *verdict, int *begun)
+{
 	auto_fd fresh = -1;
 	struct address source;
-	uint64_t cookie = 0;
-	int result = 0;
+	uint64_t cookie;
+	int result;
 
 	if (!read_source(call, verdict, &source))
 		return B4NS_REASON_SOURCE;
-	fresh = supplied ? fd_steal(&verdict->supplied) :
-			   pin_take(&call->container->context->spare,
-				    (struct pin){ call->sock.family, call->sock.protocol,
-						  verdict->ifindex },
-				    &cookie);
+	fresh = switching_take_socket(call->container->switching, call->sock.family,
+				      call->sock.protocol, &cookie);
 	if (fresh < 0)
 		return B4NS_REASON_RESOURCES;
-	if (supplied) {
-		fcntl(fresh, F_SETFL, O_NONBLOCK);
-		options_replay(call->container, &call->sock, fresh, &call->untimed);
-	} else {
-		result = prepare(call, verdict, fresh);
-	}
-	if (result == 0 && (!is_plain(verdict) || source.port || !ip_is_any(&source.ip)))
-		result = record_names(call, verdict, fresh, &source);
-	if (result != 0)
-		return result;
-
-	call->container->state->has_unpinned |=
-		!verdict->harmless && !verdict->udp && (supplied || !verdict->ifindex);
-	call->container->state->has_supplied |= supplied;
-	call->container->state->has_datagrams |= verdict->udp;
-	result = install_socket(call, &fresh, cookie);
-	if (result <= 0 && call->sock.side == SIDE_HOST && !supplied && !verdict->udp &&
-	    verdict->ifindex)
-		call->task->pinned = call->sock.cookie;
+	/* Only now is it sure that the address and the socket were the caller's. */
+	if (!call_is_waiting(call))
+		return -ENOENT;
+	result = begin(call, verdict, fresh, cookie, begun);
+	if (result == 0)
+		result = seal_and_install(call, verdict, &fresh, cookie, &source);
+	if (fresh >= 0)
+		sock_disconnect(fresh);
+	if (result == 0)
+		outbound_acknowledge(call);
+	else
+		call->untimed = false;
 	return result;
 }
 
-bool outbound_can_reuse(const struct call *call, const struct b4ns_verdict *verdict)
+bool outbound_acknowledge(struct call *call)
 {
-	return is_plain(verdict) && call->sock.cookie == call->task->pinned &&
-	       !records_find(call->container->records, call->sock.cookie) &&
-	       sock_get_int(call->sock.fd, SOL_SOCKET, SO_BINDTOIFINDEX) == verdict->ifindex;
+	if (call->task->unacknowledged != call->sock.cookie)
+		return false;
+	call->task->unacknowledged = 0;
+	sock_set_int(call->sock.fd, IPPROTO_TCP, TCP_QUICKACK, 1);
+	return true;
+}
+
+int outbound_supply(struct call *call, struct b4ns_verdict *verdict)
+{
+	struct state *state = call->container->state;
+	auto_fd fresh = fd_steal(&verdict->supplied);
+	struct address source;
+
+	if (!read_source(call, verdict, &source))
+		return B4NS_REASON_SOURCE;
+	fcntl(fresh, F_SETFL, O_NONBLOCK);
+	options_replay(call->container, &call->sock, fresh, NULL);
+	if (fresh < 0 ||
+	    record_names(call, verdict, fresh, sock_get_u64(fresh, SO_COOKIE), &source) != 0)
+		return B4NS_REASON_RESOURCES;
+	state->has_unsealed |= !verdict->harmless;
+	state->has_supplied = true;
+	return install_socket(call, &fresh, 0);
+}
+
+int outbound_switch_datagram(struct call *call, const struct b4ns_verdict *verdict)
+{
+	auto_fd fresh = -1;
+	struct address source;
+	uint64_t cookie;
+	int result;
+
+	if (!read_source(call, verdict, &source))
+		return B4NS_REASON_SOURCE;
+	fresh = switching_take_socket(call->container->switching, call->sock.family, IPPROTO_UDP,
+				      &cookie);
+	if (fresh < 0 || sock_set_int(fresh, SOL_SOCKET, SO_BINDTOIFINDEX, verdict->ifindex) < 0)
+		return B4NS_REASON_RESOURCES;
+	result = replay(call, fresh, NULL);
+	if (result == 0)
+		result = record_names(call, verdict, fresh, cookie, &source);
+	if (result != 0)
+		return result;
+	call->container->state->has_datagrams = true;
+	return install_socket(call, &fresh, cookie);
 }

@@ -1,9 +1,16 @@
 #pragma once
 
-#include "calls/call.h"
-#include "verdict.h"
+#include "model/verdict.h"
+#include "notify/call.h"
 
-/* Installs the socket that the verdict calls for. Results are as for install_socket(). */
-int outbound_install(struct call *call, struct b4ns_verdict *verdict);
-/* Whether the call's dissolved host socket is what outbound_install() would make. */
-bool outbound_can_reuse(const struct call *call, const struct b4ns_verdict *verdict);
+/* Each of these installs the socket that a verdict calls for. Results are as for install_socket().
+ */
+
+/* Leaves the result of the host socket's connect in *begun. */
+int outbound_connect(struct call *call, const struct b4ns_verdict *verdict, int *begun);
+int outbound_supply(struct call *call, struct b4ns_verdict *verdict);
+/* The socket is not connected yet. */
+int outbound_switch_datagram(struct call *call, const struct b4ns_verdict *verdict);
+
+/* Sends the ACK that a cancelled outbound_connect() has left held back. Returns whether it had. */
+bool outbound_acknowledge(struct call *call);

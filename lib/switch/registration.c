@@ -12,11 +12,11 @@
  */
 #include "switch/registration.h"
 
-#include "context.h"
-#include "fd.h"
+#include "sockets/records.h"
 #include "switch/instances.h"
-#include "switch/records.h"
-#include "switch/renumber.h"
+#include "switch/switching.h"
+#include "sys/fd.h"
+#include "sys/renumber.h"
 
 enum {
 	LARGE_INSTANCE = 64,
@@ -76,17 +76,19 @@ static int apply(struct call *call, const struct registration *registration, int
 
 	if (instance < 0)
 		return instance;
-	return renumbered_epoll_ctl(instance, operation, fd, registration->fd, event);
+	return renumbered_epoll_ctl(call->container->context->numbers, instance, operation, fd,
+				    registration->fd, event);
 }
 
 static bool can_trust(struct call *call, const struct registration *noted)
 {
 	struct b4ns_container *container = call->container;
 
-	if (!container->epoll_credit || call->follows_registration != call->sock.cookie ||
+	if (!container->switching->epoll_credit ||
+	    call->follows_registration != call->sock.cookie ||
 	    (noted->events & (EPOLLET | EPOLLONESHOT)) != EPOLLET)
 		return false;
-	container->epoll_credit--;
+	container->switching->epoll_credit--;
 	/* That the entry is still there can be had cheaply: MOD with the same values succeeds. */
 	return apply(call, noted, EPOLL_CTL_MOD, call->sock.fd) == 0;
 }
@@ -104,10 +106,11 @@ static void check_noted(struct search *search, const struct registration *noted)
 	}
 	found = &g_array_index(search->found, struct registration, 0);
 	if (found->events != (noted->events | ALWAYS_REPORTED) || found->data != noted->data)
-		container->epoll_distrusted = true;
-	container->epoll_credit = container->epoll_distrusted || search->entries < LARGE_INSTANCE ?
-					  0 :
-					  search->entries / ENTRIES_PER_CONNECT;
+		container->switching->epoll_distrusted = true;
+	container->switching->epoll_credit =
+		container->switching->epoll_distrusted || search->entries < LARGE_INSTANCE ?
+			0 :
+			search->entries / ENTRIES_PER_CONNECT;
 }
 
 /*
@@ -117,7 +120,7 @@ static void check_noted(struct search *search, const struct registration *noted)
 static void check_untrapped(struct search *search)
 {
 	struct call *call = search->call;
-	unsigned int *credit = &call->container->untrapped_credit;
+	unsigned int *credit = &call->container->switching->untrapped_credit;
 	uint32_t found;
 	guint entries = 0;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "calls/call.h"
+#include "notify/call.h"
 
 /* Where the call's socket is registered with epoll: struct registration. NULL if we cannot tell. */
 GArray *registrations_find(struct call *call, uint64_t inode, bool thoroughly);

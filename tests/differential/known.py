@@ -1,7 +1,5 @@
 """The differences that cannot be removed. Each name is a row of the table in bypass4netns(7)."""
 
-import kit
-
 STATE, ON_HOST, PORT = range(3)
 
 
@@ -42,26 +40,6 @@ def early_shutdown(facts):
     return any(
         name == "shutdown" and sock and sock[:2] == ["closed", False]
         for name, _, sock, _ in facts.steps[:-1]
-    )
-
-
-def ipv6_port(facts):
-    return (
-        facts.name == "set"
-        and facts.arguments == ["v6only"]
-        and facts.socket[:2] == ["closed", True]
-        and facts.ours == "EINVAL"
-    )
-
-
-def inside_caller(facts):
-    """The server sees the host's address where the kernel would show the container's."""
-    names = [facts.kernel, facts.ours]
-    return (
-        facts.name in ("accept", "peer_name")
-        and all(isinstance(name, list) for name in names)
-        and "self" in facts.kernel[0]
-        and facts.ours[0].removeprefix("::ffff:") in (kit.HOST, kit.HOST6)
     )
 
 
@@ -107,13 +85,11 @@ def port_not_taken(facts):
 
 KNOWN = {
     "host-socket": port_not_taken,
-    "inside-caller": inside_caller,
     "second-life": second_life,
     "left-behind": left_behind,
     "reuse-flags": lambda facts: reuse_flags(facts) or late_reuse(facts),
     "relayed": relayed,
     "early-shutdown": early_shutdown,
-    "ipv6-port": ipv6_port,
 }
 
 

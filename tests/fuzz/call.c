@@ -10,10 +10,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "calls/decode.h"
-#include "calls/message.h"
-#include "context.h"
 #include "fuzz.h"
+#include "model/context.h"
+#include "notify/decode.h"
+#include "notify/message.h"
 
 enum { BASE = 0x10000000, PAGE = 4096, REGISTERS = 6 };
 
@@ -48,11 +48,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (size < 2)
 		return 0;
-	if (!container.tasks) {
-		container.tasks = tasks_new();
-		context.call_kinds =
-			g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
-	}
+	if (!container.channels)
+		container.channels = channels_new(&container, NULL);
 	memory = load_memory(data + 2, size - 2);
 	name = names[data[0] % G_N_ELEMENTS(names)];
 	slot.request.data.arch =
@@ -60,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	slot.request.data.nr = seccomp_syscall_resolve_name_arch(slot.request.data.arch, name);
 	for (size_t i = 0; i < REGISTERS; i++)
 		slot.request.data.args[i] = memory[i];
-	call.task = tasks_get(container.tasks, getpid());
+	call.task = tasks_get(container.channels->tasks, getpid());
 	call.sock.type = data[1] & 2 ? SOCK_STREAM : SOCK_DGRAM;
 	if (decode_call(&call) < 0)
 		return 0;

@@ -1,5 +1,5 @@
 /* The text of fdinfo. */
-#include "notify/procfs.h"
+#include "sys/procfs.h"
 
 #include "fuzz.h"
 

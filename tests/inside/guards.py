@@ -131,12 +131,12 @@ services = []
 
 
 @case(on="slirp4netns")
-def the_hosts_own_address_works_but_not_one_on_its_loopback():
+def the_hosts_own_address_works_as_through_the_stack():
     outside("host", shell, "ip addr add 203.0.113.7 dev lo")
     try:
         outside("host", open_service, "::", 7200)
         echoes(switched(dial((HOST, 7200)))), echoes(switched(dial((HOST6, 7200))))
-        echoes(kept(dial(("203.0.113.7", 7200))))
+        echoes(switched(dial(("203.0.113.7", 7200))))
     finally:
         outside("host", close_services)
         outside("host", shell, "ip addr del 203.0.113.7 dev lo")

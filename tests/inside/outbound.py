@@ -447,16 +447,16 @@ def i386_when_strict():
 def check_unix(pid):
     os.mkdir("private", 0o700)
     server = socket.socket(AF_UNIX)
-    server.bind("private/sock"), server.listen()
+    server.bind("private/socket"), server.listen()
     folder = os.open("private", os.O_PATH)
-    for path in "private/sock", "/tmp/private/sock", f"/proc/self/fd/{folder}/sock":
+    for path in "private/socket", "/tmp/private/socket", f"/proc/self/fd/{folder}/socket":
         sock = socket.socket(AF_UNIX)
         sock.connect(path)
         for end in sock, server.accept()[0]:
             credentials = struct.unpack("3i", end.getsockopt(SOL_SOCKET, socket.SO_PEERCRED, 12))
             same(credentials, (pid, 1000, 1000))
-    os.chmod("private/sock", 0)
-    fails("EACCES", socket.socket(AF_UNIX).connect, "private/sock")
+    os.chmod("private/socket", 0)
+    fails("EACCES", socket.socket(AF_UNIX).connect, "private/socket")
     fails("ENOENT", socket.socket(AF_UNIX).connect, "/run/netns/remote")  # the host has this
 
 
@@ -465,7 +465,13 @@ def unix_sockets_keep_their_credentials():
     check_unix(os.getpid())
 
 
-@case(user=1000, **WEB)
+@case(user=1000, publish=["8080:8000"])
+def unix_sockets_keep_the_pid_of_a_threaded_server():
+    switched(serve(listen(("0.0.0.0", 8000)))), switched(echoes(dial()))
+    check_unix(os.getpid())
+
+
+@case(user=1000, flags=["--strict=always"])
 def unix_sockets_keep_uid_and_gid_when_strict():
     with_company()
     check_unix(0 if SUPERVISED else os.getpid())

@@ -91,7 +91,7 @@ def no_race_gets_past_a_rule():
     os.kill(child, 9)
 
 
-@case(on="ours", flags=["--deny=198.51.100.0/24"])
+@case(on="ours", flags=["--deny=198.51.100.0/24"], profile=["--wait-killable=never"])
 def a_rule_holds_for_the_call_that_undoes_an_interrupted_switch():
     """A child has a copy. The signal comes while the supervisor searches for that."""
     signal.signal(signal.SIGALRM, lambda *_: None)

@@ -9,8 +9,6 @@
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 bool __real_container_is_strict(const void *container);
 bool __wrap_container_is_strict(const void *container);
-int __real_pin_secure(int fd, int family);
-int __wrap_pin_secure(int fd, int family);
 int __real_sock_set_int(int fd, int level, int name, int value);
 int __wrap_sock_set_int(int fd, int level, int name, int value);
 
@@ -22,11 +20,6 @@ static bool is_removed(const char *guard)
 bool __wrap_container_is_strict(const void *container)
 {
 	return !is_removed("strictness") && __real_container_is_strict(container);
-}
-
-int __wrap_pin_secure(int fd, int family)
-{
-	return is_removed("pin-port") ? 0 : __real_pin_secure(fd, family);
 }
 
 int __wrap_sock_set_int(int fd, int level, int name, int value)

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import os
-import select
 import shutil
 import subprocess
 from collections.abc import Callable, Sequence
@@ -166,7 +165,7 @@ class Container:
         self.stdin.write(line.encode() + b"\n")
 
     def readline(self, timeout: float = 60) -> str:
-        if not select.select([self.stdout], [], [], timeout)[0]:
+        if not world.readable(self.stdout.fileno(), timeout):
             raise TimeoutError(f"{self.name} said nothing for {timeout} s: {self.errors}")
         line = self.stdout.readline()
         if not line:

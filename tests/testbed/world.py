@@ -45,13 +45,20 @@ def spawn(argv: Sequence[object], env: dict[str, str] | None = None, **options: 
     return subprocess.Popen([str(word) for word in argv], env=ENV | (env or {}), **options)
 
 
+def readable(fd: int, seconds: float) -> bool:
+    """select cannot watch descriptors from 1024 on."""
+    watch = select.poll()
+    watch.register(fd, select.POLLIN)
+    return bool(watch.poll(seconds * 1000))
+
+
 def spawn_ready(argv: Sequence[object], **options: Any) -> Process:
     """Start a program that has --ready-fd, and wait for its byte."""
     ours, theirs = os.pipe()
     passed = [theirs, *options.pop("pass_fds", [])]
     process = spawn([argv[0], f"--ready-fd={theirs}", *argv[1:]], pass_fds=passed, **options)
     os.close(theirs)
-    ready = select.select([ours], [], [], 30)[0] and os.read(ours, 1)
+    ready = readable(ours, 30) and os.read(ours, 1)
     os.close(ours)
     if not ready:
         process.kill()

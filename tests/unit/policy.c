@@ -138,8 +138,7 @@ static void test_only_outside_is_switched(void)
 				       .filtered = g_test_rand_bit(),
 				       .inside = random_hop(),
 				       .has_engine = g_test_rand_bit(),
-				       .engine = random_hop(),
-				       .outside = random_route() };
+				       .engine = random_hop() };
 
 		if (decide_outbound(&facts) != B4NS_REASON_NONE)
 			continue;
@@ -152,8 +151,6 @@ static void test_only_outside_is_switched(void)
 			facts.inside.route.kind == ROUTE_GATEWAY ||
 			(facts.inside.route.kind == ROUTE_ON_LINK && facts.inside.mirrors_host));
 		g_assert_true(!facts.has_engine || facts.engine.route.ifindex == 2);
-		g_assert_true(facts.outside.kind != ROUTE_NONE &&
-			      facts.outside.ifindex != LOOPBACK_IFINDEX);
 	}
 	g_assert_cmpint(switched, >, 100);
 }
@@ -202,7 +199,7 @@ static void test_services_round_trip(void)
 			       to = { random_ip(), random_port() };
 		g_autofree char *text = g_strconcat(address_format(&from).text, "=",
 						    address_format(&to).text, NULL);
-		g_autofree struct rewrite *service = NULL;
+		g_autoptr(rewrite_t) service = NULL;
 		g_autofree char *again = NULL;
 		bool fit = !ip_is_any(&from.ip) && ip_is_routable(&to.ip) &&
 			   ip_family(&from.ip) == ip_family(&to.ip);

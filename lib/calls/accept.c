@@ -1,0 +1,131 @@
+/*
+ * accept with an address. On a switched listener the kernel would give the host's view, in which a
+ * client on the host's loopback looks like the container's own, and a sibling like the host. So we
+ * accept, and give the program the new socket with the address that it should see.
+ */
+#include "calls/accept.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include "notify/held.h"
+#include "ports/forwarder.h"
+#include "ports/publish.h"
+#include "sockets/records.h"
+#include "switch/names.h"
+#include "switch/switching.h"
+#include "sys/fd.h"
+#include "sys/kernel.h"
+
+static int flags_of(const struct call *call)
+{
+	return call->kind == CALL_ACCEPT4 ? (int)call->args[3] : 0;
+}
+
+/* The kernel leaves a connection in the queue if the program has no descriptor for it. */
+static bool has_room(const struct call *call)
+{
+	struct switching *switching = call->container->switching;
+
+	switching->was_out_of_fds = switching->was_out_of_fds && task_is_out_of_fds(call->task);
+	return !switching->was_out_of_fds;
+}
+
+/* Takes *client, which has come from the real address. */
+static struct reply hand_over(struct call *call, int *client, const struct raw_address *real,
+			      socklen_t room)
+{
+	struct b4ns_container *container = call->container;
+	const struct listener *listener;
+	struct address peer, local = { 0 };
+	struct raw_address name = *real;
+	int result;
+
+	address_from_sockaddr(&real->any, real->length, &peer);
+	if (names_of_accepted(container, *client, &peer, &local))
+		names_remember(container, *client, &peer, &local);
+	/* A link-local peer keeps its scope. */
+	if (!IN6_IS_ADDR_LINKLOCAL(&peer.ip))
+		name = address_to_raw(&peer, real->any.sa_family);
+	result = call_is_waiting(call) ?
+			 task_write_name(call->task, call->args[1], call->args[2], room, &name) :
+			 -ENOENT;
+	if (result == -EFAULT)
+		return reply_result(result);
+	if (result == 0)
+		result = channel_answer_with_fd(call->channel, call->slot, *client,
+						flags_of(call) & SOCK_CLOEXEC);
+	if (result == 0)
+		return (struct reply){ REPLY_SENT, 0 };
+
+	container->switching->was_out_of_fds = result == -EMFILE;
+	listener = listeners_find(container, call->sock.cookie);
+	if (listener) {
+		if (!local.port)
+			local = publish_arrival(container, listener->inside.address.port,
+						ip_family(&peer.ip));
+		fcntl(*client, F_SETFL, O_NONBLOCK);
+		forwarder_queue_again(listener, client, &local, &peer);
+	}
+	return result == -EMFILE ? reply_result(result) : reply_cancelled();
+}
+
+static struct reply try_to_accept(struct call *call, int woken);
+
+static struct reply wait_for_client(struct call *call)
+{
+	gint64 timeout;
+
+	if (!call_is_blocking(call))
+		return reply_result(-EAGAIN);
+	timeout = call->deadline ? 0 : sock_get_timeout(call->sock.fd, SO_RCVTIMEO);
+	if (timeout)
+		call->deadline = g_get_monotonic_time() + timeout;
+	return hold_for_socket(call, EPOLLIN, try_to_accept);
+}
+
+static struct reply try_to_accept(struct call *call, int woken)
+{
+	struct raw_address real = { .length = sizeof(real.storage) };
+	struct pollfd queue = { .fd = call->sock.fd, .events = POLLIN };
+	auto_fd client = -1;
+	int room, result;
+
+	if (woken < 0)
+		return reply_result(-EAGAIN);
+	if (!has_room(call))
+		return reply_result(-EMFILE);
+	/* The listener may be a blocking one, and that flag is the program's. */
+	if (poll(&queue, 1, 0) <= 0)
+		return wait_for_client(call);
+	result = task_read(call->task, call->args[2], &room, sizeof(room));
+	/* With a bad length the kernel fails the call too, and gives no address. */
+	if (result < 0 || room < 0)
+		return result == -EFAULT || result == 0 ? reply_result(result ? result : -EINVAL) :
+							  reply_continue();
+	client = or_errno(accept4(call->sock.fd, &real.any, &real.length,
+				  SOCK_CLOEXEC | (flags_of(call) & SOCK_NONBLOCK)));
+	if (client == -EAGAIN || client == -EINTR)
+		return wait_for_client(call);
+	if (client < 0)
+		return reply_result(client == -EMFILE ? -ENOBUFS : client);
+	return hand_over(call, &client, &real, (socklen_t)room);
+}
+
+struct reply handle_accept(struct call *call)
+{
+	const struct record *record;
+
+	if (!call->container->state->has_listened || !call->args[1] ||
+	    (flags_of(call) & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)))
+		return reply_continue();
+	/* The cookie says all that we need, and servers do this all day. */
+	call->sock.fd = task_take_fd(call->task, call_fd(call));
+	if (call->sock.fd == -EMFILE)
+		return reply_result(-ENOBUFS);
+	call->sock.cookie = sock_get_u64(call->sock.fd, SO_COOKIE);
+	record = records_find(call->container->records, call->sock.cookie);
+	if (!record || (record->flags & (RECORD_SWITCHED | RECORD_UDP)) != RECORD_SWITCHED)
+		return reply_continue();
+	return try_to_accept(call, 0);
+}

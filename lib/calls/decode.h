@@ -1,7 +1,0 @@
-#pragma once
-
-#include "calls/call.h"
-
-bool decode_is_ours(struct b4ns_context *context, const struct seccomp_data *data);
-/* Sets the call's kind and arguments. Fails if they are in memory that cannot be read. */
-int decode_call(struct call *call);

@@ -1,0 +1,172 @@
+/* The road of every call: receive it, decode it, pass it to its handler, and answer. */
+#include "calls/dispatch.h"
+
+#include "calls/accept.h"
+#include "calls/bind.h"
+#include "calls/connect.h"
+#include "calls/epoll_ctl.h"
+#include "calls/listen.h"
+#include "calls/name.h"
+#include "calls/send.h"
+#include "calls/sockopt.h"
+#include "network/network.h"
+#include "notify/decode.h"
+#include "notify/held.h"
+#include "notify/landlock.h"
+#include "standalone/standalone.h"
+#include "switch/instances.h"
+#include "switch/switching.h"
+#include "sys/kernel.h"
+
+enum { COSTLY_US = 4000, LONGEST_REST_US = G_USEC_PER_SEC };
+
+static struct reply dispatch(struct call *call)
+{
+	struct b4ns_container *container = call->container;
+
+	switch (call->kind) {
+	case CALL_CONNECT:
+		standalone_prepare(container);
+		return handle_connect(call);
+	case CALL_BIND:
+		standalone_prepare(container);
+		return handle_bind(call);
+	case CALL_LISTEN:
+		return handle_listen(call);
+	case CALL_ACCEPT:
+	case CALL_ACCEPT4:
+		return handle_accept(call);
+	case CALL_GETSOCKNAME:
+	case CALL_GETPEERNAME:
+		return handle_name(call);
+	case CALL_EPOLL_CTL:
+		return handle_epoll_ctl(call);
+	case CALL_SENDTO:
+	case CALL_SENDMSG:
+	case CALL_SENDMMSG:
+		return handle_send(call);
+	case CALL_SETSOCKOPT:
+		return handle_setsockopt(call);
+	case CALL_GETSOCKOPT:
+		return handle_getsockopt(call);
+	case CALL_EPOLL_CREATE:
+		instances_expect_new(call);
+		break;
+	case CALL_CLONE:
+		container->state->shares_tables |= trap_matches(CALL_CLONE, call->args);
+		break;
+	case CALL_LANDLOCK:
+		landlock_note(container->landlock, call->task->tid,
+			      task_take_fd(call->task, call_fd(call)));
+		break;
+	case CALL_NERDCTL:
+		container->state->nerdctl = true;
+		break;
+	case CALL_LEAVE_NAMESPACE: /* network_prepare() was all that it waited for */
+	case CALL_SOCKETCALL:
+	case CALL_FOREIGN:
+		break;
+	}
+	return reply_continue();
+}
+
+static void handle(struct channel *channel, struct slot *slot, bool resumed)
+{
+	struct b4ns_container *container = channel->container;
+	struct call call = { container,		 channel,	    slot,
+			     .resumed = resumed, .sock = SOCK_INIT, .flags = -1 };
+	int result;
+
+	container->counters[B4NS_COUNTER_CALLS]++;
+	if (held_meet(channel, slot))
+		return;
+	call.task = tasks_get(container->channels->tasks, (pid_t)slot->request.pid);
+	call.follows_registration = call.task->just_registered;
+	call.task->just_registered = 0;
+
+	network_prepare(container->network, call.task->tid);
+	if (network_is_host(container->network)) {
+		call_finish(&call, reply_continue());
+		return;
+	}
+	result = decode_call(&call);
+	call_finish(&call, result < 0 ? call_fail(&call, result) : dispatch(&call));
+	switching_make_spare(container->switching);
+}
+
+void calls_handle(struct channel *channel, struct slot *slot)
+{
+	handle(channel, slot, false);
+}
+
+static struct channel *find_waiting(const struct channels *channels, const struct slot *slot)
+{
+	for (guint i = 0; i < channels->all->len; i++) {
+		struct channel *channel = channels->all->pdata[i];
+
+		if (channel->number == slot->channel && channel_is_waiting(channel, slot))
+			return channel;
+	}
+	return NULL;
+}
+
+void calls_resume(struct b4ns_container *container)
+{
+	struct channels *channels = container->channels;
+
+	for (uint32_t i = 0; channels->must_resume && i < container->state->slots_used; i++) {
+		struct slot *slot = &container->state->slots[i];
+		struct channel *channel = find_waiting(channels, slot);
+
+		if (channel)
+			handle(channel, slot, true);
+		else
+			channels_release_slot(channels, slot);
+	}
+	channels->must_resume = false;
+}
+
+static void hang_up(struct channel *channel)
+{
+	struct b4ns_container *container = channel->container;
+
+	held_drop_channel(channel);
+	g_ptr_array_remove(container->channels->all, channel);
+	if (!container->channels->all->len)
+		container_end(container);
+}
+
+/* Where containers share a thread, one whose call was costly then sits out for as long. */
+static void charge(struct channel *channel, gint64 spent)
+{
+	const struct b4ns_container *container = channel->container;
+
+	if (spent > COSTLY_US && container->channels->loop != container->loop &&
+	    container->context->containers->len > 1)
+		watch_rest(channel->watch, MIN(spent, LONGEST_REST_US));
+}
+
+void calls_serve(void *data, uint32_t events)
+{
+	struct channel *channel = data;
+	struct b4ns_container *container = channel->container;
+	WITH_LOCK(&container->lock);
+	gint64 start = g_get_monotonic_time();
+	struct slot *slot;
+
+	calls_resume(container);
+	if (events & EPOLLHUP) {
+		hang_up(channel);
+		return;
+	}
+	/* Receiving blocks when nothing is pending, whatever the descriptor's flags. */
+	if (!(events & EPOLLIN) || container->has_ended)
+		return;
+	slot = channel_take_slot(channel);
+	if (ioctl(channel->fd, SECCOMP_IOCTL_NOTIF_RECV, &slot->request) < 0) {
+		channels_release_slot(container->channels, slot);
+		return;
+	}
+	handle(channel, slot, false);
+	charge(channel, g_get_monotonic_time() - start);
+}

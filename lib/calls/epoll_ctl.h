@@ -1,0 +1,5 @@
+#pragma once
+
+#include "notify/call.h"
+
+struct reply handle_epoll_ctl(struct call *call);

@@ -1,0 +1,307 @@
+/*
+ * Calls that wait: for a handshake, for a connection to accept, or for a credential helper.
+ *
+ * The kernel does not tell us of a signal to the caller, so we look now and then, less often as the
+ * wait goes on. Under an older filter a signal has cancelled the call. Under WAIT_KILLABLE_RECV the
+ * thread goes on waiting, and we interrupt the call as the kernel would have.
+ */
+#include "notify/held.h"
+
+#include <string.h>
+
+#include "network/network.h"
+#include "notify/landlock.h"
+#include "sys/credentials.h"
+#include "sys/fd.h"
+#include "sys/kernel.h"
+
+enum { FIRST_LOOK_US = 5 * 1000, SLOWEST_LOOK_US = 100 * 1000, LOOK_FRACTION = 8 };
+
+struct held {
+	struct call call;
+	resume_fn resume;
+	struct helper *helper;
+	int other; /* what is waited on, if that is not the socket */
+	struct watch *watch;
+	struct timer *timer;
+	gint64 since;
+	bool saw_shared_signal;
+};
+
+struct held_calls {
+	GHashTable *by_tid;
+	unsigned int helpers;
+};
+
+struct held_calls *held_new(void)
+{
+	struct held_calls *calls = g_new0(struct held_calls, 1);
+
+	calls->by_tid = g_hash_table_new(NULL, NULL);
+	return calls;
+}
+
+static void *key_of(const struct slot *slot)
+{
+	return GUINT_TO_POINTER(slot->request.pid);
+}
+
+/* Frees held and leaves its call in *call. Returns the helper's result, or else result. */
+static int release(struct held_calls *calls, struct held *held, struct call *call, int result)
+{
+	*call = held->call;
+	call->flags = -1;
+	g_hash_table_remove(calls->by_tid, key_of(call->slot));
+	watch_free(held->watch);
+	fd_clear(&held->other);
+	timer_cancel(&held->timer);
+	if (held->helper) {
+		result = helper_stop(held->helper);
+		call->acted = result != -ECANCELED;
+		calls->helpers--;
+	}
+	g_free(held);
+	return result;
+}
+
+/* A signal's result counts unless the helper has finished after all. */
+static void wake(struct held *held, int result, int interruption)
+{
+	struct b4ns_container *container = held->call.container;
+	resume_fn resume = held->resume;
+	bool helped = held->helper;
+	struct call call;
+
+	result = release(container->held, held, &call, result);
+	call.task = tasks_get(container->channels->tasks, (pid_t)call.slot->request.pid);
+	if (helped ? result == -ECANCELED : interruption)
+		call_finish(&call, reply_result(interruption ? interruption : -EINTR));
+	else if (resume && call_is_waiting(&call))
+		call_finish(&call, resume(&call, result));
+	else
+		call_finish(&call, reply_result(call.acted ? result : -EINTR));
+}
+
+static void on_ready(void *data, G_GNUC_UNUSED uint32_t events)
+{
+	wake(data, 0, 0);
+}
+
+/* What the kernel's own call would not be waiting in, no signal may end. */
+static bool is_interruptible(struct held *held)
+{
+	struct call *call = &held->call;
+
+	/* A connect that waits for a probe has not begun, and a program would think that it had. */
+	if (call->kind == CALL_BIND || call->kind == CALL_LISTEN || call->kind == CALL_SETSOCKOPT ||
+	    held->other >= 0)
+		return false;
+	call->flags = -1;
+	return call_is_blocking(call) &&
+	       (!held->helper || procfs_read_status(helper_get_pid(held->helper)).state == 'S');
+}
+
+/*
+ * ERESTARTSYS is only for a thread that has been chosen to take a signal: any other would see that
+ * number. A signal turns the thread's interruptible sleep into a killable one, which shows. So does
+ * installing a descriptor, and then we go by the pending signals. One for the process goes to its
+ * leader, if that does not block it. If it stays pending, it is for some other thread that we hold.
+ */
+static int find_interruption(struct held *held)
+{
+	const struct call *call = &held->call;
+	struct thread_status status = procfs_read_status((pid_t)call->slot->request.pid);
+	bool again = held->saw_shared_signal && status.has_shared_signal;
+	bool sure = call->installed || call->resumed ?
+			    status.has_own_signal || (again && status.is_leader) :
+			    status.state == 'D';
+
+	held->saw_shared_signal = status.has_shared_signal;
+	if (!(sure || (again && status.state == 'D')) || !is_interruptible(held))
+		return 0;
+	return sure && !call->deadline ? -ERESTARTSYS : -EINTR;
+}
+
+static void look(void *data);
+
+static void look_later(struct held *held)
+{
+	gint64 now = g_get_monotonic_time(), deadline = held->call.deadline;
+	gint64 next = now + CLAMP(held->saw_shared_signal ? 0 : (now - held->since) / LOOK_FRACTION,
+				  FIRST_LOOK_US, SLOWEST_LOOK_US);
+
+	timer_start(held->call.container->loop, &held->timer, deadline ? MIN(deadline, next) : next,
+		    look, held);
+}
+
+static void look(void *data)
+{
+	struct held *held = data;
+	gint64 deadline = held->call.deadline;
+	bool is_over =
+		!call_is_waiting(&held->call) || (deadline && deadline <= g_get_monotonic_time());
+	int interruption = is_over ? 0 : find_interruption(held);
+
+	if (is_over || interruption)
+		wake(held, -ETIME, interruption);
+	else
+		look_later(held);
+}
+
+static struct reply refuse(struct call *call, int error)
+{
+	if (!call_is_waiting(call))
+		return reply_cancelled();
+	if (!call->container->counters[B4NS_COUNTER_REFUSED]++)
+		container_log(call->container, B4NS_LOG_WARNING, "cannot let a call wait: %s",
+			      error == E2BIG ? "too many are waiting already" : g_strerror(error));
+	return reply_result(error == EACCES || error == EPERM ? -EPERM : -ENOBUFS);
+}
+
+/* Takes the model's helper and descriptor. */
+static struct reply hold(struct call *call, struct held model, int fd, uint32_t events)
+{
+	struct b4ns_container *container = call->container;
+	g_autofree struct held *held = g_memdup2(&model, sizeof(model));
+
+	errno = E2BIG;
+	if (g_hash_table_size(container->held->by_tid) < MAX_HELD)
+		held->watch = watch_new(container->loop, WATCH_EVENTS, fd, events, on_ready, held);
+	if (!held->watch) {
+		int error = errno;
+
+		if (held->helper)
+			helper_stop(held->helper);
+		fd_clear(&held->other);
+		return refuse(call, error);
+	}
+	call_reblock(call);
+	held->call = *call;
+	held->since = g_get_monotonic_time();
+	container->held->helpers += held->helper != NULL;
+	look_later(held);
+	g_hash_table_insert(container->held->by_tid, key_of(call->slot), g_steal_pointer(&held));
+	return (struct reply){ REPLY_LATER, 0 };
+}
+
+struct reply hold_for_socket(struct call *call, uint32_t events, resume_fn resume)
+{
+	return hold(call, (struct held){ .resume = resume, .other = -1 }, call->sock.fd, events);
+}
+
+struct reply hold_until_ready(struct call *call, int other, resume_fn resume)
+{
+	if (other < 0)
+		return refuse(call, -other);
+	return hold(call, (struct held){ .resume = resume, .other = other }, other, EPOLLOUT);
+}
+
+struct job {
+	const GArray *rulesets;
+	helper_fn work;
+	void *data;
+};
+
+static int work_confined(void *data)
+{
+	const struct job *job = data;
+
+	return landlock_enforce(job->rulesets) ? job->work(job->data) : -EACCES;
+}
+
+struct reply hold_for_helper(struct call *call, const GArray *also, helper_fn work, void *data,
+			     resume_fn resume)
+{
+	struct b4ns_container *container = call->container;
+	g_autoptr(GArray) rulesets = landlock_find_rulesets(container->landlock, call->task->tid);
+	g_autoptr(GArray) keep = g_array_copy(rulesets);
+	g_auto(credentials_t) credentials;
+	struct helper *helper;
+	int result = credentials_open(&credentials, call->task->tid,
+				      network_open_owner(container->network));
+
+	if (container->held->helpers >= MAX_HELPERS ||
+	    g_hash_table_size(container->held->by_tid) >= MAX_HELD)
+		result = -E2BIG;
+	/* Only if the thread still waits are these its own, and not those of an heir to its id. */
+	if (result < 0 || !call_is_waiting(call))
+		return refuse(call, -result);
+	g_array_append_val(keep, call->sock.fd);
+	if (also)
+		g_array_append_vals(keep, also->data, also->len);
+	helper = credentials_start_helper(&credentials, keep, work_confined,
+					  &(struct job){ rulesets, work, data });
+	if (!helper)
+		return refuse(call, errno);
+	return hold(call, (struct held){ .resume = resume, .helper = helper, .other = -1 },
+		    helper_get_fd(helper), EPOLLIN);
+}
+
+bool held_meet(struct channel *channel, struct slot *slot)
+{
+	struct b4ns_container *container = channel->container;
+	struct held *held = g_hash_table_lookup(container->held->by_tid, key_of(slot));
+	struct call *call = held ? &held->call : NULL;
+	g_auto(sock_t) now = SOCK_INIT;
+
+	if (!held)
+		return false;
+	/* A restart leaves the helper at its work, or a fast timer would never let it finish. */
+	if (held->helper && call->channel == channel &&
+	    memcmp(&call->slot->request.data, &slot->request.data, sizeof(slot->request.data)) ==
+		    0 &&
+	    sock_adopt(&now, container,
+		       task_take_fd(tasks_get(container->channels->tasks, (pid_t)slot->request.pid),
+				    call_fd(call))) == 0 &&
+	    now.cookie == call->sock.cookie) {
+		channels_release_slot(container->channels, call->slot);
+		call->slot = slot;
+		return true;
+	}
+	wake(held, -ETIME, 0);
+	return false;
+}
+
+static struct slot *drop(struct held_calls *calls, struct held *held)
+{
+	struct call call;
+
+	release(calls, held, &call, 0);
+	sock_clear(&call.sock);
+	return call.slot;
+}
+
+void held_drop_cancelled(struct b4ns_container *container)
+{
+	g_autoptr(GList) all = g_hash_table_get_values(container->held->by_tid);
+
+	for (const GList *item = all; item; item = item->next) {
+		const struct call *call = &((struct held *)item->data)->call;
+
+		if ((call->kind == CALL_ACCEPT || call->kind == CALL_ACCEPT4) &&
+		    !call_is_waiting(call))
+			channels_release_slot(container->channels,
+					      drop(container->held, item->data));
+	}
+}
+
+void held_drop_channel(const struct channel *channel)
+{
+	struct b4ns_container *container = channel->container;
+	g_autoptr(GList) all = g_hash_table_get_values(container->held->by_tid);
+
+	for (const GList *item = all; item; item = item->next)
+		if (((struct held *)item->data)->call.channel == channel)
+			channels_release_slot(container->channels,
+					      drop(container->held, item->data));
+}
+
+void held_free(struct held_calls *calls)
+{
+	g_autoptr(GList) all = g_hash_table_get_values(calls->by_tid);
+
+	for (const GList *item = all; item; item = item->next)
+		drop(calls, item->data);
+	g_hash_table_unref(calls->by_tid);
+	g_free(calls);
+}

@@ -1,0 +1,5 @@
+library_sources += files(
+  'directory.c',
+  'peer.c',
+  'probe.c',
+)

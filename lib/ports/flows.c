@@ -1,0 +1,151 @@
+/* Relays a UDP port. Each client gets a socket towards the server, so that replies find it. */
+#include "ports/flows.h"
+
+#include <netinet/udp.h>
+
+#include "ports/datagrams.h"
+#include "sys/fd.h"
+#include "sys/loop.h"
+#include "sys/sock.h"
+
+struct flow {
+	struct address client; /* first, as the key */
+	struct in6_addr dialled;
+	struct flows *flows;
+	int fd;
+	struct watch *watch;
+	gint64 used;
+	GList link;
+};
+
+struct flows {
+	struct b4ns_container *container;
+	int fd, family;
+	struct address own;
+	flow_dial_fn dial;
+	void *data;
+	struct watch *watch;
+	struct timer *timer;
+	GHashTable *by_client; /* a set */
+	GQueue recent;
+};
+
+static void flow_free(void *data)
+{
+	struct flow *flow = data;
+
+	flow->flows->container->relays->flows--;
+	g_queue_unlink(&flow->flows->recent, &flow->link);
+	watch_free(flow->watch);
+	fd_clear(&flow->fd);
+	g_free(flow);
+}
+
+static void expire(void *data)
+{
+	struct flows *flows = data;
+	const struct flow *oldest;
+
+	while ((oldest = g_queue_peek_tail(&flows->recent)) &&
+	       g_get_monotonic_time() - oldest->used >= FLOW_IDLE_US)
+		g_hash_table_remove(flows->by_client, oldest);
+	if (oldest)
+		timer_start(flows->container->loop, &flows->timer, oldest->used + FLOW_IDLE_US,
+			    expire, flows);
+}
+
+static void touch(struct flow *flow)
+{
+	flow->used = g_get_monotonic_time();
+	g_queue_unlink(&flow->flows->recent, &flow->link);
+	g_queue_push_head_link(&flow->flows->recent, &flow->link);
+	if (!flow->flows->timer)
+		expire(flow->flows);
+}
+
+static void hear_server(void *data, G_GNUC_UNUSED uint32_t events)
+{
+	struct flow *flow = data;
+	const struct flows *flows = flow->flows;
+	struct datagram batch[DATAGRAM_BATCH];
+	size_t count = datagrams_receive(flows->container->relays, flow->fd, batch);
+
+	datagrams_send(flows->fd, flows->family, batch, count, &flow->client, &flow->dialled);
+	touch(flow);
+}
+
+static struct flow *find_flow(struct flows *flows, const struct datagram *datagram)
+{
+	struct b4ns_container *container = flows->container;
+	struct flow *flow = g_hash_table_lookup(flows->by_client, &datagram->peer);
+
+	if (flow)
+		return flow;
+	if (container->relays->flows >= MAX_FLOWS && flows->recent.tail)
+		g_hash_table_remove(flows->by_client, flows->recent.tail->data);
+	flow = g_new(struct flow, 1);
+	*flow = (struct flow){ datagram->peer, .flows = flows, .link.data = flow };
+	g_queue_push_head_link(&flows->recent, &flow->link);
+	container->relays->flows++;
+	flow->fd = flows->dial(flows->data, &(struct address){ datagram->local, flows->own.port },
+			       &datagram->peer);
+	if (flow->fd >= 0)
+		flow->watch = watch_new(container->loop, WATCH_EVENTS, flow->fd, EPOLLIN,
+					hear_server, flow);
+	if (!flow->watch) {
+		flow_free(flow);
+		return NULL;
+	}
+	container->counters[B4NS_COUNTER_RELAYS]++;
+	g_hash_table_add(flows->by_client, flow);
+	return flow;
+}
+
+static void hear_clients(void *data, G_GNUC_UNUSED uint32_t events)
+{
+	struct flows *flows = data;
+	struct datagram batch[DATAGRAM_BATCH];
+	size_t count = datagrams_receive(flows->container->relays, flows->fd, batch);
+
+	for (size_t first = 0, end; first < count; first = end) {
+		struct flow *flow = find_flow(flows, &batch[first]);
+
+		for (end = first + 1;
+		     end < count && address_equal(&batch[end].peer, &batch[first].peer);)
+			end++;
+		if (!flow)
+			continue;
+		flow->dialled = batch[first].local;
+		datagrams_send(flow->fd, 0, batch + first, end - first, NULL, NULL);
+		touch(flow);
+	}
+}
+
+struct flows *flows_new(struct b4ns_container *container, int fd, flow_dial_fn dial, void *data)
+{
+	g_autofree struct flows *flows = g_new(struct flows, 1);
+
+	*flows = (struct flows){ container, fd, sock_get_int(fd, SOL_SOCKET, SO_DOMAIN),
+				 .dial = dial, .data = data };
+	sock_get_local(fd, &flows->own);
+	datagrams_make_plain(fd);
+	sock_set_int(fd, IPPROTO_UDP, UDP_SEGMENT, 0);
+	if (flows->family == AF_INET)
+		sock_set_int(fd, IPPROTO_IP, IP_PKTINFO, 1);
+	else
+		sock_set_int(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+	flows->watch = watch_new(container->loop, WATCH_EVENTS, fd, EPOLLIN, hear_clients, flows);
+	if (!flows->watch)
+		return NULL;
+	flows->by_client =
+		g_hash_table_new_full(address_key_hash, address_key_equal, flow_free, NULL);
+	return g_steal_pointer(&flows);
+}
+
+void flows_free(struct flows *flows)
+{
+	g_hash_table_unref(flows->by_client);
+	timer_cancel(&flows->timer);
+	watch_free(flows->watch);
+	g_free(flows);
+}

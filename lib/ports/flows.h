@@ -1,0 +1,13 @@
+#pragma once
+
+#include "model/container.h"
+
+struct flows;
+
+/* Returns a new socket that is connected to the server, or a negative errno. */
+typedef int (*flow_dial_fn)(void *data, const struct address *dialled,
+			    const struct address *caller);
+
+/* Relays what comes to fd, which is borrowed. Returns NULL and sets errno on failure. */
+struct flows *flows_new(struct b4ns_container *container, int fd, flow_dial_fn dial, void *data);
+void flows_free(struct flows *flows);

@@ -1,0 +1,4 @@
+library_sources += files(
+  'backend.c',
+  'redirect.c',
+)

@@ -1,0 +1,25 @@
+/*
+ * A container is strict where the seal is not enough: under rules, which its own sockets must obey
+ * too, and where the kernel has no seal. That is decided before it gets a socket that needs it,
+ * since a call that we have let continue can reach the kernel at any later time.
+ */
+#include "sockets/strict.h"
+
+#include "model/config.h"
+#include "sockets/seal.h"
+
+bool container_is_strict(const struct b4ns_container *container)
+{
+	const struct b4ns_config *config = container->config;
+	struct seal *seal = container->context->seal;
+	int strict = config_choice(config, CHOICE_STRICT);
+
+	if (strict != B4NS_STRICT_AUTO)
+		return strict == B4NS_STRICT_ALWAYS;
+	if (container->state->has_unsealed || container->lacks_rules || config_can_refuse(config))
+		return true;
+	if (seal_covers_listeners(seal) ||
+	    !(container->state->has_switched || config_choice(config, CHOICE_SWITCHING)))
+		return false;
+	return !seal_covers_connections(seal) || config_has_tcp_port(config);
+}

@@ -1,0 +1,11 @@
+library_sources += files(
+  'back.c',
+  'describe.c',
+  'handshake.c',
+  'install.c',
+  'instances.c',
+  'names.c',
+  'outbound.c',
+  'registration.c',
+  'switching.c',
+)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "model/container.h"
+
+/* A host socket like the last one taken, made while no thread was waiting for us. */
+struct spare {
+	int family, protocol;
+	bool wanted;
+	int fd;
+	uint64_t cookie;
+	gint64 expires;
+};
+
+/* This layer's part of a container. */
+struct switching {
+	int survivors; /* an epoll set that tells whether a socket outlives our reference */
+	struct spare spare;
+	bool was_out_of_fds; /* the last program that we accepted for */
+
+	unsigned int epoll_credit, untrapped_credit; /* see registration.c */
+	bool epoll_distrusted;
+	gint64 instances_settle; /* see instances.c */
+	pid_t instances_maker;
+};
+
+/* Returns NULL and sets errno on failure. */
+struct switching *switching_new(void);
+void switching_free(struct switching *switching);
+
+/* A new non-blocking host socket and its cookie, or a negative errno. */
+int switching_take_socket(struct switching *switching, int family, int protocol, uint64_t *cookie);
+/* For when a call has been answered. */
+void switching_make_spare(struct switching *switching);

@@ -1,0 +1,20 @@
+/* What one container may cost. bypass4netns(1) states these under LIMITS. */
+#pragma once
+
+enum {
+	MAX_CHANNELS = 1024,  /* filters: the first process and each live exec */
+	MAX_HELD = 4096,      /* calls that wait for their answer */
+	MAX_HELPERS = 256,    /* of those, the ones that have a process */
+	MAX_RECORDS = 131072, /* sockets that we remember something about */
+	MAX_LISTENERS = 8192,
+	MAX_RELAYS = 1024,
+	MAX_FLOWS = 1024, /* clients of one relayed UDP port */
+	FLOW_IDLE_US =
+		120 * 1000 * 1000, /* after which such a client, or a proxy socket, is forgotten */
+	MAX_PROBES = 512,	   /* addresses whose answers are kept */
+	MAX_ADDRESSES = 16,
+	MAX_TASKS = 64,	       /* threads whose handles are cached */
+	MAX_SCANNED = 131072,  /* descriptors looked at in one search */
+	MAX_ROUTES = 4096,     /* cached answers; also the entries read from one netlink dump */
+	MAX_SEND = 256 * 1024, /* bytes copied for one send that we make for the caller */
+};

@@ -1,0 +1,16 @@
+library_sources += files(
+  'alarm.c',
+  'alive.c',
+  'callback.c',
+  'credentials.c',
+  'diag.c',
+  'helper.c',
+  'loop.c',
+  'namespace.c',
+  'netlink.c',
+  'procfs.c',
+  'renumber.c',
+  'sock.c',
+  'store.c',
+  'task.c',
+)

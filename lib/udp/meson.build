@@ -1,0 +1,5 @@
+library_sources += files(
+  'back.c',
+  'datagram.c',
+  'proxy.c',
+)

@@ -1,0 +1,143 @@
+/* Gathers the facts about a destination for policy/, and holds the answer. */
+#include "verdict/choose.h"
+
+#include "model/config.h"
+#include "model/container.h"
+#include "network/engine.h"
+#include "network/network.h"
+#include "network/routes.h"
+#include "peers/directory.h"
+#include "peers/peer.h"
+#include "policy/rewrite.h"
+#include "ports/publish.h"
+#include "standalone/standalone.h"
+#include "sys/callback.h"
+
+static void compare_with_host(struct b4ns_container *container, struct hop *hop)
+{
+	hop->mirrors_host =
+		hop->route.kind == ROUTE_ON_LINK &&
+		routes_lookup(container->context->routes, &hop->route.source).kind == ROUTE_LOCAL;
+	hop->gateway_is_real = hop->mirrors_host && network_has_real_gateway(container->network);
+}
+
+static struct facts gather(struct b4ns_container *container, const struct address *destination)
+{
+	struct facts facts = { *destination, .inside.uplink = container->state->uplink };
+	struct engine *engine;
+
+	if (!ip_is_routable(&destination->ip))
+		return facts;
+	facts.inside.route = network_route(container->network, &destination->ip);
+	if (facts.inside.route.kind == ROUTE_NONE || facts.inside.route.kind == ROUTE_LOCAL)
+		return facts;
+	compare_with_host(container, &facts.inside);
+	engine = facts.inside.route.kind == ROUTE_GATEWAY ? network_get_engine(container->network) :
+							    NULL;
+	if (engine) {
+		facts.has_engine = true;
+		facts.engine = engine_hop(engine, &destination->ip);
+		compare_with_host(container, &facts.engine);
+	}
+	facts.ignored = config_ignores(container->config, &destination->ip);
+	facts.filtered = network_is_filtered(container->network);
+
+	return facts;
+}
+
+static bool is_own(struct b4ns_container *container, const struct in6_addr *ip)
+{
+	return ip_is_loopback(ip) ||
+	       (ip_is_routable(ip) && network_route(container->network, ip).kind == ROUTE_LOCAL);
+}
+
+static void redirect_inside(struct b4ns_verdict *verdict, const struct address *meant)
+{
+	if (!publish_redirect(verdict->container, meant, &verdict->target))
+		return;
+	verdict->destination = verdict_as_meant(&verdict->destination);
+	verdict->source =
+		ip_is_loopback(&meant->ip) ? ip_loopback(ip_family(&meant->ip)) : meant->ip;
+	verdict->reason = B4NS_REASON_NONE;
+
+	verdict->inside = true;
+}
+
+/* Resolvers check who answers, so the address is not rewritten: the container has the host's. */
+static bool is_hosts_resolver(const struct b4ns_verdict *verdict, const struct address *address)
+{
+	enum { DNS_PORT = 53 };
+	struct b4ns_container *container = verdict->container;
+
+	return container->state->standalone && address->port == DNS_PORT &&
+	       !ip_is_routable(&address->ip) && standalone_is_resolver(container, &address->ip) &&
+	       !listeners_refresh(container, DNS_PORT) && !network_is_filtered(container->network);
+}
+
+void verdict_aim(struct b4ns_verdict *verdict, const struct address *address)
+{
+	struct facts facts = gather(verdict->container, address);
+	struct address meant = verdict_as_meant(address);
+	enum route_kind kind = facts.inside.route.kind;
+
+	verdict->reason = decide_outbound(&facts);
+	verdict->ordinary = verdict->target = *address;
+	verdict->source = facts.inside.route.source;
+
+	verdict->inside = verdict->sibling = false;
+	if (is_hosts_resolver(verdict, address)) {
+		verdict->reason = B4NS_REASON_NONE;
+		verdict->source = ip_is_loopback(&address->ip) ?
+					  ip_loopback(ip_family(&address->ip)) :
+					  ip_any(ip_family(&address->ip));
+
+	} else if (!verdict->udp && (ip_is_loopback(&meant.ip) || kind == ROUTE_LOCAL)) {
+		redirect_inside(verdict, &meant);
+	} else if (!verdict->udp && kind != ROUTE_NONE) {
+		peer_redirect(verdict);
+	}
+	if (verdict->udp && !verdict->reason && !ip_is_loopback(&address->ip))
+		verdict->ifindex =
+			routes_lookup(verdict->container->context->routes, &address->ip).ifindex;
+	verdict->action = verdict->reason ? B4NS_ACTION_KEEP : B4NS_ACTION_SWITCH;
+}
+
+bool verdict_is_denied(struct b4ns_container *container, const struct address *destination)
+{
+	struct address meant = verdict_as_meant(destination);
+
+	return container->lacks_rules ||
+	       (config_can_refuse(container->config) &&
+		config_denies(container->config, &meant, is_own(container, &meant.ip)));
+}
+
+void verdict_init(struct b4ns_verdict *verdict, struct b4ns_container *container,
+		  const struct address *destination, bool udp)
+{
+	struct rewrite *rewrite;
+
+	*verdict = (struct b4ns_verdict){ container, .destination = *destination,
+					  .ordinary = *destination, .udp = udp, .supplied = -1 };
+	if (!udp && verdict_is_denied(container, destination)) {
+		b4ns_verdict_refuse(verdict, EACCES);
+		return;
+	}
+	rewrite = udp ? NULL : config_rewrite(container->config, destination);
+	if (!udp && !rewrite)
+		rewrite = directory_get_service(container->context->directory, destination);
+	if (rewrite && rewrite->path) {
+		b4ns_verdict_supply(verdict, -1);
+		verdict->source = ip_any(ip_family(&destination->ip));
+	} else if (!rewrite) {
+		verdict_aim(verdict, destination);
+	}
+	verdict->rewrite = rewrite;
+}
+
+void verdict_consult(struct b4ns_verdict *verdict)
+{
+	struct policy policy = config_policy(verdict->container->config);
+
+	if (policy.decide)
+		CALL_BACK(policy.decide(verdict->container, verdict, policy.data));
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "model/verdict.h"
+
+/* Decides what a connection to this address gets. For a service, the caller has yet to aim. */
+void verdict_init(struct b4ns_verdict *verdict, struct b4ns_container *container,
+		  const struct address *destination, bool udp);
+/* By the destination rules alone. */
+bool verdict_is_denied(struct b4ns_container *container, const struct address *destination);
+/* Decides as if the program had dialled this address. */
+void verdict_aim(struct b4ns_verdict *verdict, const struct address *address);
+/* Lets the policy callback have its say. */
+void verdict_consult(struct b4ns_verdict *verdict);
