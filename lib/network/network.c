@@ -86,6 +86,8 @@ void network_catch_up(struct network *network)
 {
 	timer_cancel(&network->stale);
 	routes_learn_uplink(network->routes, &network->container->state->uplink);
+	network->connected =
+		routes_link_is_up(network->routes, network->container->state->uplink.ifindex);
 	network->selective = routes_are_selective(network->routes);
 	set_filtered(network, find_filtered(network));
 }
@@ -239,6 +241,16 @@ bool network_is_filtered(struct network *network)
 {
 	look_at_firewall(network, false);
 	return find_filtered(network);
+}
+
+enum b4ns_reason network_why_filtered(struct network *network)
+{
+	return network_is_filtered(network) ? B4NS_REASON_FIREWALL : B4NS_REASON_NONE;
+}
+
+bool network_is_connected(const struct network *network)
+{
+	return network->connected;
 }
 
 bool network_has_real_gateway(struct network *network)

@@ -30,7 +30,7 @@ struct network {
 	int port_limit; /* its ip_unprivileged_port_start */
 	struct engine *engine;
 	int engine_link; /* the uplink that it was sought for */
-	bool selective, filtered;
+	bool selective, filtered, connected;
 	struct timer *stale; /* runs from a change until we have caught up */
 	bool complained;
 	bool knows_gateway, gateway_is_real;

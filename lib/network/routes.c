@@ -3,6 +3,7 @@
 
 #include <linux/fib_rules.h>
 #include <linux/net_namespace.h>
+#include <net/if.h>
 #include <net/if_arp.h>
 #include <string.h>
 
@@ -24,6 +25,7 @@ enum link_kind {
 struct link {
 	enum link_kind kind;
 	int peer_id;
+	bool is_up;
 };
 
 struct routes {
@@ -169,6 +171,7 @@ static void read_link(const struct nlmsghdr *message, void *data)
 		netlink_find(message, sizeof(*header), IFLA_LINK_NETNSID, sizeof(int));
 	struct link *link = data;
 
+	link->is_up = header->ifi_flags & IFF_UP;
 	if (!info || header->ifi_type != ARPHRD_ETHER)
 		return;
 	mnl_attr_for_each_nested(item, info) {
@@ -179,6 +182,7 @@ static void read_link(const struct nlmsghdr *message, void *data)
 		else if (strcmp(mnl_attr_get_str(item), "veth") == 0 && peer)
 			*link = (struct link){ LINK_VETH_OUT, (int)mnl_attr_get_u32(peer) };
 	}
+	link->is_up = header->ifi_flags & IFF_UP;
 }
 
 static struct link ask_link(struct routes *routes, int ifindex)
@@ -208,6 +212,11 @@ bool routes_have_way_out(struct routes *routes)
 
 	netlink_begin(&request, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
 	return netlink_ask(routes->queries, &request, find_way_out, &found) < 0 || found;
+}
+
+bool routes_link_is_up(struct routes *routes, int ifindex)
+{
+	return ifindex && ask_link(routes, ifindex).is_up;
 }
 
 int routes_change(struct routes *routes, union netlink_request *request)

@@ -19,6 +19,7 @@ struct route routes_default(struct routes *routes, int family);
 void routes_learn_uplink(struct routes *routes, struct uplink *uplink);
 /* Whether there is any link that could be one. */
 bool routes_have_way_out(struct routes *routes);
+bool routes_link_is_up(struct routes *routes, int ifindex);
 /* Makes a request that has NLM_F_ACK. */
 int routes_change(struct routes *routes, union netlink_request *request);
 /* The id that this namespace has for the one at a veth's other end, or for any other; or -1. */
