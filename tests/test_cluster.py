@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import statistics
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import kit
 import pytest
-from support import assert_one_line, need, python, run, status_number
+from support import SOURCE, assert_one_line, need, python, run, status_number
 from testbed import world
 from testbed.container import Spec
 from testbed.daemon import Daemon
@@ -104,6 +105,16 @@ def lan():
 @pytest.fixture
 def etcd(lan):
     return Etcd(lan)
+
+
+@pytest.fixture(params=["debian", "upstream"])
+def etcd_program(request):
+    """The builds have different gateways, which give one error different HTTP statuses."""
+    if request.param == "debian":
+        return "etcd"
+    # From: micromamba create -p ./build-etcd -c conda-forge etcd
+    need(program := SOURCE / "build-etcd/bin/etcd")
+    return str(shutil.copy(program, world.ROOT / "upstream-etcd"))
 
 
 def make_pair(etcd, *flags, **options):
@@ -277,7 +288,7 @@ def test_a_crash_keeps_the_records_and_a_stop_takes_them(etcd):
     world.wait_until(  # for less time than it would take to run out
         lambda: etcd.call("lease/timetolive", ID=lease)["TTL"] == "-1", "the revocation", 8
     )
-    has_records(etcd, caller.record | server.record)  # by the stand-in
+    has_records(etcd, caller.record | server.record)  # by the descriptor holder
 
 
 def test_a_reload_moves_a_node_to_another_etcd(etcd, folder):
@@ -370,8 +381,8 @@ def test_a_long_read_outlasts_compaction_and_misses_no_change(etcd):
     assert turn == 1 or caller.way((VIP[0], turn - 1), 0.2) not in ("host", "overlay")
 
 
-def test_a_full_etcd_is_still_read(lan):
-    etcd = Etcd(lan, "--quota-backend-bytes=200000")
+def test_a_full_etcd_is_still_read(lan, etcd_program):
+    etcd = Etcd(lan, "--quota-backend-bytes=200000", program=etcd_program)
     server = Site(lan, *etcd.client_flags)
     has_records(etcd, server.record)
     with pytest.raises(ConnectionError, match="space exceeded"):
@@ -389,8 +400,17 @@ def login(folder, user, text):
     return [f"--multinode-etcd-user={user}", f"--multinode-etcd-password-file={folder / user}"]
 
 
-def test_certificates_and_passwords(lan, folder):
-    etcd = Etcd(lan, tls=True)
+def test_a_user_is_set_before_authentication_is_turned_on(lan, folder, etcd_program):
+    etcd = Etcd(lan, program=etcd_program)
+    caller, server = make_pair(etcd, *login(folder, "node", "word"))
+    assert "cannot use" not in server.daemon.log
+    etcd.add_user("node", "word")
+    server.do("start(81)")
+    caller.finds((server.ip, 81), "host")
+
+
+def test_certificates_and_passwords(lan, folder, etcd_program):
+    etcd = Etcd(lan, tls=True, program=etcd_program)
     password = 'pä"ss\\ word'
     etcd.add_user("node", password)
     etcd.add_user("reader", "r", "READ")

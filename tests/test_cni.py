@@ -155,7 +155,12 @@ GOOD = {"cniVersion": "0.4.0", "prevResult": {}}
         ({"CNI_COMMAND": "CHECK"}, GOOD | {"cniVersion": "0.3.1"}, 1, "0.4.0"),
         ({}, {"cniVersion": "1.0.0"}, 7, "prevResult"),
         ({}, GOOD | {"runtimeConfig": {"portMappings": [{"hostPort": "80"}]}}, 7, "hostPort"),
-        ({}, GOOD | {"runtimeConfig": {"portMappings": [dict(hostPort=1, HostPort=2)]}}, 7, "twice"),
+        (
+            {},
+            GOOD | {"runtimeConfig": {"portMappings": [dict(hostPort=1, HostPort=2)]}},
+            7,
+            "twice",
+        ),
         ({}, GOOD | {"settings": ["--udp"]}, 7, "settings"),
     ],
 )

@@ -102,10 +102,15 @@ def test_named_network_and_its_names(engine):
 def test_a_rule_holds_beside_false(engine):
     if engine.program == "nerdctl":
         pytest.skip("nerdctl runs no hook of ours")
-    flags = [*(engine.opt_in if engine.program == "docker" else ()), "--annotation=bypass4netns=off"]
+    flags = [
+        *(engine.opt_in if engine.program == "docker" else ()),
+        "--annotation=bypass4netns=off",
+    ]
     assert dials(engine, *flags) == "False"
     assert dials(engine, *flags, f"--annotation=bypass4netns.deny={kit.REMOTE}") == "EACCES"
-    engine.run(["-d", *flags, f"--annotation=bypass4netns.deny={world.FAR}", "-p", "8080:80"], SERVER)
+    engine.run(
+        ["-d", *flags, f"--annotation=bypass4netns.deny={world.FAR}", "-p", "8080:80"], SERVER
+    )
     assert visit()[0] is False
 
 

@@ -9,7 +9,19 @@ from pathlib import Path
 
 import kit
 import pytest
-from engines import DIAL, FAST, IDLE, SERVER, SPEC_ALLOW, WAIT_KILLABLE, dials, is_free, lend, started, visit
+from engines import (
+    DIAL,
+    FAST,
+    IDLE,
+    SERVER,
+    SPEC_ALLOW,
+    WAIT_KILLABLE,
+    dials,
+    is_free,
+    lend,
+    started,
+    visit,
+)
 from support import need, python
 from testbed import engines, world
 from testbed.daemon import Daemon

@@ -89,7 +89,12 @@ def test_a_comment_in_the_metadata_swallows_nothing_of_ours(folder):
     ("version", "listed", "given", "flags"),
     [
         ("crun version 1.8.1", [], None, [SPEC_ALLOW, WAIT_KILLABLE]),
-        ("crun version 1.21", [], ["SECCOMP_FILTER_FLAG_LOG"], ["SECCOMP_FILTER_FLAG_LOG", WAIT_KILLABLE]),
+        (
+            "crun version 1.21",
+            [],
+            ["SECCOMP_FILTER_FLAG_LOG"],
+            ["SECCOMP_FILTER_FLAG_LOG", WAIT_KILLABLE],
+        ),
         ("crun version 1.4.5", [], None, None),
         ("runc version 1.2.0", [SPEC_ALLOW], None, None),
         ("runc version 1.5.0", [SPEC_ALLOW, WAIT_KILLABLE], None, [SPEC_ALLOW, WAIT_KILLABLE]),

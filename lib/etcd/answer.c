@@ -91,15 +91,19 @@ static const char *take_record(const struct reader *reader, JsonObject *event)
 
 static const char *take_answer(const struct reader *reader, JsonObject *whole)
 {
-	JsonObject *result = unwrap(whole, "result");
-	const char *error = get_string(unwrap(whole, "error"), "message", NULL);
+	JsonObject *result = unwrap(whole, "result"), *failure = unwrap(whole, "error");
+	const char *error = get_string(failure, "message", NULL);
 	g_autofree char *shown = NULL;
 	struct answer answer = { .token = get_string(result, "token", NULL),
+				 .code = json_get_number(failure, "code"),
 				 .lease = get_number(result, "ID"),
 				 .ttl = get_number(result, "TTL"),
 				 .more = json_get_flag(result, "more"),
 				 .created = json_get_flag(result, "created") };
 
+	/* That is its name in a stream, up to etcd 3.5. */
+	if (!answer.code)
+		answer.code = json_get_number(failure, "grpc_code");
 	/* etcd leaves the stream open when it ends a watch. */
 	if (json_get_flag(result, "canceled") || get_number(result, "compact_revision"))
 		error = get_string(result, "cancel_reason", "the watch was cancelled");

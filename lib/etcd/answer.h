@@ -15,10 +15,23 @@ struct record {
 	gint64 lease;
 };
 
+/* The kind of an error. The HTTP status does not tell it, since each gateway has its own mapping.
+ */
+enum grpc_code {
+	GRPC_NONE = 0,
+	GRPC_INVALID_ARGUMENT = 3,
+	GRPC_NOT_FOUND = 5,
+	GRPC_PERMISSION_DENIED = 7,
+	GRPC_RESOURCE_EXHAUSTED = 8,
+	GRPC_FAILED_PRECONDITION = 9,
+	GRPC_UNAUTHENTICATED = 16,
+};
+
 /* What we use of any answer. Numbers that are absent are 0. */
 struct answer {
 	const char *error; /* NULL, or printable */
 	const char *token; /* NULL, or fit for a header */
+	gint64 code;	   /* of the error: an enum grpc_code, or another of gRPC's */
 	gint64 lease, ttl;
 	bool more, created;
 };

@@ -29,6 +29,7 @@ struct request {
 	struct reader *reader;
 	bool answered;
 	char *problem;
+	gint64 code;
 	GString *complaint; /* the body of an HTTP error, which need not be JSON */
 	char curl_error[CURL_ERROR_SIZE];
 };
@@ -59,6 +60,7 @@ static const char *on_answer(const struct answer *answer, void *data)
 	struct request *request = data;
 
 	set_problem(request, answer->error);
+	request->code = answer->code;
 	if (request->problem || get_status(request) != 200)
 		return "it refuses";
 	request->answered = true;
@@ -106,7 +108,7 @@ static void end(struct request *request, CURLcode result)
 	else if (!request->answered)
 		set_problem(request, "the answer is incomplete");
 	problem = g_steal_pointer(&request->problem);
-	request->calls->ended(status, problem, request->data);
+	request->calls->ended(request->code, problem, request->data);
 }
 
 static void act(struct http *http, int fd, int events)

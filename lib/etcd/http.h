@@ -10,9 +10,9 @@ struct post {
 
 struct request_calls {
 	struct reader_calls read; /* either may be NULL; neither may start or free a request */
-	/* problem is NULL after a good answer, and status is 0 without any. May free the request.
+	/* problem is NULL after a good answer. code is as in struct answer. May free the request.
 	 */
-	void (*ended)(long status, const char *problem, void *data);
+	void (*ended)(gint64 code, const char *problem, void *data);
 };
 
 /* Returns NULL on failure. Free its requests first. */

@@ -250,14 +250,21 @@ static const char *on_page(const struct answer *answer, void *data)
 	return mirror_end_page(session->mirror, answer->more);
 }
 
-static void on_watch_ended(G_GNUC_UNUSED long status, const char *problem, void *data)
+static void on_watch_ended(G_GNUC_UNUSED gint64 code, const char *problem, void *data)
 {
 	fail(data, problem ? problem : "it has closed the watch");
 }
 
-static void on_ended(long status, const char *problem, void *data)
+/* Whether a server that is in good health has said no. */
+static bool is_refusal(gint64 code)
 {
-	enum { BAD_REQUEST = 400, UNAUTHORIZED = 401, NOT_FOUND = 404, AUTH_IS_OFF = 412 };
+	return code == GRPC_INVALID_ARGUMENT || code == GRPC_NOT_FOUND ||
+	       code == GRPC_PERMISSION_DENIED || code == GRPC_RESOURCE_EXHAUSTED ||
+	       code == GRPC_FAILED_PRECONDITION || code == GRPC_UNAUTHENTICATED;
+}
+
+static void on_ended(gint64 code, const char *problem, void *data)
+{
 	struct session *session = data;
 	enum job job = session->job;
 
@@ -268,14 +275,14 @@ static void on_ended(long status, const char *problem, void *data)
 		if (job == JOB_PAGE && mirror_is_complete(session->mirror))
 			session->core->log(session->core->context, B4NS_LOG_INFO,
 					   "etcd: in touch with %s", endpoint(session));
-	} else if (job == JOB_LOGIN && status == AUTH_IS_OFF) {
-		on_login(&(struct answer){ 0 }, session);
-	} else if ((status == UNAUTHORIZED || status == BAD_REQUEST) && session->logged_in &&
-		   !session->token_is_new) {
+	} else if (job == JOB_LOGIN && code == GRPC_FAILED_PRECONDITION) {
+		on_login(&(struct answer){ 0 }, session); /* authentication is off */
+	} else if ((code == GRPC_UNAUTHENTICATED || code == GRPC_INVALID_ARGUMENT) &&
+		   session->logged_in && !session->token_is_new) {
 		session->logged_in = false; /* the token has expired, or the users have changed */
-	} else if (job == JOB_WRITE && status == NOT_FOUND && !session->lease_is_new) {
+	} else if (job == JOB_WRITE && code == GRPC_NOT_FOUND && !session->lease_is_new) {
 		on_renewal(&(struct answer){ 0 }, session);
-	} else if ((job == JOB_WRITE || job == JOB_GRANT) && status / 100 == 4) {
+	} else if ((job == JOB_WRITE || job == JOB_GRANT) && is_refusal(code)) {
 		/* etcd is full, say. What we read is as good as ever. */
 		warn(session, "cannot write to", problem);
 		session->writes_refused = true;

@@ -55,7 +55,7 @@ class Member:
     def start(self) -> None:
         etcd, files = self.etcd, self.etcd.folder
         everyone = ",".join(f"{member.machine.name}={member.peer_url}" for member in etcd.members)
-        argv = ["etcd", f"--name={self.machine.name}", f"--data-dir={self.data}", *etcd.flags]
+        argv = [etcd.program, f"--name={self.machine.name}", f"--data-dir={self.data}", *etcd.flags]
         argv += [f"--listen-client-urls={self.url}", f"--advertise-client-urls={self.url}"]
         argv += [f"--listen-peer-urls={self.peer_url}", f"--initial-cluster={everyone}"]
         argv += [f"--initial-advertise-peer-urls={self.peer_url}", "--bcrypt-cost=4", "--pre-vote"]
@@ -106,8 +106,10 @@ class Member:
 class Etcd:
     """With tls, it wants a client certificate too. flags are etcd's own."""
 
-    def __init__(self, lan: Lan, *flags: str, members: int = 1, tls: bool = False) -> None:
-        self.lan, self.flags, self.tls = lan, flags, tls
+    def __init__(
+        self, lan: Lan, *flags: str, members: int = 1, tls: bool = False, program: str = "etcd"
+    ) -> None:
+        self.lan, self.flags, self.tls, self.program = lan, flags, tls, program
         self.root: dict[str, str] = {}
         self.folder = Path(lan.enter_context(tempfile.TemporaryDirectory(dir=world.ROOT)))
         os.chown(self.folder, world.UID, world.UID)
