@@ -1,8 +1,7 @@
 #pragma once
 
 #include <glib.h>
-
-#include "setup.h"
+#include <stdbool.h>
 
 /*
  * An engine starts no container if a hook or runtime of its settings is missing, and those outlive
