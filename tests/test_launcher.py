@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import socket
 import struct
@@ -77,6 +78,18 @@ def test_dns_works_with_a_resolver_on_the_hosts_loopback(stack):
         kit.attempt(server.shutdown, socket.SHUT_RDWR), thread.join()
     assert result.stdout == "True\n", result.stderr
     assert Path("/etc/resolv.conf").read_text() == "nameserver 127.0.0.53\n"
+
+
+def test_a_received_call_cannot_be_cancelled_but_a_blocking_one_can_be_interrupted():
+    need("strace")
+    script = """import signal
+def ring(*_): raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, ring); signal.setitimer(signal.ITIMER_REAL, 0.5)
+try: (sock := socket.socket()).connect(SILENT)
+except KeyboardInterrupt: print("interrupted")"""
+    assert run("b4ns-run", *python(script), timeout=30).stdout == "interrupted\n"
+    calls = run("strace", "-fe", "trace=seccomp", "b4ns-run", "--standalone", "true").stderr
+    assert re.search(r"NEW_LISTENER\S*WAIT_KILLABLE_RECV.* = [1-9]", calls), calls
 
 
 def test_without_a_network_it_is_offline():

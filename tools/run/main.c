@@ -2,6 +2,7 @@
  */
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -10,10 +11,11 @@
 #include "common/cli.h"
 #include "common/passing.h"
 #include "common/process.h"
-#include "common/turn.h"
 #include "inside.h"
 #include "signals.h"
 #include "stack.h"
+
+enum { GIVEN_NUMBERS = 64 };
 
 static struct {
 	GStrv publish, ignore, strict, udp, deny, allow, service, redirect;
@@ -91,6 +93,31 @@ static struct plan read_flags(int argc, char **argv)
 	return plan;
 }
 
+/*
+ * The library carries an epoll entry over to a switched socket without a fork only if it has the
+ * command's descriptor number to itself. So it gets the low numbers, before anything else can.
+ */
+static void make_context(struct launcher *launcher)
+{
+	int link, numbers[GIVEN_NUMBERS], fd;
+	size_t count = 0;
+
+	cli_raise_file_limit();
+	link = sysconf(_SC_OPEN_MAX) < 16L * GIVEN_NUMBERS ?
+		       -1 :
+		       fcntl(launcher->link, F_DUPFD_CLOEXEC, GIVEN_NUMBERS);
+	if (link >= 0) {
+		close(launcher->link);
+		launcher->link = link;
+		while (count < GIVEN_NUMBERS && (fd = open("/", O_PATH | O_CLOEXEC)) >= 0)
+			numbers[count++] = fd;
+	}
+	launcher->context = cli_new_context(EXIT_OWN_FAILURE);
+	for (size_t i = 0; i < count; i++)
+		b4ns_context_give_fd(launcher->context, numbers[i]);
+	b4ns_context_set_alarm(launcher->context, SIGRTMAX);
+}
+
 static void configure(struct launcher *launcher)
 {
 	static char *const yes[] = { "true", NULL };
@@ -111,8 +138,6 @@ static void configure(struct launcher *launcher)
 		{ "publish", flags.publish },
 	};
 
-	cli_raise_file_limit();
-	launcher->context = cli_new_context(EXIT_OWN_FAILURE);
 	b4ns_context_set_log(launcher->context, flags.debug ? B4NS_LOG_DEBUG : B4NS_LOG_WARNING,
 			     cli_log, NULL);
 	launcher->config = b4ns_config_new(launcher->context, NULL);
@@ -198,7 +223,7 @@ static int supervise(const struct launcher *launcher)
 	int status;
 
 	for (;;) {
-		if (!turn_take(launcher->context, launcher->signals) ||
+		if (b4ns_context_run(launcher->context, launcher->signals) <= 0 ||
 		    read(launcher->signals, &signal, sizeof(signal)) < 0)
 			continue;
 		if (signal.ssi_signo == SIGCHLD) {
@@ -221,10 +246,10 @@ int main(int argc, char **argv)
 	/* Ignored, it would have the kernel throw the exit status away. */
 	signal(SIGCHLD, SIG_DFL);
 	launcher.reaper = inside_fork(&plan, &launcher.link);
+	make_context(&launcher);
 	configure(&launcher);
 	start(&launcher, &plan);
 	status = supervise(&launcher);
-	turn_pause();
 	if (launcher.stack > 0 && kill(launcher.stack, SIGKILL) == 0)
 		waitpid(launcher.stack, NULL, 0);
 	b4ns_config_unref(launcher.config);

@@ -6,7 +6,6 @@
 
 #include "../run/signals.h"
 #include "common/cli.h"
-#include "common/turn.h"
 #include "launch.h"
 #include "report.h"
 #include "supervisor.h"
@@ -160,7 +159,7 @@ static void run(struct session *session)
 			      &(struct epoll_event){ EPOLLIN, { .fd = sources[i] } }) < 0)
 			cli_die(EXIT_OWN_FAILURE, "cannot wait: %s", g_strerror(errno));
 	while (session->status < 0) {
-		int count = turn_take(session->supervisor.context, both) ?
+		int count = b4ns_context_run(session->supervisor.context, both) > 0 ?
 				    epoll_wait(both, ready, G_N_ELEMENTS(ready), 0) :
 				    0;
 
@@ -173,7 +172,6 @@ static void run(struct session *session)
 				supervisor_serve(&session->supervisor);
 		}
 	}
-	turn_pause();
 	close(both);
 }
 
@@ -202,6 +200,7 @@ int main(int argc, char **argv)
 	command = read_flags(argc, argv);
 	session.supervisor.context = cli_new_context(EXIT_OWN_FAILURE);
 	b4ns_context_set_log(session.supervisor.context, B4NS_LOG_WARNING, cli_log, NULL);
+	b4ns_context_set_alarm(session.supervisor.context, SIGRTMAX);
 	config = configure(session.supervisor.context);
 	out = open_output();
 	session.follower.ledger = ledger_new();
