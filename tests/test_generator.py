@@ -20,12 +20,14 @@ from testbed.daemon import Daemon
 
 ENGINE_DEFAULT = Path("/usr/share/containers/seccomp.json")
 ALWAYS = ["connect", "listen", "bind", "getsockname", "getpeername", "setns"]
-ALWAYS += ["epoll_create", "epoll_create1"]
+ALWAYS += ["epoll_create", "epoll_create1", "landlock_restrict_self"]
 SOMETIMES = ["epoll_ctl", "sendto", "sendmsg", "sendmmsg", "clone", "unshare", "setsockopt"]
+SOMETIMES += ["accept", "accept4"]
 NAMES = [*ALWAYS, *SOMETIMES, "clone3", "io_uring_setup", "mount", "getpid"]
 VALUES = [0, 1, 2, 3, 6, 41, 0x400, 0x10400, 0x20000000, 0x40000000, 0x10000400, 1 << 32 | 1]
 DIRECT_X86 = {"bind": 361, "connect": 362, "listen": 363, "setsockopt": 366, "getsockname": 367}
 DIRECT_X86 |= {
+    "accept4": 364,
     "getpeername": 368,
     "sendto": 369,
     "sendmsg": 370,
@@ -52,12 +54,14 @@ def must_trap(name, args):
     low = [arg & 0xFFFFFFFF for arg in args]
     return {
         "epoll_ctl": low[1] & 3 == 1 and (low[0] >= 32 or low[2] >= 128),
+        "accept": low[1],
+        "accept4": low[1],
         "sendto": low[3] & 0x20000000,
         "sendmmsg": low[3] & 0x20000000,
         "sendmsg": low[2] & 0x20000000,
         "clone": low[0] & 0x10400 == 0x400,
         "unshare": low[0] & 0x40000000,
-        "socketcall": low[0] in (2, 3, 4, 6, 7, 11, 14, 16, 20),
+        "socketcall": low[0] in (2, 3, 4, 5, 6, 7, 11, 14, 16, 18, 20),
     }.get(name, name in ALWAYS)
 
 
@@ -79,6 +83,7 @@ def check_against(base, ours, rng, samples):
     )
     calls = [(bpf.X86_64, name) for name in NAMES]
     calls += [(bpf.X86, name) for name in [*NAMES, *["socketcall"] * 8] if "architectures" in base]
+    calls = [call for call in calls if call != (bpf.X86, "accept")]  # only by socketcall
     for arch, name in calls * samples:
         args = random_args(rng)
         if name == "socketcall":
@@ -93,8 +98,9 @@ def check_against(base, ours, rng, samples):
         )
         assert full == bpf.NOTIFY or not must_trap(name, args), (arch, name, args)
         if before == bpf.ALLOW:
-            any_add = name == "epoll_ctl" and args[1] & 3 == 1 and has_conditions(base, name)
-            assert after == (bpf.NOTIFY if any_add else full), (arch, name, args)
+            has_minimum = name.startswith("accept") or (name == "epoll_ctl" and args[1] & 3 == 1)
+            widened = has_minimum and has_conditions(base, name)
+            assert after == (bpf.NOTIFY if widened else full), (arch, name, args)
         else:
             assert after == before, (arch, name, args)
 
@@ -129,11 +135,26 @@ def test_the_engines_default_gains_our_traps_and_nothing_else(folder, caps):
     assert not any({"includes", "excludes", "errno"} & set(rule) for rule in ours["syscalls"])
 
 
+@x86_only
+def test_the_order_of_the_bases_rules_does_not_matter(folder):
+    for seed in range(4):
+        rng, names = random.Random(seed), [*NAMES, "socketcall", "socket", "shutdown"]
+        rules = [
+            {"names": [name], "action": "SCMP_ACT_ALLOW"} for name in rng.sample(names, len(names))
+        ]
+        base = {
+            "defaultAction": "SCMP_ACT_ERRNO",
+            "architectures": ARCHITECTURES,
+            "syscalls": rules,
+        }
+        check_against(base, json.loads(generate(folder, base).stdout), rng, 10)
+
+
 def random_base(rng):
     """One rule for each call, since what libseccomp makes of overlapping ones is not defined."""
     is_open = rng.random() < 0.5
     rules = []
-    for name in rng.sample(NAMES, 10):
+    for name in rng.sample(NAMES, 12):
         conditions = []
         for index in rng.sample(range(4), rng.choice([0, 0, 1, 1, 2])):
             value, operator = (

@@ -106,8 +106,8 @@ for _ in signals: print(int(signal.sigwait(signals)))"""
         assert box.crun.wait(60) == 0
 
 
-def test_the_plugins_alarm():
-    result = run("probe-shift", timeout=60)
+def test_the_guard_against_blocking_calls_works_with_every_signal_blocked():
+    result = run("probe-alarm", timeout=60)
     assert result.returncode == 0, result.stderr
 
 

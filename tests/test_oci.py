@@ -113,11 +113,27 @@ def test_metadata_is_read_alike_however_it_is_written(lib):
         ({"bypass4netns.allow": FAR}, "", "not taken from an annotation"),
         ({"bypass4netns.strict": "never"}, "", "not taken from an annotation"),
         ({"bypass4netns.default-deny": "Off"}, "", "not taken from an annotation"),
+        ({"bypass4netns.skip-tunnels": "true"}, "", "not taken from an annotation"),
         ({"bypass4netns.reservation": "x"}, "", "not taken from an annotation"),
     ],
 )
 def test_one_wrong_word_makes_all_the_settings_wrong(lib, annotations, metadata, cause):
     assert cause in read(lib, annotations, metadata)[0]
+
+
+def test_every_setting_of_the_core_library_can_be_given_in_metadata(lib):
+    lib.b4ns_config_new.restype = type("Config", (ctypes.c_void_p,), {})
+    lib.b4ns_config_get_error.restype = ctypes.c_char_p
+    context = ctypes.c_void_p()
+    assert lib.b4ns_context_new(ctypes.byref(context)) == 0
+    config = lib.b4ns_config_new(context, None)
+    lib.b4ns_config_set(config, b"?", b"")
+    keys = lib.b4ns_config_get_error(config).decode().partition("one of ")[2].split(", ")
+    lib.b4ns_config_unref(config)
+    lib.b4ns_context_free(context)
+    assert "deny" in keys
+    for key in keys:
+        assert read(lib, None, f"{key}=true")[0] == [key, "true"]
 
 
 def test_metadata_has_the_last_word_and_ignore_bind_the_first(lib):

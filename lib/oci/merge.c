@@ -183,7 +183,12 @@ static bool remove_name(JsonObject *rule, const char *syscall)
 static bool merge_target(JsonObject *profile, const struct target *target, GError **error)
 {
 	JsonArray *before = profile_get_rules(profile);
-	g_autoptr(JsonArray) after = json_array_new();
+	g_autoptr(JsonArray) after = json_array_new(), rest = json_array_new();
+	/*
+	 * libseccomp derives socketcall rules from those for the socket calls, and then fails with
+	 * EEXIST on a shorter rule that disagrees. In the other order the shorter one wins.
+	 */
+	JsonArray *others = g_str_equal(target->syscall, "socketcall") ? rest : after;
 	bool open = effect_of(profile, "defaultAction") == ALLOWS;
 
 	for (guint i = 0; i < json_array_get_length(before); i++) {
@@ -195,8 +200,10 @@ static bool merge_target(JsonObject *profile, const struct target *target, GErro
 			if (!remove_name(rule, target->syscall))
 				continue;
 		}
-		json_array_add_object_element(after, json_object_ref(rule));
+		json_array_add_object_element(others, json_object_ref(rule));
 	}
+	for (guint i = 0; i < json_array_get_length(rest); i++)
+		json_array_add_element(after, json_array_dup_element(rest, i));
 	if (open && !trap_the_default(after, target, error))
 		return false;
 	json_object_set_array_member(profile, "syscalls", g_steal_pointer(&after));

@@ -22,6 +22,7 @@ static const struct key {
 	{ "address" },
 	{ "host-clients" },
 	{ "strict", "always" },
+	{ "skip-tunnels", NULL, true },
 	{ "switch", ANY, true },
 	{ "udp", ANY, true },
 	{ "ignore-bind", "true", true },

@@ -1,7 +1,7 @@
 plugin_symbols = meson.current_source_dir() / 'plugin.map'
 shared_module(
   'crun',
-  files('bundle.c', 'plugin.c', 'shift.c'),
+  files('bundle.c', 'plugin.c'),
   name_prefix: '',
   dependencies: [common, support, libbypass4netns_oci, dependency('threads')],
   # crun calls dlclose(), and glib's types cannot be unloaded.
@@ -14,5 +14,11 @@ shared_module(
 install_man(meson.project_source_root() / 'man/bypass4netns-crun.7')
 
 if get_option('tests')
-  executable('probe-shift', '../../tests/unit/shift.c', 'shift.c', dependencies: glib)
+  executable(
+    'probe-alarm',
+    '../../tests/unit/alarm.c',
+    link_with: internals,
+    include_directories: private_include,
+    dependencies: glib,
+  )
 endif

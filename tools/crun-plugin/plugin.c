@@ -2,19 +2,21 @@
  * A seccomp plugin that makes "crun run" its container's supervisor.
  *
  * crun receives each call, and it is handled there and then, on crun's thread. But crun has no way
- * to watch a plugin's descriptor, so a thread of ours does what comes later: it finishes parked
+ * to watch a plugin's descriptor, so a thread of ours does what comes later: it finishes held
  * calls, relays connections and follows the routes.
  */
 #include "plugin.h"
 
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "bundle.h"
 #include "common/cli.h"
-#include "shift.h"
+
+enum { LOW_NUMBERS = 64 };
 
 struct plugin {
 	char *id;
@@ -22,7 +24,6 @@ struct plugin {
 	struct b4ns_context *context;
 	struct b4ns_config *config;
 	struct b4ns_container *container;
-	struct shift runtime; /* the shift of crun's thread */
 	pthread_t thread;
 	int stop; /* an eventfd, for as long as the thread runs */
 };
@@ -32,17 +33,12 @@ static void *dispatch_until_stopped(void *data)
 	struct plugin *plugin = data;
 	struct pollfd fds[] = { { plugin->stop, POLLIN, 0 },
 				{ b4ns_context_get_fd(plugin->context), POLLIN, 0 } };
-	struct shift shift;
-	int result = shift_init(&shift, &plugin->lock);
 
-	if (result < 0)
-		cli_die(EXIT_FAILURE, "cannot make a timer: %s", g_strerror(-result));
 	while (poll(fds, G_N_ELEMENTS(fds), -1) < 0 || !fds[0].revents) {
-		shift_begin(&shift);
+		g_mutex_lock(&plugin->lock);
 		b4ns_context_dispatch(plugin->context);
-		shift_end(&shift);
+		g_mutex_unlock(&plugin->lock);
 	}
-	shift_clear(&shift);
 	return NULL;
 }
 
@@ -66,9 +62,23 @@ static int start_thread(struct plugin *plugin)
 	return -error;
 }
 
+/* The library moves a program's epoll entry faster if it owns that descriptor's number. */
+static int new_context(struct b4ns_context **context)
+{
+	int low[LOW_NUMBERS], count = 0, result;
+
+	while (count < LOW_NUMBERS && (low[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+		count++;
+	result = b4ns_context_new(context);
+	while (count--)
+		if (result < 0 || b4ns_context_give_fd(*context, low[count]) < 0)
+			close(low[count]);
+	return result;
+}
+
 static int start(struct plugin *plugin, const struct plugin_facts *facts)
 {
-	int result = b4ns_context_new(&plugin->context);
+	int result = new_context(&plugin->context);
 
 	if (result == -ENOSYS && b4ns_missing_feature())
 		cli_say(B4NS_LOG_ERROR, "this system lacks %s", b4ns_missing_feature());
@@ -80,7 +90,7 @@ static int start(struct plugin *plugin, const struct plugin_facts *facts)
 	plugin->config = b4ns_config_new(plugin->context, NULL);
 	result = bundle_configure(plugin->config, facts);
 	if (result == 0)
-		result = shift_init(&plugin->runtime, &plugin->lock);
+		result = b4ns_context_set_alarm(plugin->context, SIGRTMAX);
 	return result < 0 ? result : start_thread(plugin);
 }
 
@@ -133,11 +143,11 @@ int run_oci_seccomp_notify_handle_request(void *data,
 	struct plugin *plugin = data;
 	int result;
 
-	shift_begin(&plugin->runtime);
+	g_mutex_lock(&plugin->lock);
 	result = plugin->container ? 0 : attach(plugin, notify_fd);
 	if (result == 0)
 		result = b4ns_container_handle_request(plugin->container, notify_fd, request);
-	shift_end(&plugin->runtime);
+	g_mutex_unlock(&plugin->lock);
 	*outcome = result > 0 ? PLUGIN_ANSWERS_ITSELF : PLUGIN_NOT_MINE;
 	/* A container that has ended meanwhile is no failure: crun has its status to collect. */
 	return result == -ESRCH ? 0 : MIN(result, 0);
@@ -155,7 +165,6 @@ int run_oci_seccomp_notify_stop(void *data)
 		pthread_join(plugin->thread, NULL);
 		close(plugin->stop);
 	}
-	shift_clear(&plugin->runtime);
 	b4ns_container_unref(plugin->container);
 	g_clear_pointer(&plugin->config, b4ns_config_unref);
 	b4ns_context_free(plugin->context);

@@ -13,7 +13,6 @@
 #include <err.h>
 #include <glib-unix.h>
 #include <stdio.h>
-#include <sys/time.h>
 
 /* ---- The source: copy this part ---- */
 
@@ -22,24 +21,10 @@ struct source {
 	struct b4ns_context *context;
 };
 
-static void interrupt(G_GNUC_UNUSED int signal)
-{
-}
-
-/* A hostile thread can make a socket block while the library works on it. A signal ends that. */
-static void set_alarm(suseconds_t microseconds)
-{
-	struct timeval period = { 0, microseconds };
-
-	setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL);
-}
-
 static gboolean source_dispatch(GSource *source, G_GNUC_UNUSED GSourceFunc callback,
 				G_GNUC_UNUSED void *data)
 {
-	set_alarm(10000);
 	b4ns_context_dispatch(((struct source *)source)->context);
-	set_alarm(0);
 	return G_SOURCE_CONTINUE;
 }
 
@@ -51,7 +36,8 @@ static GSource *source_new(struct b4ns_context *context)
 
 	((struct source *)source)->context = context;
 	g_source_add_unix_fd(source, b4ns_context_get_fd(context), G_IO_IN);
-	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt }, NULL);
+	/* A container can make a socket block while the library uses it. A signal ends that. */
+	b4ns_context_set_alarm(context, SIGRTMAX);
 	return source;
 }
 

@@ -19,6 +19,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 
@@ -48,22 +49,19 @@ static int prepare_process(void)
 
 static void serve(struct b4ns_context *context, struct b4ns_oci_listener *listener, int stop)
 {
-	struct pollfd fds[] = { { b4ns_context_get_fd(context), POLLIN, 0 },
-				{ b4ns_oci_listener_get_fd(listener), POLLIN, 0 },
-				{ stop, POLLIN, 0 } };
+	int own = epoll_create1(EPOLL_CLOEXEC), runtimes = b4ns_oci_listener_get_fd(listener);
+	struct epoll_event event = { .events = EPOLLIN };
 
-	while (listener || b4ns_context_get_container(context, 0)) {
-		if (poll(fds, listener ? 3 : 1, -1) < 0)
-			continue;
-		if (fds[0].revents)
-			b4ns_context_dispatch(context);
-		if (listener && fds[1].revents)
-			b4ns_oci_listener_dispatch(listener);
-		if (listener && fds[2].revents) {
-			b4ns_oci_listener_free(listener);
-			listener = NULL;
-		}
+	if (epoll_ctl(own, EPOLL_CTL_ADD, runtimes, &event) < 0 ||
+	    epoll_ctl(own, EPOLL_CTL_ADD, stop, &event) < 0)
+		err(1, "cannot wait for runtimes and signals");
+	while (poll(&(struct pollfd){ stop, POLLIN, 0 }, 1, 0) != 1) {
+		b4ns_context_run(context, own);
+		b4ns_oci_listener_dispatch(listener);
 	}
+	b4ns_oci_listener_free(listener);
+	while (b4ns_context_get_container(context, 0))
+		b4ns_context_run(context, -1);
 }
 
 int main(int argc, char **argv)
@@ -75,13 +73,13 @@ int main(int argc, char **argv)
 
 	if (argc % 2)
 		errx(2, "usage: supervise SOCKET [KEY VALUE]...");
-	if (stop < 0)
-		err(1, "cannot wait for signals");
 	result = b4ns_context_new(&context);
 	if (result < 0)
 		errx(1, "cannot start: %s",
 		     b4ns_missing_feature() ? b4ns_missing_feature() : strerror(-result));
 	b4ns_context_set_log(context, B4NS_LOG_WARNING, print_message, NULL);
+	/* A container can make a socket block while the library uses it. A signal ends that. */
+	b4ns_context_set_alarm(context, SIGRTMAX);
 
 	config = b4ns_config_new(context, NULL);
 	for (int i = 2; i < argc; i += 2)
