@@ -1,17 +1,12 @@
 #pragma once
 
+#include "bypass4netns-oci.h"
 #include "daemon.h"
-#include "oci.h"
 
 /*
- * Supervises a filter that a runtime handed over. bypass is the id of the claim on whose listener
- * it came, or NULL. Returns 0 or a negative errno.
+ * Supervises a filter that a runtime handed over. nerdctl_id is that of the registration on whose
+ * listener it came, or NULL. On failure nothing has changed, and the error's code is an errno. If
+ * the daemon is short of descriptors, a port that cannot be had for that reason is a failure too.
  */
-int admit(struct daemon *daemon, const struct oci_message *message, int notify_fd,
-	  const char *bypass);
-/* The container that has this member, and this process unless pid is 0; or NULL. */
-struct b4ns_container *admit_find_member(const struct daemon *daemon, const char *id, pid_t pid);
-/* The container in the process's network namespace, unless that is the host's; or NULL. */
-struct b4ns_container *admit_find_network(const struct daemon *daemon, pid_t pid);
-/* The newest that the library knows by this name, which is its first member's id; or NULL. */
-struct b4ns_container *admit_find_name(const struct daemon *daemon, const char *name);
+bool admit(struct daemon *daemon, const struct b4ns_oci_handover *handover, const char *nerdctl_id,
+	   bool is_short, GError **error);

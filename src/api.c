@@ -1,183 +1,186 @@
 /* The control API's routes. bypass4netns(1) describes them. */
 #include "api.h"
 
-#include <errno.h>
 #include <unistd.h>
 
-#include "admit.h"
-#include "bypass.h"
-#include "claim.h"
 #include "common/cli.h"
 #include "common/process.h"
-#include "oci.h"
+#include "nerdctl.h"
+#include "registry.h"
 #include "settings.h"
 #include "status.h"
 
-enum { MOST_CLAIMS = 4096, MOST_ENGINE_PORTS = 1024 };
+enum { MOST_ENGINE_PORTS = 1024 };
 
-bool api_check_id(const char *id, GError **error)
+static bool read_settings(oci_settings *settings, JsonObject *body, GError **error)
 {
-	return (id && *id && strlen(id) <= LONGEST_ID && g_utf8_validate(id, -1, NULL)) ||
-	       fail(error, "\"id\" must have from 1 to 255 bytes of text");
-}
+	g_autoptr(GList) names = NULL;
+	JsonNode *annotations;
+	const char *text;
 
-bool api_check_settings(const struct daemon *daemon, const GArray *settings, GError **error)
-{
-	struct b4ns_config *config = b4ns_config_new(daemon->context, daemon->config);
-	bool good =
-		!claims_get(daemon, MOST_CLAIMS) ||
-		fail_with(error, ENOSPC, "the daemon has 4096 containers, pods and reservations");
-
-	for (guint i = 0; good && i < settings->len; i++) {
-		const struct setting *setting = SETTING_AT(settings, i);
-
-		b4ns_config_set_ignore_bind(config, true);
-		good = setting_apply(config, setting, error);
-		if (!good && setting->source == SOURCE_ANNOTATION)
-			g_prefix_error(error, "annotation: ");
+	if (!json_read_member(body, "annotations", JSON_TYPE_OBJECT, &annotations, error))
+		return false;
+	names = annotations ? json_object_get_members(json_node_get_object(annotations)) : NULL;
+	for (const GList *name = names; name; name = name->next) {
+		if (!json_read_string(json_node_get_object(annotations), name->data, &text, error))
+			return false;
+		b4ns_oci_settings_add_annotation(settings, name->data, text ? text : "", NULL);
 	}
-	b4ns_config_unref(config);
-	return good;
+	if (!json_read_string(body, "metadata", &text, error))
+		return false;
+	b4ns_oci_settings_add_metadata(settings, text ? text : "", NULL);
+	return true;
 }
 
 /* What a reservation and a pod have in common. */
-static GArray *read_wishes(const struct api_call *call, const char *id, gint64 *holder,
-			   GError **error)
+static struct registration *read_registration(const struct request *request,
+					      enum registration_kind kind, GError **error)
 {
-	g_autoptr(GArray) settings = settings_new();
-	const char *metadata, *name;
+	g_autoptr(oci_settings) settings = b4ns_oci_settings_new();
+	g_autoptr(registration_t) registration = NULL;
+	JsonObject *body = request->body;
 	JsonArray *engine_ports;
-	gint64 netns;
+	gint64 holder, netns;
+	const char *name;
 
-	if (!api_check_id(id, error) || !json_read_string(call->body, "name", &name, error) ||
-	    !json_read_number(call->body, "holder", G_MAXINT, holder, error) ||
-	    !json_read_number(call->body, "netns", G_MAXINT64, &netns, error) ||
-	    !json_read_list(call->body, "enginePorts", G_TYPE_STRING, &engine_ports, error) ||
-	    !json_read_string(call->body, "metadata", &metadata, error) ||
-	    !oci_read_annotations(settings, call->body, error) ||
-	    (metadata && !settings_read_metadata(settings, metadata, error)) ||
-	    !api_check_settings(call->daemon, settings, error))
+	if (!json_fold_names(body,
+			     PATH("id", "name", "pid", "holder", "netns", "enginePorts",
+				  "annotations", "metadata"),
+			     error) ||
+	    !json_read_string(body, "name", &name, error) ||
+	    !json_read_number(body, "holder", G_MAXINT, &holder, error) ||
+	    !json_read_number(body, "netns", G_MAXINT64, &netns, error) ||
+	    !json_read_list(body, "enginePorts", G_TYPE_STRING, &engine_ports, error) ||
+	    !read_settings(settings, body, error))
 		return NULL;
-	if (json_list_length(engine_ports) <= MOST_ENGINE_PORTS)
-		return g_steal_pointer(&settings);
-	fail(error, "\"enginePorts\" has more than 1024 ports or ranges");
+	if (json_list_length(engine_ports) > MOST_ENGINE_PORTS) {
+		fail(error, "\"enginePorts\" has more than 1024 ports or ranges");
+		return NULL;
+	}
+	registration = registration_new(request->daemon, kind,
+					request->id ? request->id : json_get_text(body, "id"),
+					settings, error);
+	if (!registration)
+		return NULL;
+	registration_take_details(registration, body);
+	registration->process = holder ? process_open((pid_t)holder) : -1;
+	/* A reservation has its time limit to fall back on. */
+	if (!holder || registration->process >= 0 || kind == REGISTRATION_RESERVATION)
+		return g_steal_pointer(&registration);
+	fail(error, "the holder, process %d, %s", (pid_t)holder,
+	     errno == ESRCH ? "is gone" : "cannot be watched");
 	return NULL;
 }
 
-static const char *in_force(const struct api_call *call, const GArray *own, const char *key)
+static const char *in_force(const struct registration *registration, const char *key)
 {
-	return settings_get(own, key, settings_get(call->daemon->settings, key, "false"));
+	g_autoptr(GPtrArray) own = registration_list_values(registration, key);
+
+	return own->len ? own->pdata[own->len - 1] :
+			  settings_get(registration->daemon->settings, key, "false");
 }
 
-static bool reserve(struct api_call *call, GError **error)
+static const char *any_in_force(const struct registration *registration, const char *const *keys)
 {
-	const char *id = json_get_text(call->body, "id");
-	gint64 holder;
-	g_autoptr(GArray) settings = read_wishes(call, id, &holder, error);
+	while (*keys && g_str_equal(in_force(registration, *keys), "false"))
+		keys++;
+	return *keys ? "true" : "false";
+}
+
+static bool reserve(struct request *request, GError **error)
+{
+	g_autoptr(registration_t) made =
+		read_registration(request, REGISTRATION_RESERVATION, error);
 	g_autofree char *udp = NULL;
-	struct claim *claim;
 
-	if (!settings)
+	if (!made || !registry_place(made, NULL, error))
 		return false;
-	claim_end(claims_find(call->daemon, CLAIM_RESERVATION, id));
-	claim = claim_new(call->daemon, CLAIM_RESERVATION, id, settings, -1, (pid_t)holder);
-	claim_take_details(claim, call->body);
-	if (!claim_place(claim, NULL, error))
-		return false;
-	udp = g_ascii_strdown(in_force(call, settings, "udp"), -1);
-	g_string_printf(
-		call->answer,
-		"{\"token\":\"%s\",\"udp\":\"%s\",\"standalone\":%s,"
-		"\"ignoreBind\":%s,\"tcpTraps\":%s,\"redirects\":%s}",
-		claim->key, udp, in_force(call, settings, "standalone"),
-		in_force(call, settings, "ignore-bind"), in_force(call, settings, "tcp-traps"),
-		g_str_equal(in_force(call, settings, "redirect"), "false") ? "false" : "true");
+	udp = g_ascii_strdown(in_force(made, "udp"), -1);
+	g_string_printf(request->answer,
+			"{\"token\":\"%s\",\"udp\":\"%s\",\"standalone\":%s,"
+			"\"ignoreBind\":%s,\"tcpTraps\":%s,\"redirects\":%s,\"rules\":%s}",
+			made->key, udp, in_force(made, "standalone"), in_force(made, "ignore-bind"),
+			in_force(made, "tcp-traps"), any_in_force(made, PATH("redirect")),
+			any_in_force(made, PATH("deny", "default-deny", "service", "redirect")));
+	return g_steal_pointer(&made);
+}
+
+static bool get_pod(struct request *request, GError **error)
+{
+	const struct registration *pod =
+		registry_find(request->daemon, REGISTRATION_POD, request->id);
+
+	if (!pod)
+		return fail_with(error, ENOENT, "there is no pod '%s'", request->id);
+	status_describe_registration(request->answer, pod);
 	return true;
 }
 
-static bool get_pod(struct api_call *call, GError **error)
+static bool put_pod(struct request *request, GError **error)
 {
-	const struct claim *claim = claims_find(call->daemon, CLAIM_POD, call->id);
-
-	if (!claim)
-		return fail_with(error, ENOENT, "there is no pod '%s'", call->id);
-	status_describe_claim(call->answer, claim);
-	return true;
-}
-
-static bool put_pod(struct api_call *call, GError **error)
-{
-	gint64 holder;
-	g_autoptr(GArray) settings = read_wishes(call, call->id, &holder, error);
+	g_autoptr(registration_t) pod = read_registration(request, REGISTRATION_POD, error);
 	struct b4ns_container *container;
-	struct claim *claim;
 	gint64 pid;
-	int fd = -1;
 
-	if (!settings || !json_read_number(call->body, "pid", G_MAXINT, &pid, error))
+	if (!pod || !json_read_number(request->body, "pid", G_MAXINT, &pid, error))
 		return false;
-	if (json_object_has_member(call->body, "pid")) {
-		pid = pid ? pid : call->peer;
-		fd = process_open_network((pid_t)pid);
-		if (fd < 0)
+	if (json_object_has_member(request->body, "pid")) {
+		pid = pid ? pid : request->peer;
+		pod->fd = process_open_network((pid_t)pid);
+		if (pod->fd < 0)
 			return fail(error, "cannot find the network of process %d: %s", (pid_t)pid,
 				    g_strerror(errno));
 	}
-	claim_end(claims_find(call->daemon, CLAIM_POD, call->id));
-	claim = claim_new(call->daemon, CLAIM_POD, call->id, settings, fd, (pid_t)holder);
-	if (claim_has_process(claim, getpid())) {
-		claim_end(claim);
+	if (registration_has_process(pod, getpid()))
 		return fail(error, "process %d is on the host's network, not in a pod's",
 			    (pid_t)pid);
-	}
-	if (holder && claim->holder < 0) {
-		claim_end(claim);
-		return fail(error, "the holder, process %d, is gone", (pid_t)holder);
-	}
-	claim_take_details(claim, call->body);
-	container = admit_find_network(call->daemon, (pid_t)pid);
+	container = registry_find_network(request->daemon, (pid_t)pid);
 	if (!container)
-		container = admit_find_member(call->daemon, call->id, 0);
-	return claim_place(claim, container, error) && get_pod(call, error);
-}
-
-static bool delete_pod(struct api_call *call, G_GNUC_UNUSED GError **error)
-{
-	claim_end(claims_find(call->daemon, CLAIM_POD, call->id));
+		container = registry_find_member(request->daemon, request->id, 0);
+	if (!registry_place(pod, container, error))
+		return false;
+	status_describe_registration(request->answer, g_steal_pointer(&pod));
 	return true;
 }
 
-/* By the whole id or name of any claim on it, or else by the start of just one's id. */
-static struct b4ns_container *find_container(const struct api_call *call, GError **error)
+static bool delete_pod(struct request *request, G_GNUC_UNUSED GError **error)
 {
-	struct b4ns_container *exact = admit_find_name(call->daemon, call->id), *partial = NULL;
-	const struct claim *claim;
+	registry_end(registry_find(request->daemon, REGISTRATION_POD, request->id));
+	return true;
+}
+
+/* By the whole id or name of any registration on it, or else by the start of just one's id. */
+static struct b4ns_container *find_container(const struct request *request, GError **error)
+{
+	struct b4ns_container *exact = registry_find_name(request->daemon, request->id),
+			      *partial = NULL;
+	const struct registration *each;
 	bool ambiguous = false;
 
-	for (guint i = 0; (claim = claims_get(call->daemon, i)); i++) {
-		if (!claim->container)
+	for (guint i = 0; (each = registry_get(request->daemon, i)); i++) {
+		if (!each->container)
 			continue;
-		if (g_str_equal(claim->id, call->id) ||
-		    g_str_equal(json_get_text(claim->record, "name"), call->id))
-			exact = claim->container;
-		if (g_str_has_prefix(claim->id, call->id)) {
-			ambiguous |= partial && partial != claim->container;
-			partial = claim->container;
+		if (g_str_equal(each->id, request->id) ||
+		    g_str_equal(json_get_text(each->record, "name"), request->id))
+			exact = each->container;
+		if (g_str_has_prefix(each->id, request->id)) {
+			ambiguous |= partial && partial != each->container;
+			partial = each->container;
 		}
 	}
 	if (exact || (partial && !ambiguous))
 		return exact ? exact : partial;
 	fail_with(error, partial ? EINVAL : ENOENT, "%s container's id begins with '%s'",
-		  partial ? "more than one" : "no", call->id);
+		  partial ? "more than one" : "no", request->id);
 	return NULL;
 }
 
-static bool get_container(struct api_call *call, GError **error)
+static bool get_container(struct request *request, GError **error)
 {
-	struct b4ns_container *container = find_container(call, error);
+	struct b4ns_container *container = find_container(request, error);
 
 	if (container)
-		status_describe_container(call->answer, call->daemon, container, true);
+		status_describe_container(request->answer, request->daemon, container, true);
 	return container != NULL;
 }
 
@@ -189,14 +192,15 @@ static bool has_port(const struct b4ns_config *config)
 	return b4ns_config_get_port(config, 0, &host, &port) >= 0;
 }
 
-static bool change_ports(struct api_call *call, bool publish, GError **error)
+static bool change_ports(struct request *request, bool publish, GError **error)
 {
-	struct b4ns_container *container = find_container(call, error);
+	struct b4ns_container *container = find_container(request, error);
 	struct b4ns_config *config = container ? b4ns_container_get_config(container) : NULL;
 	const char *ports;
 	int result;
 
-	if (!config || !json_read_string(call->body, "ports", &ports, error))
+	if (!config || !json_fold_names(request->body, PATH("ports"), error) ||
+	    !json_read_string(request->body, "ports", &ports, error))
 		return false;
 	if (!ports)
 		return fail(error, "\"ports\" is missing");
@@ -209,31 +213,31 @@ static bool change_ports(struct api_call *call, bool publish, GError **error)
 			error, EBUSY,
 			"cannot publish %s: ignore-bind leaves this container's ports to the engine",
 			ports);
-	cli_say(B4NS_LOG_INFO, "%.64s: %spublished %s", b4ns_container_get_name(container),
+	cli_say(B4NS_LOG_INFO, "%s: %spublished %s", b4ns_container_get_name(container),
 		publish ? "" : "un", ports);
-	status_describe_container(call->answer, call->daemon, container, false);
+	status_describe_container(request->answer, request->daemon, container, false);
 	return true;
 }
 
-static bool publish(struct api_call *call, GError **error)
+static bool publish(struct request *request, GError **error)
 {
-	return change_ports(call, true, error);
+	return change_ports(request, true, error);
 }
 
-static bool unpublish(struct api_call *call, GError **error)
+static bool unpublish(struct request *request, GError **error)
 {
-	return change_ports(call, false, error);
+	return change_ports(request, false, error);
 }
 
-static bool get_status(struct api_call *call, G_GNUC_UNUSED GError **error)
+static bool get_status(struct request *request, G_GNUC_UNUSED GError **error)
 {
-	status_describe_daemon(call->answer, call->daemon);
+	status_describe_daemon(request->answer, request->daemon);
 	return true;
 }
 
 static const struct route {
 	const char *method, *path;
-	bool (*serve)(struct api_call *call, GError **error);
+	bool (*serve)(struct request *request, GError **error);
 	int success;
 	int failure; /* 0 to go by the error */
 } routes[] = {
@@ -245,9 +249,9 @@ static const struct route {
 	{ "PUT", "/v1/pods/*", put_pod, 200 },
 	{ "GET", "/v1/pods/*", get_pod, 200 },
 	{ "DELETE", "/v1/pods/*", delete_pod, 200 },
-	{ "GET", "/v1/bypass", bypass_list, 200 },
-	{ "POST", "/v1/bypass", bypass_start, 201, 400 },
-	{ "DELETE", "/v1/bypass/*", bypass_stop, 200 },
+	{ "GET", "/v1/bypass", nerdctl_list, 200 },
+	{ "POST", "/v1/bypass", nerdctl_start, 201, 400 },
+	{ "DELETE", "/v1/bypass/*", nerdctl_stop, 200 },
 };
 
 /* Sets *id to what stands for the "*", if there is one. */
@@ -270,7 +274,7 @@ static int judge(const GError *error)
 	return error->code == ENOENT ? 404 : 409;
 }
 
-static GString *follow(const struct route *route, struct api_call *call, const char *text,
+static GString *follow(const struct route *route, struct request *request, const char *text,
 		       size_t length)
 {
 	g_autoptr(GError) error = NULL;
@@ -278,30 +282,30 @@ static GString *follow(const struct route *route, struct api_call *call, const c
 		length ? json_read_object(text, length, &error) : json_object_new();
 	g_autoptr(GString) answer = g_string_new(NULL);
 
-	call->body = body;
-	call->answer = answer;
-	claims_settle(call->daemon);
+	request->body = body;
+	request->answer = answer;
+	registry_settle(request->daemon);
 	if (!body)
 		g_prefix_error(&error, "bad body: ");
-	else if (route->serve(call, &error))
+	else if (route->serve(request, &error))
 		return http_respond(route->success, answer->len ? answer->str : "{}");
 	return http_refuse(route->failure ? route->failure : judge(error), error->message);
 }
 
-GString *api_serve(struct daemon *daemon, const struct http_request *request, const char *body,
+GString *api_serve(struct daemon *daemon, const struct http_request *http, const char *body,
 		   pid_t peer)
 {
 	g_autofree char *id = NULL, *message = NULL;
 	bool known = false;
 
 	for (const struct route *route = routes; route < routes + G_N_ELEMENTS(routes); route++) {
-		if (!match(route->path, request->path, &id))
+		if (!match(route->path, http->path, &id))
 			continue;
-		if (g_str_equal(route->method, request->method))
-			return follow(route, &(struct api_call){ daemon, id, .peer = peer }, body,
-				      request->body_length);
+		if (g_str_equal(route->method, http->method))
+			return follow(route, &(struct request){ daemon, id, .peer = peer }, body,
+				      http->body_length);
 		known = true;
 	}
-	message = g_strdup_printf("there is no route %.20s %.200s", request->method, request->path);
+	message = g_strdup_printf("there is no route %s %s", http->method, http->path);
 	return http_refuse(known ? 405 : 404, message);
 }

@@ -3,21 +3,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "bypass.h"
 #include "common/cli.h"
 #include "common/fd.h"
 #include "fdstore.h"
+#include "log.h"
 #include "settings.h"
+#include "store.h"
 
 enum { LARGEST_FILE = 1024 * 1024 };
 
 struct base {
 	struct daemon *daemon;
-	bool stand_in;
-	GString *text; /* the file, as it was when it was last good */
+	bool must_go_on; /* containers may depend on us, so a failure is only logged */
+	GString *text;	 /* the file, as it was when it was last good */
 	int text_fd;
 	struct b4ns_cluster *cluster;
 	bool may_have_cluster; /* the sandbox allows it */
@@ -28,16 +30,36 @@ static void free_text(GString *text)
 	g_string_free(text, TRUE);
 }
 
-/* A pipe could hold up the loop, and would be empty the second time. */
-static GString *read_file(const struct options *options, GError **error)
+/* Not merely out of reach, behind a folder that we cannot enter or a link that leads nowhere. */
+static bool is_absent(const char *path)
 {
-	const char *path = options->config_file;
-	g_autoptr(GString) text = g_string_new(NULL);
-	auto_fd fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+	g_autofree char *nearest = g_strdup(path);
 	struct stat status;
 
-	if (fd < 0 && !options->needs_config_file && (!path || access(path, F_OK) < 0))
+	while (lstat(nearest, &status) < 0) {
+		g_autofree char *missing = nearest;
+
+		nearest = NULL;
+		if (errno != ENOENT && errno != ENOTDIR)
+			return false;
+		nearest = g_path_get_dirname(missing);
+	}
+	return !g_str_equal(nearest, path) && stat(nearest, &status) == 0;
+}
+
+/* A pipe could hold up the loop, and would be empty the second time. */
+static GString *read_file(const struct base *base, GError **error)
+{
+	const char *path = base->daemon->options->config_file;
+	/* A file that has gone since it was read may have been moved or unmounted. */
+	bool needed = base->daemon->options->needs_config_file || (base->text && base->text->len);
+	g_autoptr(GString) text = g_string_new(NULL);
+	auto_fd fd = -1;
+	struct stat status;
+
+	if (!path || (!needed && is_absent(path)))
 		return g_steal_pointer(&text);
+	fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	if (fd >= 0 && fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode))
 		fail(error, "cannot read %s: it is a pipe, not a file", path);
 	else if (fd >= 0 && fd_read_all(fd, text, LARGEST_FILE))
@@ -61,7 +83,7 @@ static GArray *combine(const struct options *options, const GString *text, GErro
 
 		if (!setting_find_key(flag, error))
 			return NULL;
-		settings_add(settings, flag->key, flag->value, SOURCE_FLAG, 0);
+		settings_add(settings, flag->key, flag->value, 0);
 	}
 	return g_steal_pointer(&settings);
 }
@@ -69,7 +91,7 @@ static GArray *combine(const struct options *options, const GString *text, GErro
 static bool blame(const struct base *base, const struct setting *setting, int result,
 		  const char *message, GError **error)
 {
-	if (setting->source != SOURCE_FILE)
+	if (!setting->line)
 		return fail_with(error, -result, "%s", message);
 	return fail_with(error, -result, "%s:%u: %s", base->daemon->options->config_file,
 			 setting->line, message);
@@ -159,7 +181,7 @@ static GArray *load(const struct base *base, struct b4ns_context *scratch, GStri
 {
 	g_autoptr(GArray) settings = NULL;
 
-	*text = read_file(base->daemon->options, error);
+	*text = read_file(base, error);
 	settings = *text ? combine(base->daemon->options, *text, error) : NULL;
 	if (!settings)
 		b4ns_context_free(scratch);
@@ -174,23 +196,23 @@ static G_NORETURN void die(const GError *error)
 	cli_die(error->code == EINVAL ? EXIT_USAGE : EXIT_CANNOT_START, "%s", error->message);
 }
 
-/* Exiting would only have the keeper start us again. */
+/* Exiting would only have us started again. */
 static void complain(const struct base *base, const GError *error)
 {
-	if (!base->stand_in)
+	if (!base->must_go_on)
 		die(error);
 	cli_say(B4NS_LOG_ERROR, "%s", error->message);
 }
 
-struct base *base_new(struct daemon *daemon, GHashTable *store, bool stand_in)
+struct base *base_new(struct daemon *daemon, GHashTable *fds, bool is_fallback)
 {
 	struct base *base = g_new(struct base, 1);
 	g_autoptr(GError) error = NULL;
 	g_autofree char *stored = NULL;
 
-	*base = (struct base){ daemon, stand_in, .text_fd = fdstore_take(store, FDSTORE_SETTINGS),
+	*base = (struct base){ daemon, is_fallback, .text_fd = fdstore_take(fds, FDSTORE_SETTINGS),
 			       .may_have_cluster = true };
-	if (!stand_in)
+	if (!is_fallback)
 		daemon->settings =
 			load(base, cli_new_context(EXIT_CANNOT_START), &base->text, &error);
 	if (daemon->settings)
@@ -200,8 +222,8 @@ struct base *base_new(struct daemon *daemon, GHashTable *store, bool stand_in)
 	if (error)
 		cli_say(B4NS_LOG_ERROR, "%s; the old settings stay", error->message);
 	g_clear_error(&error);
-	base->stand_in = true;
-	stored = fdstore_read_text(base->text_fd);
+	base->must_go_on = true;
+	stored = store_read_text(base->text_fd);
 	base->text = g_string_new(stored);
 	daemon->settings = combine(daemon->options, base->text, &error);
 	if (!daemon->settings)
@@ -213,7 +235,8 @@ static void set_log(struct daemon *daemon)
 {
 	b4ns_context_set_log(daemon->context,
 			     is_on(daemon->settings, "debug") ? B4NS_LOG_DEBUG : B4NS_LOG_INFO,
-			     bypass_log, daemon);
+			     cli_log, NULL);
+	b4ns_context_set_container_log(daemon->context, log_for_container, NULL);
 }
 
 void base_apply(struct base *base)
@@ -221,6 +244,10 @@ void base_apply(struct base *base)
 	struct daemon *daemon = base->daemon;
 	g_autoptr(GError) error = NULL;
 
+	if (base->text_fd < 0)
+		base->text_fd = memfd_create("bypass4netns-settings", MFD_CLOEXEC);
+	store_write_text(base->text_fd, base->text->str);
+	store_put(FDSTORE_SETTINGS, base->text_fd, daemon->store);
 	set_log(daemon);
 	daemon->config = b4ns_config_new(daemon->context, NULL);
 	if (fill_config(base, daemon->config, daemon->settings, false, &error))
@@ -243,13 +270,6 @@ bool base_start_cluster(struct base *base)
 	if (!base->may_have_cluster && *settings_get(settings, "multinode-etcd-address", ""))
 		cli_say(B4NS_LOG_WARNING, "multinode-etcd-address has no effect without multinode");
 	return base->may_have_cluster;
-}
-
-void base_store(struct base *base)
-{
-	if (base->text_fd >= 0)
-		fdstore_send(base->daemon->store, FDSTORE_SETTINGS, base->text_fd);
-	fdstore_write_text(base->daemon->store, FDSTORE_SETTINGS, &base->text_fd, base->text->str);
 }
 
 static char *describe_cluster(const GArray *settings)
@@ -294,7 +314,7 @@ static bool reload(struct base *base, GError **error)
 	old = daemon->settings;
 	daemon->settings = g_steal_pointer(&settings);
 	g_string_assign(base->text, text->str);
-	fdstore_write_text(daemon->store, FDSTORE_SETTINGS, &base->text_fd, text->str);
+	store_write_text(base->text_fd, text->str);
 	set_log(daemon);
 	reload_cluster(base, old);
 	return true;
@@ -317,5 +337,6 @@ void base_free(struct base *base)
 	g_clear_pointer(&base->daemon->config, b4ns_config_unref);
 	g_clear_pointer(&base->daemon->settings, g_array_unref);
 	free_text(base->text);
+	fd_close(&base->text_fd);
 	g_free(base);
 }

@@ -1,3 +1,10 @@
+/*
+ * What the parts of the daemon share.
+ *
+ * The worker is the process that serves containers and the API. The descriptor holder is a second
+ * process, which keeps copies of the worker's descriptors. When the worker ends while containers
+ * run, the holder forks a fallback worker for them.
+ */
 #pragma once
 
 #include <glib.h>
@@ -16,16 +23,14 @@ struct options {
 	char *pid_file;
 };
 
-/* What the parts of a worker share. */
 struct daemon {
 	const struct options *options;
 	struct b4ns_context *context;
 	struct b4ns_config *config; /* the parent of every container's */
 	GArray *settings;	    /* what is in it, and the rest of the file and the flags */
-	struct claims *claims;
-	int listeners; /* an epoll set of the sockets that the server accepts from */
-	int store;     /* the link to whoever keeps our descriptors, or -1 */
+	GPtrArray *registrations;   /* struct registration, oldest first */
+	struct store *store;
+	struct server *server;
+	/* Takes a connection from a readable listener, which may be that of one nerdctl id. */
+	void (*accept)(struct server *server, int listener, const char *nerdctl_id);
 };
-
-/* Reads the flags and serves. */
-int daemon_main(const char *program, const char *summary, int argc, char **argv);

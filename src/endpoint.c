@@ -75,6 +75,16 @@ const char *endpoint_explain(int error)
 	return error == ENOTSOCK ? "a file that is not a socket is in the way" : g_strerror(error);
 }
 
+bool endpoint_can_write(const char *path)
+{
+	g_autofree char *folder = g_path_get_dirname(path);
+
+	if (!g_file_test(path, G_FILE_TEST_IS_DIR))
+		return access(path, W_OK) == 0 || (errno == ENOENT && access(folder, W_OK) == 0);
+	errno = EISDIR;
+	return false;
+}
+
 bool endpoint_write_pid(const char *path)
 {
 	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NONBLOCK | O_CLOEXEC, 0644);

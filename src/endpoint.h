@@ -15,5 +15,7 @@ int endpoint_accept(int listener, int flags, struct ucred *peer);
 /* Why endpoint_listen() failed, from a positive errno. */
 const char *endpoint_explain(int error);
 
+/* Whether a file can be written there, found out without making it. Sets errno if not. */
+bool endpoint_can_write(const char *path);
 /* Says which process serves a socket. Sets errno on failure. */
 bool endpoint_write_pid(const char *path);

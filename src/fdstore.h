@@ -3,32 +3,29 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* The daemon's own names, beside the library's. */
+/* The daemon's own names in the store. All others are the library's. */
 #define FDSTORE_LISTENER "listener"
 #define FDSTORE_SETTINGS "settings"
-#define FDSTORE_CLAIM "claim."
-#define FDSTORE_CLAIM_FD "claimfd."
-#define FDSTORE_CLAIM_HOLDER "claimpid."
+#define FDSTORE_RECORD "claim."
+#define FDSTORE_RECORD_FD "claimfd."
+#define FDSTORE_RECORD_PROCESS "claimpid."
 
 /* A table from names to descriptors, which closes what is removed from it. */
 GHashTable *fdstore_new(void);
 /* Removes a descriptor without closing it; -1 if there is none. */
-int fdstore_take(GHashTable *store, const char *name);
-GPtrArray *fdstore_list(GHashTable *store, const char *prefix);
-/* Whether a worker has anything to do with it. */
-bool fdstore_is_needed(GHashTable *store);
+int fdstore_take(GHashTable *fds, const char *name);
+/* Copies of the names that begin with prefix. */
+GPtrArray *fdstore_list(GHashTable *fds, const char *prefix);
 
-/* Text to store. Makes *fd if it is -1, and then has link's holder keep it. */
-void fdstore_write_text(int link, const char *name, int *fd, const char *text);
-char *fdstore_read_text(int fd);
-
-/* Tells the holder at the other end of link to keep fd, or with -1 to forget the name. */
-int fdstore_send(int link, const char *name, int fd);
 /*
- * Receives one message. Applies it to the store if it is one of fdstore_send()'s; leaves its text
+ * Tells whoever is at the other end of link to keep fd, or with -1 to forget the name. Returns
+ * false if the link is broken, or is non-blocking and still full at the monotonic deadline.
+ */
+bool fdstore_send(int link, const char *name, int fd, gint64 deadline);
+/* Whether the other end has acted, by the deadline, on all that was sent to it. */
+bool fdstore_flush(int link, gint64 deadline);
+/*
+ * Receives one message. Applies it to the table if it is one of fdstore_send()'s; leaves its text
  * in any case. Returns its length, 0 at the end, or a negative errno.
  */
-ssize_t fdstore_receive(int link, GHashTable *store, char *text, size_t size);
-
-/* Adds what systemd passed to the store. Returns a link to systemd, or -1. */
-int fdstore_from_systemd(GHashTable *store, bool *can_store);
+ssize_t fdstore_receive(int link, GHashTable *fds, char *text, size_t size);

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "common/cli.h"
+
 enum { LARGEST_HEAD = 16 * 1024, LARGEST_BODY = 4 * 1024 * 1024 };
 
 #define TOKEN G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "!#$%&'*+-.^_`|~"
@@ -138,15 +140,12 @@ GString *http_refuse(int status, const char *message)
 
 void http_quote(GString *json, const char *text)
 {
-	g_autofree char *valid = g_utf8_make_valid(text, -1);
+	g_autoptr(GString) quoted = g_string_new(NULL);
+	g_autofree char *escaped = NULL;
 
-	g_string_append_c(json, '"');
-	for (const char *at = valid; *at; at++)
-		if (*at == '"' || *at == '\\')
-			g_string_append_c(g_string_append_c(json, '\\'), *at);
-		else if (g_ascii_iscntrl(*at))
-			g_string_append_printf(json, "\\u%04x", *at);
-		else
-			g_string_append_c(json, *at);
-	g_string_append_c(json, '"');
+	for (; *text; text++)
+		g_string_append_c(strchr("\"\\", *text) ? g_string_append_c(quoted, '\\') : quoted,
+				  *text);
+	escaped = cli_escape_controls(quoted->str, "\\u%04x");
+	g_string_append_printf(json, "\"%s\"", escaped);
 }

@@ -16,35 +16,37 @@ client = declare_dependency(
   link_with: static_library('client', 'common/client.c', dependencies: [common, support]),
   dependencies: [common, support],
 )
-oci_source = files('oci.c', 'settings.c')
 
-worker_sources = oci_source + files(
+worker_sources = files(
   'admit.c',
   'api.c',
   'base.c',
-  'bypass.c',
-  'claim-settings.c',
-  'claim-store.c',
-  'claim.c',
-  'claims.c',
   'endpoint.c',
   'fdstore.c',
-  'flags.c',
+  'filter.c',
+  'holder.c',
   'http.c',
-  'keeper.c',
+  'log.c',
+  'loop.c',
+  'nerdctl.c',
+  'ports.c',
+  'registration.c',
+  'registry.c',
   'sandbox.c',
   'server.c',
+  'settings.c',
   'status.c',
+  'store.c',
   'worker.c',
 )
-daemon_sources = worker_sources + files('bypass4netns.c')
-worker_dependencies = [common, support, libcap, libseccomp]
+worker_dependencies = [common, support, libbypass4netns_oci, libcap, libseccomp]
 worker = static_library('worker', worker_sources, dependencies: worker_dependencies)
 
 foreach program : ['bypass4netns', 'bypass4netnsd']
   executable(
     program,
-    program + '.c',
+    'main.c',
+    c_args: '-DPROGRAM="@0@"'.format(program),
     link_with: worker,
     dependencies: worker_dependencies,
     install: true,
@@ -61,8 +63,23 @@ foreach program : ['bypass4netns', 'bypass4netnsd']
 endforeach
 install_man(meson.project_source_root() / 'man/bypass4netnsd.1')
 
+if not get_option('tests')
+  subdir_done()
+endif
+
+# For tests that link the daemon to the library's insides: one object, which has no name but main.
+daemon_sources = custom_target(
+  input: custom_target(
+    input: [static_library('main', 'main.c', dependencies: worker_dependencies), worker, oci_internals],
+    output: 'merged.o',
+    command: [cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@', '-Wl,--whole-archive', '@INPUT@'],
+  ),
+  output: 'daemon.o',
+  command: [find_program('objcopy'), '--keep-global-symbol=main', '@INPUT@', '@OUTPUT@'],
+)
+
 fuzz_folder = meson.project_source_root() / 'tests/fuzz'
-foreach name : get_option('tests') ? ['config-file', 'request'] : []
+foreach name : ['config-file', 'request']
   executable(
     'probe-fuzz-' + name,
     fuzz_folder / name + '.c',

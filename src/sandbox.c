@@ -26,19 +26,19 @@ static const char allowed_calls[] =
 	"sched_getaffinity clock_gettime clock_gettime64 gettimeofday nanosleep clock_nanosleep "
 	"clock_nanosleep_time64 setitimer timerfd_create timerfd_settime timerfd_settime64 "
 	"timerfd_gettime timerfd_gettime64 rt_sigaction rt_sigprocmask rt_sigreturn sigreturn "
-	"rt_sigtimedwait rt_sigtimedwait_time64 sigaltstack signalfd4 restart_syscall tgkill "
+	"rt_sigtimedwait rt_sigtimedwait_time64 sigaltstack signalfd4 restart_syscall tgkill kill "
 	/* descriptors and files */
 	"read write writev pread64 pwrite64 lseek _llseek close close_range dup3 fcntl fcntl64 ioctl "
 	"open openat access faccessat faccessat2 readlink readlinkat getdents64 stat stat64 lstat "
 	"lstat64 fstat fstat64 newfstatat fstatat64 statx unlink unlinkat mkdir mkdirat fchmod ftruncate "
 	"ftruncate64 memfd_create pipe2 splice poll ppoll ppoll_time64 epoll_create1 epoll_ctl "
-	"epoll_wait epoll_pwait "
+	"epoll_wait epoll_pwait eventfd2 "
 	/* sockets */
 	"socket socketpair bind listen accept4 connect shutdown getsockname getpeername getsockopt "
 	"setsockopt send sendto sendmsg sendmmsg recv recvfrom recvmsg recvmmsg recvmmsg_time64 "
 	/* containers' processes, and our helpers */
 	"pidfd_open pidfd_getfd pidfd_send_signal process_vm_readv process_vm_writev kcmp clone "
-	"set_robust_list wait4 exit exit_group getpid getppid gettid geteuid geteuid32 getgroups "
+	"rseq set_robust_list wait4 waitid exit exit_group getpid getppid gettid geteuid geteuid32 getgroups "
 	"getgroups32 setns chroot fchdir setgroups setgroups32 setresuid setresuid32 setresgid "
 	"setresgid32 setfsuid setfsuid32 setfsgid setfsgid32 capget capset prctl seccomp"
 #ifdef __SANITIZE_ADDRESS__
@@ -47,7 +47,7 @@ static const char allowed_calls[] =
 	;
 
 /* libcurl, its resolver's threads, and the TLS library. */
-static const char cluster_calls[] = "rseq uname sysinfo eventfd2 pipe getuid getuid32 getgid "
+static const char cluster_calls[] = "uname sysinfo pipe getuid getuid32 getgid "
 				    "getgid32 getegid getegid32 getcwd";
 
 static int drop_capabilities(void)

@@ -2,11 +2,8 @@
 
 #include "daemon.h"
 
-struct server;
-
-/* Accepts from each socket that is, or comes to be, in daemon->listeners. Exits on failure. */
 struct server *server_new(struct daemon *daemon);
-void server_free(struct server *server);
-/* Call server_dispatch() when this is readable. */
-int server_get_fd(const struct server *server);
-void server_dispatch(struct server *server);
+/* Call it from the watch of a listener. nerdctl_id, which may be NULL, is passed on to admit(). */
+void server_accept(struct server *server, int listener, const char *nerdctl_id);
+/* Takes the hand-overs that have been sent, here too unless it is -1, and closes all else. */
+void server_finish(struct server *server, int listener);

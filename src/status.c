@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "http.h"
+#include "registry.h"
 
 enum { MOST_SOCKETS = 10000 };
 
@@ -146,24 +147,26 @@ static void add_socket(const struct b4ns_socket *socket, void *data)
 	g_string_append_c(json, '}');
 }
 
-static void add_engine_ports(GString *json, const struct claim *claim)
+static void add_engine_ports(GString *json, const struct registration *registration)
 {
-	JsonArray *ports = json_get_list(claim->record, "enginePorts", G_TYPE_STRING);
+	JsonArray *ports = json_get_list(registration->record, "enginePorts", G_TYPE_STRING);
 
 	for (guint i = 0; i < json_list_length(ports); i++)
 		add_text(json, NULL, json_array_get_string_element(ports, i));
 }
 
-void status_describe_claim(GString *json, const struct claim *claim)
+void status_describe_registration(GString *json, const struct registration *registration)
 {
 	static const char *const kinds[] = { "container", "reservation", "pod", "nerdctl" };
-	g_autoptr(GPtrArray) ports = claim_list_values(claim, "publish");
-	g_autoptr(GPtrArray) addresses = claim_list_values(claim, "address");
+	g_autoptr(GPtrArray) ports = registration_list_values(registration, "publish");
+	g_autoptr(GPtrArray) addresses = registration_list_values(registration, "address");
 
 	open_part(json, NULL, '{');
-	add_text(json, "kind", NAME_OF(claim->kind, kinds));
-	add_text(json, "id", claim->id);
-	add_text(json, "name", json_get_text(claim->record, "name"));
+	add_text(json, "kind", NAME_OF(registration->kind, kinds));
+	add_text(json, "id", registration->id);
+	add_text(json, "name", json_get_text(registration->record, "name"));
+	if (json_object_has_member(registration->record, "problem"))
+		add_text(json, "problem", json_get_text(registration->record, "problem"));
 	open_part(json, "publish", '[');
 	for (guint i = 0; i < ports->len; i++)
 		add_text(json, NULL, ports->pdata[i]);
@@ -173,15 +176,15 @@ void status_describe_claim(GString *json, const struct claim *claim)
 	g_string_append(json, "]}");
 }
 
-static void add_claims(GString *json, const char *name, const struct daemon *daemon,
-		       const struct b4ns_container *container)
+static void add_registrations(GString *json, const char *name, const struct daemon *daemon,
+			      const struct b4ns_container *container)
 {
-	const struct claim *claim;
+	const struct registration *registration;
 
 	open_part(json, name, '[');
-	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
-		if (claim->container == container && (container || claim->held))
-			status_describe_claim(json, claim);
+	for (guint i = 0; (registration = registry_get(daemon, i)); i++)
+		if (registration->container == container && (container || registration->config))
+			status_describe_registration(json, registration);
 	g_string_append_c(json, ']');
 }
 
@@ -189,16 +192,16 @@ void status_describe_container(GString *json, const struct daemon *daemon,
 			       struct b4ns_container *container, bool with_sockets)
 {
 	struct listing listing = { json };
-	const struct claim *claim;
+	const struct registration *registration;
 
 	open_part(json, NULL, '{');
 	add_text(json, "id", b4ns_container_get_name(container));
-	add_claims(json, "members", daemon, container);
+	add_registrations(json, "members", daemon, container);
 	add_ports(json, container);
 	open_part(json, "enginePorts", '[');
-	for (guint i = 0; (claim = claims_get(daemon, i)); i++)
-		if (claim->container == container)
-			add_engine_ports(json, claim);
+	for (guint i = 0; (registration = registry_get(daemon, i)); i++)
+		if (registration->container == container)
+			add_engine_ports(json, registration);
 	g_string_append_c(json, ']');
 	add_counts(json, container);
 	if (with_sockets) {
@@ -221,6 +224,6 @@ void status_describe_daemon(GString *json, const struct daemon *daemon)
 	open_part(json, "containers", '[');
 	for (size_t i = 0; (container = b4ns_context_get_container(daemon->context, i)); i++)
 		status_describe_container(json, daemon, container, false);
-	add_claims(g_string_append_c(json, ']'), "waiting", daemon, NULL);
+	add_registrations(g_string_append_c(json, ']'), "waiting", daemon, NULL);
 	g_string_append_c(json, '}');
 }

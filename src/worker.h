@@ -2,5 +2,5 @@
 
 #include "daemon.h"
 
-/* Serves until it is told to stop. A keeper's stand-in is given its store and its link. */
-void worker_run(const struct options *options, GHashTable *store, int keeper);
+/* Serves until it is told to stop. */
+void worker_run(const struct options *options);

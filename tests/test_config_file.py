@@ -96,6 +96,31 @@ def test_a_reload_changes_running_containers_or_nothing(folder):
         assert "switched a connection to 192.0.2.2:7000" in daemon.log
 
 
+SPOILERS = {
+    "target moved": "mv dotfiles/conf dotfiles/old",
+    "target closed": "chmod 700 dotfiles",
+    "folder closed": "chmod 700 bypass4netns",
+    "link to itself": "ln -sf bypass4netns.conf bypass4netns/bypass4netns.conf",
+    "folder is a dead link": "rm -r bypass4netns; ln -s unmounted bypass4netns",
+    "deleted": "rm -r bypass4netns",
+}
+
+
+@pytest.mark.parametrize("name", SPOILERS)
+def test_a_file_that_is_out_of_reach_is_not_taken_for_none(name, folder):
+    env = {"XDG_CONFIG_HOME": str(folder)}
+    world.sh(f"""cd {folder}; mkdir dotfiles bypass4netns; echo publish=8080:80 > dotfiles/conf
+        ln -s ../dotfiles/conf bypass4netns/bypass4netns.conf""")
+    with Daemon(env=env) as daemon:
+        world.sh(f"cd {folder}; {SPOILERS[name]}")
+        daemon.process.send_signal(signal.SIGHUP)
+        world.wait_until(lambda: "old settings stay" in daemon.log, "the refusal")
+        assert "bypass4netns.conf" in daemon.log and not is_free(8080)
+    if name != "deleted":
+        result = run("bypass4netns", f"--listener={folder}/s", env=env)
+        assert_one_line(result, 2, "cannot read", "bypass4netns.conf")
+
+
 def test_flags_win_over_the_file(folder):
     (folder / "conf").write_text("udp = all\nignore-bind\npublish = 8080:80\n")
     with Daemon("--udp=false", "--ignore-bind=false", f"--config={folder}/conf") as daemon:

@@ -52,7 +52,7 @@ BAD_REQUESTS = [
     (post(b'{"id": "x", "holder": "me"}'), 400, '"holder" must be a whole number'),
     (post(b'{"id": "x", "enginePorts": [80]}'), 400, "must be a string"),
     (post(b'{"id": "x", "metadata": "-p \'80"}'), 400, "quote"),
-    (post(b'{"id": "x", "metadata": "multinode"}'), 400, "a setting of the daemon"),
+    (post(b'{"id": "x", "metadata": "multinode"}'), 400, "'multinode' for a container"),
 ]
 
 
@@ -117,9 +117,8 @@ def test_a_reservation_is_checked_held_and_redeemed():
             status, answer = reserve(daemon, "a", annotations={}, metadata=f"-p 8080:{number + 1}")
             assert status == 201, answer
         status, answer = reserve(daemon, "a", name="web", enginePorts=["9090:90/tcp"])
-        assert answer | {"token": 0} == dict(
-            token=0, udp="true", standalone=False, ignoreBind=False, tcpTraps=False, redirects=False
-        )
+        unset = dict.fromkeys(["standalone", "ignoreBind", "tcpTraps", "redirects", "rules"], False)
+        assert answer == dict(token=answer["token"], udp="true") | unset
         daemon.crash()
         assert reserve(daemon, "b")[0] == 409 and not is_free(8080)
         profile = daemon.profile(f"--metadata=reservation={answer['token']}")

@@ -24,6 +24,7 @@ from support import (
 from testbed import world
 from testbed.container import Container, Spec
 from testbed.daemon import Daemon, connect_as_user
+from testbed.pods import Member
 
 DIAL = python("while input() or True: print(on_host(echoes(dial())))")
 SERVE = python("print(on_host(serve(listen()))); input()")
@@ -138,8 +139,9 @@ def test_no_flags_exit_fd_log_file_and_sighup(folder):
         assert switches(container)
         os.close(ours), os.close(theirs)
         assert process.wait(20) == 0
+        assert switches(container)
     assert "switched a connection to 192.0.2.2:7000" in (folder / "log").read_text()
-    assert not list(world.RUNTIME_DIR.glob("bypass4netns.sock*"))
+    world.wait_until(lambda: not list(world.RUNTIME_DIR.glob("bypass4netns.sock*")), "its end")
 
 
 def test_it_idles_and_has_dropped_its_privileges():
@@ -208,12 +210,8 @@ def test_each_container_carries_its_own_settings():
         assert not switches(start(DIAL, **{"": "false"}))
         assert switches(start(DIAL, publish="8080:80"))
         assert "cannot publish 8080/tcp: the port is in use on the host" in daemon.log
-        assert not switches(start(DIAL, ignroe="10.0.0.0/8"))
-        assert "unknown setting 'ignroe'" in daemon.log
-        assert switches(start(DIAL, strict="never"))
-        assert "strict=never is not taken from an annotation" in daemon.log
         stack.close()
-        world.wait_until(lambda: daemon.log.count("detached") == 8, "the containers to end")
+        world.wait_until(lambda: daemon.log.count("detached") == 6, "the containers to end")
         assert is_free(8080)
 
 
@@ -326,35 +324,51 @@ def attempt(container, address):
     return container.readline()
 
 
-def test_an_annotation_cannot_loosen_what_metadata_can():
-    loosening = {
-        "allow": "198.51.100.2:7000",
-        "service": "203.0.113.1:80=192.0.2.2:7000",
-        "redirect": "203.0.113.2:80=unix:/nowhere",
-        "default-deny": "false",
-        "standalone": "true",
-        "address": "10.9.9.9",
-        "strict": "auto",
-        "ignore-bind": "false",
-        "handle-c2c-connections": "true",
-        "tcp-traps": "true",
-    }
-    annotations = {f"bypass4netns.{key}": value for key, value in loosening.items()}
+def test_metadata_can_make_an_exception_and_switching_off_keeps_a_rule():
     with Daemon() as daemon:
-        metadata = "--metadata=deny=198.51.100.0/24"
-        spec = Spec(profile=daemon.profile(metadata), annotations=annotations)
-        with Container(spec, TRY) as container:
-            assert attempt(container, kit.FAR_ECHO) == "EACCES"
-            assert attempt(container, kit.ECHO) == "True"
-        for key, value in loosening.items():
-            assert f"{key}={value} is not taken from an annotation" in daemon.log
-        profile = daemon.profile(f"{metadata} allow={loosening['allow']}")
+        profile = daemon.profile("--metadata=deny=198.51.100.0/24 allow=198.51.100.2:7000")
         with Container(Spec(profile=profile), TRY) as container:
             assert attempt(container, kit.FAR_ECHO) == "True"
+        annotations = {"bypass4netns": "off", "bypass4netns.deny": "198.51.100.2"}
+        with Container(Spec(profile=daemon.profile(), annotations=annotations), TRY) as container:
+            assert attempt(container, kit.FAR_ECHO) == "EACCES"
+            assert attempt(container, kit.ECHO) == "False"
 
 
-@pytest.mark.parametrize(("key", "value"), [("deny", "198.51.100.0/42"), ("default-deny", "ture")])
-def test_a_mistyped_deny_rule_refuses_everything(key, value):
-    with supervised(TRY, annotations={f"bypass4netns.{key}": value}) as container:
-        assert attempt(container, kit.FAR_ECHO) == "EACCES"
-        assert "under default-deny" in container.daemon.log
+@pytest.mark.parametrize(
+    ("metadata", "annotations", "cause"),
+    [
+        ("deny=192.0.2.2 ignore='10.0.0.0/8", {}, "quote"),
+        ("--ignore --deny=192.0.2.2", {}, "ignore has no value"),
+        ("dney=192.0.2.2 allow=0.0.0.0/0 -p 8080:80", {}, "'dney'"),
+        ("", {"bypass4netns.deny": "192.0.2.0/42"}, "192.0.2.0/42"),
+        ("deny=192.0.2.0/24", {"bypass4netns.allow": "192.0.2.2"}, "not taken from an annotation"),
+    ],
+)
+def test_settings_that_cannot_be_read_whole_refuse_everything(metadata, annotations, cause):
+    with Daemon() as daemon:
+        profile = daemon.profile() | {"listenerMetadata": metadata}
+        with Container(Spec(profile=profile, annotations=annotations), TRY) as container:
+            assert attempt(container, kit.ECHO) == "EACCES" and is_free(8080)
+            daemon.crash()
+            assert attempt(container, kit.ECHO6) == "EACCES"
+            assert cause in daemon.log
+            assert cause in run("b4nsctl", "status", f"--listener={daemon.listener}").stdout
+
+
+def test_a_start_that_cannot_be_served_is_killed_and_harms_nobody():
+    with supervised(DIAL) as pod:
+        daemon = pod.daemon
+        before = switches(pod) and open_fds(daemon.worker)
+        wrong = Spec(profile=daemon.profile() | {"listenerMetadata": "-p 8080:80 deny=lan"})
+        huge = Spec(profile=daemon.profile(), annotations={"padding": "x" * (4 << 20)})
+        for make, cause in [
+            (lambda: Member(pod.pid, wrong, DIAL), "bad deny rule 'lan'"),
+            (lambda: Container(huge, DIAL), "larger than 4 MiB"),
+        ]:
+            with pytest.raises((EOFError, RuntimeError, OSError)) as failure, make() as container:
+                switches(container)
+            assert "not implemented" not in str(failure.value)
+            assert re.search(f"{cause}.*its processes are killed", daemon.log)
+            assert switches(pod) and is_free(8080)
+        world.wait_until(lambda: open_fds(daemon.worker) <= before + 1, "its descriptors to go")

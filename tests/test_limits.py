@@ -7,6 +7,7 @@ import signal
 import time
 
 import kit
+import pytest
 from support import QUIET, SANITIZED, cpu_ticks, open_fds, python, status_number, supervised
 from testbed import world
 from testbed.container import Container, Spec
@@ -31,7 +32,7 @@ eventually(lambda: results.count("ENOBUFS"), 300 - 256 - 1, 60); print(on_host(d
         with Container(Spec(profile=daemon.profile()), python(script)) as container:
             assert container.readline(120) == "True"
             assert "too many are waiting" in daemon.log
-        world.wait_until(lambda: len(daemon.processes()) == 2, "the deputies to end")
+        world.wait_until(lambda: len(daemon.processes()) == 2, "the credential helpers to end")
 
 
 def test_relays_beyond_the_limit_wait_their_turn():
@@ -48,15 +49,43 @@ def test_relays_beyond_the_limit_wait_their_turn():
         assert extra.recv(1) == b"x"
 
 
+def limit_files(pid, count):
+    user = f"setpriv --reuid={world.UID} --regid={world.UID} --clear-groups"
+    world.sh(f"{user} prlimit -p {pid} --nofile={count}:")
+
+
+@pytest.mark.parametrize("room", [0, 3, 7])
+def test_a_start_waits_for_descriptors(room):
+    with Daemon() as daemon:
+        spec = Spec(profile=daemon.profile("--metadata=-p 8080-8089:80-89"))
+        limit_files(daemon.worker, open_fds(daemon.worker) + room)
+        with Container(spec, DIAL) as container:
+            world.wait_until(lambda: "out of descriptors" in daemon.log, "the warning")
+            limit_files(daemon.worker, 1000)
+            assert container.readline() == "True"
+            assert len(daemon.ask("GET", "status")[1]["containers"][0]["ports"]) == 10
+        assert "error" not in daemon.log
+
+
+def test_a_start_that_gets_no_descriptors_fails_with_the_cause(scale):
+    with Daemon() as daemon:
+        spec = Spec(profile=daemon.profile())
+        limit_files(daemon.worker, open_fds(daemon.worker))
+        with Container(spec, DIAL) as container:
+            world.wait_until(lambda: "out of descriptors" in daemon.log, "the warning")
+            if scale(True, False):
+                daemon.process.terminate()  # which ends the 30 seconds of waiting
+            with pytest.raises(EOFError):
+                container.readline()
+        assert "Too many open files; its processes are killed" in daemon.log
+
+
 def test_running_out_of_descriptors_gives_an_errno_and_no_spin():
     script = "serve(listen())\n" + DIAL[-1].partition("\n")[2]
     with supervised(python(script), "-p8080:80") as container:
         worker = container.daemon.worker
         assert container.readline() == "True"
-        limit = (
-            f"setpriv --reuid={world.UID} --regid={world.UID} --clear-groups prlimit -p {worker}"
-        )
-        world.sh(f"{limit} --nofile=3:")
+        limit_files(worker, 16)
         with container.inside():
             knocking = kit.dial((kit.SELF, 80))
         waiting = world.spawn(["socat", "-u", f"unix:{container.daemon.listener}", "/dev/null"])
@@ -64,7 +93,7 @@ def test_running_out_of_descriptors_gives_an_errno_and_no_spin():
         before = cpu_ticks([worker])
         time.sleep(1)
         assert cpu_ticks([worker]) - before < 20
-        world.sh(f"{limit} --nofile=1000:")
+        limit_files(worker, 1000)
         assert works(container) == "True"
         kit.echoes(knocking)
         waiting.kill(), waiting.wait()

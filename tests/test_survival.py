@@ -12,7 +12,7 @@ from pathlib import Path
 import kit
 import pytest
 from support import QUIET, need, python, run, supervised
-from test_daemon import visit
+from test_daemon import is_free, visit
 from test_nerdctl_api import make_spec, port, start
 from testbed import world
 from testbed.container import Container, Spec
@@ -108,11 +108,13 @@ def test_a_new_daemon_takes_over(stop):
             check(container)
             old.process.send_signal(stop), old.process.wait()
             check(container), check(container)
-            new = stack.enter_context(Daemon("-p8080:80", listener=old.listener))
+            new = stack.enter_context(Daemon("-p8080:80", "-p8081:80", listener=old.listener))
             check(container), check(container)
             assert "resumed" in new.log and new.worker == new.process.pid
-        new.process.terminate()
-        world.wait_until(lambda: not old.processes(), "the keeper to end")
+            world.wait_until(lambda: not old.processes(), "the old holder to end")
+            new.crash()
+            check(container), check(container)
+            assert visit(8081) == "hello"
     kit.listen(("0.0.0.0", 8080)).close()
 
 
@@ -123,26 +125,57 @@ def test_a_stopped_daemon_sees_its_containers_out():
             daemon.process.terminate()
             assert daemon.process.wait() == 0 and not daemon.listener.exists()
             check(container), check(container)
-        world.wait_until(lambda: not daemon.processes(), "the stand-in and the keeper to end")
+            for pid in daemon.processes():
+                os.kill(pid, signal.SIGTERM)
+            check(container), check(container)
+        world.wait_until(lambda: not daemon.processes(), "both processes to end")
 
 
-def test_a_dead_keeper_is_replaced():
+def trace(pid):
+    """Stop the process as a debugger does, which no signal undoes. Gives its tracer."""
+    script = f"import ctypes; print(ctypes.CDLL(None).ptrace(16, {pid}, 0, 0), flush=True)\n"
+    script += f"import os\nwhile os.WIFSTOPPED(os.waitpid({pid}, 0)[1]): pass"
+    tracer = subprocess.Popen(["python3", "-Sc", script], stdout=subprocess.PIPE)
+    assert tracer.stdout.readline() == b"0\n"
+    return tracer
+
+
+@pytest.mark.parametrize("harm", ["SIGKILL", "SIGSTOP", "ptrace"])
+def test_a_dead_or_stopped_holder_holds_up_nobody(harm):
     with supervised(LOAD, "-p8080:80") as container:
         daemon = container.daemon
+        # The second time, the worker is the holder's child.
+        for ports in "20000-20999:1000-1999", "21000-21999:2000-2999":
+            check(container)
+            (old,) = daemon.holders()
+            tracer = trace(old) if harm == "ptrace" else os.kill(old, signal.Signals[harm])
+            path = f"containers/{container.name}/publish"
+            assert daemon.ask("POST", path, {"ports": ports})[0] == 200
+            if tracer:
+                tracer.communicate(timeout=30)
+            if harm != "SIGSTOP":
+                world.wait_until(lambda old=old: daemon.holders() - {old}, "a new holder")
+            check(container), check(container)
+            daemon.crash()
+            check(container), check(container)
+            assert not is_free(int(ports[:5]))
+
+
+def test_a_stopped_holder_wakes_when_the_worker_dies():
+    with supervised(LOAD, "-p8080:80") as container:
         check(container)
-
-        def keepers():
-            return [
-                pid
-                for pid in daemon.processes()
-                if "keeper" in kit.attempt(Path(f"/proc/{pid}/comm").read_text)
-            ]
-
-        os.kill(dead := keepers()[0], signal.SIGKILL)
-        world.wait_until(lambda: set(keepers()) - {dead}, "a new keeper")
+        os.kill(*container.daemon.holders(), signal.SIGSTOP)
+        container.daemon.crash()
         check(container), check(container)
-        daemon.crash()
-        check(container), check(container)
+
+
+def test_a_hand_over_that_was_sent_before_a_stop_is_served():
+    with Daemon() as daemon:
+        spec = Spec(profile=daemon.profile())
+        daemon.process.send_signal(signal.SIGSTOP)
+        with Container(spec, python("print(on_host(dial()))")) as container:
+            daemon.process.terminate(), daemon.process.send_signal(signal.SIGCONT)
+            assert container.readline() == "True"
 
 
 @pytest.fixture
@@ -176,6 +209,7 @@ def systemctl(folder):
         yield systemctl
     finally:
         manager.terminate(), manager.wait(30)
+        world.wait_until(lambda: "populated 0" in (group / "cgroup.events").read_text(), "its end")
         world.sh(f"rm -r /run/systemd; find {group} -depth -type d -exec rmdir {{}} +")
 
 
@@ -184,13 +218,35 @@ def test_under_systemd(systemctl, folder):
     made = run("b4ns-seccomp-gen", "--base=none", "--metadata=-p 8080:80", listener)
     with Container(Spec(profile=json.loads(made.stdout)), LOAD) as container:
         check(container)
-        assert "b4ns-keeper" not in subprocess.getoutput("cat /proc/[0-9]*/comm")
         seen = set()
         for action in ["kill", "-sKILL"], ["restart"], ["kill", "-sKILL"]:
             seen.add(systemctl("show", "-pMainPID", "bypass4netns.service").stdout)
             assert systemctl(*action, "bypass4netns.service").returncode == 0
             check(container), check(container), check(container)
         assert len(seen) == 3
+        assert systemctl("stop", "bypass4netns.socket", "bypass4netns.service").returncode == 0
+        check(container), check(container)
+        assert systemctl("start", "bypass4netns.service").returncode == 0
+        check(container), check(container)
+        assert "8080 -> 80/tcp, switched" in run("b4nsctl", "status", listener).stdout
+        assert systemctl("stop", "bypass4netns.service").returncode == 0
+        check(container), check(container)
+    world.wait_until(lambda: is_free(8080), "the port")
+
+
+def test_systemd_restarts_it_with_5000_descriptors(systemctl, folder):
+    listener = folder / "bypass4netns.sock"
+    metadata = "--metadata=-p 8080:80 -p 20000-24999:1000-5999"
+    made = run("b4ns-seccomp-gen", "--base=none", metadata, f"--listener={listener}")
+    with Container(Spec(profile=json.loads(made.stdout)), LOAD) as container:
+        check(container)
+        for action in ["restart"], ["kill", "-sKILL"]:
+            before = ask(listener, "GET", "status")[1]["pid"]
+            assert systemctl(*action, "bypass4netns.service").returncode == 0
+            check(container), check(container), check(container)
+            status = ask(listener, "GET", "status")[1]
+            assert status["pid"] != before and len(status["containers"][0]["ports"]) == 5001
+            assert not is_free(24999)
 
 
 def test_systemd_keeps_nerdctls_listeners_and_the_last_good_settings(systemctl, folder):

@@ -104,24 +104,39 @@ int cli_log_to(const char *path)
 	return log_file < 0 ? -errno : log_file;
 }
 
+char *cli_escape_controls(const char *text, const char *format)
+{
+	g_autofree char *valid = g_utf8_make_valid(text, -1);
+	GString *escaped = g_string_new(NULL);
+
+	for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
+		gunichar character = g_utf8_get_char(at);
+
+		if (g_unichar_iscntrl(character))
+			g_string_append_printf(escaped, format, character);
+		else
+			g_string_append_unichar(escaped, character);
+	}
+	return g_string_free(escaped, FALSE);
+}
+
+char *cli_printable(const char *text)
+{
+	return cli_escape_controls(text, "\\x%02x");
+}
+
+/* A long value is cut in the middle, since the cause comes after it. */
 static void write_line(int fd, const char *prefix, const char *message)
 {
-	g_autoptr(GString) line = g_string_new(prefix);
-	size_t length = strlen(message);
+	g_autofree char *text = cli_printable(message), *line = NULL;
+	const char *tail = "";
 
-	/* A long value is cut in the middle, since the cause comes after it. */
-	for (size_t i = 0; i < length; i++) {
-		if (i == LONGEST_MESSAGE / 2 && length > LONGEST_MESSAGE) {
-			g_string_append(line, "...");
-			i = length - LONGEST_MESSAGE / 2;
-		}
-		if (g_ascii_iscntrl(message[i]))
-			g_string_append_printf(line, "\\x%02x", message[i]);
-		else
-			g_string_append_c(line, message[i]);
+	if (g_utf8_strlen(text, -1) > LONGEST_MESSAGE) {
+		tail = g_utf8_offset_to_pointer(text + strlen(text), -LONGEST_MESSAGE / 2);
+		*g_utf8_offset_to_pointer(text, LONGEST_MESSAGE / 2) = '\0';
 	}
-	g_string_append_c(line, '\n');
-	G_GNUC_UNUSED ssize_t written = write(fd, line->str, line->len);
+	line = g_strconcat(prefix, text, *tail ? "..." : "", tail, "\n", NULL);
+	G_GNUC_UNUSED ssize_t written = write(fd, line, strlen(line));
 }
 
 static void write_to_stderr(const char *label, const char *message)

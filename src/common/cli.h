@@ -21,7 +21,7 @@ enum { EXIT_USAGE = 2 };
 #define CLI_STANDALONE_HELP "Give a container with only lo a network; implies --udp=all", NULL
 /* Follows "port P ", and takes P again. */
 #define CLI_ENGINE_PORT_ADVICE \
-	"is the engine's, and so on the slow path; in place of -p, use --annotation bypass4netns.publish=%s"
+	"is published by the engine, which is the slow path; in place of -p, use --annotation bypass4netns.publish=%s"
 /* For the end of --help. */
 #define CLI_UDP_WARNING                                                                  \
 	"With --udp, a hostile program can reach UDP services on the host's loopback.\n" \
@@ -35,6 +35,11 @@ void cli_parse_anywhere(GOptionContext *parser, int *argc, char ***argv);
 void cli_configure(struct b4ns_config *config, const char *key, char *const *values, int failure);
 /* Exits with failure if the kernel lacks something. */
 struct b4ns_context *cli_new_context(int failure);
+
+/* A copy in valid UTF-8, with each control character, C1 too, written out by a printf format. */
+char *cli_escape_controls(const char *text, const char *format);
+/* The same with \xNN: one line that cannot drive a terminal. */
+char *cli_printable(const char *text);
 
 /* From now on messages go to this file, with the time; fatal ones to stderr as well. */
 int cli_log_to(const char *path);

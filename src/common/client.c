@@ -2,6 +2,8 @@
 #include "common/client.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -10,13 +12,26 @@
 
 #define CLIENT_ERROR g_quark_from_static_string("client")
 
-enum { PATIENCE_SECONDS = 30, LARGEST_ANSWER = 64 * 1024 * 1024 };
+enum { SECONDS_TO_READ = 5, SECONDS_TO_ANSWER = 30, LARGEST_ANSWER = 64 * 1024 * 1024 };
+
+/* A daemon that has read the request is at work on it, and gets longer than one that has not. */
+static int await_answer(int fd)
+{
+	int unread = 0;
+
+	if (fd_wait(fd, SECONDS_TO_READ))
+		return 0;
+	if (ioctl(fd, SIOCOUTQ, &unread) == 0 && unread)
+		return -EAGAIN;
+	return fd_wait(fd, SECONDS_TO_ANSWER - SECONDS_TO_READ) ? 0 : -ETIMEDOUT;
+}
 
 /* Returns 0 or a negative errno. */
 static int exchange(int fd, const char *request, GString *response)
 {
-	struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
+	struct timeval patience = { .tv_sec = SECONDS_TO_READ };
 	ssize_t length = 0;
+	int result;
 
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
@@ -25,6 +40,9 @@ static int exchange(int fd, const char *request, GString *response)
 		if (length < 0)
 			return -errno;
 	}
+	result = await_answer(fd);
+	if (result < 0)
+		return result;
 	if (!fd_read_all(fd, response, LARGEST_ANSWER))
 		return -errno;
 	return response->len ? 0 : -ECONNRESET;
@@ -38,7 +56,9 @@ static const char *explain(int error)
 		return "it hung up; it serves only its own user";
 	if (error == EPROTO)
 		return "its answer is not understood";
-	return error == EAGAIN ? "it did not answer in 30 seconds" : g_strerror(error);
+	if (error == EAGAIN)
+		return "it has been silent for 5 seconds; it may be stopped, or out of descriptors";
+	return error == ETIMEDOUT ? "it did not answer in 30 seconds" : g_strerror(error);
 }
 
 JsonObject *client_request(const char *socket, const char *method, const char *path,

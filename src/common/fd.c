@@ -2,7 +2,6 @@
 #include "common/fd.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <unistd.h>
 
 void fd_close(int *fd)
@@ -29,7 +28,20 @@ bool fd_read_all(int fd, GString *text, size_t most)
 	return length == 0;
 }
 
+bool fd_wait_until(int fd, short events, gint64 deadline)
+{
+	struct pollfd wanted = { fd, events, 0 };
+	int count;
+
+	do {
+		gint64 left = MAX(deadline - g_get_monotonic_time(), 0);
+
+		count = poll(&wanted, 1, (int)((left + 999) / 1000));
+	} while (count < 0 && errno == EINTR);
+	return count == 1;
+}
+
 bool fd_wait(int fd, int seconds)
 {
-	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, seconds * 1000) == 1;
+	return fd_wait_until(fd, POLLIN, g_get_monotonic_time() + seconds * G_TIME_SPAN_SECOND);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <glib.h>
+#include <poll.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -12,3 +13,5 @@ void fd_close(int *fd);
 bool fd_read_all(int fd, GString *text, size_t most);
 /* Whether fd becomes readable in time. For a process's, that is when it has ended. */
 bool fd_wait(int fd, int seconds);
+/* The same for any of poll()'s events, and a time on the monotonic clock. */
+bool fd_wait_until(int fd, short events, gint64 deadline);

@@ -8,12 +8,23 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { MOST_FDS = 16 };
+enum { MOST_FDS = 16, CONNECT_SECONDS = 5 };
 
 union control {
 	struct cmsghdr header;
 	char room[CMSG_SPACE(MOST_FDS * sizeof(int))];
 };
+
+/* A listener whose process is stopped keeps callers waiting once its backlog is full. */
+static int connect_soon(int fd, const struct sockaddr_un *address, socklen_t length)
+{
+	struct timeval limit = { .tv_sec = CONNECT_SECONDS }, none = { 0 };
+
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit));
+	if (connect(fd, (const struct sockaddr *)address, length) < 0)
+		return -1;
+	return setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &none, sizeof(none));
+}
 
 static int open_socket(const char *path, int type, bool listening)
 {
@@ -35,7 +46,7 @@ static int open_socket(const char *path, int type, bool listening)
 				 -1 :
 				 listen(fd, SOMAXCONN);
 	else
-		result = connect(fd, (struct sockaddr *)&address, length);
+		result = connect_soon(fd, &address, length);
 	if (result == 0)
 		return fd;
 	result = -errno;

@@ -35,19 +35,30 @@ void turn_pause(void)
 	set_alarm(false);
 }
 
-bool turn_take(struct b4ns_context *context, int own_fd)
+int turn_poll(struct b4ns_context *context, struct pollfd *own, size_t own_count, int timeout)
 {
-	struct pollfd fds[B4NS_POLLFDS_MAX + 1];
-	size_t count = b4ns_context_fill_pollfds(context, fds);
+	g_autofree struct pollfd *fds = g_new(struct pollfd, own_count + B4NS_POLLFDS_MAX);
+	size_t count = b4ns_context_fill_pollfds(context, fds + own_count);
+	int ready;
 
-	fds[count] = (struct pollfd){ .fd = own_fd, .events = POLLIN };
-	if (poll(fds, count + 1, -1) < 0) {
+	memcpy(fds, own, own_count * sizeof(*own));
+	ready = poll(fds, own_count + count, timeout);
+	if (ready < 0) {
 		set_alarm(worked);
 		worked = false;
-		return false;
+		return 0;
 	}
 	worked = true;
 	set_alarm(true);
-	b4ns_context_dispatch_pollfds(context, fds, count);
-	return fds[count].revents != 0;
+	b4ns_context_dispatch_pollfds(context, fds + own_count, count);
+	memcpy(own, fds, own_count * sizeof(*own));
+	return ready;
+}
+
+bool turn_take(struct b4ns_context *context, int own_fd)
+{
+	struct pollfd own = { .fd = own_fd, .events = POLLIN };
+
+	turn_poll(context, &own, 1, -1);
+	return own.revents != 0;
 }

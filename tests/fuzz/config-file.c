@@ -1,11 +1,10 @@
-/* A config file, and the same bytes as listenerMetadata. */
+/* A config file: each refusal has a line's number, and each setting is one of the daemon's. */
 #include "fuzz.h"
 #include "settings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	g_autoptr(GArray) settings = settings_new(), words = settings_new();
-	g_autofree char *text = g_strndup((const char *)data, size);
+	g_autoptr(GArray) settings = settings_new();
 	g_autoptr(GError) error = NULL;
 
 	if (!settings_read_file(settings, (const char *)data, size, &error))
@@ -17,6 +16,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert_true(*setting->value && !strpbrk(setting->value, "\r\n"));
 		g_assert_true(setting->line >= 1 && setting->line <= size);
 	}
-	settings_read_metadata(words, text ? text : "", NULL);
 	return 0;
 }

@@ -74,20 +74,29 @@ class Daemon:
         return ask(self.listener, method, path, body)
 
     def crash(self) -> None:
-        """Kill the worker, and wait for its stand-in."""
+        """Kill the worker, and wait for the fallback worker."""
         victim = self.worker
         os.kill(victim, signal.SIGKILL)
-        world.wait_until(lambda: self.worker not in (0, victim), "a stand-in")
+        world.wait_until(lambda: self.worker not in (0, victim), "a fallback worker")
         self.ask("GET", "status")  # answered once it has resumed
 
     def processes(self) -> list[int]:
-        """The worker, its keeper and any helpers."""
+        """The worker, its descriptor holder and any helpers."""
         found = []
         for entry in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 state, _, _, session = (entry / "stat").read_text().rpartition(")")[2].split()[:4]
                 if int(session) == self.process.pid and state != "Z":
                     found.append(int(entry.name))
+        return found
+
+    def holders(self) -> set[int]:
+        """The descriptor holder, if one is running."""
+        found = set()
+        for pid in self.processes():
+            with contextlib.suppress(OSError):
+                if Path(f"/proc/{pid}/comm").read_text() == "b4ns-keeper\n":
+                    found.add(pid)
         return found
 
     def __enter__(self) -> "Daemon":

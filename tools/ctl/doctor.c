@@ -16,8 +16,10 @@ static unsigned int failures;
 /* With a fix, something that is ok could be better. */
 static void report(bool ok, const char *finding, const char *fix)
 {
+	g_autofree char *printable = cli_printable(finding);
+
 	failures += !ok;
-	printf("%-5s %s\n", ok ? "ok" : "FAIL", finding);
+	printf("%-5s %s\n", ok ? "ok" : "FAIL", printable);
 	if (fix)
 		printf("      %s: %s\n", ok ? "note" : "fix", fix);
 	fflush(stdout);

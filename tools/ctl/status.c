@@ -8,16 +8,14 @@
 G_GNUC_PRINTF(1, 2)
 static void say(const char *format, ...)
 {
-	g_autofree char *line = NULL;
+	g_autofree char *line = NULL, *printable = NULL;
 	va_list arguments;
 
 	va_start(arguments, format);
 	line = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
-	for (char *at = line; *at; at++)
-		if (g_ascii_iscntrl(*at))
-			*at = '?';
-	puts(line);
+	printable = cli_printable(line);
+	puts(printable);
 }
 
 /* As printf() likes it. */
@@ -36,16 +34,34 @@ static void show_each(JsonObject *object, const char *name, void (*show)(JsonObj
 
 static void show_member(JsonObject *member)
 {
-	say("  member      %s %.64s%s%s", json_get_text(member, "kind"),
-	    json_get_text(member, "id"), *json_get_text(member, "name") ? " " : "",
-	    json_get_text(member, "name"));
+	say("  member      %s %s%s%s", json_get_text(member, "kind"), json_get_text(member, "id"),
+	    *json_get_text(member, "name") ? " " : "", json_get_text(member, "name"));
+}
+
+static void show_problem(JsonObject *member)
+{
+	if (json_object_has_member(member, "problem"))
+		say("  blocked     every connection is refused, because of a wrong setting: %s",
+		    json_get_text(member, "problem"));
+}
+
+/* Each state of a port, and what it means for those who call the port. */
+static const char *explain_state(const char *state)
+{
+	if (g_str_equal(state, "idle"))
+		return "nothing in the container listens on it yet";
+	if (g_str_equal(state, "switched"))
+		return "the program listens on a host socket";
+	if (g_str_equal(state, "relayed"))
+		return "the daemon copies the data, which is slower";
+	return g_str_equal(state, "taken") ? "another container listens on it" : "unknown";
 }
 
 static void show_port(JsonObject *port)
 {
-	say("  port        %s -> %lld/%s, %s", json_get_text(port, "host"),
+	say("  port        %s -> %lld/%s, %s: %s", json_get_text(port, "host"),
 	    get_number(port, "container"), json_get_text(port, "protocol"),
-	    json_get_text(port, "state"));
+	    json_get_text(port, "state"), explain_state(json_get_text(port, "state")));
 }
 
 static void show_socket(JsonObject *socket)
@@ -69,13 +85,16 @@ static void show_socket(JsonObject *socket)
 
 static void show_slow_listener(JsonObject *listener)
 {
-	say("  slow path   listener %s: %s", json_get_text(listener, "address"),
-	    json_get_text(listener, "reason"));
+	say("  slow path   the listener on %s is not switched: %s",
+	    json_get_text(listener, "address"), json_get_text(listener, "reason"));
 }
 
 static void show_kept(JsonObject *kept)
 {
-	say("  unswitched  %lld: %s", get_number(kept, "count"), json_get_text(kept, "reason"));
+	long long count = get_number(kept, "count");
+
+	say("  unswitched  %lld socket%s stayed in the container: %s", count, count == 1 ? "" : "s",
+	    json_get_text(kept, "reason"));
 }
 
 static void show_container(JsonObject *container)
@@ -91,9 +110,10 @@ static void show_container(JsonObject *container)
 			"";
 	JsonObject *counters = json_find_object(container, PATH("counters"));
 
-	say("%.64s%s%s", json_get_text(container, "id"), *name ? " " : "", name);
+	say("%s%s%s", json_get_text(container, "id"), *name ? " " : "", name);
 	if (json_list_length(members) > 1)
 		show_each(container, "members", show_member);
+	show_each(container, "members", show_problem);
 	show_each(container, "ports", show_port);
 	show_each(container, "sockets", show_socket);
 	if (unlisted > 0)
@@ -106,17 +126,17 @@ static void show_container(JsonObject *container)
 	show_each(container, "slowListeners", show_slow_listener);
 	show_each(container, "kept", show_kept);
 	if (counters)
-		say("  so far      %lld connections and %lld listeners switched, %lld relayed, %lld refused",
+		say("  so far      %lld connections and %lld listeners switched, %lld connections relayed, %lld refused",
 		    get_number(counters, "connects"), get_number(counters, "listeners"),
 		    get_number(counters, "relays"), get_number(counters, "refused"));
 }
 
-static void show_waiting(JsonObject *claim)
+static void show_waiting(JsonObject *registration)
 {
-	JsonArray *ports = json_get_list(claim, "publish", G_TYPE_STRING);
+	JsonArray *ports = json_get_list(registration, "publish", G_TYPE_STRING);
 
-	say("%.64s (%s, with no container yet)", json_get_text(claim, "id"),
-	    json_get_text(claim, "kind"));
+	say("%s (%s, with no container yet)", json_get_text(registration, "id"),
+	    json_get_text(registration, "kind"));
 	for (guint i = 0; i < json_list_length(ports); i++)
 		say("  port        %s, reserved", json_array_get_string_element(ports, i));
 }
@@ -149,6 +169,20 @@ static bool collect(const char *socket, JsonArray *containers, JsonArray *waitin
 	return true;
 }
 
+/* json-glib leaves C1 controls as they are. They occur only in strings, where they can be escaped.
+ */
+static void print_json(JsonObject *object)
+{
+	g_autofree char *text = json_print_object(object, true);
+	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+
+	for (GStrv line = lines; *line; line++) {
+		g_autofree char *escaped = cli_escape_controls(*line, "\\u%04x");
+
+		puts(escaped);
+	}
+}
+
 int status_main(int argc, char **argv)
 {
 	gboolean json = FALSE, found = FALSE;
@@ -158,7 +192,6 @@ int status_main(int argc, char **argv)
 	};
 	g_autoptr(JsonObject) all = json_object_new();
 	JsonArray *containers = json_array_new(), *waiting = json_array_new();
-	g_autofree char *text = NULL;
 	g_auto(GStrv) sockets = NULL;
 
 	json_object_set_array_member(all, "containers", containers);
@@ -173,8 +206,7 @@ int status_main(int argc, char **argv)
 	if (argc == 1 && !found)
 		ctl_miss_daemon(sockets);
 	if (json) {
-		text = json_print_object(all, true);
-		puts(text);
+		print_json(all);
 	} else if (!json_list_length(containers) && !json_list_length(waiting)) {
 		puts("The daemon has no containers.");
 	} else {

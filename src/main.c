@@ -6,8 +6,29 @@
 
 #include "common/cli.h"
 #include "daemon.h"
+#include "endpoint.h"
 #include "settings.h"
 #include "worker.h"
+
+/* bypass4netnsd is the same daemon, under the name and on the socket that nerdctl looks for. */
+#ifndef PROGRAM
+#define PROGRAM "bypass4netns"
+#endif
+
+#if !GLIB_CHECK_VERSION(2, 76, 0)
+/*
+ * This GLib has an allocator of its own, which would keep what a large request needed. It can be
+ * turned off only before its first use, and that is in a constructor of GObject's.
+ */
+static void use_malloc(void)
+{
+	G_GNUC_BEGIN_IGNORE_DEPRECATIONS
+	g_slice_set_config(G_SLICE_CONFIG_ALWAYS_MALLOC, TRUE);
+	G_GNUC_END_IGNORE_DEPRECATIONS
+}
+
+__attribute__((used, section(".preinit_array"))) static void (*const first)(void) = use_malloc;
+#endif
 
 static int check_fd(const char *flag, const char *text)
 {
@@ -25,13 +46,11 @@ static int check_fd(const char *flag, const char *text)
 /* It is written only once the listener is ours, since it may be a live daemon's. */
 static char *check_pid_file(char *path)
 {
-	g_autofree char *folder = path ? g_path_get_dirname(path) : NULL;
-
 	if (!path || !*path) {
 		g_free(path);
 		return NULL;
 	}
-	if (access(path, W_OK) < 0 && (errno != ENOENT || access(folder, W_OK) < 0))
+	if (!endpoint_can_write(path))
 		cli_die(EXIT_USAGE, "bad --pid-file '%s': %s", path, g_strerror(errno));
 	return path;
 }
@@ -61,7 +80,7 @@ static char *default_config_file(void)
 static gboolean take_setting(const char *flag, const char *value, void *settings,
 			     G_GNUC_UNUSED GError **error)
 {
-	settings_add(settings, flag + strspn(flag, "-"), value ? value : "true", SOURCE_FLAG, 0);
+	settings_add(settings, flag + strspn(flag, "-"), value ? value : "true", 0);
 	return TRUE;
 }
 
@@ -78,13 +97,12 @@ static GOptionGroup *new_settings_group(GArray *settings)
 			{ 0 },
 		};
 
-		if (key->help)
-			g_option_group_add_entries(group, entries);
+		g_option_group_add_entries(group, entries);
 	}
 	return group;
 }
 
-static void read_flags(struct options *options, const char *summary, int argc, char **argv)
+static void read_flags(struct options *options, int argc, char **argv)
 {
 	g_autofree char *listener = NULL, *ready_fd = NULL, *exit_fd = NULL, *log_file = NULL;
 	g_autofree char *unused = NULL;
@@ -112,7 +130,8 @@ static void read_flags(struct options *options, const char *summary, int argc, c
 	GOptionContext *parser = g_option_context_new(NULL);
 
 	options->settings = settings_new();
-	g_option_context_set_summary(parser, summary);
+	g_option_context_set_summary(parser,
+				     "Gives rootless containers' sockets the host's speed.");
 	g_option_context_set_description(parser, CLI_UDP_WARNING
 					 "A flag without a value also takes =true and =false.\n"
 					 "See bypass4netns(1) and bypass4netns-security(7).");
@@ -131,20 +150,22 @@ static void read_flags(struct options *options, const char *summary, int argc, c
 		options->config_file = default_config_file();
 	options->ready_fd = check_fd("--ready-fd", ready_fd);
 	options->exit_fd = check_fd("--exit-fd", exit_fd);
+	if (options->exit_fd >= 0 && lseek(options->exit_fd, 0, SEEK_CUR) >= 0)
+		cli_die(EXIT_USAGE, "bad --exit-fd '%s': it is not a pipe or a socket", exit_fd);
 	options->pid_file = check_pid_file(options->pid_file);
 	options->log_fd = open_log_file(log_file);
 }
 
-int daemon_main(const char *program, const char *summary, int argc, char **argv)
+int main(int argc, char **argv)
 {
 	static struct options options;
 
-	g_set_prgname(program);
+	g_set_prgname(PROGRAM);
 	/* Until the worker blocks it, and takes it as a call to reload. */
 	signal(SIGHUP, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
-	read_flags(&options, summary, argc, argv);
+	read_flags(&options, argc, argv);
 	cli_raise_file_limit();
-	worker_run(&options, NULL, -1);
+	worker_run(&options);
 	return 0;
 }

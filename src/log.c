@@ -1,0 +1,68 @@
+/* nerdctl wants a log file for each container, beside the daemon's own log. */
+#include "log.h"
+
+#include <fcntl.h>
+
+#include "common/cli.h"
+#include "common/fd.h"
+
+struct copy {
+	const void *owner;
+	const struct b4ns_container *container;
+	char *path;
+};
+
+static GMutex lock;
+static GSList *copies;
+
+int log_open_copy(const char *path)
+{
+	return open(path, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
+}
+
+void log_for_container(struct b4ns_container *container, enum b4ns_log_level level,
+		       const char *message, G_GNUC_UNUSED void *unused)
+{
+	cli_log(level, message, NULL);
+	g_mutex_lock(&lock);
+	for (const GSList *item = copies; item; item = item->next) {
+		const struct copy *copy = item->data;
+		auto_fd fd = copy->container == container ? log_open_copy(copy->path) : -1;
+
+		if (fd >= 0)
+			cli_log_with_time(fd, level, message);
+	}
+	g_mutex_unlock(&lock);
+}
+
+static void free_copy(void *data)
+{
+	struct copy *copy = data;
+
+	g_free(copy->path);
+	g_free(copy);
+}
+
+void log_copy(const void *owner, const struct b4ns_container *container, const char *path)
+{
+	g_mutex_lock(&lock);
+	for (const GSList *item = copies; item; item = item->next) {
+		struct copy *copy = item->data;
+
+		if (copy->owner == owner) {
+			copies = g_slist_remove(copies, copy);
+			free_copy(copy);
+			break;
+		}
+	}
+	if (*path)
+		copies = g_slist_prepend(
+			copies, g_memdup2(&(struct copy){ owner, container, g_strdup(path) },
+					  sizeof(struct copy)));
+	g_mutex_unlock(&lock);
+}
+
+void log_reset(void)
+{
+	g_clear_slist(&copies, free_copy);
+}

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "daemon.h"
+#include "json.h"
+
+/* A request of the API's, for the route that it matched. */
+struct request {
+	struct daemon *daemon;
+	const char *id;	  /* what stood for the route's "*" */
+	JsonObject *body; /* empty if none came */
+	pid_t peer;
+	GString *answer; /* JSON; "{}" if the route adds nothing */
+};
