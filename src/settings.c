@@ -24,6 +24,8 @@ const struct key settings_keys[] = {
 	  "gateway|container" },
 	{ "handle-c2c-connections", READER_CONFIG, true,
 	  "Switch connections between containers (default true)" },
+	{ "skip-tunnels", READER_CONFIG, true,
+	  "Let connections to other nodes go beside an encrypting tunnel" },
 	{ "tracer", READER_DAEMON, true, "No effect: such connections are always probed" },
 	{ "multinode", READER_DAEMON, true, "Share published ports with other nodes" },
 	{ "multinode-etcd-address", READER_CLUSTER, false, "etcd's endpoints", "URL,..." },

@@ -23,10 +23,10 @@ def works(container):
 
 
 def test_too_many_waiting_calls_get_an_errno():
-    script = """server = socket.socket(socket.AF_UNIX); server.bind("\\0full"); server.listen(0)
+    script = """server = socket.socket(socket.AF_UNIX); server.bind("\\0a name too long for a register"); server.listen(0)
 results = []
 for _ in range(300):
-    background(lambda: results.append(attempt(socket.socket(socket.AF_UNIX).connect, "\\0full")))
+    background(lambda: results.append(attempt(socket.socket(socket.AF_UNIX).connect, "\\0a name too long for a register")))
 eventually(lambda: results.count("ENOBUFS"), 300 - 256 - 1, 60); print(on_host(dial())); input()"""
     with Daemon("--strict=always") as daemon:
         with Container(Spec(profile=daemon.profile()), python(script)) as container:
@@ -82,7 +82,7 @@ def test_a_start_that_gets_no_descriptors_fails_with_the_cause(scale):
 
 def test_running_out_of_descriptors_gives_an_errno_and_no_spin():
     script = "serve(listen())\n" + DIAL[-1].partition("\n")[2]
-    with supervised(python(script), "-p8080:80") as container:
+    with supervised(python(script), "-p8080:80", "--strict=always") as container:
         worker = container.daemon.worker
         assert container.readline() == "True"
         limit_files(worker, 16)
