@@ -6,6 +6,7 @@ layers = [
   'network',
   'sockets',
   'notify',
+  'datagrams',
   'ports',
   'switch',
   'peers',

@@ -13,10 +13,10 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 
+#include "datagrams/flows.h"
 #include "model/port.h"
 #include "network/network.h"
-#include "ports/flows.h"
-#include "ports/publish.h"
+#include "ports/dial.h"
 #include "ports/relay.h"
 #include "sockets/records.h"
 #include "sys/fd.h"
@@ -62,8 +62,7 @@ static int dial_from_inner(const struct listener *listener, const struct address
 		return fd;
 	sock_set_int(fd, family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6,
 		     family == AF_INET ? IP_TTL : IPV6_UNICAST_HOPS, INNER_HOPS);
-	if (publish_bind_source(container->context, fd, family, &target,
-				ip_is_loopback(&caller->ip)) < 0)
+	if (publish_bind_source(container, fd, family, &target, ip_is_loopback(&caller->ip)) < 0)
 		return -ECONNREFUSED;
 	/* A UDP server on every address answers from the one that it is sending to. */
 	if (listener->inside.udp && ip_is_any(&listener->host.address.ip) &&
@@ -138,7 +137,7 @@ static void knock(void *data, G_GNUC_UNUSED uint32_t events)
 	/* This may free the forwarder. If its listener has gone, another on the address will do. */
 	struct binding inside = listener->inside;
 
-	group = listeners_refresh(container, port);
+	group = container->listeners->refresh(container, port);
 	listener = NULL;
 	for (guint i = 0; group && i < group->len; i++) {
 		const struct listener *other = group->pdata[i];
@@ -160,8 +159,9 @@ static void knock(void *data, G_GNUC_UNUSED uint32_t events)
 static int start_listening(struct forwarder *forwarder)
 {
 	if (forwarder->listener->inside.udp) {
-		forwarder->flows = flows_new(forwarder->listener->container, forwarder->fd,
-					     dial_for_flow, forwarder);
+		forwarder->flows = flows_new(forwarder->listener->container,
+					     &forwarder->listener->container->relays->datagrams,
+					     forwarder->fd, dial_for_flow, forwarder);
 		return forwarder->flows ? 0 : -errno;
 	}
 	if (listen(forwarder->fd, SOMAXCONN) < 0)

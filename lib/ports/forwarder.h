@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ports/listener.h"
+#include "ports/table.h"
 
 /* A listening socket of ours, whose connections are relayed to a listener of the program's. */
 struct forwarder;

@@ -7,8 +7,8 @@
 #include <fcntl.h>
 
 #include "network/network.h"
+#include "ports/expose.h"
 #include "ports/forwarder.h"
-#include "ports/publish.h"
 #include "sockets/records.h"
 #include "sys/alive.h"
 #include "sys/fd.h"
@@ -35,10 +35,13 @@ struct listeners *listeners_new(struct b4ns_container *container, port_fn change
 		return NULL;
 	}
 	listeners = g_new(struct listeners, 1);
-	*listeners = (struct listeners){ container, alive_set,
+	*listeners = (struct listeners){ container,
+					 alive_set,
 					 g_hash_table_new_full(NULL, NULL, NULL,
 							       (GDestroyNotify)g_ptr_array_unref),
-					 .until_sweep = FIRST_SWEEP, .changed = changed };
+					 .until_sweep = FIRST_SWEEP,
+					 .changed = changed,
+					 .refresh = listeners_refresh };
 	return listeners;
 }
 
@@ -52,44 +55,6 @@ void listeners_free(struct listeners *listeners)
 static GPtrArray *group_of(const struct b4ns_container *container, uint16_t port)
 {
 	return g_hash_table_lookup(container->listeners->by_port, GUINT_TO_POINTER(port));
-}
-
-const GPtrArray *listeners_on(const struct b4ns_container *container, uint16_t port)
-{
-	return group_of(container, port);
-}
-
-static int compare_ports(const void *a, const void *b)
-{
-	return GPOINTER_TO_INT(a) - GPOINTER_TO_INT(b);
-}
-
-GPtrArray *listeners_list(const struct b4ns_container *container)
-{
-	g_autoptr(GList) ports =
-		g_list_sort(g_hash_table_get_keys(container->listeners->by_port), compare_ports);
-	GPtrArray *all = g_ptr_array_new();
-
-	for (const GList *item = ports; item; item = item->next)
-		g_ptr_array_extend(all, group_of(container, (uint16_t)GPOINTER_TO_UINT(item->data)),
-				   NULL, NULL);
-	return all;
-}
-
-uint16_t listeners_find_withdrawn(const struct b4ns_container *container,
-				  const struct address *host)
-{
-	g_autoptr(GPtrArray) all =
-		container->listeners->has_withdrawn ? listeners_list(container) : NULL;
-
-	for (guint i = 0; all && i < all->len; i++) {
-		const struct listener *listener = all->pdata[i];
-
-		if (listener->withdrawn && !listener->host.udp &&
-		    binding_takes(&listener->host, host))
-			return listener->inside.address.port;
-	}
-	return 0;
 }
 
 static struct listener *enlist(struct b4ns_container *container, const struct record *record)
@@ -270,17 +235,6 @@ int listener_bind_inside(const struct record *record, int fd)
 		     !(record->flags & RECORD_UDP) || (record->flags & RECORD_REUSEADDR));
 	sock_set_int(fd, SOL_SOCKET, SO_REUSEPORT, !!(record->flags & RECORD_REUSEPORT));
 	return sock_bind(fd, family, &record->local);
-}
-
-struct listener *listeners_find(const struct b4ns_container *container, uint64_t cookie)
-{
-	const struct record *record = records_find(container->records, cookie);
-	const GPtrArray *group = record ? group_of(container, record->local.port) : NULL;
-
-	for (guint i = 0; group && i < group->len; i++)
-		if (((struct listener *)group->pdata[i])->cookie == cookie)
-			return group->pdata[i];
-	return NULL;
 }
 
 /* Doors are not stored: a copy elsewhere would keep the port taken after we had dropped ours. */

@@ -1,8 +1,9 @@
 library_sources += files(
-  'datagrams.c',
-  'flows.c',
+  'dial.c',
+  'expose.c',
   'forwarder.c',
   'listener.c',
   'publish.c',
   'relay.c',
+  'table.c',
 )

@@ -142,7 +142,7 @@ struct relays *relays_new(void)
 void relays_free(struct relays *relays)
 {
 	g_hash_table_unref(relays->all);
-	g_free(relays->datagrams);
+	g_free(relays->datagrams.buffer);
 	g_free(relays);
 }
 

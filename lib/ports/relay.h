@@ -1,11 +1,11 @@
 #pragma once
 
+#include "datagrams/batch.h"
 #include "model/container.h"
 
 struct relays {
-	GHashTable *all;    /* a set, of TCP's */
-	unsigned int flows; /* UDP's */
-	char *datagrams;    /* see datagrams.c */
+	GHashTable *all; /* a set, of TCP's */
+	struct datagrams datagrams;
 };
 
 struct relays *relays_new(void);

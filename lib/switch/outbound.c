@@ -99,7 +99,7 @@ static int begin(struct call *call, const struct b4ns_verdict *verdict, int fres
 	if (result != 0)
 		return result;
 	if ((verdict->inside || verdict->sibling) &&
-	    publish_bind_source(call->container->context, fresh, call->sock.family,
+	    publish_bind_source(call->container, fresh, call->sock.family,
 				&verdict->target, ip_is_loopback(&verdict->source)) < 0)
 		return B4NS_REASON_RESOURCES;
 	options_replay_reuse(call->sock.fd, fresh);
@@ -171,6 +171,22 @@ bool outbound_acknowledge(struct call *call)
 	return true;
 }
 
+int outbound_prepare(struct call *call, const struct b4ns_verdict *verdict, int *fresh,
+		     uint64_t *cookie)
+{
+	struct address source;
+	int result;
+
+	if (!read_source(call, verdict, &source))
+		return B4NS_REASON_SOURCE;
+	*fresh = switching_take_socket(call->container->switching, call->sock.family,
+				       call->sock.protocol, cookie);
+	if (*fresh < 0)
+		return B4NS_REASON_RESOURCES;
+	result = replay(call, *fresh, NULL);
+	return result != 0 ? result : record_names(call, verdict, *fresh, *cookie, &source);
+}
+
 int outbound_supply(struct call *call, struct b4ns_verdict *verdict)
 {
 	struct state *state = call->container->state;
@@ -187,26 +203,4 @@ int outbound_supply(struct call *call, struct b4ns_verdict *verdict)
 	state->has_unsealed |= !verdict->harmless;
 	state->has_supplied = true;
 	return install_socket(call, &fresh, 0);
-}
-
-int outbound_switch_datagram(struct call *call, const struct b4ns_verdict *verdict)
-{
-	auto_fd fresh = -1;
-	struct address source;
-	uint64_t cookie;
-	int result;
-
-	if (!read_source(call, verdict, &source))
-		return B4NS_REASON_SOURCE;
-	fresh = switching_take_socket(call->container->switching, call->sock.family, IPPROTO_UDP,
-				      &cookie);
-	if (fresh < 0 || sock_set_int(fresh, SOL_SOCKET, SO_BINDTOIFINDEX, verdict->ifindex) < 0)
-		return B4NS_REASON_RESOURCES;
-	result = replay(call, fresh, NULL);
-	if (result == 0)
-		result = record_names(call, verdict, fresh, cookie, &source);
-	if (result != 0)
-		return result;
-	call->container->state->has_datagrams = true;
-	return install_socket(call, &fresh, cookie);
 }

@@ -2,6 +2,7 @@ library_sources += files(
   'alarm.c',
   'alive.c',
   'callback.c',
+  'closes.c',
   'credentials.c',
   'diag.c',
   'helper.c',

@@ -67,6 +67,20 @@ static bool has_unread(const struct call *call)
 	return recv(call->sock.fd, &byte, 0, MSG_PEEK | MSG_DONTWAIT) >= 0;
 }
 
+static int install_host_socket(struct call *call, const struct b4ns_verdict *verdict)
+{
+	auto_fd fresh = -1;
+	uint64_t cookie;
+	int result = outbound_prepare(call, verdict, &fresh, &cookie);
+
+	if (result != 0)
+		return result;
+	if (sock_set_int(fresh, SOL_SOCKET, SO_BINDTOIFINDEX, verdict->ifindex) < 0)
+		return B4NS_REASON_RESOURCES;
+	call->container->state->has_datagrams = true;
+	return install_socket(call, &fresh, cookie);
+}
+
 /* Returns as install_socket() does. */
 static int go_out(struct call *call, struct b4ns_verdict *verdict)
 {
@@ -75,7 +89,7 @@ static int go_out(struct call *call, struct b4ns_verdict *verdict)
 	/* Its earlier registrations were not noted if it was connected at the time. */
 	if (call->sock.local.port && verdict->ifindex)
 		call_note(call, RECORD_SEARCH);
-	result = outbound_switch_datagram(call, verdict);
+	result = install_host_socket(call, verdict);
 	if (result > 0)
 		event_kept(call->container, result, "a datagram socket for", &verdict->destination);
 	return result;

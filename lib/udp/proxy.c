@@ -8,8 +8,9 @@
 #include <linux/filter.h>
 #include <netinet/udp.h>
 
+#include "datagrams/batch.h"
 #include "network/network.h"
-#include "ports/datagrams.h"
+#include "ports/relay.h"
 #include "sys/fd.h"
 #include "sys/loop.h"
 
@@ -107,7 +108,8 @@ static void inject(const struct proxy *proxy, const struct datagram *datagram)
 static bool pass_batch(const struct proxy *proxy)
 {
 	struct datagram batch[DATAGRAM_BATCH];
-	size_t count = datagrams_receive(proxy->proxies->container->relays, proxy->fd, batch);
+	size_t count =
+		datagrams_receive(&proxy->proxies->container->relays->datagrams, proxy->fd, batch);
 
 	for (size_t i = 0; i < count; i++)
 		inject(proxy, &batch[i]);

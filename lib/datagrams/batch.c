@@ -1,5 +1,5 @@
 /* Receiving and sending datagrams in batches. */
-#include "ports/datagrams.h"
+#include "datagrams/batch.h"
 
 #include <errno.h>
 #include <netinet/udp.h>
@@ -22,7 +22,7 @@ static struct in6_addr read_arrival(struct msghdr *message)
 	return in6addr_any;
 }
 
-size_t datagrams_receive(struct relays *relays, int fd, struct datagram batch[DATAGRAM_BATCH])
+size_t datagrams_receive(struct datagrams *shared, int fd, struct datagram batch[DATAGRAM_BATCH])
 {
 	union datagram_control controls[DATAGRAM_BATCH];
 	struct sockaddr_in6 names[DATAGRAM_BATCH];
@@ -30,10 +30,10 @@ size_t datagrams_receive(struct relays *relays, int fd, struct datagram batch[DA
 	int count;
 
 	/* Only the pages that datagrams reach take memory. */
-	if (!relays->datagrams)
-		relays->datagrams = g_malloc((gsize)DATAGRAM_BATCH * LARGEST);
+	if (!shared->buffer)
+		shared->buffer = g_malloc((gsize)DATAGRAM_BATCH * LARGEST);
 	for (size_t i = 0; i < DATAGRAM_BATCH; i++) {
-		batch[i].data = (struct iovec){ relays->datagrams + i * LARGEST, LARGEST };
+		batch[i].data = (struct iovec){ shared->buffer + i * LARGEST, LARGEST };
 		messages[i].msg_hdr = (struct msghdr){ .msg_name = &names[i],
 						       .msg_namelen = sizeof(names[i]),
 						       .msg_iov = &batch[i].data,

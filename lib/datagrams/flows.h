@@ -1,5 +1,6 @@
 #pragma once
 
+#include "datagrams/batch.h"
 #include "model/container.h"
 
 struct flows;
@@ -9,5 +10,6 @@ typedef int (*flow_dial_fn)(void *data, const struct address *dialled,
 			    const struct address *caller);
 
 /* Relays what comes to fd, which is borrowed. Returns NULL and sets errno on failure. */
-struct flows *flows_new(struct b4ns_container *container, int fd, flow_dial_fn dial, void *data);
+struct flows *flows_new(struct b4ns_container *container, struct datagrams *shared, int fd,
+			flow_dial_fn dial, void *data);
 void flows_free(struct flows *flows);

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <glib.h>
 #include <sys/uio.h>
 
 #include "policy/address.h"
-#include "ports/relay.h"
 
 enum { DATAGRAM_BATCH = 32 };
+
+/* What all of a container's UDP relays share. It starts as zeroes. */
+struct datagrams {
+	char *buffer;
+	unsigned int flows;
+};
 
 struct datagram {
 	struct iovec data; /* in the container's buffer, until the next batch is received */
@@ -19,7 +25,7 @@ union datagram_control {
 };
 
 /* Returns how many there were. */
-size_t datagrams_receive(struct relays *relays, int fd, struct datagram batch[DATAGRAM_BATCH]);
+size_t datagrams_receive(struct datagrams *shared, int fd, struct datagram batch[DATAGRAM_BATCH]);
 /* To the socket's own peer if to is NULL. What does not fit into its buffer is lost. */
 void datagrams_send(int fd, int family, struct datagram *batch, size_t count,
 		    const struct address *to, const struct in6_addr *from);

@@ -1,9 +1,9 @@
 /* Relays a UDP port. Each client gets a socket towards the server, so that replies find it. */
-#include "ports/flows.h"
+#include "datagrams/flows.h"
 
 #include <netinet/udp.h>
 
-#include "ports/datagrams.h"
+#include "datagrams/batch.h"
 #include "sys/fd.h"
 #include "sys/loop.h"
 #include "sys/sock.h"
@@ -20,6 +20,7 @@ struct flow {
 
 struct flows {
 	struct b4ns_container *container;
+	struct datagrams *shared;
 	int fd, family;
 	struct address own;
 	flow_dial_fn dial;
@@ -34,7 +35,7 @@ static void flow_free(void *data)
 {
 	struct flow *flow = data;
 
-	flow->flows->container->relays->flows--;
+	flow->flows->shared->flows--;
 	g_queue_unlink(&flow->flows->recent, &flow->link);
 	watch_free(flow->watch);
 	fd_clear(&flow->fd);
@@ -68,7 +69,7 @@ static void hear_server(void *data, G_GNUC_UNUSED uint32_t events)
 	struct flow *flow = data;
 	const struct flows *flows = flow->flows;
 	struct datagram batch[DATAGRAM_BATCH];
-	size_t count = datagrams_receive(flows->container->relays, flow->fd, batch);
+	size_t count = datagrams_receive(flows->shared, flow->fd, batch);
 
 	datagrams_send(flows->fd, flows->family, batch, count, &flow->client, &flow->dialled);
 	touch(flow);
@@ -81,12 +82,12 @@ static struct flow *find_flow(struct flows *flows, const struct datagram *datagr
 
 	if (flow)
 		return flow;
-	if (container->relays->flows >= MAX_FLOWS && flows->recent.tail)
+	if (flows->shared->flows >= MAX_FLOWS && flows->recent.tail)
 		g_hash_table_remove(flows->by_client, flows->recent.tail->data);
 	flow = g_new(struct flow, 1);
 	*flow = (struct flow){ datagram->peer, .flows = flows, .link.data = flow };
 	g_queue_push_head_link(&flows->recent, &flow->link);
-	container->relays->flows++;
+	flows->shared->flows++;
 	flow->fd = flows->dial(flows->data, &(struct address){ datagram->local, flows->own.port },
 			       &datagram->peer);
 	if (flow->fd >= 0)
@@ -105,7 +106,7 @@ static void hear_clients(void *data, G_GNUC_UNUSED uint32_t events)
 {
 	struct flows *flows = data;
 	struct datagram batch[DATAGRAM_BATCH];
-	size_t count = datagrams_receive(flows->container->relays, flows->fd, batch);
+	size_t count = datagrams_receive(flows->shared, flows->fd, batch);
 
 	for (size_t first = 0, end; first < count; first = end) {
 		struct flow *flow = find_flow(flows, &batch[first]);
@@ -121,11 +122,13 @@ static void hear_clients(void *data, G_GNUC_UNUSED uint32_t events)
 	}
 }
 
-struct flows *flows_new(struct b4ns_container *container, int fd, flow_dial_fn dial, void *data)
+struct flows *flows_new(struct b4ns_container *container, struct datagrams *shared, int fd,
+			flow_dial_fn dial, void *data)
 {
 	g_autofree struct flows *flows = g_new(struct flows, 1);
 
-	*flows = (struct flows){ container, fd, sock_get_int(fd, SOL_SOCKET, SO_DOMAIN),
+	*flows = (struct flows){ container,    shared,
+				 fd,	       sock_get_int(fd, SOL_SOCKET, SO_DOMAIN),
 				 .dial = dial, .data = data };
 	sock_get_local(fd, &flows->own);
 	datagrams_make_plain(fd);

@@ -1,0 +1,4 @@
+library_sources += files(
+  'batch.c',
+  'flows.c',
+)

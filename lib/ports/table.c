@@ -1,0 +1,54 @@
+/* Looks up a container's listeners. listener.c keeps the table true. */
+#include "ports/table.h"
+
+#include "sockets/records.h"
+
+const GPtrArray *listeners_on(const struct b4ns_container *container, uint16_t port)
+{
+	return g_hash_table_lookup(container->listeners->by_port, GUINT_TO_POINTER(port));
+}
+
+static int compare_ports(const void *a, const void *b)
+{
+	return GPOINTER_TO_INT(a) - GPOINTER_TO_INT(b);
+}
+
+GPtrArray *listeners_list(const struct b4ns_container *container)
+{
+	g_autoptr(GList) ports =
+		g_list_sort(g_hash_table_get_keys(container->listeners->by_port), compare_ports);
+	GPtrArray *all = g_ptr_array_new();
+
+	for (const GList *item = ports; item; item = item->next)
+		g_ptr_array_extend(all,
+				   g_hash_table_lookup(container->listeners->by_port, item->data),
+				   NULL, NULL);
+	return all;
+}
+
+uint16_t listeners_find_withdrawn(const struct b4ns_container *container,
+				  const struct address *host)
+{
+	g_autoptr(GPtrArray) all =
+		container->listeners->has_withdrawn ? listeners_list(container) : NULL;
+
+	for (guint i = 0; all && i < all->len; i++) {
+		const struct listener *listener = all->pdata[i];
+
+		if (listener->withdrawn && !listener->host.udp &&
+		    binding_takes(&listener->host, host))
+			return listener->inside.address.port;
+	}
+	return 0;
+}
+
+struct listener *listeners_find(const struct b4ns_container *container, uint64_t cookie)
+{
+	const struct record *record = records_find(container->records, cookie);
+	const GPtrArray *group = record ? listeners_on(container, record->local.port) : NULL;
+
+	for (guint i = 0; group && i < group->len; i++)
+		if (((struct listener *)group->pdata[i])->cookie == cookie)
+			return group->pdata[i];
+	return NULL;
+}

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "model/container.h"
+#include "sockets/inspect.h"
+
+/* A TCP listener of the program's, or a UDP socket on a port of its choice. We do not hold it. */
+struct listener {
+	struct b4ns_container *container;
+	uint64_t cookie;
+	int family;
+	struct binding inside;
+	bool switched;
+	struct binding host; /* if it is switched */
+	bool withdrawn;	     /* that port is no longer published */
+	bool listening;
+	struct forwarder *inner;
+	GPtrArray *host_listeners; /* struct forwarder */
+};
+
+typedef void (*port_fn)(struct b4ns_container *container, uint16_t container_port);
+
+struct listeners {
+	struct b4ns_container *container;
+	int alive_set;
+	GHashTable *by_port; /* -> GPtrArray of struct listener, never empty */
+	guint count, until_sweep;
+	bool has_withdrawn; /* a switched listener has lost its port */
+	port_fn changed;
+	/* listeners_refresh(), for the forwarders, which it opens and closes itself. */
+	const GPtrArray *(*refresh)(struct b4ns_container *container, uint16_t port);
+};
+
+struct listener *listeners_find(const struct b4ns_container *container, uint64_t cookie);
+/* All of them, by port. */
+GPtrArray *listeners_list(const struct b4ns_container *container);
+/* The container port of a withdrawn TCP listener that takes this host address, or 0. */
+uint16_t listeners_find_withdrawn(const struct b4ns_container *container,
+				  const struct address *host);
+/* Those on a container port, or NULL. */
+const GPtrArray *listeners_on(const struct b4ns_container *container, uint16_t port);
