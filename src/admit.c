@@ -12,6 +12,7 @@
 #include "log.h"
 #include "ports.h"
 #include "registry.h"
+#include "threads.h"
 
 struct arrival {
 	struct daemon *daemon;
@@ -30,6 +31,8 @@ static bool check(int result, pid_t pid, GError **error)
 		return fail_with(error, ESRCH, "its process %d is gone", pid);
 	if (result == -EBADF)
 		return fail_with(error, EBADF, "its seccompFd is not a seccomp notify descriptor");
+	if (result == -EBUSY)
+		return fail_with(error, EBUSY, "one of its calls has been stuck for a second");
 	if (result == -EMLINK)
 		return fail_with(error, EMLINK, "too many execs are running in it");
 	return result >= 0 || fail_with(error, -result, "%s", g_strerror(-result));
@@ -157,6 +160,7 @@ static bool attach(const struct arrival *arrival, GError **error)
 	b4ns_container_set_name(container, arrival->id);
 	bind_all(arrival, container);
 	log_for_container(container, B4NS_LOG_INFO, line, NULL);
+	threads_start(container);
 	b4ns_container_unref(container);
 	return true;
 }

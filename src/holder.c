@@ -23,6 +23,7 @@
 #include "endpoint.h"
 #include "fdstore.h"
 #include "filter.h"
+#include "numbers.h"
 
 #define QUIT "QUIT"
 #define BUSY "BUSY"
@@ -205,6 +206,7 @@ static void keep_only(struct holding *holding, GHashTable *fds, int link)
 		next = MAX(next, number + 1);
 	}
 	syscall(SYS_close_range, next, ~0U, 0);
+	numbers_occupy();
 }
 
 bool holder_start(struct holder *holder, const struct options *options, GHashTable *fds,

@@ -2,6 +2,7 @@
 #include "log.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 
 #include "common/cli.h"
 #include "common/fd.h"
@@ -12,7 +13,7 @@ struct copy {
 	char *path;
 };
 
-static GMutex lock;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static GSList *copies;
 
 int log_open_copy(const char *path)
@@ -24,7 +25,7 @@ void log_for_container(struct b4ns_container *container, enum b4ns_log_level lev
 		       const char *message, G_GNUC_UNUSED void *unused)
 {
 	cli_log(level, message, NULL);
-	g_mutex_lock(&lock);
+	pthread_mutex_lock(&lock);
 	for (const GSList *item = copies; item; item = item->next) {
 		const struct copy *copy = item->data;
 		auto_fd fd = copy->container == container ? log_open_copy(copy->path) : -1;
@@ -32,7 +33,7 @@ void log_for_container(struct b4ns_container *container, enum b4ns_log_level lev
 		if (fd >= 0)
 			cli_log_with_time(fd, level, message);
 	}
-	g_mutex_unlock(&lock);
+	pthread_mutex_unlock(&lock);
 }
 
 static void free_copy(void *data)
@@ -45,7 +46,7 @@ static void free_copy(void *data)
 
 void log_copy(const void *owner, const struct b4ns_container *container, const char *path)
 {
-	g_mutex_lock(&lock);
+	pthread_mutex_lock(&lock);
 	for (const GSList *item = copies; item; item = item->next) {
 		struct copy *copy = item->data;
 
@@ -59,7 +60,7 @@ void log_copy(const void *owner, const struct b4ns_container *container, const c
 		copies = g_slist_prepend(
 			copies, g_memdup2(&(struct copy){ owner, container, g_strdup(path) },
 					  sizeof(struct copy)));
-	g_mutex_unlock(&lock);
+	pthread_mutex_unlock(&lock);
 }
 
 void log_reset(void)

@@ -2,8 +2,7 @@
 #include "loop.h"
 
 #include <malloc.h>
-
-#include "common/turn.h"
+#include <stdbool.h>
 
 enum { TRIM_US = 100 * 1000 };
 
@@ -18,13 +17,7 @@ struct watch {
 
 /* Not the default context, which a forked worker would inherit with all that was in it. */
 static GMainContext *main_context;
-static struct b4ns_context *library;
 static GSource *trimmer;
-
-static int poll_with_library(GPollFD *fds, guint count, int timeout)
-{
-	return turn_poll(library, (struct pollfd *)fds, count, timeout);
-}
 
 static void trim(G_GNUC_UNUSED void *unused)
 {
@@ -39,11 +32,9 @@ void loop_trim_soon(void)
 		loop_wait(trimmer, 0, g_get_monotonic_time() + TRIM_US);
 }
 
-void loop_open(struct b4ns_context *context)
+void loop_open(void)
 {
-	library = context;
 	main_context = g_main_context_new();
-	g_main_context_set_poll_func(main_context, poll_with_library);
 	trimmer = loop_watch(-1, trim, NULL);
 }
 

@@ -2,10 +2,8 @@
 
 #include <glib.h>
 
-#include "bypass4netns.h"
-
-/* The worker's one event loop. A forked worker opens its own. */
-void loop_open(struct b4ns_context *context);
+/* The main thread's one event loop. A forked worker opens its own. */
+void loop_open(void);
 void loop_close(void);
 /* Waits for events, and handles them. */
 void loop_iterate(void);

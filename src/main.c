@@ -1,12 +1,14 @@
 /* The daemon's command line. The flags that are settings come from their table. */
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "common/cli.h"
 #include "daemon.h"
 #include "endpoint.h"
+#include "numbers.h"
 #include "settings.h"
 #include "worker.h"
 
@@ -128,6 +130,7 @@ static void read_flags(struct options *options, int argc, char **argv)
 		{ 0 },
 	};
 	GOptionContext *parser = g_option_context_new(NULL);
+	bool same;
 
 	options->settings = settings_new();
 	g_option_context_set_summary(parser,
@@ -152,6 +155,11 @@ static void read_flags(struct options *options, int argc, char **argv)
 	options->exit_fd = check_fd("--exit-fd", exit_fd);
 	if (options->exit_fd >= 0 && lseek(options->exit_fd, 0, SEEK_CUR) >= 0)
 		cli_die(EXIT_USAGE, "bad --exit-fd '%s': it is not a pipe or a socket", exit_fd);
+	cli_raise_file_limit();
+	numbers_occupy();
+	same = options->ready_fd == options->exit_fd;
+	options->ready_fd = numbers_move_up(options->ready_fd);
+	options->exit_fd = same ? options->ready_fd : numbers_move_up(options->exit_fd);
 	options->pid_file = check_pid_file(options->pid_file);
 	options->log_fd = open_log_file(log_file);
 }
@@ -165,7 +173,11 @@ int main(int argc, char **argv)
 	signal(SIGHUP, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
 	read_flags(&options, argc, argv);
-	cli_raise_file_limit();
+#ifdef M_ARENA_MAX
+	/* Each of malloc's arenas keeps memory of its own, and there is a thread for each
+	 * container. */
+	mallopt(M_ARENA_MAX, 4);
+#endif
 	worker_run(&options);
 	return 0;
 }

@@ -29,6 +29,7 @@ worker_sources = files(
   'log.c',
   'loop.c',
   'nerdctl.c',
+  'numbers.c',
   'ports.c',
   'registration.c',
   'registry.c',
@@ -37,9 +38,10 @@ worker_sources = files(
   'settings.c',
   'status.c',
   'store.c',
+  'threads.c',
   'worker.c',
 )
-worker_dependencies = [common, support, libbypass4netns_oci, libcap, libseccomp]
+worker_dependencies = [common, support, libbypass4netns_oci, libcap, libseccomp, dependency('threads')]
 worker = static_library('worker', worker_sources, dependencies: worker_dependencies)
 
 foreach program : ['bypass4netns', 'bypass4netnsd']

@@ -19,28 +19,29 @@ static const cap_value_t needed_capabilities[] = {
 
 /* Names that an architecture lacks are skipped. Above all, there is no exec, ptrace or mount. */
 static const char allowed_calls[] =
-	/* the library's loops, alarms and credential helpers */
-	"eventfd2 dup umask prlimit64 landlock_restrict_self timer_create timer_settime timer_delete "
 	/* memory, time and signals */
 	"brk mmap mmap2 munmap mremap mprotect madvise futex futex_time64 sched_yield getrandom "
 	"sched_getaffinity clock_gettime clock_gettime64 gettimeofday nanosleep clock_nanosleep "
-	"clock_nanosleep_time64 setitimer timerfd_create timerfd_settime timerfd_settime64 "
+	"clock_nanosleep_time64 timer_create timer_settime timer_settime64 timer_delete "
+	"timerfd_create timerfd_settime timerfd_settime64 "
 	"timerfd_gettime timerfd_gettime64 rt_sigaction rt_sigprocmask rt_sigreturn sigreturn "
 	"rt_sigtimedwait rt_sigtimedwait_time64 sigaltstack signalfd4 restart_syscall tgkill kill "
 	/* descriptors and files */
-	"read write writev pread64 pwrite64 lseek _llseek close close_range dup3 fcntl fcntl64 ioctl "
+	"read write writev pread64 pwrite64 lseek _llseek close close_range dup dup3 fcntl fcntl64 ioctl "
 	"open openat access faccessat faccessat2 readlink readlinkat getdents64 stat stat64 lstat "
 	"lstat64 fstat fstat64 newfstatat fstatat64 statx unlink unlinkat mkdir mkdirat fchmod ftruncate "
 	"ftruncate64 memfd_create pipe2 splice poll ppoll ppoll_time64 epoll_create1 epoll_ctl "
 	"epoll_wait epoll_pwait eventfd2 "
+	"umask prlimit64 "
 	/* sockets */
 	"socket socketpair bind listen accept4 connect shutdown getsockname getpeername getsockopt "
 	"setsockopt send sendto sendmsg sendmmsg recv recvfrom recvmsg recvmmsg recvmmsg_time64 "
-	/* containers' processes, and our helpers */
+	/* containers' processes, and our threads and helpers */
 	"pidfd_open pidfd_getfd pidfd_send_signal process_vm_readv process_vm_writev kcmp clone "
 	"rseq set_robust_list wait4 waitid exit exit_group getpid getppid gettid geteuid geteuid32 getgroups "
 	"getgroups32 setns chroot fchdir setgroups setgroups32 setresuid setresuid32 setresgid "
-	"setresgid32 setfsuid setfsuid32 setfsgid setfsgid32 capget capset prctl seccomp"
+	"setresgid32 setfsuid setfsuid32 setfsgid setfsgid32 capget capset prctl seccomp "
+	"landlock_restrict_self"
 #ifdef __SANITIZE_ADDRESS__
 	" ptrace getdents" /* for the leak check */
 #endif

@@ -10,6 +10,7 @@
 #include "store.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@
 #include "common/passing.h"
 #include "common/process.h"
 #include "fdstore.h"
+#include "numbers.h"
 
 enum {
 	FIRST_PASSED_FD = 3,
@@ -28,7 +30,7 @@ enum {
 };
 
 struct store {
-	GMutex lock;
+	pthread_mutex_t lock; /* libc's, since ThreadSanitizer cannot see into GLib's */
 	GHashTable *all;
 	int holder, holder_process;
 	int systemd;
@@ -81,7 +83,7 @@ static void meet_systemd(struct store *store, GHashTable *fds)
 	guint named = g_strv_length(names);
 
 	for (guint i = 0; i < count; i++) {
-		int fd = FIRST_PASSED_FD + (int)i;
+		int fd = numbers_move_up(FIRST_PASSED_FD + (int)i);
 		const char *name = i < named ? names[i] : "";
 
 		/* A socket unit may call its socket anything. */
@@ -101,7 +103,7 @@ struct store *store_new(GHashTable *fds)
 {
 	struct store *store = g_new0(struct store, 1);
 
-	g_mutex_init(&store->lock);
+	pthread_mutex_init(&store->lock, NULL);
 	store->all = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	store->in_systemd = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	store->holder = store->holder_process = store->systemd = -1;
@@ -115,7 +117,7 @@ void store_free(struct store *store)
 	fd_close(&store->systemd);
 	g_hash_table_unref(store->all);
 	g_hash_table_unref(store->in_systemd);
-	g_mutex_clear(&store->lock);
+	pthread_mutex_destroy(&store->lock);
 	g_free(store);
 }
 
@@ -250,10 +252,8 @@ static bool holds_a_port(int fd)
 						  &(socklen_t){ sizeof(family) }) < 0);
 }
 
-void store_put(const char *name, int fd, void *data)
+static void put(struct store *store, const char *name, int fd)
 {
-	struct store *store = data;
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
 	void *old;
 	bool known = g_hash_table_lookup_extended(store->all, name, NULL, &old);
 	bool flush = known && fd < 0 && holds_a_port(GPOINTER_TO_INT(old));
@@ -266,6 +266,15 @@ void store_put(const char *name, int fd, void *data)
 		g_hash_table_remove(store->all, name);
 	tell_holder(store, name, fd, flush);
 	tell_systemd(store, name, fd, flush);
+}
+
+void store_put(const char *name, int fd, void *data)
+{
+	struct store *store = data;
+
+	pthread_mutex_lock(&store->lock);
+	put(store, name, fd);
+	pthread_mutex_unlock(&store->lock);
 }
 
 void store_write_text(int fd, const char *text)

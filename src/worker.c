@@ -8,18 +8,18 @@
 
 #include "base.h"
 #include "common/cli.h"
-#include "common/fd.h"
-#include "common/turn.h"
 #include "endpoint.h"
 #include "fdstore.h"
 #include "holder.h"
 #include "log.h"
 #include "loop.h"
 #include "nerdctl.h"
+#include "numbers.h"
 #include "registry.h"
 #include "sandbox.h"
 #include "server.h"
 #include "store.h"
+#include "threads.h"
 
 struct worker {
 	struct daemon daemon;
@@ -49,12 +49,14 @@ static void use_holder(struct worker *worker)
 static void replace_holder(void *data)
 {
 	struct worker *worker = data;
+	bool all_ended;
+	/* A lock that another thread held at the fork would stay locked for the fallback worker. */
+	g_autoptr(GPtrArray) containers = threads_stop(worker->daemon.context, &all_ended);
 
 	if (worker->holder_watch)
 		cli_say(B4NS_LOG_WARNING,
 			"the descriptor holder has died or is stuck; starting another");
 	loop_unwatch(&worker->holder_watch);
-	turn_pause();
 	holder_dismiss(&worker->holder);
 	if (!holder_start(&worker->holder, worker->daemon.options,
 			  store_get_all(worker->daemon.store), worker->is_fallback, run_fallback))
@@ -62,6 +64,8 @@ static void replace_holder(void *data)
 			"containers will not survive a crash: cannot start the descriptor holder: %s",
 			g_strerror(errno));
 	use_holder(worker);
+	for (guint i = 0; i < containers->len; i++)
+		threads_start(containers->pdata[i]);
 }
 
 /* Shares out what the last worker left. */
@@ -76,7 +80,9 @@ static void restore(struct worker *worker, GHashTable *fds)
 		worker->listener = fdstore_take(fds, FDSTORE_LISTENER);
 	daemon->context = cli_new_context(EXIT_CANNOT_START);
 	b4ns_context_set_store(daemon->context, store_put, daemon->store);
-	loop_open(daemon->context);
+	b4ns_context_set_alarm(daemon->context, SIGRTMAX);
+	numbers_give(daemon->context);
+	loop_open();
 	registry_open(daemon, fds);
 	names = fdstore_list(fds, "");
 	for (guint i = 0; i < names->len; i++)
@@ -125,14 +131,23 @@ static void on_connection(void *data)
 	server_accept(worker->daemon.server, worker->listener, NULL);
 }
 
+/* The containers have their threads, so this is mostly the end of one, or a change of routes. */
+static void on_library(void *daemon)
+{
+	registry_settle(daemon);
+	loop_trim_soon();
+}
+
 static void start_serving(struct worker *worker)
 {
 	struct daemon *daemon = &worker->daemon;
 	const char *pid_file = is_listening(worker) ? daemon->options->pid_file : NULL;
+	struct b4ns_container *container;
 	sigset_t signals;
 
 	sigprocmask(SIG_BLOCK, NULL, &signals);
 	worker->signals = signalfd(-1, &signals, SFD_CLOEXEC);
+	loop_watch(b4ns_context_get_fd(daemon->context), on_library, daemon);
 	loop_watch(worker->signals, on_signal, worker);
 	loop_watch(is_listening(worker) ? daemon->options->exit_fd : -1, on_exit_fd, worker);
 	loop_watch(worker->listener, on_connection, worker);
@@ -143,38 +158,29 @@ static void start_serving(struct worker *worker)
 	nerdctl_write_pids(daemon);
 	sandbox_enter(base_start_cluster(worker->base));
 	registry_resume(daemon);
+	for (size_t i = 0; (container = b4ns_context_get_container(daemon->context, i)); i++)
+		threads_start(container);
 }
 
-/* An event handler would do, but with one the library describes every socket that it switches. */
 static void serve(struct worker *worker)
 {
-	size_t count = 0;
-
-	while (!worker->stopping && (is_listening(worker) || has_containers(worker))) {
-		while (b4ns_context_get_container(worker->daemon.context, count))
-			count++;
+	while (!worker->stopping && (is_listening(worker) || has_containers(worker)))
 		loop_iterate();
-		if (!count || b4ns_context_get_container(worker->daemon.context, count - 1))
-			continue;
-		count = 0;
-		registry_settle(&worker->daemon);
-		loop_trim_soon();
-	}
 }
 
 /* Containers that still run are left to a fallback worker, which has no listener. */
 static void finish(struct worker *worker)
 {
 	struct daemon *daemon = &worker->daemon;
-	bool owns_listener = is_listening(worker) && !worker->activated;
+	bool owns_listener = is_listening(worker) && !worker->activated, all_ended;
 
-	turn_pause();
 	store_put(FDSTORE_LISTENER, -1, daemon->store);
 	if (owns_listener)
 		unlink(daemon->options->listener);
 	if (is_listening(worker) && daemon->options->pid_file)
 		unlink(daemon->options->pid_file);
 	server_finish(daemon->server, owns_listener ? worker->listener : -1);
+	g_ptr_array_unref(threads_stop(daemon->context, &all_ended));
 	registry_settle(daemon);
 	store_finish(daemon->store);
 	if (!has_containers(worker)) {
@@ -182,6 +188,8 @@ static void finish(struct worker *worker)
 			nerdctl_remove_files(daemon);
 		holder_dismiss(&worker->holder);
 	}
+	if (!all_ended)
+		_exit(0);
 	registry_close(daemon);
 	base_free(worker->base);
 	b4ns_context_free(daemon->context);
@@ -196,6 +204,7 @@ static void run_fallback(const struct options *options, GHashTable *fds, struct 
 				 .holder = holder };
 
 	log_reset();
+	threads_reset();
 	worker.base = base_new(&worker.daemon, fds, true);
 	store_set_holder(worker.daemon.store, holder.link, holder.process);
 	restore(&worker, fds);

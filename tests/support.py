@@ -74,6 +74,19 @@ def converse(container):
     return message["result"]
 
 
+@contextlib.contextmanager
+def stopped_thread(tid):
+    """Hold one thread still, as a debugger does. No signal undoes that."""
+    seize, interrupt = 0x4206, 0x4207
+    script = f"""import ctypes, os; ptrace = ctypes.CDLL(None).ptrace
+assert ptrace({seize}, {tid}, 0, 0) == ptrace({interrupt}, {tid}, 0, 0) == 0
+os.waitpid({tid}, 0); print(flush=True); os.read(0, 1)"""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(["python3", "-Sc", script], stdin=pipe, stdout=pipe) as tracer:
+        assert tracer.stdout.readline()
+        yield
+
+
 def cpu_ticks(pids):
     fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
     return sum(int(field[11]) + int(field[12]) for field in fields)

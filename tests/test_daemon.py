@@ -153,7 +153,10 @@ def test_it_idles_and_has_dropped_its_privileges():
 
         def activity():
             pids = daemon.processes()
-            return cpu_ticks(pids), [status_number(pid, "voluntary_ctxt_switches") for pid in pids]
+            tasks = [task for pid in pids for task in os.listdir(f"/proc/{pid}/task")]
+            return cpu_ticks(pids), [
+                status_number(task, "voluntary_ctxt_switches") for task in tasks
+            ]
 
         def sleeps_a_second():
             before = activity()

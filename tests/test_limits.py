@@ -1,6 +1,7 @@
 """No container can use the supervisor up, and use leaves nothing behind."""
 
 import contextlib
+import ctypes
 import os
 import resource
 import signal
@@ -8,7 +9,16 @@ import time
 
 import kit
 import pytest
-from support import QUIET, SANITIZED, cpu_ticks, open_fds, python, status_number, supervised
+from support import (
+    QUIET,
+    SANITIZED,
+    cpu_ticks,
+    open_fds,
+    python,
+    status_number,
+    stopped_thread,
+    supervised,
+)
 from testbed import world
 from testbed.container import Container, Spec
 from testbed.daemon import Daemon
@@ -113,6 +123,16 @@ while True:
 }
 
 
+def test_a_container_is_served_while_the_main_thread_is_held_up():
+    with supervised(DIAL) as container:
+        daemon = container.daemon
+        assert container.readline() == "True"
+        for _ in range(2):
+            with stopped_thread(daemon.worker):
+                assert [works(container) for _ in range(3)] == ["True"] * 3
+            daemon.crash()
+
+
 def test_floods_starve_nobody():
     with Daemon() as daemon, contextlib.ExitStack() as stack:
         spec = Spec(profile=daemon.profile())
@@ -181,8 +201,10 @@ def test_a_busy_relay_outlasts_the_supervisors_alarm():
         with container.inside():
             client = world.spawn(["b4ns-load", "pingpong", kit.SELF, 80, 1], **QUIET)
         worker, deadline = container.daemon.worker, time.monotonic() + 20
+        tasks = os.listdir(f"/proc/{worker}/task")
         while client.poll() is None and time.monotonic() < deadline:
-            os.kill(worker, signal.SIGALRM)
+            for task in tasks:
+                ctypes.CDLL(None).tgkill(worker, int(task), signal.SIGRTMAX)
             time.sleep(0.00005)
         client.kill()
         assert client.wait() == 0

@@ -5,13 +5,12 @@ import json
 import os
 import random
 import signal
-import subprocess
 import time
 from pathlib import Path
 
 import kit
 import pytest
-from support import QUIET, need, python, run, supervised
+from support import QUIET, need, python, run, stopped_thread, supervised
 from test_daemon import is_free, visit
 from test_nerdctl_api import make_spec, port, start
 from testbed import world
@@ -131,15 +130,6 @@ def test_a_stopped_daemon_sees_its_containers_out():
         world.wait_until(lambda: not daemon.processes(), "both processes to end")
 
 
-def trace(pid):
-    """Stop the process as a debugger does, which no signal undoes. Gives its tracer."""
-    script = f"import ctypes; print(ctypes.CDLL(None).ptrace(16, {pid}, 0, 0), flush=True)\n"
-    script += f"import os\nwhile os.WIFSTOPPED(os.waitpid({pid}, 0)[1]): pass"
-    tracer = subprocess.Popen(["python3", "-Sc", script], stdout=subprocess.PIPE)
-    assert tracer.stdout.readline() == b"0\n"
-    return tracer
-
-
 @pytest.mark.parametrize("harm", ["SIGKILL", "SIGSTOP", "ptrace"])
 def test_a_dead_or_stopped_holder_holds_up_nobody(harm):
     with supervised(LOAD, "-p8080:80") as container:
@@ -148,11 +138,11 @@ def test_a_dead_or_stopped_holder_holds_up_nobody(harm):
         for ports in "20000-20999:1000-1999", "21000-21999:2000-2999":
             check(container)
             (old,) = daemon.holders()
-            tracer = trace(old) if harm == "ptrace" else os.kill(old, signal.Signals[harm])
-            path = f"containers/{container.name}/publish"
-            assert daemon.ask("POST", path, {"ports": ports})[0] == 200
-            if tracer:
-                tracer.communicate(timeout=30)
+            with stopped_thread(old) if harm == "ptrace" else contextlib.nullcontext():
+                if harm != "ptrace":
+                    os.kill(old, signal.Signals[harm])
+                path = f"containers/{container.name}/publish"
+                assert daemon.ask("POST", path, {"ports": ports})[0] == 200
             if harm != "SIGSTOP":
                 world.wait_until(lambda old=old: daemon.holders() - {old}, "a new holder")
             check(container), check(container)

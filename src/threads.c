@@ -1,0 +1,62 @@
+/* A thread for each container, so that none waits for another, or for a client of the API. */
+#include "threads.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "common/cli.h"
+
+enum { STACK_SIZE = 512 * 1024, PATIENCE_US = 2 * G_USEC_PER_SEC };
+
+static atomic_uint running;
+
+static void *serve(void *container)
+{
+	b4ns_container_serve(container);
+	b4ns_container_unref(container);
+	running--;
+	return NULL;
+}
+
+void threads_start(struct b4ns_container *container)
+{
+	int error = -b4ns_container_set_threaded(container, true);
+	pthread_attr_t attributes;
+	pthread_t thread;
+
+	if (!error) {
+		pthread_attr_init(&attributes);
+		pthread_attr_setstacksize(&attributes, STACK_SIZE);
+		pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+		running++;
+		error = pthread_create(&thread, &attributes, serve, b4ns_container_ref(container));
+		pthread_attr_destroy(&attributes);
+		if (!error)
+			return;
+		running--;
+		b4ns_container_unref(container);
+		b4ns_container_set_threaded(container, false);
+	}
+	cli_say(B4NS_LOG_WARNING, "%s: it may have to wait for others, as it has no thread: %s",
+		b4ns_container_get_name(container), g_strerror(error));
+}
+
+GPtrArray *threads_stop(struct b4ns_context *context, bool *all_ended)
+{
+	GPtrArray *stopped = g_ptr_array_new();
+	struct b4ns_container *container;
+	gint64 deadline;
+
+	for (size_t i = 0; (container = b4ns_context_get_container(context, i)); i++)
+		if (b4ns_container_set_threaded(container, false) == 0)
+			g_ptr_array_add(stopped, container);
+	deadline = g_get_monotonic_time() + PATIENCE_US;
+	while (!(*all_ended = !running) && g_get_monotonic_time() < deadline)
+		g_usleep(200);
+	return stopped;
+}
+
+void threads_reset(void)
+{
+	running = 0;
+}
