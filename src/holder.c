@@ -130,6 +130,7 @@ static void meet_new_daemon(struct holding *holding)
 {
 	struct ucred peer;
 	int link = endpoint_accept(holding->control, 0, &peer);
+	gint64 deadline;
 
 	if (link < 0) {
 		g_usleep(RESPAWN_GAP_US);
@@ -140,7 +141,10 @@ static void meet_new_daemon(struct holding *holding)
 		close(link);
 		return;
 	}
-	/* A worker is built to be killed at any point. */
+	process_signal(holding->worker, HOLDER_STEP_ASIDE);
+	deadline = g_get_monotonic_time() + PATIENCE_SECONDS * G_TIME_SPAN_SECOND;
+	while (fd_wait_until(holding->link, POLLIN, deadline) && receive(holding))
+		;
 	process_signal(holding->worker, SIGKILL);
 	await_worker_exit(holding);
 	adopt_worker(holding, link, peer.pid, false);

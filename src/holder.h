@@ -1,6 +1,11 @@
 #pragma once
 
+#include <signal.h>
+
 #include "daemon.h"
+
+/* Asks a fallback worker to exit between two calls, and leave everything to a new daemon. */
+#define HOLDER_STEP_ASIDE SIGUSR1
 
 /* A worker's end of its descriptor holder. Both are -1 if it has none. */
 struct holder {

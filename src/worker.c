@@ -105,9 +105,14 @@ static void on_signal(void *data)
 {
 	struct worker *worker = data;
 	struct signalfd_siginfo signal;
+	bool all_ended;
 
 	if (read(worker->signals, &signal, sizeof(signal)) < 0)
 		return;
+	if (signal.ssi_signo == HOLDER_STEP_ASIDE) {
+		threads_stop(worker->daemon.context, &all_ended);
+		_exit(0);
+	}
 	if (signal.ssi_signo == SIGHUP)
 		base_reload(worker->base);
 	else if (is_listening(worker))
@@ -271,6 +276,7 @@ void worker_run(const struct options *options)
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, HOLDER_STEP_ASIDE);
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 	under_systemd = store_has_systemd(worker.daemon.store);
 	worker.activated = is_listening(&worker);
