@@ -47,6 +47,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("names", nargs="*", metavar="NAME", help="groups or workloads; by default the manual's")
     add("--quick", action="store_true", help=f"the group 'connections', on {','.join(QUICK)}")
     add("--manual", action="store_true", help="measure, then fill the manual and draw the chart")
+    add("--profile", action="store_true", help="divide the supervisor's time among its calls")
     add("--networks", metavar="LIST", help=f"some of {','.join(NETWORKS)}")
     for flag, kind, text in [
         ("rounds", int, "of each workload; slow ones take a fixed share of them"),
@@ -79,7 +80,8 @@ def choose_workloads(given: argparse.Namespace) -> list[Workload]:
             wanted = set(given.networks or usual) - absent
             networks = tuple(name for name in workload.networks if name in wanted)
             if networks and ({group, workload.name} & names if names else workload.by_default):
-                chosen.append(replace(workload, networks=networks))
+                profiled = workload.profiled or (given.profile and not workload.experiment)
+                chosen.append(replace(workload, networks=networks, profiled=profiled))
     if not chosen:
         raise ValueError("none of these workloads runs on those of these networks that are here")
     return chosen

@@ -36,6 +36,11 @@ class Network:
         return self.supervisor == world.BIN / "bypass4netns"
 
     @property
+    def has_daemon(self) -> bool:
+        """The Go implementation has a process for each container instead."""
+        return bool(self.supervisor) and self.name != "go"
+
+    @property
     def must_switch(self) -> bool:
         return bool(self.supervisor) and self.switches
 
@@ -76,7 +81,7 @@ class Supervisor:
     ) -> None:
         self.network, self._stack, self._machine, self._flags = network, stack, machine, flags
         self.daemon: Daemon | None = None
-        if network.supervisor and network.name != "go":
+        if network.has_daemon:
             self.daemon = keep(
                 stack, machine, lambda: Daemon(*network.flags, *flags, program=network.supervisor)
             )

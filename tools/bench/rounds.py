@@ -101,7 +101,7 @@ class Column:
             with contextlib.closing(self):  # it leaves its mark on the daemon
                 return workload.experiment(stage, self.settings.seconds * workload.length)
         stage.await_peer(self.settings.stall)
-        daemons = stage.daemon.processes() if workload.profiled and self.network.supervisor else []
+        daemons = stage.daemon.processes() if workload.profiled and self.network.has_daemon else []
         time.sleep(REST_SECONDS)
         packets, spent = meters.Packets(stage), meters.cpu_seconds(daemons)
         reading = self._run(stage, workload)
@@ -161,7 +161,7 @@ def take_rounds(
                     cell.samples[-1] = column.measure(workload)
     for column in columns:
         name = column.network.name
-        if workload.profiled and column.network.supervisor and not cells[name].verdict:
+        if workload.profiled and column.network.has_daemon and not cells[name].verdict:
             with attempt(column, "profile") as cell:
                 cell.profile = column.take_profile(workload)
     return cells

@@ -11,7 +11,7 @@ from .workloads import GROUPS, WORKLOADS, Target
 CAPTIONS = {  # of the tables that have a column for each network
     "rate": "one column's rate, and the others' ratios to it",
     "p99_ms": "99th percentile of latency, ms",
-    "supervisor_us": "the supervisor's CPU time for each connect, µs",
+    "supervisor_us": "the supervisor's CPU time for each operation, µs",
     "worst_ms": "a neighbour's slowest connection, ms",
 }
 HEADINGS = {  # of the columns of the table that has one for each metric
