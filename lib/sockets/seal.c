@@ -68,10 +68,13 @@ static int attach_filter(int fd, struct sock_filter *code, size_t length)
 	return sock_set_int(fd, SOL_SOCKET, SO_LOCK_FILTER, 1);
 }
 
-/* Lets in only what comes from the target. Offset 0 is the TCP header. */
+/*
+ * Lets in only what comes from the target, and no bare SYN, in case a race makes the socket listen.
+ * Offset 0 is the TCP header.
+ */
 static int filter_connection(int fd, const struct address *target)
 {
-	enum { IPV4_SOURCE = 12, IPV6_SOURCE = 8, MOST = 5 + 5 * 3 + 1 };
+	enum { IPV4_SOURCE = 12, IPV6_SOURCE = 8, FIXED = 11, MOST = FIXED + 4 * 3 + 1 };
 	bool v4 = ip_family(&target->ip) == AF_INET;
 	struct sock_filter code[MOST] = {
 		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, (uint32_t)SKF_NET_OFF),
@@ -81,8 +84,12 @@ static int filter_connection(int fd, const struct address *target)
 		BPF_STMT(BPF_LD | BPF_H | BPF_ABS, 0),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, target->port, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, 0),
+		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offsetof(struct tcphdr, th_flags)),
+		BPF_STMT(BPF_ALU | BPF_AND | BPF_K, TH_SYN | TH_ACK),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_SYN, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, 0),
 	};
-	size_t length = 7;
+	size_t length = FIXED;
 
 	for (int word = v4 ? 3 : 0; word < 4; word++) {
 		int offset = SKF_NET_OFF + (v4 ? IPV4_SOURCE : IPV6_SOURCE + 4 * word);
@@ -219,26 +226,41 @@ int seal_listener(struct seal *seal, int fd, int protocol, uint16_t port)
 	int result;
 
 	if (seal->has_range && seal->listeners_stay[protocol != IPPROTO_TCP])
-		result = set_range(seal, fd);
+		result = 0;
 	else if (seal->has_filter && protocol == IPPROTO_TCP)
 		result = filter_listener(fd, port);
 	else
 		return seal_covers_listeners(seal) ? -EOPNOTSUPP : 0;
+	/* The sockets that it accepts inherit the range, and for them it works. */
+	if (result == 0 && seal->has_range)
+		result = set_range(seal, fd);
 	return result < 0 ? result : 1;
 }
 
+/* By any one port, since ours may have been lost and replaced. */
 bool seal_is_on(const struct seal *seal, int fd)
 {
-	return seal->has_range ?
-		       sock_get_int(fd, IPPROTO_IP, IP_LOCAL_PORT_RANGE) == range_of(seal) :
-		       sock_get_int(fd, SOL_SOCKET, SO_LOCK_FILTER);
+	uint32_t range;
+
+	if (!seal->has_range)
+		return sock_get_int(fd, SOL_SOCKET, SO_LOCK_FILTER);
+	range = (uint32_t)sock_get_int(fd, IPPROTO_IP, IP_LOCAL_PORT_RANGE);
+	return range && range >> 16 == (range & UINT16_MAX);
 }
 
-/* A filter drops the answer to a SYN, but not data that Fast Open has put into it. */
+bool seal_filters_connections(const struct seal *seal)
+{
+	return seal->has_filter && !seal->has_range;
+}
+
+bool seal_filters_listeners(const struct seal *seal)
+{
+	return seal->has_filter && !(seal->has_range && seal->listeners_stay[0]);
+}
+
 bool seal_is_broken_by(const struct seal *seal, int level, int name)
 {
-	bool filters = seal->has_filter && !(seal->has_range && seal->listeners_stay[0]);
-
-	return (seal->has_range && level == IPPROTO_IP && name == IP_LOCAL_PORT_RANGE) ||
-	       (filters && level == IPPROTO_TCP && name == TCP_FASTOPEN_CONNECT);
+	if (level == IPPROTO_TCP && name == TCP_FASTOPEN_CONNECT)
+		return seal_filters_listeners(seal);
+	return level == IPPROTO_IP && name == IP_LOCAL_PORT_RANGE && seal->has_range;
 }

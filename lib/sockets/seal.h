@@ -22,5 +22,9 @@ int seal_connection(struct seal *seal, int fd, int protocol, const struct addres
 int seal_listener(struct seal *seal, int fd, int protocol, uint16_t port);
 
 bool seal_is_on(const struct seal *seal, int fd);
+/* A seal that is a filter drops the answer to a SYN, but not data that Fast Open has put into it.
+ */
+bool seal_filters_connections(const struct seal *seal);
+bool seal_filters_listeners(const struct seal *seal);
 /* Whether setting this option would weaken a seal. */
 bool seal_is_broken_by(const struct seal *seal, int level, int name);

@@ -23,3 +23,16 @@ bool container_is_strict(const struct b4ns_container *container)
 		return false;
 	return !seal_covers_connections(seal) || config_has_tcp_port(config);
 }
+
+bool container_is_strict_for_sends(const struct b4ns_container *container)
+{
+	const struct seal *seal = container->context->seal;
+
+	if (container_is_strict(container))
+		return true;
+	if (config_choice(container->config, CHOICE_STRICT) == B4NS_STRICT_NEVER)
+		return false;
+	return seal_filters_connections(seal) ||
+	       (seal_filters_listeners(seal) &&
+		(container->state->has_listened || config_has_tcp_port(container->config)));
+}

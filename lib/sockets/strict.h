@@ -4,3 +4,5 @@
 
 /* Whether the container holds, or may be given, something that a raced connect could misuse. */
 bool container_is_strict(const struct b4ns_container *container);
+/* The same for a raced send with MSG_FASTOPEN, which more sockets are open to. */
+bool container_is_strict_for_sends(const struct b4ns_container *container);
