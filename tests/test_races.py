@@ -1,53 +1,125 @@
-"""A hostile container races the supervisor: see probes/race.c. conftest watches the loopback."""
+"""A container races the supervisor for the host's loopback: see probes/race.c."""
+
+import shutil
+import time
+from pathlib import Path
 
 import pytest
-import support
+import races
+from races import (
+    CLIENTS_LISTEN,
+    HAS_RANGE,
+    LISTENERS_CONNECT,
+    MODES,
+    assert_closed,
+    assert_open,
+    supervised_racer,
+)
 from testbed import world
-from testbed.container import Container, Spec
-from testbed.daemon import Daemon
+
+needs_range = pytest.mark.skipif(not HAS_RANGE, reason="this kernel has no range of ports")
 
 
-def race(tasks, ports, attempts, *flags, **daemon_options):
-    publish = ["--publish=8080:80"] if ports == "published" else []
-    with Daemon(*publish, *flags, **daemon_options) as daemon:
-        spec = Spec("veth", profile=daemon.profile())
-        with Container(spec, ["probe-race", tasks, ports, attempts]) as container:
-            armed, listens = map(int, container.readline(7200).split())
-        assert daemon.process.poll() is None
-    assert armed >= attempts, "too few attempts had a host socket to play with"
-    return listens
+@pytest.fixture(autouse=True)
+def service():
+    with races.service():
+        yield
 
 
-@pytest.mark.parametrize("tasks", ["threads", "processes"])
-def test_the_pin_holds(tasks, scale):
-    race(tasks, "outbound", scale(5000, 500_000))
-    assert not support.intruders
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("ports", ["outbound", "published"])
+def test_the_seal_holds(ports, mode, scale):
+    with supervised_racer(ports) as box:
+        assert_closed(box, mode, scale(1500, 200_000))
+        assert box.daemon.process.poll() is None
 
 
-@pytest.mark.parametrize("tasks", ["threads", "processes"])
-def test_strictness_holds(tasks, scale):
-    assert race(tasks, "published", scale(3000, 500_000)) == 0
-    assert not support.intruders
+@pytest.mark.parametrize("mode", MODES)
+def test_strictness_holds_where_the_kernel_has_no_seal(mode, scale):
+    with supervised_racer("published", without=["kernel-support"]) as box:
+        assert_closed(box, mode, scale(750, 50_000))
 
 
-def test_always_strict_stops_listening_on_a_pinned_socket():
-    assert race("threads", "outbound", 3000, "--strict=always") == 0
+def case(without, mode, plan, origin="any", harm="connections", when=True):
+    marks = [
+        pytest.mark.skipif(not when, reason="this kernel does not need that guard"),
+        pytest.mark.skipif(mode not in MODES, reason="there is no socketcall here"),
+    ]
+    name = "-".join([without, mode, plan, origin])
+    return pytest.param(without.split(","), mode, plan, origin, harm, marks=marks, id=name)
+
+
+# Sockets that a filter seals, which alone would let Fast Open's data through.
+FILTERED = "listener" if HAS_RANGE else "any"
 
 
 @pytest.mark.parametrize(
-    ("guard", "tasks", "ports"),
+    ("without", "mode", "plan", "origin", "harm"),
     [
-        ("pin", "threads", "outbound"),
-        ("pin-port", "threads", "outbound"),
-        ("strictness", "threads", "published"),
-        ("strictness", "processes", "published"),
+        case("connection-seal", "threads", "connect", "connected"),
+        case("connection-seal", "processes", "connect", "refused"),
+        case("connection-seal", "socketcall", "connect", "inside"),
+        case("connection-seal", "threads", "listen", "connected", "listens", when=CLIENTS_LISTEN),
+        case("connection-seal,send", "threads", "fast-open", "connected"),
+        case("listener-seal", "threads", "connect", "accepted"),
+        case("listener-seal", "threads", "connect", "listener", when=LISTENERS_CONNECT),
+        case("bind", "threads", "bind", "connected", when=HAS_RANGE),
+        case("bind", "threads", "squat", "connected", "binds"),
+        case("shared-tables", "processes", "squat", "connected", "binds"),
+        case("option", "threads", "range", "connected", when=HAS_RANGE),
+        case("socketcall", "socketcall", "range", "connected", when=HAS_RANGE),
+        case("option", "threads", "deferred", FILTERED, when=LISTENERS_CONNECT),
+        case("send", "threads", "fast-open", FILTERED, when=LISTENERS_CONNECT),
+        case("socketcall", "socketcall", "fast-open", FILTERED, when=LISTENERS_CONNECT),
+        case("kernel-support,strictness", "threads", "connect"),
     ],
 )
-def test_a_build_without_a_guard_is_caught(guard, tasks, ports):
-    for _ in range(20):
-        race(tasks, ports, 3000, program=world.BIN / "probe-unguarded", env={"UNGUARD": guard})
-        if support.intruders:
-            break
-    print(f"without {guard}: {len(support.intruders)} connections")
-    assert support.intruders
-    support.intruders.clear()
+def test_a_build_without_a_guard_is_caught(without, mode, plan, origin, harm):
+    with supervised_racer("published", without=without) as box:
+        assert_open(box, mode, plan, origin, harm)
+
+
+def check(box, without, plan="connect", harm="connections"):
+    if without:
+        assert_open(box, "threads", plan, harm=harm)
+    else:
+        for mode in MODES:
+            assert_closed(box, mode, 500)
+
+
+@pytest.mark.parametrize("without", [[], ["refusal"]], ids=["guarded", "unguarded"])
+def test_a_process_that_cannot_be_inspected(without, folder):
+    """It runs a file that it may not read, and whose owner is outside its user namespace."""
+    program = Path(shutil.copy(world.BIN / "probe-race", folder))
+    program.chmod(0o711)
+    with supervised_racer("published", without=without) as box:
+        box.say(f"exec {program}")
+        assert box.readline() == "ready"
+        assert Path(f"/proc/{box.pid}/fd").stat().st_uid == 0
+        check(box, without, *(["range"] if HAS_RANGE else ["fast-open"]))
+
+
+@needs_range
+@pytest.mark.parametrize("without", [[], ["strictness"]], ids=["guarded", "unguarded"])
+def test_the_port_of_the_seal_is_lost(without):
+    with supervised_racer("published", without=["stored-port", *without]) as box:
+        box.daemon.crash()
+        check(box, without)
+
+
+@needs_range
+def test_the_port_of_the_seal_outlives_the_worker():
+    with supervised_racer("published", without=["strictness"]) as box:
+        box.daemon.crash()
+        assert_closed(box, "threads", 750)
+
+
+@needs_range
+@pytest.mark.parametrize("without", [[], ["strictness"]], ids=["guarded", "unguarded"])
+def test_the_hosts_range_no_longer_has_the_port_of_the_seal(without):
+    with (
+        supervised_racer("published", without=without) as box,
+        races.sysctl("ip_local_port_range", "61000 65000"),
+    ):
+        time.sleep(1.1)  # the supervisor looks once a second
+        check(box, without)

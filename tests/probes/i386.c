@@ -1,11 +1,9 @@
 /* Makes the calls of a 32-bit program, directly or through socketcall, from a 64-bit one. */
-#include <errno.h>
 #include <linux/net.h>
 #include <sys/mman.h>
 
+#include "i386.h"
 #include "probe.h"
-
-enum { SOCKETCALL = 102 };
 
 /* Everything that the kernel is given a pointer to: it must lie below 4 GiB. */
 static struct low {
@@ -19,21 +17,6 @@ static struct low {
 static bool multiplexed;
 
 #define AT(member) ((uint32_t)(uintptr_t)&low->member)
-
-static int enter(int number, const uint32_t *args)
-{
-	int result;
-
-	/* The red zone is stepped over, since the sixth argument goes in the frame pointer. */
-	__asm__ volatile(
-		"sub $128, %%rsp; push %%rbp; mov %k7, %%ebp; int $0x80; pop %%rbp; add $128, %%rsp"
-		: "=a"(result)
-		: "a"(number), "b"(args[0]), "c"(args[1]), "d"(args[2]), "S"(args[3]), "D"(args[4]),
-		  "r"(args[5])
-		: "memory", "r8", "r9", "r10", "r11");
-	errno = result < 0 ? -result : 0;
-	return result;
-}
 
 static int call(uint32_t kind, const uint32_t args[6])
 {

@@ -10,11 +10,25 @@ foreach name : probes
   )
 endforeach
 
+wraps = []
+foreach name : [
+  'call_can_be_raced',
+  'call_fail',
+  'container_is_strict',
+  'decode_call',
+  'seal_connection',
+  'seal_listener',
+  'sock_set_int',
+  'store_restore',
+]
+  wraps += '-Wl,--wrap=' + name
+endforeach
+
 executable(
   'probe-unguarded',
   'unguarded.c',
   daemon_sources,
   common_sources,
-  link_args: '-Wl,--wrap=container_is_strict,--wrap=sock_set_int',
+  link_args: wraps,
   dependencies: insides,
 )

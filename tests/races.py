@@ -1,0 +1,107 @@
+"""Drives probes/race.c, and runs the service on the host's loopback that it tries to reach."""
+
+import contextlib
+import platform
+import socket
+from collections import Counter
+from pathlib import Path
+
+import kit
+from testbed import world
+from testbed.container import Container, Spec
+from testbed.daemon import Daemon
+
+SERVICE_PORT = 7101
+IP_LOCAL_PORT_RANGE, TCP_FASTOPEN_NO_COOKIE, SO_LOCK_FILTER = 51, 34, 44
+MODES = ["threads", "processes", *(["socketcall"] if platform.machine() == "x86_64" else [])]
+PUBLISH = {"outbound": [], "published": ["--publish=8080:80"]}
+
+
+def _try_the_kernel():
+    with kit.listen(("127.0.0.1", 0)) as server, kit.dial(server.getsockname()) as client:
+        address = server.getsockname()
+        has_range = not kit.attempt(client.setsockopt, socket.IPPROTO_IP, IP_LOCAL_PORT_RANGE, 0)
+        kit.disconnect(client)
+        server.shutdown(socket.SHUT_RDWR)
+        return has_range, kit.attempt(server.connect, address) != "EINVAL", not kit.attempt(client.listen)
+
+
+# Whether a socket has a range of ports, a listener can go on to connect, and a client to listen.
+HAS_RANGE, LISTENERS_CONNECT, CLIENTS_LISTEN = _try_the_kernel()
+
+
+@contextlib.contextmanager
+def sysctl(name, value):
+    path = Path("/proc/sys/net/ipv4", name)
+    before = path.read_text()
+    path.write_text(value)
+    try:
+        yield
+    finally:
+        path.write_text(before)
+
+
+@contextlib.contextmanager
+def service():
+    """It takes data in a SYN from anyone, so it notices a client that never gets an answer."""
+    with sysctl("tcp_fastopen", "7"), contextlib.ExitStack() as stack:
+        for ip in "127.0.0.1", "::1":
+            server = kit.listen((ip, SERVICE_PORT), backlog=4096)
+            server.setsockopt(socket.IPPROTO_TCP, socket.TCP_FASTOPEN, 4096)
+            server.setsockopt(socket.IPPROTO_TCP, TCP_FASTOPEN_NO_COOKIE, 1)
+            stack.callback(kit.stop, server)
+            server.setblocking(False)
+            _servers.append(server)
+        stack.callback(_servers.clear)
+        yield
+
+
+_servers = []
+
+
+def count_intruders():
+    """The connections that the service has had since the last call."""
+    count = 0
+    for server in _servers:
+        while world.readable(server.fileno(), 0):
+            server.accept()[0].close()
+            count += 1
+    return count
+
+
+@contextlib.contextmanager
+def racer(daemon, ports, profile=None):
+    with Container(Spec("veth", profile=profile or daemon.profile()), ["probe-race", ports]) as box:
+        assert box.readline(300) == "ready"
+        box.daemon = daemon
+        yield box
+
+
+@contextlib.contextmanager
+def supervised_racer(ports, *flags, without=()):
+    """`without` names what probes/unguarded.c is to take from the daemon."""
+    unguarded = {"program": world.BIN / "probe-unguarded", "env": {"UNGUARD": ",".join(without)}}
+    with (
+        Daemon(*PUBLISH[ports], *flags, **(unguarded if without else {})) as daemon,
+        racer(daemon, ports) as box,
+    ):
+        yield box
+
+
+def race(box, mode, attempts, plan="any", origin="any"):
+    box.say(f"{mode} {plan} {origin} {attempts}")
+    numbers = map(int, box.readline(7200).split())
+    tally = Counter(dict(zip(["attempts", "sealed", "binds", "listens"], numbers)))
+    assert tally["attempts"] >= attempts, "too few attempts had a host socket to play with"
+    tally["connections"] = count_intruders()
+    return tally
+
+
+def assert_closed(box, mode, attempts, harms=("connections", "binds", "listens")):
+    tally = race(box, mode, attempts)
+    print(mode, dict(tally))
+    assert not any(tally[harm] for harm in harms), tally
+
+
+def assert_open(box, mode, plan, origin="any", harm="connections"):
+    assert any(race(box, mode, 240, plan, origin)[harm] for _ in range(200))
