@@ -45,12 +45,20 @@ def test_plain_p_with_exec_and_restart(engine):
     for again in True, False:
         assert visit() == FAST
         assert visit(host=kit.HOST6) == [True, kit.REMOTE6]
-        assert visit(8091, "127.0.0.1") == [True, "127.0.0.1"]
+        assert visit(8091, "127.0.0.1")[0]
         assert knock(8091) is None
         world.wait_until(lambda: echoes_datagrams(8080), "the UDP port")
         assert engine("exec", "web", *DIAL).stdout == "True\n"
         if again:
             engine("restart", "-t0", "web")
+
+
+def test_a_client_on_the_hosts_loopback_appears_as_through_the_engine(engine):
+    engine.run(["-d", "-p", "8081:80"], SERVER)
+    engine.run(["-d", "-p", "8080:80", *engine.opt_in], SERVER)
+    switched, address = visit(8081, "127.0.0.1")
+    assert not switched and not address.startswith("127.")
+    assert visit(8080, "127.0.0.1") == [True, address]
 
 
 def test_plain_p_of_another_container_stays_with_the_engine(engine):

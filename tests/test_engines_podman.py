@@ -87,6 +87,18 @@ def test_a_port_that_podman_picks_and_a_network_joined_later(podman):
     assert visit(port) == FAST
 
 
+@pytest.mark.parametrize("place", ["alone", "userns", "pod"])
+def test_a_client_on_the_hosts_loopback_appears_as_the_container(podman, place):
+    flags = ["--network=podman", "--ip=10.88.0.77", "-p", "8080:80"]
+    if place == "pod":
+        podman("pod", "create", "--name=pod", *flags)
+        flags = ["--pod=pod"]
+    flags += ["--userns=keep-id", "--user=0"] if place == "userns" else []
+    podman.run(["-d", ON, *flags], SERVER)
+    assert visit(8080, "127.0.0.1") == [True, "10.88.0.77"]
+    assert visit() == FAST
+
+
 def test_the_hook_corrects_a_wrong_guess(podman):
     podman.run(["-d", "-p", "8081:80"], [*SERVER, ON])  # an argument of the program's
     podman.run(["-d", "-p", "8082:80", "--userns=keep-id", "--user=0"], [*SERVER, ON])

@@ -116,6 +116,6 @@ def test_without_a_daemon_the_start_fails(folder):
 def test_with_a_silent_daemon_the_start_fails(folder, daemon):
     daemon.process.send_signal(signal.SIGSTOP)
     try:
-        assert_one_line(wrap(folder, {})[0], 1, "did not answer")
+        assert_one_line(wrap(folder, {})[0], 1, "has been silent")
     finally:
         daemon.process.send_signal(signal.SIGCONT)

@@ -35,8 +35,9 @@ static pid_t find_listener(const char *listener)
 	auto_fd fd = passing_connect(listener, SOCK_STREAM);
 	struct ucred peer = { 0 };
 
+	/* A full backlog means a daemon that is silent, which the first request will report. */
 	if (fd < 0)
-		return -1;
+		return fd == -EAGAIN ? 0 : -1;
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
 	return peer.pid;
 }

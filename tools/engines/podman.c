@@ -96,7 +96,7 @@ static bool serve_ports(struct reservation *reservation, struct network *network
 		return serve_pod(reservation, network, owner, error);
 	if (reservation->leaves_ports)
 		return true;
-	reservation_add_ports(reservation, network->ports, HOST_CLIENTS_GATEWAY);
+	reservation_add_ports(reservation, network->ports, HOST_CLIENTS_CONTAINER);
 	return forwarder_release(network, error);
 }
 

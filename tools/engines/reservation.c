@@ -164,7 +164,7 @@ bool reservation_publish_network(const char *id, pid_t pid, GStrv ports, GStrv s
 				 GError **error)
 {
 	g_autofree char *listener = launch_get_listener(error),
-			*metadata = add_ports("", ports, HOST_CLIENTS_GATEWAY);
+			*metadata = add_ports("", ports, HOST_CLIENTS_CONTAINER);
 	g_autofree char *path = client_path("pods", id, "");
 	g_autoptr(JsonObject) request = new_request(metadata, slow_ports, pid), answer = NULL;
 

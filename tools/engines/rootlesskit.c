@@ -13,6 +13,8 @@
 #include "spec.h"
 #include "system.h"
 
+enum { PATIENCE_SECONDS = 30 };
+
 static bool is_neighbour(pid_t pid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%d/ns/net", pid);
@@ -49,8 +51,10 @@ static char *ask(const char *method, const char *path, GError **error)
 	g_autofree char *address = g_build_filename(folder ? folder : "", "api.sock", NULL);
 	g_autoptr(GString) answer = g_string_new(NULL);
 	auto_fd fd = passing_connect(address, SOCK_STREAM);
+	struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
 
-	if (fd < 0 || dprintf(fd, "%s /v1/ports%s HTTP/1.0\r\n\r\n", method, path) < 0 ||
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
+	    dprintf(fd, "%s /v1/ports%s HTTP/1.0\r\n\r\n", method, path) < 0 ||
 	    !fd_read_all(fd, answer, SIZE_MAX)) {
 		fail(error, "cannot reach RootlessKit at %s: %s", address,
 		     g_strerror(fd < 0 ? -fd : errno));
