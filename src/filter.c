@@ -37,8 +37,6 @@ static void refuse_call(void *data)
 	poll(&state, 1, 0);
 	if (state.revents & POLLHUP) {
 		loop_unwatch(&refusal->watch);
-		close(refusal->fd);
-		g_free(refusal);
 	} else if (state.revents & POLLIN &&
 		   ioctl(refusal->fd, SECCOMP_IOCTL_NOTIF_RECV, &call) == 0) {
 		if (call.pid)
@@ -48,11 +46,20 @@ static void refuse_call(void *data)
 	}
 }
 
+static void free_refusal(void *data)
+{
+	struct refusal *refusal = data;
+
+	close(refusal->fd);
+	g_free(refusal);
+}
+
 void filter_refuse(int fd, pid_t pid)
 {
 	struct refusal *refusal = g_new(struct refusal, 1);
 
 	*refusal = (struct refusal){ fd, loop_watch(fd, refuse_call, refusal) };
+	g_source_set_callback(refusal->watch, NULL, refusal, free_refusal);
 	if (pid > 0)
 		kill(pid, SIGKILL);
 }

@@ -5,7 +5,6 @@ common_sources = files(
   'common/fd.c',
   'common/passing.c',
   'common/process.c',
-  'common/turn.c',
 )
 common = declare_dependency(
   link_with: static_library('common', common_sources, dependencies: [glib, libbypass4netns]),

@@ -32,7 +32,7 @@ static const char allowed_calls[] =
 	"lstat64 fstat fstat64 newfstatat fstatat64 statx unlink unlinkat mkdir mkdirat fchmod ftruncate "
 	"ftruncate64 memfd_create pipe2 splice poll ppoll ppoll_time64 epoll_create1 epoll_ctl "
 	"epoll_wait epoll_pwait eventfd2 "
-	"umask prlimit64 "
+	"umask prlimit64 getrlimit ugetrlimit inotify_init1 inotify_add_watch inotify_rm_watch "
 	/* sockets */
 	"socket socketpair bind listen accept4 connect shutdown getsockname getpeername getsockopt "
 	"setsockopt send sendto sendmsg sendmmsg recv recvfrom recvmsg recvmmsg recvmmsg_time64 "

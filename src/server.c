@@ -268,13 +268,17 @@ static void look_at_first_byte(struct connection *connection)
 static void serve(void *data)
 {
 	struct connection *connection = data;
+	bool late = connection->deadline && connection->deadline <= g_get_monotonic_time();
 
+	/* If it is we who were slow, what has arrived is still read, and then we come here again.
+	 */
+	if (late)
+		loop_wait(connection->watch, G_IO_IN, connection->deadline);
 	if (!connection->deadline)
 		look_at_first_byte(connection);
 	else if (connection->handover && b4ns_oci_handover_get_notify_fd(connection->handover) >= 0)
 		take_handover(connection);
-	else if (connection->deadline <= g_get_monotonic_time() &&
-		 (connection->answered || !fd_wait(connection->fd, 0)))
+	else if (late && (connection->answered || !fd_wait(connection->fd, 0)))
 		give_up(connection, 408, "the message was not finished in 10 seconds");
 	else if (connection->handover)
 		read_handover(connection);
