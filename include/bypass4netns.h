@@ -37,7 +37,8 @@ struct seccomp_notif;
 
 /* Returns the library's version, as a static string. */
 const char *b4ns_version(void);
-/* Returns a static string that names a feature which this kernel lacks, or NULL if it lacks none. */
+/* Returns a static string that names a feature which this kernel lacks, or NULL if it lacks none.
+ */
 const char *b4ns_missing_feature(void);
 
 /*

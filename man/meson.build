@@ -4,5 +4,16 @@ install_man(
   'bypass4netns-security.7',
   'bypass4netns.1',
   'bypass4netns.7',
-  'libbypass4netns.3',
 )
+
+# The libraries' pages take their signatures and descriptions from the headers.
+foreach name : ['bypass4netns', 'bypass4netns-oci']
+  custom_target(
+    input: ['../include' / name + '.h', 'lib' + name + '.3.in'],
+    output: 'lib' + name + '.3',
+    command: [find_program('reference.py'), '@INPUT@'],
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man3',
+  )
+endforeach

@@ -40,4 +40,7 @@ def describe(header: str) -> Iterator[str]:
 if __name__ == "__main__":
     source, page = (Path(name).read_text() for name in sys.argv[1:])
     reference = "\n".join(describe(source))
-    print(re.sub(r"^(\.SS .*\n)\.PP\n", r"\1", page.replace("@REFERENCE@", reference), flags=re.M), end="")
+    print(
+        re.sub(r"^(\.SS .*\n)\.PP\n", r"\1", page.replace("@REFERENCE@", reference), flags=re.M),
+        end="",
+    )

@@ -6,8 +6,20 @@ insides = declare_dependency(
 
 subdir('probes')
 
-executable('probe-policy', 'unit/policy.c', dependencies: insides)
-executable('probe-api', 'unit/api.c', dependencies: insides)
+# These need neither root nor a network, and are what "meson test" runs, with the fuzzers' corpus.
+foreach name : ['policy', 'settings']
+  test(
+    name,
+    executable('probe-' + name, 'unit' / name + '.c', dependencies: insides),
+    args: '--seed=R02S0123456789abcdef0123456789abcdef',
+    protocol: 'tap',
+  )
+endforeach
+
+# These make containers, so tests/run runs them.
+foreach name : ['api', 'life']
+  executable('probe-' + name, 'unit' / name + '.c', 'unit/rig.c', dependencies: insides)
+endforeach
 
 fuzzers = {
   'call': [],

@@ -1,18 +1,19 @@
 """Runs each case of inside/ in a real container. A plain veth container is the reference."""
 
 import contextlib
+import importlib
+from pathlib import Path
 
-import datagrams  # noqa: F401
-import guards  # noqa: F401
 import kit
-import outbound  # noqa: F401
-import policy  # noqa: F401
-import published  # noqa: F401
 import pytest
 from support import converse, need, python
 from testbed import world
 from testbed.container import Container, Spec
 from testbed.daemon import Daemon
+
+for path in sorted((Path(__file__).parent / "inside").glob("*.py")):
+    if "@case(" in path.read_text():
+        importlib.import_module(path.stem)
 
 SETUPS = {  # network and runtime
     "reference": ("veth", "crun"),

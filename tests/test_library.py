@@ -1,6 +1,7 @@
 """The library by itself: unit tests, the fuzzers' corpus, its symbols, and an installed copy."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -22,6 +23,16 @@ def test_api(name):
     assert result.returncode == 0 and f"ok 1 /api/{name}" in result.stdout, result
 
 
+LIVES = [f"detach/{name}" for name in ("log", "event", "policy", "store", "listing", "request")]
+LIVES += [f"resume/{name}" for name in ("callback", "callback-again", "middle-rules")]
+
+
+@pytest.mark.parametrize("name", [*LIVES, "thread", "name"])
+def test_a_containers_life(name):
+    result = run("unshare", "-Ur", "probe-life", "-p", f"/{name}")
+    assert result.returncode == 0 and f"ok 1 /{name}" in result.stdout, result
+
+
 @pytest.mark.parametrize("name", sorted(path.name for path in CORPUS.iterdir()))
 def test_corpus(name):
     samples = sorted((CORPUS / name).iterdir())
@@ -37,8 +48,8 @@ def test_the_libraries_export_the_header_and_the_manual_covers_it():
         assert set(re.findall(r" [B-Z] (?!__odr_asan)(\w+)", listing)) == declared
     needed = world.sh(f"objdump -p {next(world.PREFIX.rglob('libbypass4netns.so'))}")
     assert "libglib" in needed and not re.search("libjson|libgio|libcurl", needed)
-    manual = (SOURCE / "man/libbypass4netns.3").read_text()
-    assert declared <= set(re.findall(r"b4ns_\w+", manual))
+    manual = next(world.PREFIX.rglob("libbypass4netns.3")).read_text()
+    assert declared <= set(re.findall(r"^\w.*?(b4ns_\w+)\(", manual, re.M))
 
 
 @pytest.mark.rebuilds
@@ -72,3 +83,29 @@ def test_an_installed_copy_stands_alone(origin, folder):
     for launcher in "prefix/bin/b4ns-run", "shared", "static":
         result = run(folder / launcher, *python("print(on_host(echoes(dial())))"))
         assert result.stdout == "True\n", result.stderr
+
+
+def test_the_reference_refuses_a_function_without_a_comment(folder):
+    (folder / "h").write_text("/* Does this. */\nint b4ns_a(void);\nint b4ns_b(void);\n")
+    argv = [SOURCE / "man/reference.py", folder / "h", SOURCE / "man/libbypass4netns.3.in"]
+    result = subprocess.run(argv, capture_output=True, text=True)
+    assert result.returncode == 1 and "b4ns_b" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "header", "fault"),
+    [
+        ("lib/sys/loop.c", "model/config.h", "not of a lower layer"),
+        ("lib/sys/sock.c", "sys/sock.h", None),
+        ("lib/policy/address.c", "policy/rules.h", "include cycle: lib/policy/"),
+        ("tools/ctl/main.c", "model/config.h", "not public"),
+        ("lib/etcd/mirror.c", "common/cli.h", "not the library's"),
+    ],
+)
+def test_the_check_of_includes(source, header, fault, folder):
+    for name in "lib", "src", "tools":
+        shutil.copytree(SOURCE / name, folder / name)
+    with (folder / source).open("a") as file:
+        file.write(f'#include "{header}"\n')
+    result = subprocess.run([SOURCE / ".ci/layers", folder], capture_output=True, text=True)
+    assert fault in result.stderr if fault else result.returncode == 0, result.stderr
