@@ -1,6 +1,7 @@
 /*
  * bind: it is done in the container, once we have cleared away what is ours. It would undo a host
- * socket's seal, so where a race could put one under the descriptor, we make the call ourselves.
+ * socket's seal, or take any port of the host's. So where a race could put such a socket under the
+ * descriptor, we make the call ourselves.
  */
 #include "calls/bind.h"
 
@@ -10,7 +11,6 @@
 #include "notify/held.h"
 #include "notify/landlock.h"
 #include "ports/publish.h"
-#include "sockets/seal.h"
 #include "switch/back.h"
 #include "switch/install.h"
 #include "sys/fd.h"
@@ -126,8 +126,7 @@ struct reply handle_bind(struct call *call)
 	struct reply reply;
 	int result;
 
-	call->must_act = seal_get_port(call->container->context->seal) &&
-			 !call_has_short_address(call) && call_can_be_raced(call);
+	call->must_act = !call_has_short_address(call) && call_can_be_raced(call);
 	result = call_take_socket(call);
 	if (result == 0)
 		result = call_read_address(call, call->args[1], (int)call->args[2]);

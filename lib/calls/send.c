@@ -44,7 +44,7 @@ struct reply handle_send(struct call *call)
 		if (reply.kind != REPLY_CONTINUE)
 			return reply;
 	}
-	if (!opens && !(call->indirect && container_is_strict(call->container)))
+	if (!opens && !(call->indirect && container_is_strict_for_sends(call->container)))
 		return reply_continue();
 	/* A SYN could carry this data past a seal that is a filter. */
 	call->must_act = call_can_be_raced(call);

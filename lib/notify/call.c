@@ -128,6 +128,22 @@ int call_read_address(struct call *call, uint64_t pointer, int length)
 	return task_read(call->task, pointer, &call->address.storage, (size_t)length);
 }
 
+/* It may be a host socket. A sealed one can do no harm, unless the call would get past the seal. */
+static bool may_continue_unseen(struct call *call)
+{
+	const struct b4ns_container *container = call->container;
+	bool sends = call->kind == CALL_SENDTO || call->kind == CALL_SENDMSG ||
+		     call->kind == CALL_SENDMMSG;
+	/* Whoever shares the table could be given the first one while this call is on its way. */
+	bool has_none = !container->state->has_switched && !container->state->shares_tables &&
+			!task_has_threads(call->task);
+
+	if (call->kind == CALL_BIND || call->kind == CALL_SETSOCKOPT)
+		return has_none;
+	return !container_is_strict(container) &&
+	       (has_none || !sends || !container_is_strict_for_sends(container));
+}
+
 struct reply call_fail(struct call *call, int error)
 {
 	bool exhausted = error == -EMFILE || error == -ENFILE || error == -ENOMEM;
@@ -141,11 +157,7 @@ struct reply call_fail(struct call *call, int error)
 		return reply_continue();
 	event_kept(call->container, exhausted ? B4NS_REASON_RESOURCES : B4NS_REASON_NO_ACCESS,
 		   "a socket", NULL);
-	/* It may be a host socket. A sealed one can do no harm, unless the call would undo the
-	 * seal. */
-	if (call->kind == CALL_BIND || call->kind == CALL_SETSOCKOPT ?
-		    !call->must_act && !call->container->state->has_switched :
-		    !container_is_strict(call->container))
+	if (may_continue_unseen(call))
 		return reply_continue();
 	call->container->counters[B4NS_COUNTER_REFUSED]++;
 	return reply_result(exhausted ? -ENOBUFS : -EPERM);
