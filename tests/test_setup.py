@@ -101,7 +101,10 @@ def test_doctor_sees_a_setting_that_the_drop_in_hides(user):
     user.setup("podman")
     assert says("podman: set up, for --annotation")
     write(user.config / "containers/containers.conf", 'engine.hooks_dir = ["/new"]')
-    assert says("hides a change")
+    assert says("hides a change") and says("fix: b4nsctl setup podman\n")
+    user.setup("podman", "--always")
+    write(user.config / "containers/containers.conf", 'engine.hooks_dir = ["/newer"]')
+    assert says("fix: b4nsctl setup podman --always\n")
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,14 @@ void containers_conf_infer_folder(const char *path, const char *name)
 		inferred_folder = g_strndup(path, strlen(path) - strlen(name));
 }
 
+bool containers_conf_is_always(void)
+{
+	g_autofree char *hook = NULL;
+
+	return g_file_get_contents(containers_conf_place(PODMAN_HOOK), &hook, NULL, NULL) &&
+	       strstr(hook, "\"--always\"");
+}
+
 static int compare(const void *one, const void *other)
 {
 	return strcmp(*(char *const *)one, *(char *const *)other);

@@ -16,6 +16,9 @@ const char *containers_conf_place(const char *name);
 /* If path ends in name, takes the rest for that folder, whatever the environment says. */
 void containers_conf_infer_folder(const char *path, const char *name);
 
+/* Whether our hook was set up with --always. */
+bool containers_conf_is_always(void);
+
 /* Its key in the table "engine". */
 const char *containers_conf_get_key(enum path_list list);
 /* The paths that Podman would search, if there were no file named without, which may be NULL. */

@@ -20,6 +20,7 @@ struct engine {
 	bool (*undo)(GError **error);
 	/* Says which containers are switched. NULL, and no error, if it is not set up at all. */
 	const char *(*check)(GError **error);
+	bool (*is_always)(void); /* whether it was set up with --always */
 };
 
 extern const struct engine podman_engine, docker_engine;

@@ -100,13 +100,13 @@ static bool hook_comes_next(const char *path)
 static bool seems_switched(const char *path)
 {
 	g_auto(GStrv) words = process_read_words(getppid(), "cmdline");
-	g_autofree char *flags = g_strjoinv(" ", words), *hook = NULL;
+	g_autofree char *flags = g_strjoinv(" ", words);
 
-	if (!g_file_get_contents(containers_conf_place(PODMAN_HOOK), &hook, NULL, NULL) ||
+	if (!g_file_test(containers_conf_place(PODMAN_HOOK), G_FILE_TEST_EXISTS) ||
 	    strstr(flags, "--hooks-dir") || strstr(flags, "--module") ||
 	    strstr(flags, ANNOTATION "=false"))
 		return false;
-	return (strstr(hook, "\"--always\"") || strstr(flags, "--annotation=" ANNOTATION) ||
+	return (containers_conf_is_always() || strstr(flags, "--annotation=" ANNOTATION) ||
 		strstr(flags, "--annotation " ANNOTATION)) &&
 	       hook_comes_next(path);
 }

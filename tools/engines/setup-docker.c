@@ -271,4 +271,11 @@ static const char *check(GError **error)
 	return NULL;
 }
 
-const struct engine docker_engine = { "docker", "dockerd", apply, undo, check };
+static bool is_always(void)
+{
+	g_auto(settings_t) now = { 0 };
+
+	return load(&now, place(SETTINGS), NULL) && is_default(&now);
+}
+
+const struct engine docker_engine = { "docker", "dockerd", apply, undo, check, is_always };

@@ -144,10 +144,10 @@ static bool check_current(const char *found, GError **error)
 
 static const char *check(GError **error)
 {
-	g_autofree char *found = NULL, *definition = NULL;
+	g_autofree char *found = NULL;
 
 	if (!g_file_get_contents(place(DROP_IN), &found, NULL, NULL) ||
-	    !g_file_get_contents(place(PODMAN_HOOK), &definition, NULL, NULL))
+	    !g_file_test(place(PODMAN_HOOK), G_FILE_TEST_EXISTS))
 		return NULL;
 	if (!g_file_test(place(wrappers[0]), G_FILE_TEST_IS_EXECUTABLE)) {
 		fail(error, "b4ns-hook is no longer where the set-up found it");
@@ -155,8 +155,9 @@ static const char *check(GError **error)
 	}
 	if (!check_current(found, error) || !check_in_force(error))
 		return NULL;
-	return strstr(definition, "\"--always\"") ? "set up, for every container" :
-						    "set up, for --annotation bypass4netns=true";
+	return containers_conf_is_always() ? "set up, for every container" :
+					     "set up, for --annotation bypass4netns=true";
 }
 
-const struct engine podman_engine = { "podman", "podman", apply, undo, check };
+const struct engine podman_engine = { "podman", "podman", apply,
+				      undo,	check,	  containers_conf_is_always };

@@ -102,9 +102,10 @@ void setup_check_engines(setup_report_fn report)
 		any |= all[i]->check(NULL) != NULL;
 	for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
 		g_autofree char *program = g_find_program_in_path(all[i]->program), *finding = NULL;
-		g_autofree char *fix = all[i]->apply ?
-					       g_strconcat("b4nsctl setup ", all[i]->name, NULL) :
-					       g_strdup("bypass4netnsd &");
+		g_autofree char *fix =
+			all[i]->apply ? g_strconcat("b4nsctl setup ", all[i]->name,
+						    all[i]->is_always() ? " --always" : "", NULL) :
+					g_strdup("bypass4netnsd &");
 		g_autoptr(GError) error = NULL;
 		const char *state = program ? all[i]->check(&error) : NULL;
 		const char *problem = error ? error->message : "it is not set up";
