@@ -23,11 +23,17 @@ def _try_the_kernel():
         has_range = not kit.attempt(client.setsockopt, socket.IPPROTO_IP, IP_LOCAL_PORT_RANGE, 0)
         kit.disconnect(client)
         server.shutdown(socket.SHUT_RDWR)
-        return has_range, kit.attempt(server.connect, address) != "EINVAL", not kit.attempt(client.listen)
+        return (
+            has_range,
+            kit.attempt(server.connect, address) != "EINVAL",
+            not kit.attempt(client.listen),
+        )
 
 
 # Whether a socket has a range of ports, a listener can go on to connect, and a client to listen.
 HAS_RANGE, LISTENERS_CONNECT, CLIENTS_LISTEN = _try_the_kernel()
+with socket.socket(proto=kit.IPPROTO_MPTCP) as _sock:
+    MPTCP_HAS_RANGE = not kit.attempt(_sock.setsockopt, socket.IPPROTO_IP, IP_LOCAL_PORT_RANGE, 0)
 
 
 @contextlib.contextmanager

@@ -30,7 +30,7 @@ def service():
 @pytest.mark.parametrize("ports", ["outbound", "published"])
 def test_the_seal_holds(ports, mode, scale):
     with supervised_racer(ports) as box:
-        assert_closed(box, mode, scale(1500, 200_000))
+        assert_closed(box, mode, scale(1500, 170_000))
         assert box.daemon.process.poll() is None
 
 

@@ -95,6 +95,14 @@ def borrow(box, *sort):
     box.readline()
 
 
+def can_be_sealed(origin, protocol):
+    """No filter reaches the subflows of MPTCP, so it is switched only where a range will do."""
+    needs_listener = origin not in ("connected", "refused", "connecting")
+    return not protocol or (
+        races.MPTCP_HAS_RANGE and not (needs_listener and races.LISTENERS_CONNECT)
+    )
+
+
 def is_filtered(sock):
     return sock.getsockopt(socket.SOL_SOCKET, races.SO_LOCK_FILTER)
 
@@ -135,25 +143,23 @@ def takes_clients(sock):
 @pytest.mark.parametrize("protocol", [0, kit.IPPROTO_MPTCP], ids=["TCP", "MPTCP"])
 def test_a_switched_socket_makes_no_second_connection(protocol):
     origins = ["connected", "refused", "connecting", "inside", "listener", "accepted"]
-    tried = 0
     with races.service(), supervised(MAKER, "--publish=8080:80", network="veth") as box:
         for origin in origins + ["accepted from TCP"] * bool(protocol):
             for outer, inner, names in ADDRESSES.values():
                 for past in PASTS:
                     with borrow(box, origin, outer, inner, protocol) as sock:
-                        assert sock or protocol, f"{origin} was not switched"
+                        assert bool(sock) == can_be_sealed(origin, protocol), (origin, outer)
                         if not sock:
-                            print(origin, outer)
                             break
-                        tried += 1
                         for step in past:
                             kit.attempt(step, sock)
                         try_to_connect(sock, names)
                         assert not races.count_intruders(), (origin, outer, past)
-                        assert origin == "listener" or not takes_clients(sock), (origin, outer, past)
-    print(f"{tried} sockets")
-    if not tried:
-        pytest.skip("this kernel cannot seal MPTCP, so it is not switched")
+                        assert origin == "listener" or not takes_clients(sock), (
+                            origin,
+                            outer,
+                            past,
+                        )
 
 
 @pytest.mark.parametrize("family", ADDRESSES)

@@ -207,15 +207,35 @@ bool seal_covers_listeners(struct seal *seal)
 	       (seal->has_filter || (seal->has_range && seal->listeners_stay[0]));
 }
 
+/*
+ * MPTCP takes no range once it has begun to connect. So it gets its port first, by a bind to port
+ * 0, which a disconnect undoes. Its subflows would not have a filter.
+ */
+int seal_prepare_connection(struct seal *seal, int fd, int family, int protocol)
+{
+	struct address source = { 0 };
+	int deferred, result;
+
+	if (protocol == IPPROTO_TCP || !seal->has_range)
+		return protocol != IPPROTO_TCP && seal->has_filter ? -EOPNOTSUPP : 0;
+	deferred = sock_get_int(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
+	sock_set_int(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 0);
+	result = sock_get_local(fd, &source) ? sock_bind(fd, family, &source) : -EINVAL;
+	sock_set_int(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, deferred);
+	return result < 0 ? result : set_range(seal, fd);
+}
+
 int seal_connection(struct seal *seal, int fd, int protocol, const struct address *target)
 {
 	int result;
 
+	if (protocol != IPPROTO_TCP)
+		return seal->has_range && seal_is_on(seal, fd);
 	/* Even while the range does not hold, since it may again. */
 	if (seal->has_range)
 		result = set_range(seal, fd);
-	else if (seal->has_filter) /* which the subflows of MPTCP would not have */
-		result = protocol == IPPROTO_TCP ? filter_connection(fd, target) : -EOPNOTSUPP;
+	else if (seal->has_filter)
+		result = filter_connection(fd, target);
 	else
 		return 0;
 	return result < 0 ? result : 1;
@@ -258,8 +278,20 @@ bool seal_filters_listeners(const struct seal *seal)
 	return seal->has_filter && !(seal->has_range && seal->listeners_stay[0]);
 }
 
+/* These would lead the packets past the host's routes, such as those into a VPN. */
+static bool chooses_route(int level, int name)
+{
+	if (level == SOL_SOCKET)
+		return name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX || name == SO_DONTROUTE;
+	if (level == IPPROTO_IPV6)
+		return name == IPV6_RTHDR || name == IPV6_2292PKTOPTIONS;
+	return level == IPPROTO_IP && name == IP_OPTIONS;
+}
+
 bool seal_is_broken_by(const struct seal *seal, int level, int name)
 {
+	if (chooses_route(level, name))
+		return true;
 	if (level == IPPROTO_TCP && name == TCP_FASTOPEN_CONNECT)
 		return seal_filters_listeners(seal);
 	return level == IPPROTO_IP && name == IP_LOCAL_PORT_RANGE && seal->has_range;

@@ -16,6 +16,8 @@ uint16_t seal_get_port(const struct seal *seal);
 bool seal_covers_connections(struct seal *seal);
 bool seal_covers_listeners(struct seal *seal);
 
+/* For a socket that is about to connect. Returns 0, or a negative errno if it cannot be sealed. */
+int seal_prepare_connection(struct seal *seal, int fd, int family, int protocol);
 /* For a socket that has begun to connect. Returns 1 if it is sealed, 0, or a negative errno. */
 int seal_connection(struct seal *seal, int fd, int protocol, const struct address *target);
 /* The same for one that is bound to this port, and about to listen. */
@@ -26,5 +28,5 @@ bool seal_is_on(const struct seal *seal, int fd);
  */
 bool seal_filters_connections(const struct seal *seal);
 bool seal_filters_listeners(const struct seal *seal);
-/* Whether setting this option would weaken a seal. */
+/* Whether setting this option on a host socket would weaken its seal, or change its route. */
 bool seal_is_broken_by(const struct seal *seal, int level, int name);

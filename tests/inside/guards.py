@@ -2,6 +2,7 @@
 
 import os
 import socket
+import struct
 import subprocess
 
 from kit import *
@@ -30,6 +31,34 @@ def a_listener_or_accepted_socket_cannot_be_turned_round():
     assert attempt(accepted.sendto, b"x", socket.MSG_FASTOPEN, PRIVATE) in refusals
     assert attempt(server.connect, PRIVATE) in refusals
     kept(accepted), kept(server)
+
+
+@case(on="ours")
+def a_switched_socket_cannot_choose_its_route():
+    one = struct.pack("i", 1)
+    source_route = bytes([131, 7, 4, *socket.inet_aton(HOST), 0])
+    segments = bytes(
+        [0, 4, 4, 1, 1, 0, 0, 0, *bytes(16), *socket.inet_pton(socket.AF_INET6, HOST6)]
+    )
+    as_message = struct.pack("Nii", socket.CMSG_LEN(40), socket.IPPROTO_IPV6, socket.IPV6_RTHDR)
+    options = [  # the last is the name that reads it back
+        (FAR_ECHO, socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo", socket.SO_BINDTODEVICE),
+        (FAR_ECHO, socket.SOL_SOCKET, 62, one, 62),  # SO_BINDTOIFINDEX
+        (FAR_ECHO, socket.SOL_SOCKET, socket.SO_DONTROUTE, one, socket.SO_DONTROUTE),
+        (FAR_ECHO, socket.IPPROTO_IP, socket.IP_OPTIONS, source_route, socket.IP_OPTIONS),
+        (ECHO6, socket.IPPROTO_IPV6, socket.IPV6_RTHDR, segments, socket.IPV6_RTHDR),
+        (ECHO6, socket.IPPROTO_IPV6, 6, as_message + segments, socket.IPV6_RTHDR),  # RFC 2292's
+    ]
+    for _ in "alone", "with a thread":
+        for address, level, name, value, reader in options:
+            sock = switched(dial(address))
+            attempt(sock.setsockopt, level, name, value)
+            assert not any(sock.getsockopt(level, reader, 64)), (level, name)
+            echoes(sock)
+        sock = socket.socket()
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        same(sock.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16), b"lo\0")
+        with_company()
 
 
 @case()
