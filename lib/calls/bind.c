@@ -89,7 +89,6 @@ static struct reply bind_in_container(struct call *call)
 	uint16_t port = ntohs(call->address.in.sin_port);
 
 	if (!call->sock.local.port && (sock_is_tcp(&call->sock) || config_udp(container->config))) {
-		container->state->has_picked |= !port;
 		if (!port)
 			call_note(call, RECORD_PORT_PICKED);
 		else

@@ -6,6 +6,7 @@
 
 #include "model/config.h"
 #include "model/event.h"
+#include "network/network.h"
 #include "notify/held.h"
 #include "notify/landlock.h"
 #include "policy/rewrite.h"
@@ -263,22 +264,40 @@ struct reply connect_tcp(struct call *call)
 	return keep_without_verdict(call, B4NS_REASON_NAMESPACE);
 }
 
-/* While a container has only its own sockets, a local address needs no look at the socket. */
-static bool is_plainly_local(struct call *call)
+/* Whether the socket is one of the container's that we remember nothing about. */
+static bool is_plain_socket(const struct call *call)
+{
+	const struct b4ns_container *container = call->container;
+	bool no_records = records_are_empty(container->records);
+	auto_fd fd = -1;
+
+	if (no_records && !container->state->has_switched)
+		return true;
+	fd = task_take_fd(call->task, call_fd(call));
+	return fd >= 0 && sock_get_u64(fd, SO_NETNS_COOKIE) != container->context->netns_cookie &&
+	       (no_records || !records_find(container->records, sock_get_u64(fd, SO_COOKIE)));
+}
+
+/* What stays in the container's own network gains nothing from us, so it is let go at once. */
+static bool stays_plainly_inside(struct call *call)
 {
 	struct b4ns_container *container = call->container;
+	g_auto(verdict_t) verdict = VERDICT_INIT;
 	struct address address;
 
-	if (container->state->has_switched || container->state->has_picked ||
-	    container->state->standalone || container->lacks_rules ||
+	if (container->state->standalone || container->lacks_rules ||
 	    container_is_strict(container) || config_can_refuse(container->config) ||
 	    config_has_rewrites(container->config))
 		return false;
 	if (!address_from_sockaddr(&call->address.any, call->address.length, &address))
-		return true;
-	if (ip_is_routable(&address.ip))
+		return call->address.any.sa_family == AF_UNIX || !container->state->has_switched;
+	if (ip_is_routable(&address.ip) &&
+	    network_route(container->network, &address.ip).kind == ROUTE_GATEWAY)
 		return false;
-	event_kept(container, B4NS_REASON_LOCAL, "a connection to", &address);
+	verdict_init(&verdict, container, &address, false);
+	if (verdict.reason != B4NS_REASON_LOCAL || !is_plain_socket(call))
+		return false;
+	event_kept(container, verdict.reason, "a connection to", &address);
 	return true;
 }
 
@@ -287,7 +306,7 @@ struct reply handle_connect(struct call *call)
 	int copied = call_read_address(call, call->args[1], (int)call->args[2]), result;
 	struct reply reply;
 
-	if (copied == 0 && is_plainly_local(call))
+	if (copied == 0 && stays_plainly_inside(call))
 		return reply_continue();
 	/* The kernel finds the descriptor, then copies the address, and only then wants a socket.
 	 */

@@ -81,8 +81,6 @@ static void handle(struct channel *channel, struct slot *slot, bool resumed)
 	if (held_meet(channel, slot))
 		return;
 	call.task = tasks_get(container->channels->tasks, (pid_t)slot->request.pid);
-	call.follows_registration = call.task->just_registered;
-	call.task->just_registered = 0;
 
 	network_prepare(container->network, call.task->tid);
 	if (network_is_host(container->network)) {

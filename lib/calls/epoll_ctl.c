@@ -1,11 +1,11 @@
-/* epoll_ctl with ADD and a high number: note where a socket is registered, if it may yet be
- * switched. */
+/* epoll_ctl with a high number: notes where a socket is registered, if it may yet be switched. */
 #include "calls/epoll_ctl.h"
 
 #include <sys/epoll.h>
 
 #include "model/config.h"
 #include "sockets/records.h"
+#include "switch/switching.h"
 #include "sys/fd.h"
 
 static bool is_unconnected_socket(int fd)
@@ -18,11 +18,13 @@ static bool is_unconnected_socket(int fd)
 
 struct reply handle_epoll_ctl(struct call *call)
 {
+	uint64_t *unchanged = switching_unchanged(call->container->switching, (int)call->args[2]);
 	auto_fd fd = -1;
 	struct epoll_event event;
 	struct record *record;
 
-	if (!trap_matches(CALL_EPOLL_CTL, call->args))
+	*unchanged = 0;
+	if ((int)call->args[1] != EPOLL_CTL_ADD)
 		return reply_continue();
 	/* Nearly always this is an accepted socket, so that is found out first. */
 	fd = task_take_fd(call->task, (int)call->args[2]);
@@ -47,6 +49,6 @@ struct reply handle_epoll_ctl(struct call *call)
 	if (record)
 		record->registration = (struct registration){ call_fd(call), (int)call->args[2],
 							      event.events, event.data.u64 };
-	call->task->just_registered = call->sock.cookie;
+	*unchanged = call->sock.cookie;
 	return reply_continue();
 }

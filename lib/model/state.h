@@ -69,9 +69,9 @@ struct state {
 	char name[256];
 	bool manual;	    /* B4NS_ATTACH_MANUAL */
 	bool shares_tables; /* some processes have one descriptor table between them */
-	bool has_picked;    /* some socket got RECORD_PORT_PICKED */
-	bool has_switched;  /* it was given a host socket */
-	bool has_unsealed;  /* even one that only strictness keeps from the host's loopback */
+	bool reserved;
+	bool has_switched; /* it was given a host socket */
+	bool has_unsealed; /* even one that only strictness keeps from the host's loopback */
 	bool has_supplied;
 	bool has_datagrams;	     /* a host socket for UDP */
 	bool standalone;	     /* its uplink is of our making */

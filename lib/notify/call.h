@@ -25,7 +25,7 @@ struct call {
 	bool indirect; /* by socketcall: the arguments are in memory, which others may change */
 	bool resumed;  /* an earlier supervisor may have got part of the way */
 	bool must_act; /* a race could misuse CONTINUE: see call_can_be_raced() */
-	uint64_t follows_registration;
+
 	bool duplicates_unseen; /* their registrations have not been looked for */
 
 	struct sock sock;

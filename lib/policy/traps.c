@@ -38,15 +38,9 @@ static const struct b4ns_trap traps[] = {
 	{ "accept4", CALL_ACCEPT4, .minimum = { 1, 1 } },
 	{ "getsockname", .kind = CALL_GETSOCKNAME },
 	{ "getpeername", .kind = CALL_GETPEERNAME },
-	/* Two bits tell the three operations apart, and make a profile's complement short. */
-	{ "epoll_ctl",
-	  CALL_EPOLL_CTL,
-	  { { 1, 3, EPOLL_CTL_ADD } },
-	  .minimum = { 2, FIRST_TRAPPED_TARGET } },
-	{ "epoll_ctl",
-	  CALL_EPOLL_CTL,
-	  { { 1, 3, EPOLL_CTL_ADD } },
-	  .minimum = { 0, FIRST_TRAPPED_INSTANCE } },
+	/* This bit is set in ADD and MOD, and not in DEL. */
+	{ "epoll_ctl", CALL_EPOLL_CTL, { HAS(1, 1) }, .minimum = { 2, FIRST_TRAPPED_TARGET } },
+	{ "epoll_ctl", CALL_EPOLL_CTL, { HAS(1, 1) }, .minimum = { 0, FIRST_TRAPPED_INSTANCE } },
 	{ "epoll_create", .kind = CALL_EPOLL_CREATE },
 	{ "epoll_create1", .kind = CALL_EPOLL_CREATE },
 	/* Before the calls below: libseccomp derives socketcall rules from those, on wrong

@@ -35,7 +35,8 @@ struct trap_condition {
 
 enum {
 	MAX_CONDITIONS = 2,
-	/* An epoll ADD is trapped from either of these numbers on: see switch/registration.c. */
+	/* An epoll ADD or MOD is trapped from either of these numbers on: see
+	   switch/registration.c. */
 	FIRST_TRAPPED_INSTANCE = 32,
 	FIRST_TRAPPED_TARGET = 128,
 };

@@ -3,8 +3,8 @@
  * socket is the host's, so the container's own sysctls carry over.
  *
  * Reading all of them would be the largest cost of a switch. So setting a rare one is trapped, and
- * those are read only once the container has used them. Now and then we read all the same, since a
- * sysctl changes an option with no call at all.
+ * those are read only once the container has used them. A sysctl changes an option with no call at
+ * all, so we still read every one, unless the container is connecting in quick succession.
  */
 #include "sockets/options.h"
 
@@ -22,9 +22,8 @@
 enum {
 	VALUE_SIZE = 16,
 	BASELINE_LIFE_US = G_USEC_PER_SEC, /* sysctls can change */
-	FULL_REPLAY_AFTER_US = 50 * 1000,  /* if that many switches have been made too */
-	FULL_REPLAY_AFTER_SWITCHES = 64,
-	FULL_REPLAY_AT_LATEST_US = G_USEC_PER_SEC,
+	FULL_REPLAY_EVERY_US = 100 * 1000, /* on average, at most */
+	FULL_REPLAYS_IN_A_ROW = 10,
 	LOCK_SNDBUF = 1,
 	LOCK_RCVBUF = 2,
 };
@@ -157,8 +156,7 @@ struct baselines {
 };
 
 struct replays {
-	gint64 last_full;
-	unsigned int since_then;
+	gint64 paid_until; /* each full replay takes its share of the time */
 };
 
 struct replay {
@@ -370,12 +368,11 @@ static void remember_missed(const char *option, G_GNUC_UNUSED int error, void *d
 static bool is_full_replay_due(struct replays *replays)
 {
 	gint64 now = g_get_monotonic_time();
-	bool busy = ++replays->since_then >= FULL_REPLAY_AFTER_SWITCHES;
+	gint64 until = MAX(replays->paid_until, now) + FULL_REPLAY_EVERY_US;
 
-	if (now - replays->last_full < (busy ? FULL_REPLAY_AFTER_US : FULL_REPLAY_AT_LATEST_US))
+	if (until - now > (gint64)FULL_REPLAYS_IN_A_ROW * FULL_REPLAY_EVERY_US)
 		return false;
-	replays->last_full = now;
-	replays->since_then = 0;
+	replays->paid_until = until;
 	return true;
 }
 

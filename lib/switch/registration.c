@@ -5,10 +5,10 @@
  * numbers that is little, so there ADD is not trapped at all: servers make one for each connection,
  * and some event loops for each request. We look at the caller's instances instead.
  *
- * With high numbers the trap tells us the instance, but not of a later MOD or DEL. A busy proxy
- * cannot pay for the truth on each connect. So for a large instance, an edge-triggered ADD that
- * directly precedes the connect is taken at its word, between checks that keep the average cost
- * constant. One check that fails ends that trust for the container.
+ * With high numbers a busy proxy cannot pay for that on each connect. There ADD and MOD are
+ * trapped, and in a large instance an edge-triggered ADD that no MOD has followed is taken at its
+ * word. A profile need not trap MOD, so we check now and then, at a constant average cost, and one
+ * check that fails ends that trust for the container.
  */
 #include "switch/registration.h"
 
@@ -85,7 +85,7 @@ static bool can_trust(struct call *call, const struct registration *noted)
 	struct b4ns_container *container = call->container;
 
 	if (!container->switching->epoll_credit ||
-	    call->follows_registration != call->sock.cookie ||
+	    *switching_unchanged(container->switching, noted->fd) != call->sock.cookie ||
 	    (noted->events & (EPOLLET | EPOLLONESHOT)) != EPOLLET)
 		return false;
 	container->switching->epoll_credit--;
@@ -105,7 +105,8 @@ static void check_noted(struct search *search, const struct registration *noted)
 		return;
 	}
 	found = &g_array_index(search->found, struct registration, 0);
-	if (found->events != (noted->events | ALWAYS_REPORTED) || found->data != noted->data)
+	if (*switching_unchanged(container->switching, noted->fd) == search->call->sock.cookie &&
+	    (found->events != (noted->events | ALWAYS_REPORTED) || found->data != noted->data))
 		container->switching->epoll_distrusted = true;
 	container->switching->epoll_credit =
 		container->switching->epoll_distrusted || search->entries < LARGE_INSTANCE ?

@@ -19,6 +19,7 @@ struct switching {
 
 	unsigned int epoll_credit, untrapped_credit; /* see registration.c */
 	bool epoll_distrusted;
+	uint64_t unchanged[128]; /* by descriptor: the socket whose ADD no MOD has followed */
 	gint64 instances_settle; /* see instances.c */
 	pid_t instances_maker;
 };
@@ -26,6 +27,11 @@ struct switching {
 /* Returns NULL and sets errno on failure. */
 struct switching *switching_new(void);
 void switching_free(struct switching *switching);
+
+static inline uint64_t *switching_unchanged(struct switching *switching, int fd)
+{
+	return &switching->unchanged[(unsigned int)fd % G_N_ELEMENTS(switching->unchanged)];
+}
 
 /* A new non-blocking host socket and its cookie, or a negative errno. */
 int switching_take_socket(struct switching *switching, int family, int protocol, uint64_t *cookie);

@@ -54,10 +54,9 @@ struct task {
 	struct searched searched;
 	uint32_t instances; /* see switch/instances.c */
 	gint64 instances_found;
-	uint64_t sealed;	  /* the last socket that we sealed for it */
-	uint64_t unacknowledged;  /* a socket whose handshake we have yet to finish: see
-				     switch/outbound.c */
-	uint64_t just_registered; /* the socket that its previous call added to epoll */
+	uint64_t sealed;	 /* the last socket that we sealed for it */
+	uint64_t unacknowledged; /* a socket whose handshake we have yet to finish: see
+				    switch/outbound.c */
 };
 
 struct tasks;

@@ -249,6 +249,25 @@ def epoll_with_many_entries():
 
 
 @case()
+def a_rare_change_before_connect_is_kept_in_a_large_set():
+    poll = select.epoll()
+    crowd = [register_and_connect(poll) for _ in range(300)]
+    for _ in range(5):
+        crowd.append(register_and_connect(poll))
+        sock = register_and_connect(poll, lambda s: poll.modify(s, select.EPOLLOUT))
+        eventually(lambda: poll.poll(0), [(switched(sock).fileno(), select.EPOLLOUT)])
+        sock.close()
+
+
+@case(caps=["NET_ADMIN"])
+def a_sysctl_reaches_the_very_next_connection():
+    for tries in 61, 62, 63:
+        with open("/proc/sys/net/ipv4/tcp_syn_retries", "w") as file:
+            file.write(str(tries))
+        same(switched(dial()).getsockopt(IPPROTO_TCP, socket.TCP_SYNCNT), tries)
+
+
+@case()
 def duplicates_follow():
     sock = socket.socket()
     twins = [sock.dup(), sock.dup()]
