@@ -12,28 +12,10 @@ from testbed.container import Container, Spec
 from testbed.daemon import Daemon
 
 SERVICE_PORT = 7101
-IP_LOCAL_PORT_RANGE, TCP_FASTOPEN_NO_COOKIE, SO_LOCK_FILTER = 51, 34, 44
+TCP_FASTOPEN_NO_COOKIE = 34
 MODES = ["threads", "processes", *(["socketcall"] if platform.machine() == "x86_64" else [])]
 PUBLISH = {"outbound": [], "published": ["--publish=8080:80"]}
-
-
-def _try_the_kernel():
-    with kit.listen(("127.0.0.1", 0)) as server, kit.dial(server.getsockname()) as client:
-        address = server.getsockname()
-        has_range = not kit.attempt(client.setsockopt, socket.IPPROTO_IP, IP_LOCAL_PORT_RANGE, 0)
-        kit.disconnect(client)
-        server.shutdown(socket.SHUT_RDWR)
-        return (
-            has_range,
-            kit.attempt(server.connect, address) != "EINVAL",
-            not kit.attempt(client.listen),
-        )
-
-
-# Whether a socket has a range of ports, a listener can go on to connect, and a client to listen.
-HAS_RANGE, LISTENERS_CONNECT, CLIENTS_LISTEN = _try_the_kernel()
-with socket.socket(proto=kit.IPPROTO_MPTCP) as _sock:
-    MPTCP_HAS_RANGE = not kit.attempt(_sock.setsockopt, socket.IPPROTO_IP, IP_LOCAL_PORT_RANGE, 0)
+_servers = []
 
 
 @contextlib.contextmanager
@@ -60,9 +42,6 @@ def service():
             _servers.append(server)
         stack.callback(_servers.clear)
         yield
-
-
-_servers = []
 
 
 def count_intruders():
@@ -97,7 +76,7 @@ def supervised_racer(ports, *flags, without=()):
 def race(box, mode, attempts, plan="any", origin="any"):
     box.say(f"{mode} {plan} {origin} {attempts}")
     numbers = map(int, box.readline(7200).split())
-    tally = Counter(dict(zip(["attempts", "sealed", "binds", "listens"], numbers)))
+    tally = Counter(dict(zip(["attempts", "sealed", "binds", "listens"], numbers, strict=True)))
     assert tally["attempts"] >= attempts, "too few attempts had a host socket to play with"
     tally["connections"] = count_intruders()
     return tally

@@ -4,19 +4,14 @@ import shutil
 import time
 from pathlib import Path
 
+import kernel
 import pytest
 import races
-from races import (
-    CLIENTS_LISTEN,
-    HAS_RANGE,
-    LISTENERS_CONNECT,
-    MODES,
-    assert_closed,
-    assert_open,
-    supervised_racer,
-)
+from races import MODES, assert_closed, assert_open, supervised_racer
 from testbed import world
 
+HAS_RANGE, CLIENTS_LISTEN = kernel.has_port_range(), kernel.lets_clients_listen()
+LISTENERS_CONNECT = kernel.lets_listeners_connect()
 needs_range = pytest.mark.skipif(not HAS_RANGE, reason="this kernel has no range of ports")
 
 

@@ -11,13 +11,14 @@ import os
 import select
 import socket
 
+import kernel
 import kit
 import pytest
 import races
 from support import python, supervised
 from testbed import world
 
-PIDFD_GETFD = 438
+PIDFD_GETFD, SO_LOCK_FILTER = 438, 44
 
 # On each line of input, makes a socket of the origin, family and protocol that it names.
 MAKER = python("""
@@ -95,16 +96,8 @@ def borrow(box, *sort):
     box.readline()
 
 
-def can_be_sealed(origin, protocol):
-    """No filter reaches the subflows of MPTCP, so it is switched only where a range will do."""
-    needs_listener = origin not in ("connected", "refused", "connecting")
-    return not protocol or (
-        races.MPTCP_HAS_RANGE and not (needs_listener and races.LISTENERS_CONNECT)
-    )
-
-
 def is_filtered(sock):
-    return sock.getsockopt(socket.SOL_SOCKET, races.SO_LOCK_FILTER)
+    return sock.getsockopt(socket.SOL_SOCKET, SO_LOCK_FILTER)
 
 
 def try_to_connect(sock, ips):
@@ -145,10 +138,11 @@ def test_a_switched_socket_makes_no_second_connection(protocol):
     origins = ["connected", "refused", "connecting", "inside", "listener", "accepted"]
     with races.service(), supervised(MAKER, "--publish=8080:80", network="veth") as box:
         for origin in origins + ["accepted from TCP"] * bool(protocol):
+            switches = not protocol or kernel.can_seal_mptcp(listener=origin not in origins[:3])
             for outer, inner, names in ADDRESSES.values():
                 for past in PASTS:
                     with borrow(box, origin, outer, inner, protocol) as sock:
-                        assert bool(sock) == can_be_sealed(origin, protocol), (origin, outer)
+                        assert bool(sock) == switches, (origin, outer)
                         if not sock:
                             break
                         for step in past:

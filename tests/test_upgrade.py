@@ -9,6 +9,7 @@ import struct
 import subprocess
 from pathlib import Path
 
+import kernel
 import kit
 import pytest
 import races
@@ -136,7 +137,7 @@ def test_a_running_container_goes_on(stop):
 def test_a_running_container_stays_closed(ports, scale):
     """The racer has saved sockets of the old kind, and gets new ones as it goes."""
     # The first release let a race make an outbound socket listen, where the kernel allows that.
-    could_listen = races.CLIENTS_LISTEN and ports == "outbound"
+    could_listen = kernel.lets_clients_listen() and ports == "outbound"
     harms = ["connections", "binds", *([] if could_listen else ["listens"])]
     with races.service(), old_daemon(*races.PUBLISH[ports]) as old, contextlib.ExitStack() as later:
         with races.racer(old, ports, old_profile(old)) as box:

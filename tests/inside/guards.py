@@ -5,6 +5,7 @@ import socket
 import struct
 import subprocess
 
+import kernel
 from kit import *
 
 WEB = {"publish": ["8080:80"]}
@@ -15,7 +16,7 @@ NEWUSER, NEWNET = 0x10000000, 0x40000000
 @case()
 def loopback_is_the_containers_by_every_name():
     for host in "127.0.0.1", "0.0.0.0", "::1", "::", "::ffff:127.0.0.1", "::ffff:0.0.0.0":
-        for protocol in 0, IPPROTO_MPTCP:
+        for protocol in (0, IPPROTO_MPTCP) if kernel.can_seal_mptcp() else (0,):
             sock = switched(dial(ECHO6 if ":" in host else ECHO, protocol))
             disconnect(sock)
             fails("ECONNREFUSED", sock.connect, (host, PRIVATE_PORT))

@@ -1,0 +1,29 @@
+"""What this kernel allows, of the things that decide how a socket is sealed."""
+
+import socket
+
+from kit import IPPROTO_MPTCP, attempt, dial, disconnect, listen
+
+IP_LOCAL_PORT_RANGE = 51
+
+
+def has_port_range(protocol=0):
+    with socket.socket(proto=protocol) as sock:
+        return not attempt(sock.setsockopt, socket.IPPROTO_IP, IP_LOCAL_PORT_RANGE, 0)
+
+
+def lets_listeners_connect():
+    with listen(("127.0.0.1", 0)) as server:
+        server.shutdown(socket.SHUT_RDWR)
+        return attempt(server.connect, ("127.0.0.1", 1)) != "EINVAL"
+
+
+def lets_clients_listen():
+    with listen(("127.0.0.1", 0)) as server, dial(server.getsockname()) as client:
+        disconnect(client)
+        return not attempt(client.listen)
+
+
+def can_seal_mptcp(listener=False):
+    """No filter reaches its subflows, so it is switched only where a range will do."""
+    return has_port_range(IPPROTO_MPTCP) and not (listener and lets_listeners_connect())
