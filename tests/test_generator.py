@@ -24,6 +24,7 @@ ALWAYS += ["epoll_create", "epoll_create1", "landlock_restrict_self"]
 SOMETIMES = ["epoll_ctl", "sendto", "sendmsg", "sendmmsg", "clone", "unshare", "setsockopt"]
 SOMETIMES += ["accept", "accept4"]
 NAMES = [*ALWAYS, *SOMETIMES, "clone3", "io_uring_setup", "mount", "getpid"]
+MINIMUMS = {"epoll_ctl": (0, 2), "accept": (1,), "accept4": (1,)}
 VALUES = [0, 1, 2, 3, 6, 41, 0x400, 0x10400, 0x20000000, 0x40000000, 0x10000400, 1 << 32 | 1]
 DIRECT_X86 = {"bind": 361, "connect": 362, "listen": 363, "setsockopt": 366, "getsockname": 367}
 DIRECT_X86 |= {
@@ -98,9 +99,10 @@ def check_against(base, ours, rng, samples):
         )
         assert full == bpf.NOTIFY or not must_trap(name, args), (arch, name, args)
         if before == bpf.ALLOW:
-            has_minimum = name.startswith("accept") or (name == "epoll_ctl" and args[1] & 3 == 1)
-            widened = has_minimum and has_conditions(base, name)
-            assert after == (bpf.NOTIFY if widened else full), (arch, name, args)
+            # Beside conditions of the base's, a trap loses its minimum.
+            large = [1 << 20 if i in MINIMUMS.get(name, ()) else arg for i, arg in enumerate(args)]
+            widened = bpf.decide(everything, arch, number, large)
+            assert after == (widened if has_conditions(base, name) else full), (arch, name, args)
         else:
             assert after == before, (arch, name, args)
 
@@ -267,6 +269,15 @@ def with_rule(**rule):
         (with_rule(args=[{"index": 0, "op": "=="}]), "unknown comparison '=='"),
         (with_rule(action="SCMP_ACT_ERRNO", errno="EWHAT"), "unknown errno 'EWHAT'"),
         (with_rule(names=["mount"], action="SCMP_ACT_NOTIFY"), "another listener of mount"),
+        (
+            with_rule(
+                names=["setsockopt"],
+                action="SCMP_ACT_ERRNO",
+                args=[{"index": 2, "op": "SCMP_CMP_EQ", "value": 1 << 30}],
+            )
+            | {"defaultAction": "SCMP_ACT_ALLOW"},
+            "setsockopt cannot be combined exactly",
+        ),
         (with_rule() | {"listenerPath": "/theirs"}, "/theirs"),
     ],
 )

@@ -26,7 +26,7 @@ if SANITIZED:
     (known := world.ROOT / "crun-leaks").write_text("leak:memfd:crun\nleak:/usr/bin/crun\n")
     HOSTING["LSAN_OPTIONS"] = f"suppressions={known}:print_suppressions=0:malloc_context_size=2"
 
-# A blocking connect is parked and a sidecar is relayed, so both need the context dispatched.
+# A blocking connect is held and a sidecar is relayed, so both need the context dispatched.
 EVERYTHING = """
 server = switched(serve(listen()))
 switched(echoes(dial())), switched(echoes(dial(ECHO6)))
@@ -75,7 +75,7 @@ class Foreground(Container):
         self.crun.wait(60)
 
 
-def test_the_plugin_switches_parks_and_relays():
+def test_the_plugin_switches_holds_and_relays():
     with Foreground(plugged(publish="8080:80"), python(EVERYTHING + "sys.exit(7)")) as box:
         assert converse(box) == "done"
         box.say("")
@@ -111,17 +111,17 @@ def test_the_guard_against_blocking_calls_works_with_every_signal_blocked():
     assert result.returncode == 0, result.stderr
 
 
-def test_an_exec_under_the_plugin_is_switched_and_strict():
+def test_an_exec_under_the_plugin_is_switched_and_leaves_the_ports_to_crun_run():
     script = """switched(echoes(dial())), echoes(dial(("127.0.0.1", 80)))
 with_company(); local = socket.socket(socket.AF_UNIX); local.bind("/tmp/s"); local.listen()
 client = socket.socket(socket.AF_UNIX); client.connect("/tmp/s")
 peer = struct.unpack("3i", local.accept()[0].getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-print("helper" if peer[0] != os.getpid() else "itself")"""
+print(peer[0] == os.getpid())"""
     server = python("server = switched(serve(listen())); print(); input()")
     with Foreground(plugged(publish="8080:80"), server) as box:
         box.readline()
         result = run("crun", "exec", box.name, *python(script), env=HOSTING)
-        assert (result.stdout, result.stderr) == ("helper\n", "")
+        assert (result.stdout, result.stderr) == ("True\n", "")
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ static bool cannot_combine(const struct target *target, GError **error)
 {
 	return fail(error,
 		    "its conditions on %s cannot be combined exactly with our trap; "
-		    "write them with SCMP_CMP_EQ or SCMP_CMP_MASKED_EQ",
+		    "write them with SCMP_CMP_MASKED_EQ and a mask of few bits",
 		    target->syscall);
 }
 
@@ -144,7 +144,7 @@ static bool subtract_rule(GArray *set, JsonObject *rule)
 	for (guint i = 0; i < covered->len; i++)
 		if (!set_subtract(set, &g_array_index(covered, struct term, i)))
 			return false;
-	return true;
+	return set_compiles_exactly(set);
 }
 
 /* Where the default allows, we trap all that no rule refuses. */

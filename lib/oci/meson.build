@@ -62,8 +62,9 @@ import('pkgconfig').generate(
 )
 
 fuzz_folder = meson.project_source_root() / 'tests/fuzz'
-foreach name : get_option('tests') ? ['handover', 'profile'] : []
-  executable(
+corpus = {'handover': ['create', 'exec'], 'profile': ['closed', 'open']}
+foreach name, samples : get_option('tests') ? corpus : {}
+  fuzzer = executable(
     'probe-fuzz-' + name,
     fuzz_folder / name + '.c',
     get_option('fuzzers') ? [] : fuzz_folder / 'replay.c',
@@ -72,4 +73,5 @@ foreach name : get_option('tests') ? ['handover', 'profile'] : []
     # The tests run it from beside the installed programs.
     build_rpath: program_rpath,
   )
+  test('corpus-' + name, fuzzer, args: samples, workdir: fuzz_folder / 'corpus' / name)
 endforeach

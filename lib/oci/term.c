@@ -113,6 +113,25 @@ bool sets_are_disjoint(const GArray *set, const GArray *other)
 	return true;
 }
 
+bool set_compiles_exactly(const GArray *set)
+{
+	for (guint i = 0; i < set->len; i++) {
+		const struct term *term = &g_array_index(set, struct term, i);
+		size_t conditions = 0, inequalities = 0;
+
+		for (size_t k = 0; k < ARGUMENTS; k++) {
+			enum comparison comparison = term->arguments[k].comparison;
+
+			conditions += comparison != ANY;
+			inequalities +=
+				comparison != ANY && comparison != EQ && comparison != MASKED_EQ;
+		}
+		if (inequalities && conditions > 1)
+			return false;
+	}
+	return true;
+}
+
 GArray *set_new(const struct term *first)
 {
 	GArray *set = g_array_new(FALSE, FALSE, sizeof(struct term));

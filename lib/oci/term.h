@@ -35,3 +35,8 @@ bool set_subtract(GArray *set, const struct term *without);
 
 /* False where that cannot be shown. */
 bool sets_are_disjoint(const GArray *set, const GArray *other);
+/*
+ * Whether libseccomp can be trusted with what a subtraction has left, next to the rule that was
+ * subtracted. If a term has an inequality and another condition, it may lose the term or hang.
+ */
+bool set_compiles_exactly(const GArray *set);
