@@ -7,6 +7,7 @@
 #include "sockets/callers.h"
 #include "sockets/options.h"
 #include "sockets/seal.h"
+#include "sys/closes.h"
 #include "sys/fd.h"
 #include "sys/procfs.h"
 #include "sys/renumber.h"
@@ -58,6 +59,7 @@ int b4ns_context_new(struct b4ns_context **context)
 	made->baselines = baselines_new();
 	made->callers = callers_new();
 	made->loop = loop_new(on_woken, made);
+	made->closes = closes_new(made->loop);
 	result = made->loop ? open_host(made) : -errno;
 	made->directory = directory_new(made->loop);
 	if (result < 0)
@@ -82,6 +84,7 @@ void b4ns_context_free(struct b4ns_context *context)
 	g_clear_pointer(&context->routes, routes_free);
 	numbers_free(context->numbers);
 	store_free(context->store);
+	closes_free(context->closes);
 	g_clear_pointer(&context->loop, loop_free);
 	g_ptr_array_unref(context->leaving);
 	g_ptr_array_unref(context->containers);
