@@ -99,9 +99,12 @@ static int begin(struct call *call, const struct b4ns_verdict *verdict, int fres
 	if (result != 0)
 		return result;
 	if ((verdict->inside || verdict->sibling) &&
-	    publish_bind_source(call->container, fresh, call->sock.family,
-				&verdict->target, ip_is_loopback(&verdict->source)) < 0)
+	    publish_bind_source(call->container, fresh, call->sock.family, &verdict->target,
+				ip_is_loopback(&verdict->source)) < 0)
 		return B4NS_REASON_RESOURCES;
+	if (seal_prepare_connection(call->container->context->seal, fresh, call->sock.family,
+				    call->sock.protocol) < 0)
+		return B4NS_REASON_OPTION;
 	options_replay_reuse(call->sock.fd, fresh);
 	/* MPTCP cannot hold an ACK back. */
 	if (!found.delays_acks && sock_set_int(fresh, IPPROTO_TCP, TCP_QUICKACK, 0) < 0 &&

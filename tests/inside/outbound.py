@@ -12,6 +12,7 @@ import subprocess
 import time
 from socket import AF_INET6, AF_UNIX, IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET
 
+import kernel
 from kit import *
 
 WEB = {"publish": ["8080:80"]}
@@ -418,10 +419,11 @@ def fast_open_when_strict():
 
 @case(**WEB)
 def multipath():
+    client, listener = (switched if kernel.can_seal_mptcp(side) else kept for side in (False, True))
     for address in ECHO, ECHO6:
-        sock = echoes(switched(dial(address, IPPROTO_MPTCP)))
+        sock = echoes(client(dial(address, IPPROTO_MPTCP)))
         same(sock.getsockopt(SOL_SOCKET, socket.SO_PROTOCOL), IPPROTO_MPTCP)
-    server = switched(serve(listen(("::", 80), protocol=IPPROTO_MPTCP)))
+    server = listener(serve(listen(("::", 80), protocol=IPPROTO_MPTCP)))
     same(server.getsockopt(SOL_SOCKET, socket.SO_PROTOCOL), IPPROTO_MPTCP)
     reachable(), reachable(HOST6)
 
