@@ -76,11 +76,16 @@ struct tally {
 	long listens;  /* rounds in which it came to take clients on a port that is not published */
 };
 
+union control {
+	struct cmsghdr header;
+	char room[CMSG_SPACE(sizeof(int))];
+};
+
 static unsigned int seed = 2;
 
 static unsigned int pick(size_t count)
 {
-	return (unsigned int)((size_t)rand_r(&seed) / 16 % count);
+	return (unsigned int)((uint64_t)rand_r(&seed) * count / (RAND_MAX + 1ULL));
 }
 
 static struct sockaddr_in6 address_in(int family, const char *ip, uint16_t port)
@@ -198,16 +203,14 @@ static int obtain(unsigned int sort)
 	int fd = ORIGIN(sort) > REFUSED ?
 			 obtain_from_listener(sort) :
 			 dial(sort, false, ORIGIN(sort) == REFUSED ? CLOSED_PORT : ECHO_PORT);
-	struct {
-		struct cmsghdr header;
-		int fd;
-	} control = { { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS }, fd };
+	union control control = { { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
 	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
 	int pair[2];
 
 	EXPECT(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, pair) == 0);
 	if (fd >= 0 && is_on_host(fd)) {
 		disconnect(fd);
+		memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
 		EXPECT(sendmsg(pair[0], &message, 0) == 0);
 	}
 	close(fd);
@@ -224,15 +227,14 @@ static void move(int from, int to)
 /* Puts a copy of the queue's socket at HOST. */
 static bool fetch(int queue)
 {
-	struct {
-		struct cmsghdr header;
-		int fd;
-	} control;
+	union control control;
 	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
+	int fd;
 
 	if (recvmsg(queue, &message, MSG_PEEK) < 0)
 		return false;
-	move(control.fd, HOST);
+	memcpy(&fd, CMSG_DATA(&control.header), sizeof(fd));
+	move(fd, HOST);
 	return true;
 }
 
