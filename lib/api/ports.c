@@ -23,7 +23,8 @@ static enum b4ns_port_state state_of(struct b4ns_container *container, const str
 			continue;
 		if (publish_is_direct(listener) && binding_equal(&host, &listener->host))
 			return B4NS_PORT_SWITCHED;
-		if (listener->host_listeners->len)
+		if (listener->host_listeners->len ||
+		    (listener->diverter && !publish_is_cut_off(container)))
 			state = B4NS_PORT_RELAYED;
 	}
 	return state;
@@ -54,8 +55,10 @@ static enum b4ns_reason why_slow(const struct listener *listener)
 		return B4NS_REASON_NONE;
 	if (!publish_covers(container, listener->inside.address.port, false))
 		return B4NS_REASON_NOT_PUBLISHED;
+	if (publish_is_cut_off(container))
+		return B4NS_REASON_NO_UPLINK;
 	if (network_is_filtered(container->network))
-		return B4NS_REASON_FIREWALL;
+		return network_why_filtered(container->network);
 	return record && record->reason > B4NS_REASON_LOCAL ? record->reason :
 							      B4NS_REASON_PUBLISHED_LATE;
 }

@@ -38,7 +38,10 @@ static int switch_listener(struct call *call, const struct binding *inside,
 	    (inside->udp && !config_udp(container->config)))
 		return B4NS_REASON_IGNORED;
 	if (network_is_filtered(container->network))
-		return B4NS_REASON_FIREWALL;
+		return network_why_filtered(container->network);
+	/* Each of its clients would have to be relayed, so as not to pass for localhost. */
+	if (inside->udp && ip_is_loopback(&host->address.ip))
+		return B4NS_REASON_LOCAL;
 	fresh = sock_make(call->sock.family, call->sock.protocol);
 	if (fresh < 0)
 		return B4NS_REASON_RESOURCES;
@@ -126,14 +129,28 @@ static int listen_on_inherited(struct call *call)
 	return -EINVAL;
 }
 
+/* It must be back in its group on the host before a diverter counts that. */
+static int listen_on_switched(struct call *call, struct listener *listener)
+{
+	int result;
+
+	listeners_refresh(call->container, listener->inside.address.port);
+	result = listen_now(call);
+	if (result < 0)
+		return result;
+	result = listener_listen_again(listener);
+	if (result < 0)
+		shutdown(call->sock.fd, SHUT_RDWR);
+	return result;
+}
+
 static struct reply listen_on_host(struct call *call)
 {
 	struct listener *known = listeners_find(call->container, call->sock.cookie);
 	int result;
-	if (known) {
-		result = listener_listen_again(known);
-		return reply_result(result < 0 ? result : listen_now(call));
-	}
+
+	if (known)
+		return reply_result(listen_on_switched(call, known));
 	/* One that the engine passed in, as with socket activation. */
 	if (sock_get_state(call->sock.fd) == TCP_LISTEN)
 		return reply_result(listen_on_inherited(call));

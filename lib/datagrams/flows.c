@@ -9,7 +9,7 @@
 #include "sys/sock.h"
 
 struct flow {
-	struct address client; /* first, as the key */
+	struct address client; /* first, for the hash */
 	struct in6_addr dialled;
 	struct flows *flows;
 	int fd;
@@ -30,6 +30,14 @@ struct flows {
 	GHashTable *by_client; /* a set */
 	GQueue recent;
 };
+
+static gboolean is_same_flow(const void *a, const void *b)
+{
+	const struct flow *first = a, *second = b;
+
+	return address_equal(&first->client, &second->client) &&
+	       ip_equal(&first->dialled, &second->dialled);
+}
 
 static void flow_free(void *data)
 {
@@ -78,14 +86,15 @@ static void hear_server(void *data, G_GNUC_UNUSED uint32_t events)
 static struct flow *find_flow(struct flows *flows, const struct datagram *datagram)
 {
 	struct b4ns_container *container = flows->container;
-	struct flow *flow = g_hash_table_lookup(flows->by_client, &datagram->peer);
+	struct flow *flow = g_hash_table_lookup(flows->by_client,
+						&(struct flow){ datagram->peer, datagram->local });
 
 	if (flow)
 		return flow;
 	if (flows->shared->flows >= MAX_FLOWS && flows->recent.tail)
 		g_hash_table_remove(flows->by_client, flows->recent.tail->data);
 	flow = g_new(struct flow, 1);
-	*flow = (struct flow){ datagram->peer, .flows = flows, .link.data = flow };
+	*flow = (struct flow){ datagram->peer, datagram->local, .flows = flows, .link.data = flow };
 	g_queue_push_head_link(&flows->recent, &flow->link);
 	flows->shared->flows++;
 	flow->fd = flows->dial(flows->data, &(struct address){ datagram->local, flows->own.port },
@@ -111,12 +120,12 @@ static void hear_clients(void *data, G_GNUC_UNUSED uint32_t events)
 	for (size_t first = 0, end; first < count; first = end) {
 		struct flow *flow = find_flow(flows, &batch[first]);
 
-		for (end = first + 1;
-		     end < count && address_equal(&batch[end].peer, &batch[first].peer);)
+		for (end = first + 1; end < count &&
+				      address_equal(&batch[end].peer, &batch[first].peer) &&
+				      ip_equal(&batch[end].local, &batch[first].local);)
 			end++;
 		if (!flow)
 			continue;
-		flow->dialled = batch[first].local;
 		datagrams_send(flow->fd, 0, batch + first, end - first, NULL, NULL);
 		touch(flow);
 	}
@@ -140,9 +149,13 @@ struct flows *flows_new(struct b4ns_container *container, struct datagrams *shar
 	flows->watch = watch_new(container->loop, WATCH_EVENTS, fd, EPOLLIN, hear_clients, flows);
 	if (!flows->watch)
 		return NULL;
-	flows->by_client =
-		g_hash_table_new_full(address_key_hash, address_key_equal, flow_free, NULL);
+	flows->by_client = g_hash_table_new_full(address_key_hash, is_same_flow, flow_free, NULL);
 	return g_steal_pointer(&flows);
+}
+
+void flows_forget(struct flows *flows)
+{
+	g_hash_table_remove_all(flows->by_client);
 }
 
 void flows_free(struct flows *flows)

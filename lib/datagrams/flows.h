@@ -13,3 +13,5 @@ typedef int (*flow_dial_fn)(void *data, const struct address *dialled,
 struct flows *flows_new(struct b4ns_container *container, struct datagrams *shared, int fd,
 			flow_dial_fn dial, void *data);
 void flows_free(struct flows *flows);
+/* Each client is dialled for anew. */
+void flows_forget(struct flows *flows);

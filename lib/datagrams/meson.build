@@ -1,4 +1,5 @@
 library_sources += files(
   'batch.c',
   'flows.c',
+  'sources.c',
 )

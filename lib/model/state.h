@@ -54,12 +54,21 @@ enum record_flag {
 	RECORD_UDP = 1 << 17,
 	/* It came from a switched listener. */
 	RECORD_ACCEPTED = 1 << 18,
+	/* A TCP listener in the container that relays from the host may call. */
+	RECORD_RELAYED = 1 << 24,
+	/* A relay's socket, with a stored pipe. */
+	RECORD_HAS_PIPE = 1 << 25,
+	/* A UDP socket from host to peer that prefers link: see udp/guard.c. */
+	RECORD_GUARDED = 1 << 26,
 };
 
 struct record {
 	uint64_t cookie; /* 0 if the record is free */
 	uint32_t flags;
-	uint32_t reason; /* why a listener was not switched */
+	union {
+		uint32_t reason; /* why a listener was not switched */
+		uint32_t link;
+	};
 	struct address local, peer, host;
 	struct registration registration;
 };
@@ -87,7 +96,10 @@ struct state {
 	bool has_landlock; /* a program has restricted itself: see notify/landlock.c */
 	bool confines_privileged;  /* even one without no_new_privs */
 	uint8_t confined_since[8]; /* the start time of the oldest such process */
-	uint8_t unused[431];
+	bool has_relayed;	   /* some listener got RECORD_RELAYED */
+	bool pipe_is_used;	   /* the relays' shared pipe may hold bytes */
+	uint8_t pipe_user[8];	   /* from the socket with this cookie */
+	uint8_t unused[421];
 	struct uplink uplink;
 	uint32_t slots_used, records_used; /* nothing beyond these has been touched */
 	struct slot slots[MAX_HELD + 1];

@@ -1,7 +1,45 @@
-/* Connects a socket of ours to a listener of the program's. */
+/*
+ * Connects a socket of ours to a listener of the program's. Servers let localhost in without a
+ * password, so a caller that did not come by the container's loopback must never seem to.
+ */
 #include "ports/dial.h"
 
+#include <ifaddrs.h>
+
+#include "model/config.h"
+#include "network/network.h"
 #include "network/routes.h"
+#include "ports/steer.h"
+#include "sockets/records.h"
+#include "sys/fd.h"
+
+bool publish_lacks_accept_trap(const struct b4ns_container *container)
+{
+	return container->state->nerdctl || container->state->has_pinned;
+}
+
+/*
+ * A reverse proxy on the host brings the whole internet. So a client on the host gets the address
+ * that the engine's own forwarder would have. Under pasta the container has the host's address.
+ */
+struct in6_addr publish_name_client(struct b4ns_container *container, const struct in6_addr *real)
+{
+	/* For a container with no route; the first is by RFC 7335. */
+	static const uint8_t reserved4[] = { 192, 0, 0, 1 };
+	static const uint8_t reserved6[] = { 0xfd, 0xb4, 0xb4, 0xb4, [15] = 1 };
+	int family = ip_family(real);
+	const struct route *route = uplink_default(&container->state->uplink, family);
+	struct in6_addr own = network_own_address(container->network, family);
+
+	if (!ip_is_loopback(real) && !ip_equal(real, &own))
+		return *real;
+	if (config_choice(container->config, CHOICE_HOST_CLIENTS) != HOST_CLIENTS_CONTAINER &&
+	    ip_is_routable(&route->gateway))
+		return route->gateway;
+	if (route->kind && ip_is_routable(&route->source))
+		return route->source;
+	return ip_from_bytes(family, family == AF_INET ? reserved4 : reserved6);
+}
 
 bool publish_reach(const struct listener *listener, int family, struct address *target)
 {
@@ -11,25 +49,136 @@ bool publish_reach(const struct listener *listener, int family, struct address *
 	return binding_takes_family(&listener->host, family);
 }
 
-/*
- * A server whose accept is not trapped sees this very address. Servers trust localhost: a caller
- * that did not come by loopback must not seem to, and gets the host's address where there is one.
+/* Nobody may forge a source on the host, so it is one of the host's: loopback if it has no other.
  */
+static struct in6_addr find_host_address(struct b4ns_context *context, int family)
+{
+	struct route route = routes_default(context->routes, family);
+	struct in6_addr found = ip_loopback(family);
+	struct ifaddrs *all = NULL;
+	struct address address;
+
+	if (route.kind && ip_is_routable(&route.source))
+		return route.source;
+	getifaddrs(&all);
+	for (const struct ifaddrs *item = all; item && ip_is_loopback(&found);
+	     item = item->ifa_next)
+		if (item->ifa_addr && item->ifa_addr->sa_family == family &&
+		    address_from_sockaddr(item->ifa_addr, sizeof(struct sockaddr_in6), &address) &&
+		    ip_is_routable(&address.ip))
+			found = address.ip;
+	freeifaddrs(all);
+	if (family == AF_INET && ip_is_loopback(&found))
+		found.s6_addr[15] = 2;
+	return found;
+}
+
+/* A UDP server sees this very address, and so does a TCP server whose accept is not trapped. */
 int publish_bind_source(struct b4ns_container *container, int fd, int family,
 			const struct address *target, bool from_loopback)
 {
 	int target_family = ip_family(&target->ip);
-	struct in6_addr source = ip_loopback(target_family);
+	struct in6_addr source = from_loopback ?
+					 ip_loopback(target_family) :
+					 find_host_address(container->context, target_family);
 
-	if (from_loopback && ip_is_loopback(&target->ip))
-		return 0;
-	if (!from_loopback) {
-		struct route route = routes_default(container->context->routes, target_family);
+	if (ip_is_loopback(&source) && publish_lacks_accept_trap(container))
+		steer_exempt(fd);
+	return from_loopback && ip_is_loopback(&target->ip) ? 0 : sock_bind_ip(fd, family, &source);
+}
 
-		if (route.kind && ip_is_routable(&route.source))
-			source = route.source;
-		else if (target_family == AF_INET)
-			source.s6_addr[15] = 2;
+static bool begin(int fd, int family, const struct address *target)
+{
+	int result = sock_connect(fd, family, target);
+
+	return result == 0 || result == -EINPROGRESS;
+}
+
+static bool would_seem_local(const struct listener *listener, int family)
+{
+	struct in6_addr source;
+
+	if (family == AF_INET ||
+	    !(listener->inside.udp || publish_lacks_accept_trap(listener->container)))
+		return false;
+	source = find_host_address(listener->container->context, family);
+	return ip_is_loopback(&source);
+}
+
+/* Many a host has no IPv6 address but ::1, and many a server has a listener for each family. */
+static bool find_target(const struct listener *listener, int family, bool from_loopback,
+			struct address *target)
+{
+	const GPtrArray *group = listeners_on(listener->container, listener->inside.address.port);
+
+	if (!binding_takes_family(&listener->host, family))
+		family = family == AF_INET ? AF_INET6 : AF_INET;
+	if (from_loopback || !would_seem_local(listener, family))
+		return publish_reach(listener, family, target);
+	for (guint i = 0; i < group->len; i++) {
+		const struct listener *other = group->pdata[i];
+
+		if (other->switched && other->listening &&
+		    other->inside.udp == listener->inside.udp &&
+		    publish_reach(other, AF_INET, target))
+			return true;
 	}
-	return sock_bind_ip(fd, family, &source);
+	return false;
+}
+
+int dial_on_host(const struct listener *listener, const struct address *dialled,
+		 const struct address *caller)
+{
+	struct b4ns_container *container = listener->container;
+	bool from_loopback = ip_is_loopback(&caller->ip);
+	struct address source, target;
+	struct record *record;
+	auto_fd fd = -1;
+	int family;
+
+	if (!find_target(listener, ip_family(&dialled->ip), from_loopback, &target))
+		return -ENETUNREACH;
+	family = ip_family(&target.ip);
+	fd = sock_make(family, binding_protocol(&listener->inside));
+	if (fd < 0)
+		return fd;
+	steer_exempt(fd);
+	if (publish_bind_source(container, fd, family, &target, from_loopback) < 0)
+		return -ECONNREFUSED;
+	/* A UDP server on every address answers from the one that it is sending to. */
+	if (listener->inside.udp && ip_is_any(&listener->host.address.ip) &&
+	    sock_get_local(fd, &source) && !ip_is_any(&source.ip) && !ip_is_loopback(&source.ip))
+		target.ip = source.ip;
+	if (!begin(fd, family, &target))
+		return -ECONNREFUSED;
+	record = listener->inside.udp ?
+			 NULL :
+			 records_ensure(container->records, fd, sock_get_u64(fd, SO_COOKIE));
+	if (record) {
+		record->flags = RECORD_INSIDE;
+		record->local = *caller;
+		record->peer = *dialled;
+		records_add_caller(container->records, record, fd);
+	}
+	return fd_steal(&fd);
+}
+
+int dial_in_container(const struct listener *listener, int family)
+{
+	struct b4ns_container *container = listener->container;
+	struct address target = listener->inside.address;
+	auto_fd fd = -1;
+
+	if (ip_is_any(&target.ip))
+		target.ip = network_own_address(container->network, family);
+	/* Another family is better than arriving as localhost. */
+	if (ip_is_loopback(&target.ip) && binding_takes_family(&listener->inside, AF_INET))
+		target.ip = network_own_address(container->network, AF_INET);
+	if (ip_is_loopback(&target.ip))
+		return -ENETUNREACH;
+	fd = network_make_socket(container->network, ip_family(&target.ip),
+				 binding_protocol(&listener->inside));
+	if (fd >= 0 && !begin(fd, ip_family(&target.ip), &target))
+		return -ECONNREFUSED;
+	return fd_steal(&fd);
 }

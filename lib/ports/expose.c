@@ -1,14 +1,18 @@
 /*
  * Matches listeners with published ports. A listener is on at most one host port itself. Each
- * other port that maps to it, and every port of one that could not be switched, gets a gate.
+ * other port that maps to it, and every port of one that could not be switched, gets a host
+ * listener of ours.
  */
 #include "ports/expose.h"
 
+#include "datagrams/sources.h"
 #include "model/config.h"
 #include "model/port.h"
 #include "network/network.h"
 #include "network/routes.h"
+#include "ports/dial.h"
 #include "ports/forwarder.h"
+#include "sockets/records.h"
 
 bool publish_covers(const struct b4ns_container *container, uint16_t container_port, bool udp)
 {
@@ -41,17 +45,24 @@ static bool is_outranked(const struct b4ns_container *container, const struct bi
 	const GPtrArray *group = listeners_on(container, inside->address.port);
 	const struct in6_addr *ip = &inside->address.ip;
 
+	if (ip_is_any(ip))
+		return false;
 	for (guint i = 0; group && i < group->len && group->pdata[i] != self; i++) {
 		const struct listener *other = group->pdata[i];
 		const struct in6_addr *others = &other->inside.address.ip;
 
 		if (other->listening && other->inside.udp == inside->udp &&
-		    (other->switched || other->host_listeners->len) && !ip_is_any(ip) &&
-		    !ip_is_any(others) && ip_family(others) == ip_family(ip) &&
-		    !ip_equal(others, ip))
+		    (other->switched || other->host_listeners->len) && !ip_is_any(others) &&
+		    ip_family(others) == ip_family(ip) && !ip_equal(others, ip))
 			return true;
 	}
 	return false;
+}
+
+/* Just after a restart we may not have seen the namespace yet, and then nothing changes. */
+bool publish_is_cut_off(const struct b4ns_container *container)
+{
+	return network_get_cookie(container->network) && !network_is_connected(container->network);
 }
 
 static enum b4ns_reason check_exposed(struct b4ns_container *container,
@@ -61,7 +72,7 @@ static enum b4ns_reason check_exposed(struct b4ns_container *container,
 	    !publish_faces_outside(container, &inside->address.ip))
 		return B4NS_REASON_LOCAL;
 	/* A container without a network stays offline. */
-	if (!container->state->uplink.ifindex)
+	if (!container->state->uplink.ifindex || publish_is_cut_off(container))
 		return B4NS_REASON_NO_UPLINK;
 	return is_outranked(container, inside, self) ? B4NS_REASON_PORT_TAKEN : B4NS_REASON_NONE;
 }
@@ -87,43 +98,27 @@ enum b4ns_reason publish_place(struct b4ns_container *container, const struct bi
 	return reason;
 }
 
-static bool shares_host_socket_group(const struct listener *a, const struct listener *b)
+static void keep_host_listener(struct listener *listener, GPtrArray *before,
+			       const struct binding *host)
 {
-	return a->switched && a->listening && a->family == b->family &&
-	       binding_equal(&a->host, &b->host);
-}
+	struct b4ns_container *container = listener->container;
+	struct record *record = records_find(container->records, listener->cookie);
+	struct forwarder *forwarder = NULL;
 
-/* One diversion serves a whole SO_REUSEPORT group: its first listener has it. Returns the size. */
-static unsigned int count_diverted(const GPtrArray *group, const struct listener *listener)
-{
-	unsigned int count = 0;
-
-	for (guint i = 0; i < group->len; i++)
-		if (shares_host_socket_group(group->pdata[i], listener) && !count++ &&
-		    group->pdata[i] != listener)
-			return 0;
-	return count;
-}
-
-static void want_host_listener(struct listener *listener, GPtrArray *before,
-			       const struct binding *host, unsigned int diverted)
-{
-	struct forwarder *gate = NULL;
-
-	for (guint i = 0; !gate && i < before->len; i++)
-		if (forwarder_is_for(before->pdata[i], host, diverted))
-			gate = g_ptr_array_steal_index_fast(before, i);
-	/* An outdated diversion must leave the group before the new one counts its place. */
-	for (guint i = before->len; !gate && i-- > 0;)
+	for (guint i = 0; !forwarder && i < before->len; i++)
 		if (forwarder_is_on(before->pdata[i], host))
-			g_ptr_array_remove_index_fast(before, i);
-	if (!gate)
-		gate = forwarder_new_host(listener, host, diverted);
-	if (gate)
-		g_ptr_array_add(listener->host_listeners, gate);
+			forwarder = g_ptr_array_steal_index_fast(before, i);
+	if (!forwarder)
+		forwarder = forwarder_new_host(listener, host);
+	if (forwarder)
+		g_ptr_array_add(listener->host_listeners, forwarder);
+	if (record && !listener->switched && !listener->inside.udp) {
+		record->flags |= RECORD_RELAYED;
+		container->state->has_relayed = true;
+	}
 }
 
-static void reconcile_listener(const GPtrArray *group, struct listener *listener)
+static void reconcile_host_listeners(struct listener *listener)
 {
 	struct b4ns_container *container = listener->container;
 	g_autoptr(GPtrArray) before = listener->host_listeners;
@@ -136,7 +131,6 @@ static void reconcile_listener(const GPtrArray *group, struct listener *listener
 	listener->host_listeners = g_ptr_array_new_with_free_func((GDestroyNotify)forwarder_free);
 	for (guint i = 0; i < ports->len; i++) {
 		struct port *port = ports->pdata[i];
-		unsigned int diverted = 0;
 		struct binding host;
 
 		if (!mapping_place(&port->mapping, &listener->inside, &host))
@@ -144,33 +138,81 @@ static void reconcile_listener(const GPtrArray *group, struct listener *listener
 		if (listener->switched && binding_equal(&host, &listener->host)) {
 			listener->withdrawn = false;
 			port->owner = container;
-			if (listener->listening && network_is_filtered(container->network))
-				diverted = count_diverted(group, listener);
-			if (!diverted)
-				continue;
-		} else if (!exposed || !port_take(port, container)) {
-			continue;
+		} else if (exposed && port_take(port, container)) {
+			keep_host_listener(listener, before, &host);
 		}
-		want_host_listener(listener, before, &host, diverted);
 	}
 	container->listeners->has_withdrawn |= listener->withdrawn;
-	/* We cannot take the socket back, but a gate can turn its callers away. */
-	if (listener->withdrawn && listener->listening && count_diverted(group, listener))
-		want_host_listener(listener, before, &listener->host,
-				   count_diverted(group, listener));
+}
+
+/*
+ * Where we cannot correct a caller's address, one on the host's loopback would pass for localhost.
+ * And a UDP socket on every address answers from the one that the host's routes choose.
+ */
+static bool may_mistake_callers(const struct listener *listener)
+{
+	const struct in6_addr *ip = &listener->host.address.ip;
+
+	if (listener->inside.udp)
+		return ip_is_any(ip);
+	return publish_lacks_accept_trap(listener->container) &&
+	       (ip_is_any(ip) || ip_is_loopback(ip));
+}
+
+static enum diversion choose_diversion(const struct listener *listener)
+{
+	if (!listener->switched || !listener->listening)
+		return DIVERT_NONE;
+	if (listener->withdrawn || publish_is_cut_off(listener->container))
+		return DIVERT_REFUSED;
+	if (network_is_filtered(listener->container->network))
+		return DIVERT_FILTERED;
+	return may_mistake_callers(listener) ? DIVERT_MISTAKEN : DIVERT_NONE;
+}
+
+void publish_reconcile_all(struct b4ns_container *container)
+{
+	g_autoptr(GList) ports = g_hash_table_get_keys(container->listeners->by_port);
+
+	for (const GList *item = ports; item; item = item->next)
+		publish_reconcile(container, (uint16_t)GPOINTER_TO_UINT(item->data));
+}
+
+/* One diverter serves a whole SO_REUSEPORT group on the host. */
+static void reconcile_diverter(const GPtrArray *group, struct listener *listener)
+{
+	struct listeners *listeners = listener->container->listeners;
+	enum diversion diversion = choose_diversion(listener);
+	struct members members = { 0 };
+
+	for (guint i = 0; diversion && i < group->len; i++) {
+		const struct listener *other = group->pdata[i];
+
+		if (!listener_shares_group(listener, other))
+			continue;
+		if (other->diverter && other != listener)
+			return;
+		members.present += other->in_group;
+		members.expected += !other->has_left;
+	}
+	if (diversion == DIVERT_MISTAKEN && listener->inside.udp && !listeners->sources)
+		listeners->sources = sources_new(listener->container, publish_reconcile_all);
+	forwarder_divert(listener, diversion, members);
 }
 
 bool publish_is_direct(const struct listener *listener)
 {
-	return listener->switched && listener->listening && !listener->withdrawn &&
-	       !network_is_filtered(listener->container->network);
+	return listener->switched && listener->listening &&
+	       choose_diversion(listener) <= DIVERT_MISTAKEN;
 }
 
 void publish_reconcile(struct b4ns_container *container, uint16_t container_port)
 {
 	const GPtrArray *group = listeners_on(container, container_port);
 
-	for (guint i = 0; group && i < group->len; i++)
-		reconcile_listener(group, group->pdata[i]);
+	for (guint i = 0; group && i < group->len; i++) {
+		reconcile_host_listeners(group->pdata[i]);
+		reconcile_diverter(group, group->pdata[i]);
+	}
 	container->listeners->changed(container, container_port);
 }

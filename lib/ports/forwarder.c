@@ -1,132 +1,129 @@
 /*
- * Doors and host_listeners: the slow ways to a listener.
+ * The slow ways to a listener. There are three kinds of forwarder.
  *
- * A inner is the program's own socket, left listening in the container for callers that we do not
- * supervise. A gate listens on the host, and leads into the container through its firewall.
+ * An inner listener is the program's own socket, left listening in the container for callers whose
+ * connect we do not switch. A host listener is on a published port that no switched listener has,
+ * and leads into the container through its firewall.
  *
- * If a container gets firewall rules after its listener was switched, we cannot take the listener
- * back. A gate then joins its SO_REUSEPORT group, with a program that steers all traffic to the
- * gate, except for what has passed the firewall and come out again through the inner.
+ * A diverter is for callers that must not reach a switched listener directly, since we cannot take
+ * that listener back. It joins the listener's SO_REUSEPORT group, and steers them to itself.
  */
 #include "ports/forwarder.h"
 
 #include <fcntl.h>
-#include <linux/filter.h>
 
 #include "datagrams/flows.h"
+#include "datagrams/sources.h"
 #include "model/port.h"
 #include "network/network.h"
+#include "ports/clients.h"
 #include "ports/dial.h"
 #include "ports/relay.h"
-#include "sockets/records.h"
+#include "ports/steer.h"
+#include "sockets/callers.h"
 #include "sys/fd.h"
 #include "sys/loop.h"
 
-enum {
-	INNER_HOPS = 213, /* how a inner's connections are told from others on loopback */
-	FULL_REST_US = 100 * 1000,
+enum { FULL_REST_US = 100 * 1000 };
+
+/* What is needed to pass a caller on. It is copied, as catching up may free its forwarder. */
+struct way {
+	bool is_inner;
+	enum diversion diversion;
 };
 
 struct forwarder {
 	struct listener *listener;
 	int fd;
+	struct way way;
+	struct binding host;
 	struct watch *watch; /* for TCP */
 	struct flows *flows; /* for UDP */
-	bool is_inner;
-	struct binding host;
-	unsigned int diverted;
+	unsigned int index;  /* a diverter's, in its group */
 };
 
-static bool begin(int fd, int family, const struct address *target)
+static bool leads_to_host(struct way way)
 {
-	int result = sock_connect(fd, family, target);
-
-	return result == 0 || result == -EINPROGRESS;
+	return way.is_inner || way.diversion == DIVERT_MISTAKEN;
 }
 
-static int dial_from_inner(const struct listener *listener, const struct address *dialled,
-			   const struct address *caller)
+/* The caller has its name in the container. */
+static int dial(const struct listener *listener, struct way way, const struct address *dialled,
+		const struct address *caller)
 {
-	struct b4ns_container *container = listener->container;
 	int family = ip_family(&dialled->ip);
-	struct address source, target;
-	struct record *record;
-	auto_fd fd = -1;
+	struct address arrival = listener->inside.address;
 
-	if (!publish_reach(listener, family, &target)) {
-		family = family == AF_INET ? AF_INET6 : AF_INET;
-		publish_reach(listener, family, &target);
-	}
-	fd = sock_make(family, binding_protocol(&listener->inside));
-	if (fd < 0)
-		return fd;
-	sock_set_int(fd, family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6,
-		     family == AF_INET ? IP_TTL : IPV6_UNICAST_HOPS, INNER_HOPS);
-	if (publish_bind_source(container, fd, family, &target, ip_is_loopback(&caller->ip)) < 0)
+	if (way.diversion == DIVERT_REFUSED)
 		return -ECONNREFUSED;
-	/* A UDP server on every address answers from the one that it is sending to. */
-	if (listener->inside.udp && ip_is_any(&listener->host.address.ip) &&
-	    sock_get_local(fd, &source) && ip_is_routable(&source.ip))
-		target.ip = source.ip;
-	if (!begin(fd, family, &target))
-		return -ECONNREFUSED;
-	if (listener->inside.udp || ip_family(&dialled->ip) != family)
-		return fd_steal(&fd);
-	record = records_ensure(container->records, fd, sock_get_u64(fd, SO_COOKIE));
-	if (record) {
-		record->flags = RECORD_INSIDE;
-		record->local = *caller;
-		record->peer = *dialled;
-		records_add_caller(container->records, record, fd);
-	}
-	return fd_steal(&fd);
-}
-
-static int dial_from_host(const struct listener *listener, const struct address *arrived)
-{
-	struct b4ns_container *container = listener->container;
-	struct address target = listener->inside.address;
-	auto_fd fd = -1;
-
-	if (ip_is_any(&target.ip))
-		target.ip = network_own_address(container->network, ip_family(&arrived->ip));
-	/* A stranger must not arrive as localhost, so another family is better than that. */
-	if (ip_is_loopback(&target.ip) && binding_takes_family(&listener->inside, AF_INET))
-		target.ip = network_own_address(container->network, AF_INET);
-	if (ip_is_loopback(&target.ip))
-		return -ENETUNREACH;
-	fd = network_make_socket(container->network, ip_family(&target.ip),
-				 binding_protocol(&listener->inside));
-	if (fd >= 0 && !begin(fd, ip_family(&target.ip), &target))
-		return -ECONNREFUSED;
-	return fd_steal(&fd);
+	if (!leads_to_host(way))
+		return dial_in_container(listener, family);
+	if (way.is_inner)
+		return dial_on_host(listener, dialled, caller);
+	if (ip_is_any(&arrival.ip))
+		arrival.ip = network_own_address(listener->container->network, family);
+	return dial_on_host(listener, &arrival, caller);
 }
 
 static int dial_for_flow(void *data, const struct address *dialled, const struct address *caller)
 {
 	const struct forwarder *forwarder = data;
+	struct address name = *caller;
 
-	if (forwarder->is_inner)
-		return dial_from_inner(forwarder->listener, dialled, caller);
-	return forwarder->diverted && forwarder->listener->withdrawn ?
-		       -ECONNREFUSED :
-		       dial_from_host(forwarder->listener, dialled);
+	if (!forwarder->way.is_inner)
+		name.ip = publish_name_client(forwarder->listener->container, &name.ip);
+	return dial(forwarder->listener, forwarder->way, dialled, &name);
 }
 
-static void knock(void *data, G_GNUC_UNUSED uint32_t events)
+/* This may free the listener. If it has gone, another on the same address will do. */
+static const struct listener *catch_up(const struct listener *listener, struct way way)
+{
+	struct binding inside = listener->inside;
+	uint64_t cookie = listener->cookie;
+	const GPtrArray *group =
+		listener->container->listeners->refresh(listener->container, inside.address.port);
+	const struct listener *found = NULL;
+
+	for (guint i = 0; group && i < group->len; i++) {
+		const struct listener *other = group->pdata[i];
+
+		if (other->listening && binding_equal(&other->inside, &inside) &&
+		    (other->switched || !leads_to_host(way)) && (!found || other->cookie == cookie))
+			found = other;
+	}
+	return found;
+}
+
+/* Returns false for a caller that has no name, or that we have sent here ourselves. */
+static bool name_caller(struct b4ns_container *container, struct way way, int client,
+			struct address *caller)
+{
+	struct caller ours;
+
+	if (!sock_get_peer(client, caller))
+		return false;
+	if (way.is_inner) {
+		clients_find(container->relays->clients, client, caller);
+		return true;
+	}
+	/* It was meant for a socket that is not listening. To relay it would start a loop. */
+	if (way.diversion && callers_find(container->context->callers, client, caller, &ours))
+		return false;
+	caller->ip = publish_name_client(container, &caller->ip);
+	return true;
+}
+
+static void on_caller(void *data, G_GNUC_UNUSED uint32_t events)
 {
 	struct forwarder *forwarder = data;
-	const struct listener *listener = forwarder->listener;
-	struct b4ns_container *container = listener->container;
-	bool is_inner = forwarder->is_inner, full = relays_count(container->relays) >= MAX_RELAYS;
-	bool diverted = forwarder->diverted;
-	uint64_t cookie = listener->cookie;
-	uint16_t port = listener->inside.address.port;
+	struct b4ns_container *container = forwarder->listener->container;
+	struct way way = forwarder->way;
+	bool full = relays_are_full(container->relays);
 	auto_fd client =
 		full ? -1 : accept4(forwarder->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 	auto_fd server = -1;
+	const struct listener *listener;
 	struct address dialled, caller;
-	const GPtrArray *group;
 
 	/* Callers wait in the backlog until there is room. */
 	if (client < 0) {
@@ -134,45 +131,35 @@ static void knock(void *data, G_GNUC_UNUSED uint32_t events)
 			watch_rest(forwarder->watch, FULL_REST_US);
 		return;
 	}
-	/* This may free the forwarder. If its listener has gone, another on the address will do. */
-	struct binding inside = listener->inside;
-
-	group = container->listeners->refresh(container, port);
-	listener = NULL;
-	for (guint i = 0; group && i < group->len; i++) {
-		const struct listener *other = group->pdata[i];
-
-		if (other->listening && binding_equal(&other->inside, &inside) &&
-		    (is_inner ? other->switched : !(diverted && other->withdrawn)) &&
-		    (!listener || other->cookie == cookie))
-			listener = other;
-	}
-	if (listener && sock_get_local(client, &dialled) && sock_get_peer(client, &caller))
-		server = is_inner ? dial_from_inner(listener, &dialled, &caller) :
-				    dial_from_host(listener, &dialled);
+	listener = catch_up(forwarder->listener, way);
+	if (listener && sock_get_local(client, &dialled) &&
+	    name_caller(container, way, client, &caller))
+		server = dial(listener, way, &dialled, &caller);
 	if (server < 0)
 		sock_disconnect(client);
 	else
-		relay_start(container, &client, &server);
+		relay_start_named(container, &client, &server, leads_to_host(way) ? NULL : &caller);
 }
 
 static int start_listening(struct forwarder *forwarder)
 {
+	struct b4ns_container *container = forwarder->listener->container;
+
 	if (forwarder->listener->inside.udp) {
-		forwarder->flows = flows_new(forwarder->listener->container,
-					     &forwarder->listener->container->relays->datagrams,
-					     forwarder->fd, dial_for_flow, forwarder);
+		if (!forwarder->flows)
+			forwarder->flows = flows_new(container, &container->relays->datagrams,
+						     forwarder->fd, dial_for_flow, forwarder);
 		return forwarder->flows ? 0 : -errno;
 	}
 	if (listen(forwarder->fd, SOMAXCONN) < 0)
 		return -errno;
 	if (!forwarder->watch)
-		forwarder->watch = watch_new(forwarder->listener->container->loop, WATCH_EVENTS,
-					     forwarder->fd, EPOLLIN, knock, forwarder);
+		forwarder->watch = watch_new(container->loop, WATCH_EVENTS, forwarder->fd, EPOLLIN,
+					     on_caller, forwarder);
 	return forwarder->watch ? 0 : -errno;
 }
 
-static struct forwarder *opened(struct forwarder *forwarder, int result)
+static struct forwarder *check_opened(struct forwarder *forwarder, int result)
 {
 	const struct listener *listener = forwarder->listener;
 
@@ -180,8 +167,8 @@ static struct forwarder *opened(struct forwarder *forwarder, int result)
 		return forwarder;
 	container_log(listener->container, B4NS_LOG_WARNING, "cannot relay to %s from %s: %s",
 		      address_format(&listener->inside.address).text,
-		      forwarder->is_inner ? "inside" :
-					    address_format(&forwarder->host.address).text,
+		      forwarder->way.is_inner ? "inside" :
+						address_format(&forwarder->host.address).text,
 		      g_strerror(-result));
 	forwarder_free(forwarder);
 	return NULL;
@@ -191,60 +178,31 @@ struct forwarder *forwarder_new_inner(struct listener *listener, int *fd)
 {
 	struct forwarder *inner = g_new(struct forwarder, 1);
 
-	*inner = (struct forwarder){ listener, fd_steal(fd), .is_inner = true };
+	*inner = (struct forwarder){ listener, fd_steal(fd), .way.is_inner = true };
 	fcntl(inner->fd, F_SETFL, O_NONBLOCK);
-	return opened(inner, start_listening(inner));
+	return check_opened(inner, start_listening(inner));
 }
 
-/* The program's result indexes the group, in which the gate, as the newest, comes last. */
-static int divert(const struct forwarder *gate)
+static struct forwarder *open_on_host(struct listener *listener, int family,
+				      const struct binding *host)
 {
-	enum { IPV4_TTL = 8, IPV6_HOPS = 7 };
-	struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(SKF_AD_OFF + SKF_AD_IFINDEX)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, LOOPBACK_IFINDEX, 0, 10),
-		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, (uint32_t)SKF_NET_OFF),
-		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, 0x20, 2, 0), /* set in version 6, not in 4 */
-		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, (uint32_t)(SKF_NET_OFF + IPV4_TTL)),
-		BPF_STMT(BPF_JMP | BPF_JA, 1),
-		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, (uint32_t)(SKF_NET_OFF + IPV6_HOPS)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, INNER_HOPS, 0, 4),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, (uint32_t)(SKF_AD_OFF + SKF_AD_RANDOM)),
-		BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, 1),
-		BPF_STMT(BPF_ALU | BPF_MOD | BPF_K, gate->diverted),
-		BPF_STMT(BPF_RET | BPF_A, 0),
-		BPF_STMT(BPF_RET | BPF_K, gate->diverted),
-	};
-	struct sock_fprog program = { G_N_ELEMENTS(code), code };
-
-	return or_errno(setsockopt(gate->fd, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &program,
-				   sizeof(program)));
-}
-
-struct forwarder *forwarder_new_host(struct listener *listener, const struct binding *host,
-				     unsigned int diverted)
-{
-	int family = diverted ? listener->family : ip_family(&host->address.ip);
-	struct forwarder *gate = g_new(struct forwarder, 1);
+	struct forwarder *forwarder = g_new(struct forwarder, 1);
 	int result;
 
-	*gate = (struct forwarder){ listener, sock_make(family, binding_protocol(host)),
-				    .host = *host, .diverted = diverted };
-	result = gate->fd < 0 ? gate->fd : port_join(gate->fd, family, host);
-	if (result == 0)
-		result = start_listening(gate);
-	if (result == 0 && diverted)
-		result = divert(gate);
-	if (result == 0 && diverted && !listener->withdrawn &&
-	    !listener->container->kept[B4NS_REASON_FIREWALL])
-		container_log(listener->container, B4NS_LOG_INFO, "port %u is relayed for now: %s",
-			      host->address.port, b4ns_reason_describe(B4NS_REASON_FIREWALL));
-	return opened(gate, result);
+	*forwarder = (struct forwarder){ listener, sock_make(family, binding_protocol(host)),
+					 .host = *host };
+	result = forwarder->fd < 0 ? forwarder->fd : port_join(forwarder->fd, family, host);
+	return check_opened(forwarder, result < 0 ? result : start_listening(forwarder));
+}
+
+struct forwarder *forwarder_new_host(struct listener *listener, const struct binding *host)
+{
+	return open_on_host(listener, ip_family(&host->address.ip), host);
 }
 
 void forwarder_free(struct forwarder *forwarder)
 {
-	if (forwarder->diverted)
+	if (forwarder->way.diversion)
 		sock_set_int(forwarder->fd, SOL_SOCKET, SO_DETACH_REUSEPORT_BPF, 0);
 	/* A helper of another container may have a copy for an instant. */
 	shutdown(forwarder->fd, SHUT_RDWR);
@@ -254,15 +212,61 @@ void forwarder_free(struct forwarder *forwarder)
 	g_free(forwarder);
 }
 
-bool forwarder_is_on(const struct forwarder *gate, const struct binding *host)
+bool forwarder_is_on(const struct forwarder *forwarder, const struct binding *host)
 {
-	return binding_equal(&gate->host, host);
+	return binding_equal(&forwarder->host, host);
 }
 
-bool forwarder_is_for(const struct forwarder *gate, const struct binding *host,
-		      unsigned int diverted)
+static int steer(const struct forwarder *diverter, unsigned int theirs)
 {
-	return forwarder_is_on(gate, host) && gate->diverted == diverted;
+	const struct listener *listener = diverter->listener;
+	const struct sources *sources = listener->container->listeners->sources;
+	struct steering steering = { diverter->index, theirs,
+				     diverter->way.diversion != DIVERT_MISTAKEN ||
+					     (listener->inside.udp && !sources) };
+
+	if (listener->inside.udp && !steering.takes_all)
+		steering.sources = sources_get_rules(sources);
+	return steer_attach(diverter->fd, &steering);
+}
+
+/*
+ * The kernel adds a socket at the end of its group, and fills a gap with the last one. So the
+ * diverter keeps its index unless the group shrinks below that. Then it must join anew, if it is
+ * not alone.
+ */
+void forwarder_divert(struct listener *listener, enum diversion diversion, struct members members)
+{
+	struct b4ns_container *container = listener->container;
+	struct forwarder *diverter = listener->diverter;
+
+	if (diverter && (!diversion || (diverter->index > members.present && members.present)))
+		g_clear_pointer(&listener->diverter, forwarder_free);
+	if (diversion && !listener->diverter) {
+		listener->diverter = open_on_host(listener, listener->family, &listener->host);
+		if (listener->diverter)
+			listener->diverter->index = members.present;
+		if (listener->diverter && listener->inside.udp)
+			steer_drop_exempt(listener->diverter->fd);
+	}
+	diverter = listener->diverter;
+	if (!diverter)
+		return;
+	if (diversion != diverter->way.diversion && diverter->flows)
+		flows_forget(diverter->flows);
+	if (diversion != diverter->way.diversion && diversion == DIVERT_FILTERED)
+		container_log(container, B4NS_LOG_INFO, "port %u is relayed for now: %s",
+			      listener->host.address.port,
+			      b4ns_reason_describe(network_why_filtered(container->network)));
+	diverter->way.diversion = diversion;
+	diverter->index = MIN(diverter->index, members.present);
+	listener->diverter = check_opened(diverter, steer(diverter, members.expected));
+}
+
+void forwarder_pass_diverter(struct listener *from, struct listener *to)
+{
+	to->diverter = g_steal_pointer(&from->diverter);
+	to->diverter->listener = to;
 }
 
 void forwarder_shut(struct forwarder *inner)
@@ -279,10 +283,14 @@ int forwarder_reopen(struct forwarder *inner)
 void forwarder_queue_again(const struct listener *listener, int *client,
 			   const struct address *dialled, const struct address *caller)
 {
-	auto_fd server = dial_from_inner(listener, dialled, caller);
+	auto_fd server = -1;
 
-	if (server < 0 || relays_count(listener->container->relays) >= MAX_RELAYS)
+	if (!relays_are_full(listener->container->relays))
+		server = listener->switched ? dial_on_host(listener, dialled, caller) :
+					      dial_in_container(listener, ip_family(&dialled->ip));
+	if (server < 0)
 		sock_disconnect(*client);
 	else
-		relay_start(listener->container, client, &server);
+		relay_start_named(listener->container, client, &server,
+				  listener->switched ? NULL : caller);
 }

@@ -2,20 +2,37 @@
 
 #include "ports/table.h"
 
-/* A listening socket of ours, whose connections are relayed to a listener of the program's. */
+/* A listening socket of ours, whose callers are relayed to a listener of the program's. */
 struct forwarder;
 
-/* In the container, for a switched listener. Takes *fd. These log a failure and return NULL. */
-struct forwarder *forwarder_new_inner(struct listener *listener, int *fd);
-/* On the host. If diverted is not 0, it takes the traffic of that many switched listeners there. */
-struct forwarder *forwarder_new_host(struct listener *listener, const struct binding *host,
-				     unsigned int diverted);
-void forwarder_free(struct forwarder *forwarder);
+/* Which callers of a switched listener a forwarder takes from it, and what becomes of them. */
+enum diversion {
+	DIVERT_NONE,
+	DIVERT_MISTAKEN, /* those that the server would misname or misanswer, to the server */
+	DIVERT_FILTERED, /* all, through the container's firewall */
+	DIVERT_REFUSED,	 /* all, nowhere */
+};
 
-bool forwarder_is_on(const struct forwarder *gate, const struct binding *host);
-bool forwarder_is_for(const struct forwarder *gate, const struct binding *host,
-		      unsigned int diverted);
-/* A shut inner refuses connections, and still holds its port. */
+/* The program's sockets in one SO_REUSEPORT group on the host. */
+struct members {
+	unsigned int present;
+	unsigned int expected; /* these include any that is about to listen */
+};
+
+/* These log a failure and return NULL. */
+
+/* In the container, for a switched listener. Takes *fd. */
+struct forwarder *forwarder_new_inner(struct listener *listener, int *fd);
+struct forwarder *forwarder_new_host(struct listener *listener, const struct binding *host);
+void forwarder_free(struct forwarder *forwarder);
+bool forwarder_is_on(const struct forwarder *forwarder, const struct binding *host);
+
+/* Opens, updates or closes listener->diverter. */
+void forwarder_divert(struct listener *listener, enum diversion diversion, struct members members);
+/* Gives the diverter, with its UDP clients, to another listener of the same group. */
+void forwarder_pass_diverter(struct listener *from, struct listener *to);
+
+/* An inner listener that is shut refuses connections, and still holds its port. */
 void forwarder_shut(struct forwarder *inner);
 int forwarder_reopen(struct forwarder *inner);
 

@@ -37,7 +37,7 @@ const struct listener *publish_find_direct(const GPtrArray *group, const struct 
 		if (listener->inside.udp || !listener->listening ||
 		    !binding_takes(&listener->inside, dialled))
 			continue;
-		/* Then the kernel must choose among them, and the inner will do. */
+		/* Then the kernel must choose among them, and the inner listener will do. */
 		if (!publish_is_direct(listener))
 			return NULL;
 		found = listener;

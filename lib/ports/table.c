@@ -52,3 +52,19 @@ struct listener *listeners_find(const struct b4ns_container *container, uint64_t
 			return group->pdata[i];
 	return NULL;
 }
+
+bool listener_shares_group(const struct listener *listener, const struct listener *other)
+{
+	return other->switched && other->listening && other->family == listener->family &&
+	       binding_equal(&other->host, &listener->host);
+}
+
+struct listener *listener_find_partner(const struct listener *listener)
+{
+	const GPtrArray *group = listeners_on(listener->container, listener->inside.address.port);
+
+	for (guint i = 0; i < group->len; i++)
+		if (group->pdata[i] != listener && listener_shares_group(listener, group->pdata[i]))
+			return group->pdata[i];
+	return NULL;
+}

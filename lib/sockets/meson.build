@@ -4,5 +4,6 @@ library_sources += files(
   'options.c',
   'records.c',
   'seal.c',
+  'search.c',
   'strict.c',
 )

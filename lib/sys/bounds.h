@@ -7,11 +7,11 @@ enum {
 	MAX_HELPERS = 256,    /* of those, the ones that have a process */
 	MAX_RECORDS = 131072, /* sockets that we remember something about */
 	MAX_LISTENERS = 8192,
-	MAX_RELAYS = 1024,
-	MAX_FLOWS = 1024, /* clients of one relayed UDP port */
-	FLOW_IDLE_US =
-		120 * 1000 * 1000, /* after which such a client, or a proxy socket, is forgotten */
-	MAX_PROBES = 512,	   /* addresses whose answers are kept */
+	MAX_RELAYS = 16384, /* and a quarter of RLIMIT_NOFILE */
+	MAX_FLOWS = 1024,   /* clients of one relayed UDP port */
+	/* After this such a client, or a proxy socket, is forgotten. */
+	FLOW_IDLE_US = 120 * 1000 * 1000,
+	MAX_PROBES = 512, /* addresses whose answers are kept */
 	MAX_ADDRESSES = 16,
 	MAX_TASKS = 64,	       /* threads whose handles are cached */
 	MAX_SCANNED = 131072,  /* descriptors looked at in one search */

@@ -18,13 +18,9 @@
 #include "switch/outbound.h"
 #include "sys/fd.h"
 #include "udp/back.h"
+#include "udp/guard.h"
 #include "udp/proxy.h"
 #include "verdict/choose.h"
-
-static int pin_of(const struct call *call)
-{
-	return sock_get_int(call->sock.fd, SOL_SOCKET, SO_BINDTOIFINDEX);
-}
 
 /* A host socket that we did not make is the engine's gift, as with socket activation. */
 bool datagram_is_ours(const struct call *call)
@@ -33,7 +29,7 @@ bool datagram_is_ours(const struct call *call)
 		return false;
 	if (call->sock.side == SIDE_CONTAINER)
 		return config_udp(call->container->config) != UDP_OFF;
-	return records_find(call->container->records, call->sock.cookie) || pin_of(call);
+	return records_find(call->container->records, call->sock.cookie) != NULL;
 }
 
 /*
@@ -67,16 +63,27 @@ static bool has_unread(const struct call *call)
 	return recv(call->sock.fd, &byte, 0, MSG_PEEK | MSG_DONTWAIT) >= 0;
 }
 
+/* The host's name server may be on its loopback, but then sends are trapped. */
+static bool guard(const struct call *call, int fd, uint64_t cookie, const struct address *peer)
+{
+	return ip_is_loopback(&peer->ip) ||
+	       guard_set(proxies_get_guards(call->container->proxies), fd, cookie, peer);
+}
+
+/* For a connect, the socket is connected and guarded before the program can reach it. */
 static int install_host_socket(struct call *call, const struct b4ns_verdict *verdict)
 {
+	bool connects = call->kind == CALL_CONNECT;
 	auto_fd fresh = -1;
 	uint64_t cookie;
 	int result = outbound_prepare(call, verdict, &fresh, &cookie);
 
 	if (result != 0)
 		return result;
-	if (sock_set_int(fresh, SOL_SOCKET, SO_BINDTOIFINDEX, verdict->ifindex) < 0)
-		return B4NS_REASON_RESOURCES;
+	if (connects &&
+	    (sock_connect(fresh, call->sock.family, &verdict->target) < 0 ||
+	     !(guard(call, fresh, cookie, &verdict->target) || call->container->state->standalone)))
+		return B4NS_REASON_NO_HOST_ROUTE;
 	call->container->state->has_datagrams = true;
 	return install_socket(call, &fresh, cookie);
 }
@@ -87,7 +94,7 @@ static int go_out(struct call *call, struct b4ns_verdict *verdict)
 	int result;
 
 	/* Its earlier registrations were not noted if it was connected at the time. */
-	if (call->sock.local.port && verdict->ifindex)
+	if (call->sock.local.port && call->kind == CALL_CONNECT)
 		call_note(call, RECORD_SEARCH);
 	result = install_host_socket(call, verdict);
 	if (result > 0)
@@ -103,14 +110,32 @@ static struct reply connect_here(struct call *call)
 		or_errno(connect(call->sock.fd, &call->address.any, call->address.length)));
 }
 
-static bool can_reach(const struct call *call, const struct b4ns_verdict *verdict)
+/* The first release bound these sockets to a link, which cannot be undone. */
+static bool move_guard(const struct call *call, const struct b4ns_verdict *verdict)
 {
-	int pin = pin_of(call);
 	struct address peer;
 
-	return (!pin || pin == verdict->ifindex) &&
-	       (!sock_peer(&call->sock, &peer) ||
-		ip_family(&peer.ip) == ip_family(&verdict->target.ip));
+	if (sock_get_int(call->sock.fd, SOL_SOCKET, SO_BINDTOIFINDEX) ||
+	    (sock_peer(&call->sock, &peer) &&
+	     ip_family(&peer.ip) != ip_family(&verdict->target.ip)))
+		return false;
+	return !call_is_noted(call, RECORD_GUARDED) ||
+	       guard(call, call->sock.fd, call->sock.cookie, &verdict->target);
+}
+
+static struct reply connect_published(struct call *call)
+{
+	struct reply reply = connect_here(call);
+
+	if (reply.result == 0)
+		listener_connected(listeners_find(call->container, call->sock.cookie));
+	return reply;
+}
+
+/* After a disconnect it would be in no group, and compete with the diverter for each datagram. */
+static bool has_left_group(const struct call *call)
+{
+	return listeners_find(call->container, call->sock.cookie)->has_left;
 }
 
 /* One that is connected has a source address that the program did not choose, and keeps it. */
@@ -131,11 +156,13 @@ struct reply datagram_connect(struct call *call)
 
 	if (result < 0)
 		return reply_cancelled();
-	if (serves_on(call, &verdict))
+	if (serves_on(call, &verdict) && !dissolves)
+		return connect_published(call);
+	if (serves_on(call, &verdict) && !has_left_group(call))
 		return connect_here(call);
 	if (call->sock.side == SIDE_HOST) {
 		/* The kernel will refuse a bad address, and leave the socket as it is. */
-		if (outside ? can_reach(call, &verdict) : !verdict.container && !dissolves)
+		if (outside ? move_guard(call, &verdict) : !verdict.container && !dissolves)
 			return connect_here(call);
 		result = switch_back_datagram(call, dissolves);
 		if (result < 0)
@@ -192,8 +219,6 @@ static struct reply send_from_inside(struct call *call, struct b4ns_verdict *ver
 	bool unused = !call->sock.local.port || call_is_noted(call, RECORD_PORT_PICKED);
 	int result, proxy;
 
-	/* Any later send may need another interface, and is trapped, so there is no pin. */
-	verdict->ifindex = 0;
 	result = unused && !has_unread(call) ? go_out(call, verdict) : B4NS_REASON_SOURCE;
 	if (result < 0)
 		return reply_cancelled();
@@ -232,7 +257,25 @@ struct reply datagram_send(struct call *call)
 	}
 	if (!outside)
 		call_unnote(call, RECORD_PORT_PICKED);
+	else if (call_is_noted(call, RECORD_GUARDED) &&
+		 config_udp(call->container->config) == UDP_ALL)
+		guard_remove(records_find(call->container->records, call->sock.cookie),
+			     call->sock.fd);
 	return is_uniform(call, outside) ? reply_continue() : send_by_helper(call);
+}
+
+bool datagram_option_needs_container(int level, int name)
+{
+	if (level == SOL_SOCKET)
+		return name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX;
+	if (level != IPPROTO_IP && level != IPPROTO_IPV6)
+		return false;
+	if (name == MCAST_JOIN_GROUP || name == MCAST_JOIN_SOURCE_GROUP)
+		return true;
+	return level == IPPROTO_IP ?
+		       name == IP_ADD_MEMBERSHIP || name == IP_ADD_SOURCE_MEMBERSHIP ||
+			       name == IP_UNICAST_IF :
+		       name == IPV6_ADD_MEMBERSHIP || name == IPV6_UNICAST_IF;
 }
 
 struct reply datagram_keep_inside(struct call *call)

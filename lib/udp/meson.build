@@ -1,5 +1,6 @@
 library_sources += files(
   'back.c',
   'datagram.c',
+  'guard.c',
   'proxy.c',
 )

@@ -13,6 +13,7 @@
 #include "ports/relay.h"
 #include "sys/fd.h"
 #include "sys/loop.h"
+#include "udp/guard.h"
 
 enum { UNREAD_BATCHES = 16 };
 
@@ -29,7 +30,8 @@ struct proxy {
 struct proxies {
 	struct b4ns_container *container;
 	GHashTable *all; /* a set */
-	int raw[2];	 /* by IPv6 */
+	struct guards *guards;
+	int raw[2]; /* by IPv6 */
 };
 
 static void proxy_free(void *data)
@@ -49,6 +51,7 @@ struct proxies *proxies_new(struct b4ns_container *container)
 	*proxies = (struct proxies){ container,
 				     g_hash_table_new_full(g_int64_hash, g_int64_equal, proxy_free,
 							   NULL),
+				     guards_new(container),
 				     { -1, -1 } };
 	return proxies;
 }
@@ -56,9 +59,15 @@ struct proxies *proxies_new(struct b4ns_container *container)
 void proxies_free(struct proxies *proxies)
 {
 	g_hash_table_unref(proxies->all);
+	guards_free(proxies->guards);
 	fd_clear(&proxies->raw[0]);
 	fd_clear(&proxies->raw[1]);
 	g_free(proxies);
+}
+
+struct guards *proxies_get_guards(const struct proxies *proxies)
+{
+	return proxies->guards;
 }
 
 /* Runs in the container's namespace. The filter spares us a copy of all its datagrams. */

@@ -100,6 +100,61 @@ def a_connected_socket_does_not_stray():
     disconnect(sock), attempt(sock.sendto, b"x", PRIVATE)
 
 
+@case(**UDP)
+def a_link_can_be_chosen_after_connect():
+    sock = switched(connected())
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+    kept(sock)
+
+
+@case(on="ours", **UDP, **DNS)
+def a_client_on_the_hosts_loopback_is_not_localhost():
+    seen = []
+    switched(serve_datagrams(datagram(("::", 53)), seen.append))
+    for host, source in ("127.0.0.1", HOST), ("127.0.0.9", HOST), ("::1", HOST6):
+        answers(host, place="host"), same(seen[-1][0].removeprefix("::ffff:"), source)
+    echoes(connected(("127.0.0.1", 53))), same(seen[-1][0], "::ffff:127.0.0.1")
+
+
+@step
+def send_from_many(host, port, clients, each):
+    for _ in range(clients):
+        with connected((host, port)) as sock:
+            for _ in range(each):
+                sock.send(b"x"), sock.recv(1)
+
+
+@case(**UDP, **DNS)
+def each_client_stays_with_one_of_several_workers():
+    def echo(sock, seen):
+        data, sender = sock.recvfrom(5)
+        sock.sendto(data, sender), seen.add(sender)
+
+    workers = {}
+    for _ in range(3):
+        sock = datagram()
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        sock.bind(("0.0.0.0", 53))
+        workers[switched(sock)] = set()
+    while workers:
+        done = threading.Event()
+
+        def work(done=done):
+            while not done.is_set():
+                for ready in select.select(list(workers), [], [], 0.02)[0]:
+                    echo(ready, workers[ready])
+
+        thread = background(work)
+        same(outside("remote", send_from_many, HOST, 8053, 60, 3), None)
+        done.set(), thread.join()
+        senders = [sender for seen in workers.values() for sender in seen]
+        assert all(workers.values()) and len(senders) == len(set(senders))
+        same({sender[0] for sender in senders}, {REMOTE})
+        next(iter(workers)).close()
+        workers = {sock: set() for sock in list(workers)[1:]}
+        attempt(datagram, ("0.0.0.0", 53)) if workers else None  # the supervisor catches up
+
+
 @case(**ALL)
 def groups_broadcasts_and_ping_stay():
     for address in ("224.0.0.251", 5353), ("255.255.255.255", 9):

@@ -1,12 +1,14 @@
 """Serving published ports."""
 
 import os
+import resource
 import select
 import socket
 import struct
 import subprocess
 import sys
 
+from datagrams import visit_datagram
 from kit import *
 
 WEB = {"publish": ["8080:80"]}
@@ -151,7 +153,7 @@ def pour(host, port, size):
 
 
 @case(**WEB)
-def a_sidecar_comes_through_the_door():
+def a_sidecar_comes_through_the_inner_listener():
     seen = []
     switched(serve(listen(), lambda s: seen.append((s.getsockname(), s.getpeername()[0][:4]))))
     reachable("127.0.0.1", 80, "sidecar")
@@ -161,7 +163,7 @@ def a_sidecar_comes_through_the_door():
 
 
 @case(**WEB)
-def a_reset_passes_through_the_door():
+def a_reset_passes_through_the_inner_listener():
     def reset():
         sock = server.accept()[0]
         sock.recv(5)
@@ -212,3 +214,112 @@ def ignore_bind_leaves_the_port_alone():
 @case(user=1000, **WEB)
 def a_low_port_needs_the_capability():
     fails("EACCES", listen)
+
+
+def is_listed(port):
+    with open("/proc/net/tcp") as table:
+        return f":{port:04X} 00000000:0000 0A" in table.read()
+
+
+@case(publish=["8080:80", "8081:80"])
+def a_listener_that_ends_leaves_no_trace():
+    """Nothing calls in between, so only the supervisor's own watch can have noticed."""
+    for end in socket.socket.close, lambda sock: sock.shutdown(socket.SHUT_RD):
+        server = switched(listen())
+        assert is_listed(80)
+        end(server)
+        eventually(lambda: is_listed(80), False)
+        same(outside("sidecar", visit, SELF, 80), "ECONNREFUSED")
+        same(outside("remote", visit, HOST, 8081), "ECONNREFUSED")
+
+
+def relayed_listener(address=("0.0.0.0", 80)):
+    server = socket.socket(family_of(address))
+    server.bind(address)
+    in_child(server.listen)
+    return kept(server)
+
+
+@case(on="ours", **WEB)
+def a_relayed_server_sees_who_is_calling():
+    server = relayed_listener(("::", 80))
+
+    def caller(place, host, port):
+        outside(place, visit, host, port, 0.1)
+        sock, peer = server.accept()
+        same(sock.getpeername(), peer)
+        return peer[0].removeprefix("::ffff:")
+
+    same(caller("remote", HOST, 8080), REMOTE)
+    same(caller("remote", HOST6, 8080), REMOTE6)
+    same(caller("sidecar", SELF, 80), SELF)
+    same(caller("sidecar", "127.0.0.1", 80), "127.0.0.1")
+    assert caller("host", "127.0.0.1", 8080) not in ("127.0.0.1", SELF)
+    outside("remote", visit, HOST, 8080, 0.1)
+    sock = socket.socket(fileno=raw("accept", server.fileno(), None, None))
+    same(sock.getpeername()[0], "::ffff:" + REMOTE)
+
+
+@step
+def send_and_reset(host, port):
+    with socket.create_connection((host, port)) as sock:
+        sock.sendall(b"hello")
+        time.sleep(0.3)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+@case(on="ours", **WEB)
+def a_relayed_client_that_has_reset_is_still_known():
+    server = relayed_listener()
+    outside("remote", send_and_reset, HOST, 8080)
+    eventually(lambda: shell("ss -Htn state established"), "")
+    same(server.accept()[1][0], REMOTE)
+
+
+@step
+def crowd(host, port, count):
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    return len([echoes(dial((host, port))) for _ in range(count)])
+
+
+@case(on="slirp4netns", publish=["8080:80", "8081:80"])
+def a_relayed_port_serves_a_crowd():
+    def echo_once():
+        while True:
+            held.append(server.accept()[0])
+            held[-1].send(held[-1].recv(5))
+
+    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    server, held = switched(listen()), []
+    background(echo_once)
+    for port in 8080, 8081:
+        same(outside("remote", crowd, HOST, port, 900), 900)
+        held.clear()
+
+
+@case(
+    on="our-veth",
+    caps=["NET_ADMIN"],
+    flags=["--udp"],
+    publish=["8080:80", "8081:81", "8080:80/udp", "127.0.0.1:8081:81/udp"],
+)
+def no_port_answers_while_the_uplink_is_down():
+    def answers():
+        ways = [(visit, 8080), (visit, 8081), (visit_datagram, 8080), (visit_datagram, 8081)]
+        return [outside("host", way, "127.0.0.1", port) == "hello" for way, port in ways]
+
+    switched(serve(listen())), serve(relayed_listener(("0.0.0.0", 81)))
+    switched(serve_datagrams(datagram(("0.0.0.0", 80))))
+    kept(serve_datagrams(datagram(("0.0.0.0", 81))))
+    route = shell("ip route show default").strip()
+    link = route.split()[4]
+    eventually(answers, [True] * 4)
+    shell(f"ip link set {link} down")
+    eventually(answers, [False] * 4)
+    assert outside("remote", visit, HOST, 8080) != "hello"
+    same(outside("remote", visit_datagram, HOST, 8080), "timeout")
+    echoes(dial(("127.0.0.1", 80)))
+    shell(f"ip link set {link} up; ip route add {route}")
+    eventually(answers, [True] * 4)
+    shell(f"ip link del {link}")
+    eventually(answers, [False] * 4)
