@@ -44,6 +44,11 @@ def test_the_debian_package(folder, scale):
     assert "bypass4netns" not in depends
     world.sh(f"apt-get --simulate --no-install-recommends install {package}")
 
+    # Neither an upgrade nor a removal may end a daemon that containers depend on.
+    world.sh(f"dpkg-deb --control {package} {folder}/control")
+    for script in (folder / "control").glob("p*"):
+        assert not re.search(r"(?m)^[^#\n]*\b(stop|restart|kill)\b", script.read_text()), script
+
     libraries = next(prefix.rglob("libbypass4netns.so.0")).parent
     env = {"LD_LIBRARY_PATH": str(libraries)}
     assert str(libraries) in run("ldd", prefix / "bin/b4ns-run", env=env).stdout
