@@ -274,7 +274,7 @@ static void serve(void *data)
 	 */
 	if (late)
 		loop_wait(connection->watch, G_IO_IN, connection->deadline);
-	if (!connection->deadline)
+	if (!connection->handover && !connection->text)
 		look_at_first_byte(connection);
 	else if (connection->handover && b4ns_oci_handover_get_notify_fd(connection->handover) >= 0)
 		take_handover(connection);
