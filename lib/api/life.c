@@ -20,6 +20,7 @@
 #include "sockets/records.h"
 #include "sockets/seal.h"
 #include "standalone/standalone.h"
+#include "switch/disconnect.h"
 #include "switch/switching.h"
 #include "sys/callback.h"
 #include "sys/fd.h"
@@ -115,7 +116,7 @@ static bool make_parts(struct b4ns_container *container, bool resuming)
 		container->state->has_unsealed |= container->state->has_switched;
 	container->state->seal_port = seal_get_port(context->seal);
 
-	container->network = network_new(container, listeners_reconcile);
+	container->network = network_new(container, listeners_reconcile, disconnect_cut_off);
 	container->replays = replays_new();
 	container->channels = channels_new(container, calls_serve);
 	container->held = held_new();

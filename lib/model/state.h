@@ -99,7 +99,8 @@ struct state {
 	bool has_relayed;	   /* some listener got RECORD_RELAYED */
 	bool pipe_is_used;	   /* the relays' shared pipe may hold bytes */
 	uint8_t pipe_user[8];	   /* from the socket with this cookie */
-	uint8_t unused[421];
+	uint8_t unused[415];
+	pid_t stack, former_stack; /* behind its tap, and behind one that it has lost */
 	struct uplink uplink;
 	uint32_t slots_used, records_used; /* nothing beyond these has been touched */
 	struct slot slots[MAX_HELD + 1];

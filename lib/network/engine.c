@@ -1,156 +1,296 @@
 /*
- * A rootless engine routes between its bridges, and into tunnels, in a namespace of its own. To a
- * container all of that is just "by the gateway", so we must ask that namespace what really leaves
- * through its user-space stack.
+ * What an engine does with a container's traffic on its way to the host.
  *
- * The kernel gives us only a number for it. It may have no process, and is then held by a mount,
- * so we try the namespaces of our processes and those mounted for them.
+ * A rootless engine routes between its bridges, filters and translates in a namespace of its own.
+ * To a container all of that is just "by the gateway", so we must ask that namespace what really
+ * leaves it untouched, and then the user-space stack behind it.
  */
 #include "network/engine.h"
 
-#include <fcntl.h>
-#include <string.h>
-#include <sys/stat.h>
-
-#include "network/routes.h"
+#include "network/namespaces.h"
+#include "network/stack.h"
+#include "network/uplink.h"
 #include "sys/bounds.h"
 #include "sys/fd.h"
 #include "sys/namespace.h"
-#include "sys/netlink.h"
-#include "sys/procfs.h"
 
 struct engine {
+	const struct engine_client *client;
+	struct link link; /* that leads to it, as the namespace in front has it */
+	unsigned int depth;
+
+	/* Behind a tap. */
+	struct stack stack;
+
+	/* Behind a veth. */
 	int namespace;
 	struct routes *routes;
-	bool known;
+
+	/* Only if that namespace is the engine's own. */
+	struct firewall *firewall;
+	bool is_current; /* what follows has been read since the last change of links or routes */
 	struct uplink uplink;
+	struct link inner, outer;
+	bool has_qdisc, has_odd_routing;
+	struct engine *next; /* behind its uplink; NULL if we cannot tell */
+	GHashTable *answers; /* a set of struct answer */
 };
 
-struct search {
-	struct routes *routes;
-	int id;
-	GHashTable *seen; /* inodes of namespaces */
-	int found;
+struct answer {
+	struct tuple flow; /* first, as the key */
+	enum b4ns_reason reason;
 };
 
-static bool is_new(struct search *search, int namespace)
-{
-	struct stat status;
+struct sockets {
+	int queries, events;
+	struct firewall_fds firewall;
+};
 
-	return fstat(namespace, &status) == 0 &&
-	       g_hash_table_add(search->seen, GSIZE_TO_POINTER(status.st_ino));
+static struct engine *find(const struct engine_client *client, int namespace, struct routes *routes,
+			   const struct link *link, pid_t former, unsigned int depth);
+
+static gboolean same_flow(const void *a, const void *b)
+{
+	const struct tuple *first = a, *second = b;
+
+	return address_equal(&first->peer, &second->peer) &&
+	       address_equal(&first->local, &second->local) && first->udp == second->udp;
 }
 
-/* Takes namespace. */
-static void try_namespace(struct search *search, int namespace)
+static void note_links(void *data)
 {
-	auto_fd fd = namespace;
+	struct engine *engine = data;
 
-	if (search->found < 0 && is_new(search, fd) &&
-	    routes_namespace_id(search->routes, fd) == search->id)
-		search->found = fd_steal(&fd);
+	engine->is_current = false;
+	engine->client->links_changed(engine->client->data);
 }
 
-static void try_mounts(struct search *search, pid_t pid)
+static void note_rules(void *data)
 {
-	enum { ROOT = 3, MOUNT_POINT, REST };
-	g_autofree char *path = g_strdup_printf("/proc/%d/mountinfo", pid), *text = NULL;
-	g_auto(GStrv) lines = NULL;
+	struct engine *engine = data;
 
-	if (!g_file_get_contents(path, &text, NULL, NULL))
-		return;
-	lines = g_strsplit(text, "\n", MAX_ROUTES);
-	for (GStrv line = lines; *line; line++) {
-		g_auto(GStrv) fields = g_strsplit(*line, " ", REST + 1);
-		g_autofree char *point = NULL, *through = NULL;
-
-		if (g_strv_length(fields) <= REST || !g_str_has_prefix(fields[ROOT], "net:["))
-			continue;
-		point = g_strcompress(fields[MOUNT_POINT]);
-		through = g_strdup_printf("/proc/%d/root%s", pid, point);
-		try_namespace(search,
-			      open(through, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW));
-	}
-}
-
-static bool try_process(pid_t pid, void *data)
-{
-	struct search *search = data;
-
-	try_namespace(search, procfs_open(pid, O_RDONLY, "ns/net"));
-	return search->found < 0;
-}
-
-/* Only of processes on the host's network: a container's own mounts are not to be trusted. */
-static bool try_process_mounts(pid_t pid, void *data)
-{
-	struct search *search = data;
-	auto_fd mounts = procfs_open(pid, O_RDONLY, "ns/mnt");
-
-	if (procfs_network_of(pid) == procfs_network_of(getpid()) && is_new(search, mounts))
-		try_mounts(search, pid);
-	return search->found < 0;
+	g_hash_table_remove_all(engine->answers);
+	engine->client->rules_changed(engine->client->data);
 }
 
 static int open_sockets(void *data)
 {
-	int *fds = data;
+	struct sockets *sockets = data;
 
-	fds[0] = netlink_open(NETLINK_ROUTE, 0);
-	fds[1] = netlink_open(NETLINK_ROUTE, ROUTE_EVENTS);
-	return MIN(fds[0], fds[1]);
+	sockets->queries = netlink_open(NETLINK_ROUTE, 0);
+	sockets->events = netlink_open(NETLINK_ROUTE, ROUTE_EVENTS);
+	return 0;
 }
 
-static void note_change(void *data)
+static int open_all_sockets(void *data)
 {
-	((struct engine *)data)->known = false;
+	open_sockets(data);
+	return firewall_open(&((struct sockets *)data)->firewall);
 }
 
-void engine_release(struct engine *engine)
+/* The host's firewall applies to a host socket as it is, and we may not read it anyway. */
+static bool watch_namespace(struct engine *engine, bool is_host)
 {
+	struct loop *loop = engine->client->loop;
+	struct sockets sockets = { -1, -1 };
+
+	if (is_host)
+		open_sockets(&sockets);
+	else if (namespace_run(engine->namespace, open_all_sockets, &sockets, sizeof(sockets)) == 0)
+		engine->firewall = firewall_new(loop, engine->namespace, &sockets.firewall,
+						note_rules, engine);
+	if (sockets.queries >= 0 && sockets.events >= 0)
+		engine->routes =
+			routes_new(loop, &sockets.queries, &sockets.events, note_links, engine);
+	fd_clear(&sockets.queries);
+	fd_clear(&sockets.events);
+	return engine->routes;
+}
+
+/* Even with nothing known behind it, it tells what stays within the engine's namespace. */
+static bool accept_uplink(const struct link *link, void *data)
+{
+	struct engine *engine = data;
+
+	if (engine->depth + 1 < MAX_ENGINES)
+		engine->next = find(engine->client, engine->namespace, engine->routes, link, 0,
+				    engine->depth + 1);
+	return true;
+}
+
+static void catch_up(struct engine *engine)
+{
+	struct routes *routes = engine->routes;
+
+	if (engine->is_current)
+		return;
+	engine->is_current = true;
+	g_hash_table_remove_all(engine->answers);
+	if (links_get(routes, engine->uplink.ifindex).kind == LINK_MISSING) {
+		engine->uplink = (struct uplink){ 0 };
+		g_clear_pointer(&engine->next, engine_free);
+	}
+	uplink_learn(&engine->uplink, routes, accept_uplink, engine);
+	engine->outer = links_get(routes, engine->uplink.ifindex);
+	engine->inner = links_get(routes, engine->link.peer_ifindex);
+	if (engine->inner.master)
+		engine->inner = links_get(routes, engine->inner.master);
+	engine->has_qdisc = links_have_qdisc(routes, engine->inner.ifindex) ||
+			    links_have_qdisc(routes, engine->outer.ifindex);
+	engine->has_odd_routing = routes_get_selectivity(routes) == SELECTS_BY_PACKET;
+}
+
+/* A container can make a namespace and a veth into it, but cannot give that a way to the host. */
+static bool find_namespace(struct engine *engine, struct routes *routes)
+{
+	struct found_namespace found = namespaces_find(routes, engine->link.peer_id);
+
+	engine->namespace = found.fd;
+	if (found.fd < 0 || !watch_namespace(engine, found.is_host))
+		return false;
+	if (!found.is_outside)
+		catch_up(engine);
+	return found.is_outside || engine->next;
+}
+
+static struct engine *find(const struct engine_client *client, int namespace, struct routes *routes,
+			   const struct link *link, pid_t former, unsigned int depth)
+{
+	struct engine *engine = g_new(struct engine, 1);
+
+	*engine = (struct engine){ client, *link, depth, .namespace = -1 };
+	engine->answers = g_hash_table_new_full(address_key_hash, same_flow, g_free, NULL);
+	if (link->kind == LINK_TAP)
+		engine->stack = stack_find(namespace, link, former);
+	if (!engine->stack.pid && (link->kind != LINK_VETH_OUT || !find_namespace(engine, routes)))
+		g_clear_pointer(&engine, engine_free);
+	return engine;
+}
+
+struct engine *engine_find(const struct engine_client *client, int namespace, struct routes *routes,
+			   const struct link *link, pid_t former)
+{
+	return find(client, namespace, routes, link, former, 0);
+}
+
+void engine_free(struct engine *engine)
+{
+	g_clear_pointer(&engine->next, engine_free);
+	g_clear_pointer(&engine->firewall, firewall_free);
 	g_clear_pointer(&engine->routes, routes_free);
+	g_hash_table_unref(engine->answers);
 	fd_clear(&engine->namespace);
 	g_free(engine);
 }
 
-static struct engine *engine_new(struct loop *loop, int namespace)
+bool engine_is_behind(const struct engine *engine, const struct link *link)
 {
-	struct engine *engine = g_new0(struct engine, 1);
-	int fds[2] = { -1, -1 };
-
-	engine->namespace = namespace;
-	if (namespace_run(namespace, open_sockets, fds, sizeof(fds)) >= 0)
-		engine->routes = routes_new(loop, &fds[0], &fds[1], note_change, engine);
-	fd_clear(&fds[0]);
-	fd_clear(&fds[1]);
-
-	if (!engine->routes)
-		g_clear_pointer(&engine, engine_release);
-	return engine;
+	return link->kind == engine->link.kind && link->peer_id == engine->link.peer_id &&
+	       link->peer_ifindex == engine->link.peer_ifindex;
 }
 
-struct engine *engine_find(struct loop *loop, struct routes *routes, int id)
+pid_t engine_get_stack(const struct engine *engine)
 {
-	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	struct search search = { routes, id, seen, -1 };
+	return engine->stack.pid;
+}
 
-	if (id < 0)
-		return NULL;
+bool engine_limits_link(const struct engine *engine)
+{
+	return engine->routes && links_have_qdisc(engine->routes, engine->link.peer_ifindex);
+}
 
-	if (!try_process(getpid(), &search)) {
-		close(search.found);
-		return NULL;
+void engine_complete_hop(const struct engine *engine, struct hop *hop)
+{
+	hop->mirrors_host =
+		engine->stack.options.is_pasta && hop->route.kind == ROUTE_ON_LINK &&
+		routes_lookup(engine->client->host, &hop->route.source).kind == ROUTE_LOCAL;
+	hop->gateway_is_real = hop->mirrors_host && engine->stack.options.keeps_gateway;
+}
+
+static enum b4ns_reason find_answer(struct engine *engine, const struct tuple *flow,
+				    const struct route *route)
+{
+	struct path path = { &engine->inner, &engine->outer, route->source };
+	struct route forward = routes_forward(engine->routes, engine->inner.ifindex, flow);
+
+	if (engine->has_qdisc || (engine->next && engine_limits_link(engine->next)))
+		return B4NS_REASON_TRAFFIC_CONTROL;
+	if (firewall_has_ipsec(engine->firewall, &flow->peer.ip))
+		return B4NS_REASON_TUNNEL;
+	/* Without masquerading no reply may find its way back, which is one way to cut a network
+	 * off. */
+	if (engine->has_odd_routing || forward.ifindex != route->ifindex ||
+	    !ip_equal(&forward.gateway, &route->gateway) ||
+	    firewall_evaluate(engine->firewall, flow, &path, true) != MAY_MASQUERADE)
+		return B4NS_REASON_ENGINE_FIREWALL;
+	return B4NS_REASON_NONE;
+}
+
+static enum b4ns_reason get_answer(struct engine *engine, const struct tuple *flow,
+				   const struct route *route)
+{
+	struct answer *answer;
+
+	firewall_look(engine->firewall, false);
+	answer = g_hash_table_lookup(engine->answers, flow);
+	if (answer)
+		return answer->reason;
+	if (g_hash_table_size(engine->answers) >= MAX_ROUTES)
+		g_hash_table_remove_all(engine->answers);
+	answer = g_new(struct answer, 1);
+	*answer = (struct answer){ *flow, find_answer(engine, flow, route) };
+	g_hash_table_add(engine->answers, answer);
+	return answer->reason;
+}
+
+enum b4ns_reason engine_decide(struct engine *engine, const struct tuple *flow)
+{
+	struct tuple onward = *flow;
+	enum b4ns_reason reason;
+	struct hop hop;
+
+	if (!engine->firewall)
+		return stack_options_divert(&engine->stack.options, flow) ?
+			       B4NS_REASON_ENGINE_OPTION :
+			       B4NS_REASON_NONE;
+	catch_up(engine);
+	hop = (struct hop){ routes_lookup(engine->routes, &flow->peer.ip), engine->uplink };
+	if (engine->next)
+		engine_complete_hop(engine->next, &hop);
+	if (decide_hop(&hop, &flow->peer.ip))
+		return B4NS_REASON_LOCAL;
+	reason = get_answer(engine, flow, &hop.route);
+	if (reason || !engine->next)
+		return reason ? reason : B4NS_REASON_ENGINE_OPTION;
+	onward.local.ip = hop.route.source;
+	return engine_decide(engine->next, &onward);
+}
+
+bool engine_may_block(struct engine *engine, const struct tuple *flow)
+{
+	struct path path = { &engine->inner, &engine->outer };
+	struct tuple onward = *flow;
+
+	if (!engine->firewall)
+		return false;
+	catch_up(engine);
+	if (!ip_is_any(&flow->peer.ip) &&
+	    routes_lookup(engine->routes, &flow->peer.ip).ifindex != engine->uplink.ifindex)
+		return false;
+	onward.local.ip = path.source =
+		uplink_default(&engine->uplink, ip_family(&flow->peer.ip))->source;
+	return (firewall_evaluate(engine->firewall, flow, &path, false) & MAY_BLOCK) ||
+	       (engine->next && engine_may_block(engine->next, &onward));
+}
+
+size_t engine_list_layers(struct engine *engine, struct tunnel_layer *layers)
+{
+	size_t count = 0;
+
+	for (; engine && engine->firewall; engine = engine->next) {
+		catch_up(engine);
+		layers[count++] = (struct tunnel_layer){ engine->routes, engine->firewall,
+							 engine->uplink.ifindex };
 	}
-	procfs_foreach_process(try_process_mounts, &search);
-	if (search.found < 0)
-		procfs_foreach_process(try_process, &search);
-	return search.found < 0 ? NULL : engine_new(loop, search.found);
-}
-
-struct hop engine_hop(struct engine *engine, const struct in6_addr *ip)
-{
-	if (!engine->known)
-		routes_learn_uplink(engine->routes, &engine->uplink);
-	engine->known = true;
-	return (struct hop){ routes_lookup(engine->routes, ip), engine->uplink };
+	return count;
 }

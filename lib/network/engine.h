@@ -1,14 +1,41 @@
 #pragma once
 
-#include "policy/decide.h"
-#include "sys/loop.h"
+#include "network/tunnel.h"
 
-/* The namespace at the other end of a container's veth, where the engine has its bridges. */
+enum { MAX_ENGINES = 4 }; /* one behind the other, as for a Kubernetes node in a container */
+
+/*
+ * The engine's side of an uplink. Behind a tap that is a user-space stack. Behind a veth it is the
+ * host's namespace, or one of the engine's own, which has an uplink in turn.
+ */
 struct engine;
-struct routes;
 
-/* By the id that these routes' namespace has for it. NULL if it is the host's, or out of reach. */
-struct engine *engine_find(struct loop *loop, struct routes *routes, int id);
-void engine_release(struct engine *engine);
-/* How the engine's namespace passes on what a container sends to this address. */
-struct hop engine_hop(struct engine *engine, const struct in6_addr *ip);
+struct engine_client {
+	struct loop *loop;
+	struct routes *host;
+	timer_fn links_changed, rules_changed;
+	void *data;
+};
+
+/*
+ * For a link of this namespace and its routes. NULL if we find nothing behind it but what the
+ * container could have made itself. client must outlast the engine. former is as for stack_find().
+ */
+struct engine *engine_find(const struct engine_client *client, int namespace, struct routes *routes,
+			   const struct link *link, pid_t former);
+void engine_free(struct engine *engine);
+
+/* Whether this link still leads to it. */
+bool engine_is_behind(const struct engine *engine, const struct link *link);
+/* The pid of its user-space stack, or 0. */
+pid_t engine_get_stack(const struct engine *engine);
+/* Whether tc has put a qdisc on its end of the veth. */
+bool engine_limits_link(const struct engine *engine);
+/* Adds what it knows of the link's neighbours to a hop of the namespace in front of it. */
+void engine_complete_hop(const struct engine *engine, struct hop *hop);
+/* B4NS_REASON_NONE if the flow would come out of it as if from a plain host socket. */
+enum b4ns_reason engine_decide(struct engine *engine, const struct tuple *flow);
+/* Whether its rules may drop the packets of an established flow. */
+bool engine_may_block(struct engine *engine, const struct tuple *flow);
+/* Fills in a layer for each of its own namespaces, at most MAX_ENGINES. Returns their number. */
+size_t engine_list_layers(struct engine *engine, struct tunnel_layer *layers);

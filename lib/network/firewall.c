@@ -1,102 +1,143 @@
-/*
- * Whether a container has packet filter rules of its own. Any rule counts, since switched traffic
- * would skip address translation and marking just as it would skip a drop.
- */
+/* One namespace's packet filters, followed as they change: nftables, legacy iptables and IPsec. */
 #include "network/firewall.h"
 
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/ip.h>
 
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
+#include <linux/xfrm.h>
 
+#include "network/ipsec.h"
 #include "sys/fd.h"
+#include "sys/namespace.h"
 #include "sys/netlink.h"
-
-/* Legacy iptables announces nothing, but lists the tables that a namespace has ever used. */
-static const char *const legacy_lists[LEGACY_FAMILIES] = {
-	"/proc/self/net/ip_tables_names",
-	"/proc/self/net/ip6_tables_names",
-};
 
 enum { LOOK_EVERY_US = 50 * 1000, DOCKERS_DNS = 0x7f00000b };
 
 struct firewall {
+	struct loop *loop;
+	int namespace;
 	struct firewall_fds fds;
-	struct watch *watch;
-	bool known, has_nftables, has_legacy;
+	struct watch *watches[FIREWALL_PROTOCOLS];
+	struct ruleset *ruleset; /* what has been read since the last change, or NULL */
+	bool known, has_rules, has_legacy;
 	gint64 next_look; /* at legacy iptables */
 	timer_fn changed;
 	void *data;
 };
 
-void firewall_open(struct firewall_fds *fds)
+int firewall_open(void *data)
 {
-	fds->queries = netlink_open(NETLINK_NETFILTER, 0);
-	fds->events = netlink_open(NETLINK_NETFILTER, NETLINK_GROUP(NFNLGRP_NFTABLES));
-	for (size_t i = 0; i < LEGACY_FAMILIES; i++)
-		fds->legacy[i] = or_errno(open(legacy_lists[i], O_RDONLY | O_CLOEXEC));
+	struct firewall_fds *fds = data;
+
+	fds->queries[NFTABLES] = netlink_open(NETLINK_NETFILTER, 0);
+	fds->events[NFTABLES] = netlink_open(NETLINK_NETFILTER, NETLINK_GROUP(NFNLGRP_NFTABLES));
+	fds->queries[IPSEC] = netlink_open(NETLINK_XFRM, 0);
+	fds->events[IPSEC] = netlink_open(NETLINK_XFRM, NETLINK_GROUP(XFRMNLGRP_POLICY));
+	legacy_open(&fds->legacy);
+	return 0;
+}
+
+static void forget(struct firewall *firewall)
+{
+	g_clear_pointer(&firewall->ruleset, ruleset_free);
+	firewall->known = false;
+	firewall->changed(firewall->data);
 }
 
 static void hear_change(void *data, G_GNUC_UNUSED uint32_t events)
 {
 	struct firewall *firewall = data;
 
-	netlink_drain(firewall->fds.events);
-	firewall->known = false;
-	firewall->changed(firewall->data);
+	for (size_t i = 0; i < FIREWALL_PROTOCOLS; i++)
+		netlink_drain(firewall->fds.events[i]);
+	forget(firewall);
 }
 
-struct firewall *firewall_new(struct loop *loop, const struct firewall_fds *fds, timer_fn changed,
-			      void *data)
+static void take_fds(struct firewall *firewall, const struct firewall_fds *fds)
+{
+	firewall->fds = *fds;
+	for (size_t i = 0; i < FIREWALL_PROTOCOLS; i++)
+		if (fds->events[i] >= 0)
+			firewall->watches[i] =
+				watch_new(firewall->loop, WATCH_EVENTS, fds->events[i], EPOLLIN,
+					  hear_change, firewall);
+}
+
+static void close_fds(struct firewall *firewall)
+{
+	for (size_t i = 0; i < FIREWALL_PROTOCOLS; i++) {
+		g_clear_pointer(&firewall->watches[i], watch_free);
+		fd_clear(&firewall->fds.queries[i]);
+		fd_clear(&firewall->fds.events[i]);
+	}
+	legacy_close(&firewall->fds.legacy);
+}
+
+struct firewall *firewall_new(struct loop *loop, int namespace, const struct firewall_fds *fds,
+			      timer_fn changed, void *data)
 {
 	struct firewall *firewall = g_new(struct firewall, 1);
 
-	*firewall = (struct firewall){ .fds = *fds, .changed = changed, .data = data };
-	if (fds->events >= 0)
-		firewall->watch =
-			watch_new(loop, WATCH_EVENTS, fds->events, EPOLLIN, hear_change, firewall);
+	*firewall = (struct firewall){ loop, namespace, .changed = changed, .data = data };
+	take_fds(firewall, fds);
 	return firewall;
 }
 
 void firewall_free(struct firewall *firewall)
 {
-	watch_free(firewall->watch);
-	fd_clear(&firewall->fds.queries);
-	fd_clear(&firewall->fds.events);
-	for (size_t i = 0; i < LEGACY_FAMILIES; i++)
-		fd_clear(&firewall->fds.legacy[i]);
+	g_clear_pointer(&firewall->ruleset, ruleset_free);
+	close_fds(firewall);
 	g_free(firewall);
 }
 
-static const struct nlattr *find_nested(const struct nlattr *nest, uint16_t type, size_t size)
+static bool kernel_lacks(const struct firewall *firewall, size_t protocol)
 {
-	const struct nlattr *item;
-
-	if (!nest)
-		return NULL;
-	mnl_attr_for_each_nested(item, nest)
-		if (mnl_attr_get_type(item) == type && mnl_attr_get_payload_len(item) >= size)
-			return item;
-	return NULL;
+	return firewall->fds.queries[protocol] == -EPROTONOSUPPORT;
 }
 
-static uint32_t number_in(const struct nlattr *nest, uint16_t type)
+static bool is_followed(const struct firewall *firewall, size_t protocol)
 {
-	const struct nlattr *found = find_nested(nest, type, sizeof(uint32_t));
+	return firewall->watches[protocol] && firewall->fds.queries[protocol] >= 0;
+}
 
-	return found ? ntohl(mnl_attr_get_u32(found)) : UINT32_MAX;
+static bool has_all_fds(const struct firewall *firewall)
+{
+	bool complete = legacy_is_complete(&firewall->fds.legacy);
+
+	for (size_t i = 0; i < FIREWALL_PROTOCOLS; i++)
+		complete &= is_followed(firewall, i) || kernel_lacks(firewall, i);
+	return complete;
+}
+
+void firewall_look(struct firewall *firewall, bool now)
+{
+	gint64 time = g_get_monotonic_time();
+	struct firewall_fds fresh;
+
+	if (firewall->has_legacy || (!now && time < firewall->next_look))
+		return;
+	firewall->next_look = time + LOOK_EVERY_US;
+	if (!has_all_fds(firewall) &&
+	    namespace_run(firewall->namespace, firewall_open, &fresh, sizeof(fresh)) == 0) {
+		close_fds(firewall);
+		take_fds(firewall, &fresh);
+		forget(firewall);
+	}
+	firewall->has_legacy = legacy_is_used(&firewall->fds.legacy);
+	if (firewall->has_legacy)
+		forget(firewall);
 }
 
 /* The settings of an expression, if it is of this kind. */
 static const struct nlattr *as_kind(const struct nlattr *expression, const char *kind)
 {
-	const struct nlattr *name = find_nested(expression, NFTA_EXPR_NAME, 1);
+	const struct nlattr *name = netlink_find_nested(expression, NFTA_EXPR_NAME, 1);
 
 	return name && g_str_equal(mnl_attr_get_str(name), kind) ?
-		       find_nested(expression, NFTA_EXPR_DATA, 0) :
+		       netlink_find_nested(expression, NFTA_EXPR_DATA, 0) :
 		       NULL;
 }
 
@@ -104,13 +145,14 @@ static const struct nlattr *as_kind(const struct nlattr *expression, const char 
 static bool selects_dockers_dns(const struct nlattr *first, const struct nlattr *second)
 {
 	const struct nlattr *load = as_kind(first, "payload"), *compare = as_kind(second, "cmp");
-	uint32_t offset = number_in(load, NFTA_PAYLOAD_OFFSET);
+	uint32_t offset = netlink_number(load, NFTA_PAYLOAD_OFFSET, UINT32_MAX);
 
-	return number_in(load, NFTA_PAYLOAD_BASE) == NFT_PAYLOAD_NETWORK_HEADER &&
+	return netlink_number(load, NFTA_PAYLOAD_BASE, UINT32_MAX) == NFT_PAYLOAD_NETWORK_HEADER &&
 	       (offset == offsetof(struct iphdr, saddr) ||
 		offset == offsetof(struct iphdr, daddr)) &&
-	       number_in(compare, NFTA_CMP_OP) == NFT_CMP_EQ &&
-	       number_in(find_nested(compare, NFTA_CMP_DATA, 0), NFTA_DATA_VALUE) == DOCKERS_DNS;
+	       netlink_number(compare, NFTA_CMP_OP, UINT32_MAX) == NFT_CMP_EQ &&
+	       netlink_number(netlink_find_nested(compare, NFTA_CMP_DATA, 0), NFTA_DATA_VALUE,
+			      UINT32_MAX) == DOCKERS_DNS;
 }
 
 /* Docker puts rules into each container for its DNS server, which is never switched. */
@@ -147,41 +189,44 @@ static bool dump_finds(const struct firewall *firewall, uint16_t type, netlink_f
 
 	netlink_begin(&request, NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_DUMP,
 		      sizeof(struct nfgenmsg));
-	result = netlink_ask(firewall->fds.queries, &request, read, &found);
+	result = netlink_ask(firewall->fds.queries[NFTABLES], &request, read, &found);
 	/* EINVAL is from a kernel without nftables. */
 	return found || (result < 0 && result != -EINVAL);
 }
 
 static bool has_nftables(const struct firewall *firewall)
 {
-	if (firewall->fds.queries == -EPROTONOSUPPORT)
-		return false;
-	return !firewall->watch || dump_finds(firewall, NFT_MSG_GETCHAIN, read_chain) ||
-	       dump_finds(firewall, NFT_MSG_GETRULE, read_rule);
+	return !kernel_lacks(firewall, NFTABLES) &&
+	       (!is_followed(firewall, NFTABLES) ||
+		dump_finds(firewall, NFT_MSG_GETCHAIN, read_chain) ||
+		dump_finds(firewall, NFT_MSG_GETRULE, read_rule));
+}
+
+bool firewall_has_ipsec(const struct firewall *firewall, const struct in6_addr *ip)
+{
+	return !kernel_lacks(firewall, IPSEC) &&
+	       (!is_followed(firewall, IPSEC) || ipsec_covers(firewall->fds.queries[IPSEC], ip));
 }
 
 bool firewall_has_rules(struct firewall *firewall)
 {
 	if (!firewall->known)
-		firewall->has_nftables = has_nftables(firewall);
+		firewall->has_rules = firewall->has_legacy || has_nftables(firewall) ||
+				      firewall_has_ipsec(firewall, NULL);
 	firewall->known = true;
-	return firewall->has_nftables || firewall->has_legacy;
+	return firewall->has_rules;
 }
 
-bool firewall_look(struct firewall *firewall, bool now)
+unsigned int firewall_evaluate(struct firewall *firewall, const struct tuple *flow,
+			       const struct path *path, bool is_new)
 {
-	bool complete = firewall->watch || firewall->fds.queries == -EPROTONOSUPPORT;
-	gint64 time = g_get_monotonic_time();
-	char first;
+	unsigned int unseen = firewall->has_legacy ? MAY_ALTER : 0;
 
-	if (!now && time < firewall->next_look)
-		return true;
-	firewall->next_look = time + LOOK_EVERY_US;
-	for (size_t i = 0; i < LEGACY_FAMILIES; i++) {
-		int fd = firewall->fds.legacy[i];
-
-		firewall->has_legacy |= fd >= 0 && pread(fd, &first, 1, 0) > 0;
-		complete &= fd != -EMFILE && (fd != -ENOENT || access(legacy_lists[i], F_OK) < 0);
-	}
-	return complete;
+	if (kernel_lacks(firewall, NFTABLES))
+		return unseen;
+	if (!is_followed(firewall, NFTABLES))
+		return MAY_ALTER;
+	if (!firewall->ruleset)
+		firewall->ruleset = ruleset_new(firewall->fds.queries[NFTABLES]);
+	return unseen | evaluate_flow(firewall->ruleset, flow, path, is_new);
 }

@@ -1,28 +1,32 @@
 #pragma once
 
+#include "network/evaluate.h"
+#include "network/legacy.h"
 #include "sys/loop.h"
 
-enum { LEGACY_FAMILIES = 2 };
+enum { NFTABLES, IPSEC, FIREWALL_PROTOCOLS };
 
-/* Descriptors that must be opened inside the container's namespace; negative if they cannot be. */
+/* Descriptors that must be opened inside the namespace; negative errnos if they cannot be. */
 struct firewall_fds {
-	int queries, events;
-	int legacy[LEGACY_FAMILIES];
+	int queries[FIREWALL_PROTOCOLS], events[FIREWALL_PROTOCOLS];
+	struct legacy legacy;
 };
 
 struct firewall;
 
-/* Runs in a helper. */
-void firewall_open(struct firewall_fds *fds);
-/* Takes the descriptors. */
-struct firewall *firewall_new(struct loop *loop, const struct firewall_fds *fds, timer_fn changed,
-			      void *data);
+/* A helper_fn that fills a struct firewall_fds. */
+int firewall_open(void *data);
+/* Takes the descriptors in fds, and borrows the namespace's. */
+struct firewall *firewall_new(struct loop *loop, int namespace, const struct firewall_fds *fds,
+			      timer_fn changed, void *data);
 void firewall_free(struct firewall *firewall);
 
-/* True as well if we cannot tell. */
+/* Looks for legacy iptables, which changes without an event, unless it has just done so. */
+void firewall_look(struct firewall *firewall, bool now);
+/* Whether there is any rule or IPsec policy at all. True as well if we cannot tell. */
 bool firewall_has_rules(struct firewall *firewall);
-/*
- * Looks for legacy iptables, unless it has just done so. Returns false if the descriptors should be
- * opened again, as when the kernel has loaded a module since.
- */
-bool firewall_look(struct firewall *firewall, bool now);
+/* As ipsec_covers(). */
+bool firewall_has_ipsec(const struct firewall *firewall, const struct in6_addr *ip);
+/* As evaluate_flow(). Rules that we cannot read give MAY_ALTER. */
+unsigned int firewall_evaluate(struct firewall *firewall, const struct tuple *flow,
+			       const struct path *path, bool is_new);

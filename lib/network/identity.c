@@ -5,58 +5,53 @@
  * Its net/dev is open to all, and has an inode that is the namespace's own. We note that, and open
  * the namespace later, through the first trapped thread that has the same one.
  */
+#include "network/identity.h"
+
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "model/container.h"
-#include "model/context.h"
-#include "network/parts.h"
 #include "sys/fd.h"
 #include "sys/store.h"
 
-static void read_anchor(struct network *network)
+static void read_anchor(struct identity *identity)
 {
 	struct stat status;
 
-	if (fstat(network->anchor, &status) == 0)
-		network->inode = status.st_ino;
-	network->is_host = network_has_process(network, getpid());
+	if (fstat(identity->anchor, &status) == 0)
+		identity->inode = status.st_ino;
+	identity->is_host = identity_has_process(identity, getpid());
 }
 
-int network_identify(struct network *network, pid_t pid)
+int identity_learn(struct identity *identity, const struct b4ns_container *container, pid_t pid)
 {
-	struct b4ns_container *container = network->container;
 	int anchor = procfs_open(pid, O_RDONLY, "net/dev");
 
 	if (anchor < 0)
 		return anchor == -ENOENT ? -ESRCH : anchor;
-	network->anchor = anchor;
+	identity->anchor = anchor;
 	store_put(container->context->store, anchor, "net.%s", container->key);
-	read_anchor(network);
+	read_anchor(identity);
 	return 0;
 }
 
-void network_resume(struct network *network)
+void identity_resume(struct identity *identity, const struct b4ns_container *container)
 {
-	struct b4ns_container *container = network->container;
-
-	network->anchor = store_take(container->context->store, "net.%s", container->key);
-	read_anchor(network);
-	network_open_through_any(network);
+	identity->anchor = store_take(container->context->store, "net.%s", container->key);
+	read_anchor(identity);
 }
 
-bool network_is_host(const struct network *network)
+void identity_clear(struct identity *identity, const struct b4ns_container *container)
 {
-	return network->is_host;
+	store_close(container->context->store, &identity->anchor);
 }
 
-bool network_has_process(const struct network *network, pid_t pid)
+bool identity_has_process(const struct identity *identity, pid_t pid)
 {
-	return network->inode && procfs_network_of(pid) == network->inode;
+	return identity->inode && procfs_network_of(pid) == identity->inode;
 }
 
 struct visitor {
-	const struct network *network;
+	const struct identity *identity;
 	process_fn visit;
 	void *data;
 };
@@ -65,10 +60,10 @@ static bool visit_if_inside(pid_t pid, void *data)
 {
 	const struct visitor *visitor = data;
 
-	return !network_has_process(visitor->network, pid) || visitor->visit(pid, visitor->data);
+	return !identity_has_process(visitor->identity, pid) || visitor->visit(pid, visitor->data);
 }
 
-int network_foreach_process(const struct network *network, process_fn visit, void *data)
+int identity_foreach_process(const struct identity *identity, process_fn visit, void *data)
 {
-	return procfs_foreach_process(visit_if_inside, &(struct visitor){ network, visit, data });
+	return procfs_foreach_process(visit_if_inside, &(struct visitor){ identity, visit, data });
 }

@@ -5,99 +5,71 @@
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
 
-#include "model/container.h"
 #include "model/context.h"
 #include "network/engine.h"
-#include "network/firewall.h"
-#include "network/parts.h"
-#include "network/pasta.h"
-#include "network/routes.h"
+#include "network/identity.h"
+#include "network/spares.h"
+#include "network/uplink.h"
+#include "sys/bounds.h"
 #include "sys/diag.h"
 #include "sys/fd.h"
 #include "sys/namespace.h"
-#include "sys/netlink.h"
-#include "sys/procfs.h"
 #include "sys/sock.h"
-#include "sys/store.h"
 
-enum { SETTLE_US = 5 * 1000 }; /* a burst of changes is looked at once */
+enum {
+	SETTLE_US = 5 * 1000, /* a burst of changes is looked at once */
+	/* A firewall is built rule by rule, and a route is replaced by deleting it first. */
+	GRACE_US = 200 * 1000,
+	FIRST_RETRY_US = 10 * 1000,
+	TUNNELS_KNOWN_US = G_USEC_PER_SEC, /* nothing tells us of the host's changes */
+};
 
-/* What a helper is to open in the namespace. */
-struct wanted {
-	bool wants_routes;
+struct network {
+	struct b4ns_container *container;
+	container_fn changed, cut;
+	struct identity identity;
+	struct spares spares;
+
+	int namespace;
+	uint64_t cookie;
+	struct routes *routes;
+	struct firewall *firewall;
+	struct diag *diag;
+	int port_limit; /* its ip_unprivileged_port_start */
+	bool complained;
+
+	struct engine_client client;
+	struct engine *engine; /* behind the uplink, or behind a link without a default route */
+	int engine_link;
+	int refused_link; /* the newest that had no engine behind it */
+	gint64 next_search, search_pause;
+
+	bool connected, selective, limited;
+	enum b4ns_reason filtered;  /* as the callback last heard */
+	struct timer *stale;	    /* runs from a change until we have caught up */
+	struct timer *grace;	    /* and this until established connections are looked at */
+	bool must_tell, must_check; /* the change was in the container's own namespace */
+	GHashTable *tunnels;	    /* a set of struct tunnel */
+};
+
+struct tunnel {
+	struct address target; /* first, as the key */
+	bool is_skipped;
+	gint64 until;
+};
+
+/* What a helper opens in the namespace. */
+struct opened {
 	int queries, events, diag, port_limit;
 	struct firewall_fds firewall;
 };
-
-struct network *network_new(struct b4ns_container *container, container_fn changed)
-{
-	struct network *network = g_new0(struct network, 1);
-
-	network->container = container;
-	network->changed = changed;
-	network->anchor = network->namespace = network->port_limit = -1;
-	return network;
-}
-
-void network_free(struct network *network)
-{
-	timer_cancel(&network->stale);
-	g_clear_pointer(&network->routes, routes_free);
-	g_clear_pointer(&network->firewall, firewall_free);
-	g_clear_pointer(&network->engine, engine_release);
-	network_drop_spares(network);
-	g_clear_pointer(&network->diag, diag_unref);
-	fd_clear(&network->port_limit);
-	fd_clear(&network->namespace);
-	store_close(network->container->context->store, &network->anchor);
-	g_free(network);
-}
-
-static int open_inside(void *data)
-{
-	struct wanted *wanted = data;
-
-	if (wanted->wants_routes) {
-		wanted->queries = netlink_open(NETLINK_ROUTE, 0);
-		wanted->events = netlink_open(NETLINK_ROUTE, ROUTE_EVENTS);
-		wanted->diag = netlink_open(NETLINK_SOCK_DIAG, 0);
-		wanted->port_limit =
-			open("/proc/sys/net/ipv4/ip_unprivileged_port_start", O_RDONLY | O_CLOEXEC);
-	}
-	firewall_open(&wanted->firewall);
-	return 0;
-}
-
-static bool find_filtered(struct network *network)
-{
-	return network->selective || !network->firewall || firewall_has_rules(network->firewall);
-}
-
-static void set_filtered(struct network *network, bool filtered)
-{
-	if (filtered != network->filtered)
-		container_log(network->container, B4NS_LOG_DEBUG, "has %s rules of its own",
-			      filtered ? "got" : "no more");
-	network->filtered = filtered;
-	network->changed(network->container);
-}
-
-void network_catch_up(struct network *network)
-{
-	timer_cancel(&network->stale);
-	routes_learn_uplink(network->routes, &network->container->state->uplink);
-	network->connected =
-		routes_link_is_up(network->routes, network->container->state->uplink.ifindex);
-	network->selective = routes_are_selective(network->routes);
-	set_filtered(network, find_filtered(network));
-}
 
 static void on_settled(void *network)
 {
 	network_catch_up(network);
 }
 
-static void note_change(void *data)
+static void note_engines_links(void *data)
 {
 	struct network *network = data;
 
@@ -106,23 +78,223 @@ static void note_change(void *data)
 			    g_get_monotonic_time() + SETTLE_US, on_settled, network);
 }
 
+static void note_change(void *data)
+{
+	struct network *network = data;
+
+	network->must_tell = true;
+	note_engines_links(network);
+}
+
+/* Searching a container's descriptors is slow, and an engine's rules change all the time. */
+static bool engine_may_block_any(struct network *network)
+{
+	for (int i = 0; network->engine && i < 4; i++) {
+		int family = i / 2 ? AF_INET6 : AF_INET;
+		const struct route *route =
+			uplink_default(&network->container->state->uplink, family);
+		struct tuple flow = { { ip_any(family) }, { route->source }, .udp = i % 2 };
+
+		if (route->kind && engine_may_block(network->engine, &flow))
+			return true;
+	}
+	return false;
+}
+
+static void on_grace_over(void *data)
+{
+	struct network *network = data;
+
+	if (network->container->state->uplink.ifindex &&
+	    (network->must_check || engine_may_block_any(network)))
+		network->cut(network->container);
+	network->must_check = false;
+}
+
+static void begin_grace(void *data)
+{
+	struct network *network = data;
+
+	if (!network->grace && network->container->state->has_switched)
+		timer_start(network->container->loop, &network->grace,
+			    g_get_monotonic_time() + GRACE_US, on_grace_over, network);
+}
+
+struct network *network_new(struct b4ns_container *container, container_fn changed,
+			    container_fn cut)
+{
+	struct network *network = g_new(struct network, 1);
+
+	*network = (struct network){ container,	      changed,	       cut, .identity.anchor = -1,
+				     .namespace = -1, .port_limit = -1 };
+	network->client = (struct engine_client){ container->loop, container->context->routes,
+						  note_engines_links, begin_grace, network };
+	network->tunnels = g_hash_table_new_full(address_key_hash, address_key_equal, g_free, NULL);
+	return network;
+}
+
+void network_free(struct network *network)
+{
+	timer_cancel(&network->stale);
+	timer_cancel(&network->grace);
+	g_hash_table_unref(network->tunnels);
+	g_clear_pointer(&network->routes, routes_free);
+	g_clear_pointer(&network->firewall, firewall_free);
+	g_clear_pointer(&network->engine, engine_free);
+	spares_clear(&network->spares);
+	g_clear_pointer(&network->diag, diag_unref);
+	fd_clear(&network->port_limit);
+	fd_clear(&network->namespace);
+	identity_clear(&network->identity, network->container);
+	g_free(network);
+}
+
+/* The search is slow, so for a link that was refused it is repeated less and less often. */
+static bool find_engine(const struct link *link, void *data)
+{
+	struct network *network = data;
+	struct state *state = network->container->state;
+	bool is_uplink = link->ifindex == state->uplink.ifindex;
+	struct engine *engine;
+
+	if (network->engine && network->engine_link == link->ifindex)
+		return true;
+	if (link->ifindex <= network->refused_link && g_get_monotonic_time() < network->next_search)
+		return false;
+	engine = engine_find(&network->client, network->namespace, network->routes, link,
+			     is_uplink ? 0 : state->former_stack);
+	if (!engine) {
+		network->search_pause = link->ifindex > network->refused_link ?
+						FIRST_RETRY_US :
+						2 * network->search_pause;
+		network->refused_link = MAX(network->refused_link, link->ifindex);
+		network->next_search = g_get_monotonic_time() + network->search_pause;
+		return false;
+	}
+	g_clear_pointer(&network->engine, engine_free);
+	network->engine = engine;
+	network->engine_link = link->ifindex;
+	network->next_search = 0;
+	if (engine_get_stack(engine))
+		state->stack = engine_get_stack(engine);
+	return true;
+}
+
+static bool has_gone(const struct network *network, int ifindex)
+{
+	struct link link = links_get(network->routes, ifindex);
+
+	return link.kind == LINK_MISSING || (network->engine && link.kind != LINK_UNKNOWN &&
+					     !engine_is_behind(network->engine, &link));
+}
+
+static void forget_lost_link(struct network *network)
+{
+	struct state *state = network->container->state;
+	int ifindex = state->uplink.ifindex ? state->uplink.ifindex : network->engine_link;
+
+	if (!ifindex || !has_gone(network, ifindex))
+		return;
+	network->connected = false;
+	if (state->has_switched)
+		network->cut(network->container);
+	g_clear_pointer(&network->engine, engine_free);
+	network->engine_link = 0;
+	network->must_tell = true;
+	state->former_stack = state->stack;
+	state->uplink = (struct uplink){ 0 };
+	state->standalone = false;
+}
+
+/* An internal network has no default route, and yet its ports can be published. */
+static void find_internal_link(struct network *network)
+{
+	g_autoptr(GArray) links = links_list(network->routes);
+
+	for (guint i = 0; links && !network->engine && i < links->len; i++) {
+		const struct link *link = &g_array_index(links, struct link, i);
+
+		if (link->kind == LINK_VETH_OUT && link->is_up)
+			find_engine(link, network);
+	}
+}
+
+/* Returns the link that joins the container to its engine's network, if there is one. */
+static struct link follow_links(struct network *network)
+{
+	struct state *state = network->container->state;
+	struct link link;
+
+	if (g_get_monotonic_time() >= network->next_search)
+		network->next_search = 0;
+	forget_lost_link(network);
+	uplink_learn(&state->uplink, network->routes, find_engine, network);
+	if (!state->uplink.ifindex && !network->engine)
+		find_internal_link(network);
+	link = links_get(network->routes,
+			 state->uplink.ifindex ? state->uplink.ifindex : network->engine_link);
+	/* A supervisor before us may have learnt the uplink. */
+	if (state->uplink.ifindex && !state->standalone)
+		find_engine(&link, network);
+	return link;
+}
+
+static enum b4ns_reason find_filtered(struct network *network)
+{
+	if (network->selective || !network->firewall || firewall_has_rules(network->firewall))
+		return B4NS_REASON_FIREWALL;
+	return network->limited ? B4NS_REASON_TRAFFIC_CONTROL : B4NS_REASON_NONE;
+}
+
+void network_catch_up(struct network *network)
+{
+	bool was_connected = network->connected;
+	enum b4ns_reason was_filtered = network->filtered;
+
+	timer_cancel(&network->stale);
+	g_hash_table_remove_all(network->tunnels);
+	network->connected = follow_links(network).is_up;
+	network->selective = routes_get_selectivity(network->routes) != SELECTS_BY_DESTINATION;
+	network->limited = links_have_qdisc(network->routes, 0) ||
+			   (network->engine && engine_limits_link(network->engine));
+	network->filtered = find_filtered(network);
+	if (!network->filtered != !was_filtered)
+		container_log(network->container, B4NS_LOG_DEBUG, "has %s rules of its own",
+			      network->filtered ? "got" : "no more");
+	if (!network->must_tell && network->connected == was_connected &&
+	    network->filtered == was_filtered)
+		return;
+	network->must_tell = false;
+	network->must_check = network->container->state->has_switched;
+	begin_grace(network);
+	network->changed(network->container);
+}
+
+static int open_inside(void *data)
+{
+	struct opened *opened = data;
+
+	opened->queries = netlink_open(NETLINK_ROUTE, 0);
+	opened->events = netlink_open(NETLINK_ROUTE, ROUTE_EVENTS);
+	opened->diag = netlink_open(NETLINK_SOCK_DIAG, 0);
+	opened->port_limit =
+		open("/proc/sys/net/ipv4/ip_unprivileged_port_start", O_RDONLY | O_CLOEXEC);
+	return firewall_open(&opened->firewall);
+}
+
 static int open_watchers(struct network *network, int namespace)
 {
 	struct loop *loop = network->container->loop;
-	struct wanted wanted = { !network->routes, -1, -1, -1, -1 };
-	int result = namespace_run(namespace, open_inside, &wanted, sizeof(wanted));
-	auto_fd queries = wanted.queries;
-	auto_fd events = wanted.events;
-	auto_fd diag = wanted.diag;
-	auto_fd port_limit = wanted.port_limit;
+	struct opened opened = { -1, -1, -1, -1 };
+	int result = namespace_run(namespace, open_inside, &opened, sizeof(opened));
+	auto_fd queries = opened.queries;
+	auto_fd events = opened.events;
+	auto_fd diag = opened.diag;
+	auto_fd port_limit = opened.port_limit;
 
 	if (result < 0)
 		return result;
-	g_clear_pointer(&network->firewall, firewall_free);
-	network->firewall = firewall_new(loop, &wanted.firewall, note_change, network);
-	firewall_look(network->firewall, true);
-	if (network->routes)
-		return 0;
+	network->firewall = firewall_new(loop, namespace, &opened.firewall, note_change, network);
 	if (queries < 0 || events < 0)
 		return MIN(queries, events);
 	network->cookie = sock_get_u64(queries, SO_NETNS_COOKIE);
@@ -131,6 +303,7 @@ static int open_watchers(struct network *network, int namespace)
 		return -errno;
 	network->diag = diag_new(fd_steal(&diag));
 	network->port_limit = fd_steal(&port_limit);
+	firewall_look(network->firewall, true);
 	return 0;
 }
 
@@ -147,6 +320,7 @@ static bool open_through(pid_t tid, void *data)
 	result = open_watchers(network, namespace);
 	if (result == 0) {
 		network->namespace = fd_steal(&namespace);
+		network->must_tell = true;
 		network_catch_up(network);
 		return false;
 	}
@@ -160,22 +334,54 @@ static bool open_through(pid_t tid, void *data)
 	return false;
 }
 
+static bool is_behind(const struct network *network)
+{
+	return network->stale || (!network->engine && network->next_search &&
+				  g_get_monotonic_time() >= network->next_search);
+}
+
 void network_prepare(struct network *network, pid_t tid)
 {
-	if (network->anchor < 0)
+	if (network->identity.anchor < 0)
 		network_identify(network, tid);
-	if (!network->routes && !network->is_host)
+	if (!network->routes && !network_is_host(network))
 		open_through(tid, network);
-	else if (network->stale)
+	else if (is_behind(network))
 		network_catch_up(network);
 }
 
 void network_open_through_any(struct network *network)
 {
-	if (!network->routes && !network->is_host)
+	if (!network->routes && !network_is_host(network))
 		network_foreach_process(network, open_through, network);
-	else if (network->stale)
+	else if (is_behind(network))
 		network_catch_up(network);
+}
+
+int network_identify(struct network *network, pid_t pid)
+{
+	return identity_learn(&network->identity, network->container, pid);
+}
+
+void network_resume(struct network *network)
+{
+	identity_resume(&network->identity, network->container);
+	network_open_through_any(network);
+}
+
+bool network_is_host(const struct network *network)
+{
+	return network->identity.is_host;
+}
+
+bool network_has_process(const struct network *network, pid_t pid)
+{
+	return identity_has_process(&network->identity, pid);
+}
+
+int network_foreach_process(const struct network *network, process_fn visit, void *data)
+{
+	return identity_foreach_process(&network->identity, visit, data);
 }
 
 uint64_t network_get_cookie(const struct network *network)
@@ -193,19 +399,72 @@ struct route network_route(struct network *network, const struct in6_addr *ip)
 	return network->routes ? routes_lookup(network->routes, ip) : (struct route){ 0 };
 }
 
-struct engine *network_get_engine(struct network *network)
+struct hop network_hop(struct network *network, const struct in6_addr *ip)
 {
-	const struct uplink *uplink = &network->container->state->uplink;
+	struct hop hop = { network_route(network, ip) };
 
-	if (network->engine_link != uplink->ifindex) {
-		network->engine_link = uplink->ifindex;
-		g_clear_pointer(&network->engine, engine_release);
-		if (uplink->ifindex && !uplink->is_tap)
-			network->engine =
-				engine_find(network->container->loop, network->routes,
-					    routes_peer_id(network->routes, uplink->ifindex));
-	}
-	return network->engine;
+	if (network->connected)
+		hop.uplink = network->container->state->uplink;
+	if (network->engine)
+		engine_complete_hop(network->engine, &hop);
+	return hop;
+}
+
+enum b4ns_reason network_ask_engine(struct network *network, const struct tuple *flow)
+{
+	if (network->engine)
+		return engine_decide(network->engine, flow);
+	return network->container->state->standalone ? B4NS_REASON_NONE : B4NS_REASON_ENGINE_OPTION;
+}
+
+static bool find_tunnel(struct network *network, const struct in6_addr *ip,
+			const struct in6_addr *host_ip)
+{
+	struct routes *host = network->container->context->routes;
+	struct tunnel_layer layers[MAX_ENGINES + 2] = {
+		{ network->routes, network->firewall, network->container->state->uplink.ifindex },
+	};
+	size_t count = 1 + engine_list_layers(network->engine, layers + 1);
+
+	layers[count++] = (struct tunnel_layer){ host, NULL, routes_lookup(host, host_ip).ifindex };
+	return tunnel_may_carry(layers, count, ip);
+}
+
+bool network_would_skip_tunnel(struct network *network, const struct address *target,
+			       const struct in6_addr *host_ip)
+{
+	struct tunnel *tunnel = g_hash_table_lookup(network->tunnels, target);
+	gint64 now = g_get_monotonic_time();
+
+	if (tunnel && now < tunnel->until)
+		return tunnel->is_skipped;
+	if (g_hash_table_size(network->tunnels) >= MAX_ROUTES)
+		g_hash_table_remove_all(network->tunnels);
+	tunnel = g_new(struct tunnel, 1);
+	*tunnel = (struct tunnel){ *target, find_tunnel(network, &target->ip, host_ip),
+				   now + TUNNELS_KNOWN_US };
+	g_hash_table_add(network->tunnels, tunnel);
+	return tunnel->is_skipped;
+}
+
+bool network_carries(struct network *network, const struct tuple *flow, bool is_outbound)
+{
+	struct route route = network_route(network, &flow->peer.ip);
+	bool by_uplink = route.ifindex == network->container->state->uplink.ifindex;
+	struct link link = links_get(network->routes, route.ifindex);
+
+	if (route.kind == ROUTE_LOCAL || ip_is_loopback(&flow->peer.ip))
+		return true;
+	/* Another veth leads to a second network of the engine's. */
+	if (!network->connected || route.kind == ROUTE_NONE ||
+	    (!by_uplink && link.kind != LINK_VETH_OUT))
+		return false;
+	if (firewall_has_ipsec(network->firewall, &flow->peer.ip) ||
+	    (firewall_evaluate(network->firewall, flow, &(struct path){ NULL, &link }, false) &
+	     MAY_BLOCK))
+		return false;
+	return !is_outbound || !by_uplink || !network->engine ||
+	       !engine_may_block(network->engine, flow);
 }
 
 struct diag *network_get_diag(const struct network *network)
@@ -226,26 +485,16 @@ bool network_port_is_privileged(const struct network *network, uint16_t port)
 			port < g_ascii_strtoull(text, NULL, 10));
 }
 
-/* Legacy iptables changes without an event. */
-static void look_at_firewall(struct network *network, bool now)
+enum b4ns_reason network_why_filtered(struct network *network)
 {
-	if (!network->routes)
-		return;
-	if (!firewall_look(network->firewall, now))
-		open_watchers(network, network->namespace);
-	if (find_filtered(network) != network->filtered)
-		note_change(network);
+	if (network->firewall)
+		firewall_look(network->firewall, false);
+	return find_filtered(network);
 }
 
 bool network_is_filtered(struct network *network)
 {
-	look_at_firewall(network, false);
-	return find_filtered(network);
-}
-
-enum b4ns_reason network_why_filtered(struct network *network)
-{
-	return network_is_filtered(network) ? B4NS_REASON_FIREWALL : B4NS_REASON_NONE;
+	return network_why_filtered(network) != B4NS_REASON_NONE;
 }
 
 bool network_is_connected(const struct network *network)
@@ -253,17 +502,10 @@ bool network_is_connected(const struct network *network)
 	return network->connected;
 }
 
-bool network_has_real_gateway(struct network *network)
-{
-	if (!network->knows_gateway)
-		network->gateway_is_real = !pasta_may_map_gateway();
-	network->knows_gateway = true;
-	return network->gateway_is_real;
-}
-
 void network_expect_rules(struct network *network)
 {
-	look_at_firewall(network, true);
+	if (network->firewall)
+		firewall_look(network->firewall, true);
 	if (network->stale)
 		network_catch_up(network);
 }
@@ -278,4 +520,9 @@ struct in6_addr network_own_address(const struct network *network, int family)
 int network_run(const struct network *network, helper_fn work, void *data, size_t size)
 {
 	return namespace_run(network->namespace, work, data, size);
+}
+
+int network_make_socket(struct network *network, int family, int protocol)
+{
+	return spares_take(&network->spares, network->namespace, family, protocol);
 }

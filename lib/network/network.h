@@ -7,8 +7,12 @@
 
 struct network;
 
-/* changed is called when its routes or rules may have. */
-struct network *network_new(struct b4ns_container *container, container_fn changed);
+/*
+ * changed is called when its links, routes or rules may have, and cut when network_carries() may
+ * have become false for a connection.
+ */
+struct network *network_new(struct b4ns_container *container, container_fn changed,
+			    container_fn cut);
 void network_free(struct network *network);
 
 /* Fixes which namespace is the container's: the one that this process is in now. */
@@ -31,20 +35,25 @@ int network_open_owner(const struct network *network);
 bool network_is_host(const struct network *network);
 
 struct route network_route(struct network *network, const struct in6_addr *ip);
-/* The namespace behind its uplink, or NULL if there is none to ask. */
-struct engine *network_get_engine(struct network *network);
+struct hop network_hop(struct network *network, const struct in6_addr *ip);
+/* For a new flow that leaves by the uplink: what the engine's side has against switching it. */
+enum b4ns_reason network_ask_engine(struct network *network, const struct tuple *flow);
+/* Whether the ordinary way to another node's container may be encrypted, and the host's not. */
+bool network_would_skip_tunnel(struct network *network, const struct address *target,
+			       const struct in6_addr *host_ip);
+/* Whether an established flow would still get through if it had not been switched. */
+bool network_carries(struct network *network, const struct tuple *flow, bool is_outbound);
 /* These are NULL while the namespace is not open. */
 struct diag *network_get_diag(const struct network *network);
 struct routes *network_get_routes(const struct network *network);
 /* Whether binding the port takes a capability there. True as well if we cannot tell. */
 bool network_port_is_privileged(const struct network *network, uint16_t port);
-/* Whether the container has rules that switched traffic would skip. */
+/* Whether the container has rules or limits that switched traffic would skip. */
 bool network_is_filtered(struct network *network);
 /* The same, as the reason to give; B4NS_REASON_NONE if it has no such rules. */
 enum b4ns_reason network_why_filtered(struct network *network);
-/* Whether its uplink exists and is up. */
+/* Whether it has a link to its engine's network, and that is up. */
 bool network_is_connected(const struct network *network);
-bool network_has_real_gateway(struct network *network);
 /* For when a program is about to load legacy iptables rules. */
 void network_expect_rules(struct network *network);
 /* The container's address on its uplink, or loopback if it has none. */

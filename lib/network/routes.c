@@ -3,30 +3,11 @@
 
 #include <linux/fib_rules.h>
 #include <linux/net_namespace.h>
-#include <net/if.h>
-#include <net/if_arp.h>
-#include <string.h>
 
 #include "sys/bounds.h"
 #include "sys/fd.h"
 #include "sys/lock.h"
-#include "sys/netlink.h"
-
-/* Kernel modules put a few idle tunnels into every new namespace. */
-enum { FIRST_LINKS = 16 };
-
-enum link_kind {
-	LINK_MISSING,
-	LINK_OTHER,
-	LINK_TAP,
-	LINK_VETH_OUT, /* its peer is in another namespace */
-};
-
-struct link {
-	enum link_kind kind;
-	int peer_id;
-	bool is_up;
-};
+#include "sys/sock.h"
 
 struct routes {
 	pthread_mutex_t lock; /* every container's thread looks up the host's */
@@ -119,19 +100,30 @@ static void read_route(const struct nlmsghdr *message, void *data)
 		route->kind = via ? ROUTE_GATEWAY : ROUTE_ON_LINK;
 }
 
+int routes_ask(struct routes *routes, union netlink_request *request, netlink_fn visit, void *data)
+{
+	WITH_LOCK(&routes->lock);
+
+	return netlink_ask(routes->queries, request, visit, data);
+}
+
+static struct rtmsg *begin_lookup(union netlink_request *request, const struct in6_addr *ip)
+{
+	struct rtmsg *header = netlink_begin(request, RTM_GETROUTE, 0, sizeof(*header));
+
+	header->rtm_family = (unsigned char)ip_family(ip);
+	header->rtm_dst_len = (unsigned char)(ip_size(ip_family(ip)) * 8);
+	netlink_put_ip(request, RTA_DST, ip);
+	return header;
+}
+
 static struct route ask_route(struct routes *routes, const struct in6_addr *ip, unsigned int flags)
 {
-	int family = ip_family(ip);
-	size_t size = ip_size(family);
-	struct route route = { .source = ip_any(family) };
+	struct route route = { .source = ip_any(ip_family(ip)) };
 	union netlink_request request;
-	struct rtmsg *header = netlink_begin(&request, RTM_GETROUTE, 0, sizeof(*header));
 
-	header->rtm_family = (unsigned char)family;
-	header->rtm_dst_len = (unsigned char)(size * 8);
-	header->rtm_flags = flags;
-	netlink_put_ip(&request, RTA_DST, ip);
-	netlink_ask(routes->queries, &request, read_route, &route);
+	begin_lookup(&request, ip)->rtm_flags = flags;
+	routes_ask(routes, &request, read_route, &route);
 	return route;
 }
 
@@ -163,71 +155,29 @@ struct route routes_default(struct routes *routes, int family)
 	return routes_lookup(routes, &far);
 }
 
-static void read_link(const struct nlmsghdr *message, void *data)
-{
-	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
-	const struct nlattr *info = netlink_find(message, sizeof(*header), IFLA_LINKINFO, 0), *item;
-	const struct nlattr *peer =
-		netlink_find(message, sizeof(*header), IFLA_LINK_NETNSID, sizeof(int));
-	struct link *link = data;
-
-	link->is_up = header->ifi_flags & IFF_UP;
-	if (!info || header->ifi_type != ARPHRD_ETHER)
-		return;
-	mnl_attr_for_each_nested(item, info) {
-		if (mnl_attr_get_type(item) != IFLA_INFO_KIND)
-			continue;
-		if (strcmp(mnl_attr_get_str(item), "tun") == 0)
-			link->kind = LINK_TAP;
-		else if (strcmp(mnl_attr_get_str(item), "veth") == 0 && peer)
-			*link = (struct link){ LINK_VETH_OUT, (int)mnl_attr_get_u32(peer) };
-	}
-	link->is_up = header->ifi_flags & IFF_UP;
-}
-
-static struct link ask_link(struct routes *routes, int ifindex)
+/* As if it had come in by this link, so that rules on the link, source and port all count. */
+struct route routes_forward(struct routes *routes, int ifindex, const struct tuple *flow)
 {
 	union netlink_request request;
-	struct ifinfomsg *header = netlink_begin(&request, RTM_GETLINK, 0, sizeof(*header));
-	struct link link = { LINK_OTHER, -1 };
+	struct rtmsg *header = begin_lookup(&request, &flow->peer.ip);
+	struct route route = { 0 };
 
-	header->ifi_index = ifindex;
-	if (netlink_ask(routes->queries, &request, read_link, &link) == -ENODEV)
-		link.kind = LINK_MISSING;
-	return link;
-}
-
-static void find_way_out(const struct nlmsghdr *message, void *data)
-{
-	struct link link = { LINK_OTHER };
-
-	read_link(message, &link);
-	*(bool *)data |= link.kind >= LINK_TAP;
-}
-
-bool routes_have_way_out(struct routes *routes)
-{
-	union netlink_request request;
-	bool found = false;
-
-	netlink_begin(&request, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
-	return netlink_ask(routes->queries, &request, find_way_out, &found) < 0 || found;
-}
-
-bool routes_link_is_up(struct routes *routes, int ifindex)
-{
-	return ifindex && ask_link(routes, ifindex).is_up;
+	header->rtm_src_len = header->rtm_dst_len;
+	netlink_put_ip(&request, RTA_SRC, &flow->local.ip);
+	mnl_attr_put_u32(&request.header, RTA_IIF, (uint32_t)ifindex);
+	mnl_attr_put_u8(&request.header, RTA_IP_PROTO, flow->udp ? IPPROTO_UDP : IPPROTO_TCP);
+	mnl_attr_put_u16(&request.header, RTA_SPORT, htons(FIRST_EPHEMERAL));
+	mnl_attr_put_u16(&request.header, RTA_DPORT, htons(flow->peer.port));
+	routes_ask(routes, &request, read_route, &route);
+	return route;
 }
 
 int routes_change(struct routes *routes, union netlink_request *request)
 {
-	g_hash_table_remove_all(routes->cache);
-	return netlink_ask(routes->queries, request, NULL, NULL);
-}
+	WITH_LOCK(&routes->lock);
 
-int routes_peer_id(struct routes *routes, int ifindex)
-{
-	return ask_link(routes, ifindex).peer_id;
+	g_hash_table_remove_all(routes->cache);
+	return routes_ask(routes, request, NULL, NULL);
 }
 
 static void read_namespace_id(const struct nlmsghdr *message, void *data)
@@ -246,65 +196,33 @@ int routes_namespace_id(struct routes *routes, int namespace)
 
 	netlink_begin(&request, RTM_GETNSID, 0, sizeof(struct rtgenmsg));
 	mnl_attr_put_u32(&request.header, NETNSA_FD, (uint32_t) namespace);
-	netlink_ask(routes->queries, &request, read_namespace_id, &id);
+	routes_ask(routes, &request, read_namespace_id, &id);
 	return id;
-}
-
-/* A tap that comes after the engine's link is the container's own doing: a VPN. */
-static bool can_be_uplink(struct routes *routes, int ifindex, bool *is_tap)
-{
-	enum link_kind kind = ask_link(routes, ifindex).kind;
-
-	*is_tap = kind == LINK_TAP;
-	for (int earlier = LOOPBACK_IFINDEX + 1; *is_tap && earlier < MIN(ifindex, FIRST_LINKS);
-	     earlier++)
-		if (ask_link(routes, earlier).kind >= LINK_TAP)
-			return false;
-	return kind >= LINK_TAP;
-}
-
-static void learn_default(struct routes *routes, struct uplink *uplink, int family)
-{
-	struct route *known = family == AF_INET ? &uplink->default4 : &uplink->default6;
-	struct route route = routes_default(routes, family);
-
-	if (route.kind != ROUTE_GATEWAY && route.kind != ROUTE_ON_LINK)
-		return;
-	if (!uplink->ifindex && can_be_uplink(routes, route.ifindex, &uplink->is_tap))
-		uplink->ifindex = route.ifindex;
-	if (route.ifindex == uplink->ifindex &&
-	    (uplink->is_tap || !known->kind || ip_equal(&known->gateway, &route.gateway)))
-		*known = route;
-}
-
-void routes_learn_uplink(struct routes *routes, struct uplink *uplink)
-{
-	if (uplink->ifindex && ask_link(routes, uplink->ifindex).kind == LINK_MISSING)
-		*uplink = (struct uplink){ 0 };
-	learn_default(routes, uplink, AF_INET);
-	learn_default(routes, uplink, AF_INET6);
 }
 
 /* A rule on marks is not one: a marked socket stays in the container anyway. */
 static void read_rule(const struct nlmsghdr *message, void *data)
 {
-	static const uint16_t selectors[] = { FRA_UID_RANGE, FRA_IP_PROTO, FRA_SPORT_RANGE,
-					      FRA_DPORT_RANGE };
+	static const uint16_t others[] = { FRA_UID_RANGE, FRA_IP_PROTO, FRA_DPORT_RANGE };
 	const struct fib_rule_hdr *header = mnl_nlmsg_get_payload(message);
-	bool *selective = data;
+	enum selectivity *found = data;
+	bool has_other = header->src_len;
 
-	*selective |= header->src_len || header->tos;
-	for (size_t i = 0; i < G_N_ELEMENTS(selectors); i++)
-		*selective |= netlink_find(message, sizeof(*header), selectors[i], 0) != NULL;
+	for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
+		has_other |= netlink_find(message, sizeof(*header), others[i], 0) != NULL;
+	if (header->tos || netlink_find(message, sizeof(*header), FRA_SPORT_RANGE, 0))
+		*found = SELECTS_BY_PACKET;
+	else if (has_other)
+		*found = MAX(*found, SELECTS_BY_FLOW);
 }
 
-bool routes_are_selective(struct routes *routes)
+enum selectivity routes_get_selectivity(struct routes *routes)
 {
+	enum selectivity found = SELECTS_BY_DESTINATION;
 	union netlink_request request;
-	bool selective = false;
 	int result;
 
 	netlink_begin(&request, RTM_GETRULE, NLM_F_DUMP, sizeof(struct fib_rule_hdr));
-	result = netlink_ask(routes->queries, &request, read_rule, &selective);
-	return selective || (result < 0 && result != -EOPNOTSUPP);
+	result = routes_ask(routes, &request, read_rule, &found);
+	return result < 0 && result != -EOPNOTSUPP ? SELECTS_BY_PACKET : found;
 }

@@ -15,15 +15,20 @@ void routes_free(struct routes *routes);
 struct route routes_lookup(struct routes *routes, const struct in6_addr *ip);
 /* The way to the world at large. */
 struct route routes_default(struct routes *routes, int family);
-/* The uplink is the first fit link seen to carry a default route, for as long as it exists. */
-void routes_learn_uplink(struct routes *routes, struct uplink *uplink);
-/* Whether there is any link that could be one. */
-bool routes_have_way_out(struct routes *routes);
-bool routes_link_is_up(struct routes *routes, int ifindex);
+/* How the namespace would pass on a flow that arrives by this link. This is not cached. */
+struct route routes_forward(struct routes *routes, int ifindex, const struct tuple *flow);
+/* As netlink_ask(), on its socket. visit must not ask anything itself. */
+int routes_ask(struct routes *routes, union netlink_request *request, netlink_fn visit, void *data);
 /* Makes a request that has NLM_F_ACK. */
 int routes_change(struct routes *routes, union netlink_request *request);
-/* The id that this namespace has for the one at a veth's other end, or for any other; or -1. */
-int routes_peer_id(struct routes *routes, int ifindex);
+/* The id that this namespace has for another, or -1. */
 int routes_namespace_id(struct routes *routes, int namespace);
-/* Whether some rule picks a route by more than the destination, so that a lookup can mislead. */
-bool routes_are_selective(struct routes *routes);
+
+/* The most that a routing rule looks at, which says what kind of lookup can be trusted. */
+enum selectivity {
+	SELECTS_BY_DESTINATION, /* routes_lookup() */
+	SELECTS_BY_FLOW,	/* routes_forward() */
+	SELECTS_BY_PACKET,	/* neither */
+};
+
+enum selectivity routes_get_selectivity(struct routes *routes);

@@ -1,45 +1,47 @@
 /* New sockets of the container's. Only a helper can make them, so each makes several. */
+#include "network/spares.h"
+
 #include <unistd.h>
 
-#include "network/parts.h"
+#include "sys/namespace.h"
 #include "sys/sock.h"
 
-static void drop(struct spare *spare)
+static void drop(struct batch *batch)
 {
-	while (spare->count)
-		close(spare->fds[--spare->count]);
+	while (batch->count)
+		close(batch->fds[--batch->count]);
 }
 
 static int fill(void *data)
 {
-	struct spare *spare = data;
+	struct batch *batch = data;
 
-	for (; spare->count < SPARES_AT_ONCE; spare->count++) {
-		spare->fds[spare->count] = sock_make(spare->family, spare->protocol);
-		if (spare->fds[spare->count] < 0)
-			return spare->count ? 0 : spare->fds[0];
+	for (; batch->count < SPARES_AT_ONCE; batch->count++) {
+		batch->fds[batch->count] = sock_make(batch->family, batch->protocol);
+		if (batch->fds[batch->count] < 0)
+			return batch->count ? 0 : batch->fds[0];
 	}
 	return 0;
 }
 
-int network_make_socket(struct network *network, int family, int protocol)
+int spares_take(struct spares *spares, int namespace, int family, int protocol)
 {
-	struct spare *spare = &network->spares[family == AF_INET6][protocol == IPPROTO_UDP];
+	struct batch *batch = &spares->kinds[family == AF_INET6][protocol == IPPROTO_UDP];
 
-	if (!spare->count || spare->protocol != protocol) {
-		struct spare fresh = { family, protocol };
-		int result = network_run(network, fill, &fresh, sizeof(fresh));
+	if (!batch->count || batch->protocol != protocol) {
+		struct batch fresh = { family, protocol };
+		int result = namespace_run(namespace, fill, &fresh, sizeof(fresh));
 
 		if (result < 0)
 			return result;
-		drop(spare);
-		*spare = fresh;
+		drop(batch);
+		*batch = fresh;
 	}
-	return spare->fds[--spare->count];
+	return batch->fds[--batch->count];
 }
 
-void network_drop_spares(struct network *network)
+void spares_clear(struct spares *spares)
 {
 	for (size_t i = 0; i < 4; i++)
-		drop(&network->spares[i / 2][i % 2]);
+		drop(&spares->kinds[i / 2][i % 2]);
 }

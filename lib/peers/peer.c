@@ -90,7 +90,7 @@ static bool redirect_to_node(struct b4ns_verdict *verdict, const struct address 
 /* A container without an uplink is to have no host socket at all. */
 static bool may_call(struct b4ns_container *container)
 {
-	return container->state->uplink.ifindex &&
+	return network_is_connected(container->network) &&
 	       config_choice(container->config, CHOICE_SWITCHING) &&
 	       config_choice(container->config, CHOICE_PEERS) &&
 	       !network_is_filtered(container->network);
@@ -114,6 +114,11 @@ bool peer_redirect(struct b4ns_verdict *verdict)
 		if (redirect_to_sibling(verdict, entry))
 			return true;
 		known = true;
+	}
+	if (!known && remote && !config_choice(verdict->container->config, CHOICE_SKIP_TUNNELS) &&
+	    network_would_skip_tunnel(verdict->container->network, &verdict->target, &host.ip)) {
+		verdict->reason = B4NS_REASON_TUNNEL;
+		return false;
 	}
 	if (!known && remote && redirect_to_node(verdict, &host))
 		return true;

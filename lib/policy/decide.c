@@ -11,7 +11,7 @@ const struct route *uplink_default(const struct uplink *uplink, int family)
 	return family == AF_INET ? &uplink->default4 : &uplink->default6;
 }
 
-static enum b4ns_reason decide_hop(const struct hop *hop, const struct in6_addr *ip)
+enum b4ns_reason decide_hop(const struct hop *hop, const struct in6_addr *ip)
 {
 	const struct uplink *uplink = &hop->uplink;
 	const struct in6_addr *gateway;
@@ -41,16 +41,13 @@ enum b4ns_reason decide_outbound(const struct facts *facts)
 	if (!ip_is_routable(&facts->destination.ip) || !facts->destination.port)
 		return B4NS_REASON_LOCAL;
 	reason = decide_hop(&facts->inside, &facts->destination.ip);
-	if (!reason && facts->has_engine && decide_hop(&facts->engine, &facts->destination.ip))
-		reason = B4NS_REASON_LOCAL;
 	if (reason)
 		return reason;
+	if (facts->engine == B4NS_REASON_LOCAL)
+		return B4NS_REASON_LOCAL;
 	if (facts->ignored)
 		return B4NS_REASON_IGNORED;
-	if (facts->filtered)
-		return B4NS_REASON_FIREWALL;
-
-	return B4NS_REASON_NONE;
+	return facts->filtered ? facts->filtered : facts->engine;
 }
 
 const char *b4ns_reason_describe(enum b4ns_reason reason)

@@ -35,16 +35,23 @@ struct hop {
 	bool gateway_is_real; /* and the stack does not have that address stand for the host */
 };
 
+/* A connection as the container sees it. An "any" address or a port of 0 is one not known. */
+struct tuple {
+	struct address peer, local;
+	bool udp;
+};
+
 /* All that bears on an outbound connection. */
 struct facts {
 	struct address destination;
 	bool ignored;
-	bool filtered; /* the container has firewall or routing rules that we would skip */
+	enum b4ns_reason filtered; /* the container has rules or limits that we would skip */
 	struct hop inside;
-	bool has_engine;
-	struct hop engine;
+	enum b4ns_reason engine; /* what the engine's side of the uplink has against it */
 };
 
+/* B4NS_REASON_NONE means that the namespace sends it out through its uplink. */
+enum b4ns_reason decide_hop(const struct hop *hop, const struct in6_addr *ip);
 /* B4NS_REASON_NONE means: switch. */
 enum b4ns_reason decide_outbound(const struct facts *facts);
 const struct route *uplink_default(const struct uplink *uplink, int family);

@@ -12,6 +12,7 @@
 #include "model/container.h"
 #include "network/network.h"
 #include "network/routes.h"
+#include "network/uplink.h"
 #include "sys/netlink.h"
 
 enum {
@@ -143,7 +144,7 @@ void standalone_prepare(struct b4ns_container *container)
 	    !config_choice(container->config, CHOICE_SWITCHING))
 		return;
 	container->standalone->has_tried = true;
-	if (routes_have_way_out(routes))
+	if (uplink_has_candidate(routes))
 		return;
 	link = make_uplink(routes, routes_default(container->context->routes, AF_INET6).kind);
 	if (link < 0) {

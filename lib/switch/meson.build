@@ -1,6 +1,7 @@
 library_sources += files(
   'back.c',
   'describe.c',
+  'disconnect.c',
   'handshake.c',
   'install.c',
   'instances.c',

@@ -4,8 +4,9 @@
 #include <glib.h>
 #include <string.h>
 
-#include "sys/bounds.h"
 #include "sys/fd.h"
+
+enum { MAX_MESSAGES = 65536 }; /* in one answer: a large cluster has a rule for each service */
 
 int netlink_open(int protocol, uint32_t groups)
 {
@@ -47,7 +48,7 @@ int netlink_ask(int fd, union netlink_request *request, netlink_fn visit, void *
 
 	if (send(fd, request, request->header.nlmsg_len, 0) < 0)
 		return -errno;
-	while (seen < MAX_ROUTES) {
+	while (seen < MAX_MESSAGES) {
 		struct sockaddr_nl sender = { 0 };
 		socklen_t sender_size = sizeof(sender);
 		int size = (int)recvfrom(fd, &answer, sizeof(answer), 0, (struct sockaddr *)&sender,
@@ -81,6 +82,32 @@ const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header_
 		    mnl_attr_get_payload_len(attribute) >= size)
 			return attribute;
 	return NULL;
+}
+
+const struct nlattr *netlink_find_nested(const struct nlattr *nest, uint16_t type, size_t size)
+{
+	const struct nlattr *item;
+
+	if (!nest)
+		return NULL;
+	mnl_attr_for_each_nested(item, nest)
+		if (mnl_attr_get_type(item) == type && mnl_attr_get_payload_len(item) >= size)
+			return item;
+	return NULL;
+}
+
+const char *netlink_text(const struct nlattr *attribute)
+{
+	return attribute && mnl_attr_validate(attribute, MNL_TYPE_NUL_STRING) == 0 ?
+		       mnl_attr_get_str(attribute) :
+		       "";
+}
+
+uint32_t netlink_number(const struct nlattr *nest, uint16_t type, uint32_t fallback)
+{
+	const struct nlattr *found = netlink_find_nested(nest, type, sizeof(uint32_t));
+
+	return found ? ntohl(mnl_attr_get_u32(found)) : fallback;
 }
 
 void netlink_drain(int fd)

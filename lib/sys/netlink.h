@@ -12,11 +12,12 @@
 	(NETLINK_GROUP(RTNLGRP_LINK) | NETLINK_GROUP(RTNLGRP_IPV4_IFADDR) |       \
 	 NETLINK_GROUP(RTNLGRP_IPV6_IFADDR) | NETLINK_GROUP(RTNLGRP_IPV4_ROUTE) | \
 	 NETLINK_GROUP(RTNLGRP_IPV6_ROUTE) | NETLINK_GROUP(RTNLGRP_IPV4_RULE) |   \
-	 NETLINK_GROUP(RTNLGRP_IPV6_RULE) | NETLINK_GROUP(RTNLGRP_NEXTHOP))
+	 NETLINK_GROUP(RTNLGRP_IPV6_RULE) | NETLINK_GROUP(RTNLGRP_NEXTHOP) |      \
+	 NETLINK_GROUP(RTNLGRP_TC) | NETLINK_GROUP(RTNLGRP_IPV4_NETCONF))
 
 union netlink_request {
 	struct nlmsghdr header;
-	char room[256];
+	char room[1024]; /* enough for two nftables names */
 };
 
 typedef void (*netlink_fn)(const struct nlmsghdr *message, void *data);
@@ -31,5 +32,11 @@ int netlink_ask(int fd, union netlink_request *request, netlink_fn visit, void *
 /* NULL unless the message has this attribute, with at least this size. */
 const struct nlattr *netlink_find(const struct nlmsghdr *message, size_t header_size, uint16_t type,
 				  size_t size);
+/* The same within a nested attribute, which may be NULL. */
+const struct nlattr *netlink_find_nested(const struct nlattr *nest, uint16_t type, size_t size);
+/* An attribute's string, or "" if it is NULL or holds none. */
+const char *netlink_text(const struct nlattr *attribute);
+/* A big-endian number within a nested attribute, as netfilter has them; or the fallback. */
+uint32_t netlink_number(const struct nlattr *nest, uint16_t type, uint32_t fallback);
 /* Throws away pending events: that something changed is all we need to know. */
 void netlink_drain(int fd);

@@ -3,7 +3,6 @@
 
 #include "model/config.h"
 #include "model/container.h"
-#include "network/engine.h"
 #include "network/network.h"
 #include "network/routes.h"
 #include "peers/directory.h"
@@ -13,35 +12,21 @@
 #include "standalone/standalone.h"
 #include "sys/callback.h"
 
-static void compare_with_host(struct b4ns_container *container, struct hop *hop)
+static struct facts gather(struct b4ns_container *container, const struct address *destination,
+			   bool udp)
 {
-	hop->mirrors_host =
-		hop->route.kind == ROUTE_ON_LINK &&
-		routes_lookup(container->context->routes, &hop->route.source).kind == ROUTE_LOCAL;
-	hop->gateway_is_real = hop->mirrors_host && network_has_real_gateway(container->network);
-}
-
-static struct facts gather(struct b4ns_container *container, const struct address *destination)
-{
-	struct facts facts = { *destination, .inside.uplink = container->state->uplink };
-	struct engine *engine;
+	struct facts facts = { *destination };
+	struct tuple flow = { *destination, .udp = udp };
 
 	if (!ip_is_routable(&destination->ip))
 		return facts;
-	facts.inside.route = network_route(container->network, &destination->ip);
-	if (facts.inside.route.kind == ROUTE_NONE || facts.inside.route.kind == ROUTE_LOCAL)
+	facts.inside = network_hop(container->network, &destination->ip);
+	if (decide_hop(&facts.inside, &destination->ip))
 		return facts;
-	compare_with_host(container, &facts.inside);
-	engine = facts.inside.route.kind == ROUTE_GATEWAY ? network_get_engine(container->network) :
-							    NULL;
-	if (engine) {
-		facts.has_engine = true;
-		facts.engine = engine_hop(engine, &destination->ip);
-		compare_with_host(container, &facts.engine);
-	}
+	flow.local.ip = facts.inside.route.source;
+	facts.engine = network_ask_engine(container->network, &flow);
 	facts.ignored = config_ignores(container->config, &destination->ip);
-	facts.filtered = network_is_filtered(container->network);
-
+	facts.filtered = network_why_filtered(container->network);
 	return facts;
 }
 
@@ -76,7 +61,7 @@ static bool is_hosts_resolver(const struct b4ns_verdict *verdict, const struct a
 
 void verdict_aim(struct b4ns_verdict *verdict, const struct address *address)
 {
-	struct facts facts = gather(verdict->container, address);
+	struct facts facts = gather(verdict->container, address, verdict->udp);
 	struct address meant = verdict_as_meant(address);
 	enum route_kind kind = facts.inside.route.kind;
 

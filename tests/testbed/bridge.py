@@ -14,7 +14,7 @@ _serial = itertools.count(1)
 class Engine:
     """Lives in the network namespace that it is made in, which is then its host."""
 
-    def __init__(self, *forwards: str) -> None:
+    def __init__(self, *forwards: str, stack_options: Sequence[str] = ()) -> None:
         """forwards are HOST:ENGINE ports for slirp4netns."""
         self._cleanup = contextlib.ExitStack()
         argv = ["unshare", "-Urn", "sh", "-c", "echo; exec sleep infinity"]
@@ -25,7 +25,9 @@ class Engine:
         self.folder = world.RUNTIME_DIR / f"engine-{next(_serial)}"
         world.sh(f"install -d -o {world.UID} {self.folder}")
         self._bridges: set[str] = set()
-        self._cleanup.enter_context(networks.attach("slirp4netns", self.pid, self.folder, forwards))
+        self._cleanup.enter_context(
+            networks.attach("slirp4netns", self.pid, self.folder, forwards, stack_options)
+        )
         self.sh("""
             sysctl -qw net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1
             sysctl -qw net.ipv6.conf.default.accept_dad=0

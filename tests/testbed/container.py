@@ -23,6 +23,7 @@ class Spec:
     runtime: str = "crun"
     profile: dict[str, Any] | None = None
     forwards: Sequence[str] = ()  # ports for the network to publish, in place of a daemon
+    stack_options: Sequence[str] = ()  # more words for slirp4netns or pasta
     user: int = 0
     caps: Sequence[str] = ()
     no_new_privileges: bool = True
@@ -141,7 +142,9 @@ class Container:
     def connect(self, network: str) -> None:
         """Attach a network, which for one that began with "none" may be done later."""
         self._cleanup.enter_context(
-            networks.attach(network, self.pid, self.bundle, self.spec.forwards)
+            networks.attach(
+                network, self.pid, self.bundle, self.spec.forwards, self.spec.stack_options
+            )
         )
 
     def exec(self, *argv: object, **options: Any) -> world.Process:

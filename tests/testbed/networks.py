@@ -38,9 +38,11 @@ def running(process: world.Process) -> Iterator[world.Process]:
 
 
 @contextlib.contextmanager
-def slirp4netns(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator[None]:
+def slirp4netns(
+    pid: int, folder: Path, forwards: Sequence[Forward], *options: str
+) -> Iterator[None]:
     api = folder / "api.sock"
-    flags = ["--configure", "--mtu=65520", "--enable-ipv6", "--disable-host-loopback"]
+    flags = ["--configure", "--mtu=65520", "--enable-ipv6", "--disable-host-loopback", *options]
     with running(world.spawn_ready(["slirp4netns", *flags, "-a", api, pid, "tap0"], **QUIET)):
         world.sh(f"""nsenter -t {pid} -n sh -ec '
             ip addr add {ADDRESS6}/64 dev tap0 nodad; ip -6 route replace default via fd00::2'""")
@@ -60,10 +62,10 @@ def slirp4netns(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator
 
 
 @contextlib.contextmanager
-def pasta(pid: int, folder: Path, forwards: Sequence[Forward]) -> Iterator[None]:
+def pasta(pid: int, folder: Path, forwards: Sequence[Forward], *options: str) -> Iterator[None]:
     pid_file = folder / "pasta.pid"
     argv: list[object] = ["pasta", "-f", "--config-net", "--no-map-gw", "-P", pid_file]
-    argv += ["-T", "none", "-U", "none"]
+    argv += ["-T", "none", "-U", "none", *options]
     for flag, protocol in ("-t", "tcp"), ("-u", "udp"):
         chosen = [f for f in forwards if f.protocol == protocol]
         for port in [f"{f.address}{f.address and '/'}{f.outer}:{f.inner}" for f in chosen] or [
@@ -116,17 +118,19 @@ def second_veth(pid: int, folder: Path, forwards: Sequence[Forward]) -> Attached
     return veth(pid, folder, forwards, 3)
 
 
-def attach(kind: str, pid: int, folder: Path, ports: Sequence[str]) -> Attached:
+def attach(
+    kind: str, pid: int, folder: Path, ports: Sequence[str], options: Sequence[str] = ()
+) -> Attached:
     if kind != "host":
         world.sh(
             f"nsenter -t {pid} -n sh -ec 'ip link set lo up; sysctl -qw net.ipv4.tcp_tw_reuse=1'"
         )
     if kind in ("host", "none"):
         return contextlib.nullcontext()
-    methods: dict[str, Callable[[int, Path, Sequence[Forward]], Attached]] = {
+    methods: dict[str, Callable[..., Attached]] = {
         "slirp4netns": slirp4netns,
         "pasta": pasta,
         "veth": veth,
         "second-veth": second_veth,
     }
-    return methods[kind](pid, folder, [parse_port(port) for port in ports])
+    return methods[kind](pid, folder, [parse_port(port) for port in ports], *options)

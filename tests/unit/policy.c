@@ -133,12 +133,14 @@ static void test_only_outside_is_switched(void)
 	int switched = 0;
 
 	for (int i = 0; i < 5 * ROUNDS; i++) {
-		struct facts facts = { .destination = { random_ip(), random_port() },
-				       .ignored = g_test_rand_bit(),
-				       .filtered = g_test_rand_bit(),
-				       .inside = random_hop(),
-				       .has_engine = g_test_rand_bit(),
-				       .engine = random_hop() };
+		struct facts facts = {
+			.destination = { random_ip(), random_port() },
+			.ignored = g_test_rand_bit(),
+			.filtered = g_test_rand_bit() ? B4NS_REASON_FIREWALL : 0,
+			.inside = random_hop(),
+			.engine =
+				g_test_rand_bit() ? 0 : g_test_rand_int_range(0, B4NS_REASON_TUNNEL)
+		};
 
 		if (decide_outbound(&facts) != B4NS_REASON_NONE)
 			continue;
@@ -150,7 +152,7 @@ static void test_only_outside_is_switched(void)
 		g_assert_true(
 			facts.inside.route.kind == ROUTE_GATEWAY ||
 			(facts.inside.route.kind == ROUTE_ON_LINK && facts.inside.mirrors_host));
-		g_assert_true(!facts.has_engine || facts.engine.route.ifindex == 2);
+		g_assert_false(facts.engine);
 	}
 	g_assert_cmpint(switched, >, 100);
 }

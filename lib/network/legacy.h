@@ -1,0 +1,18 @@
+#pragma once
+
+#include <stdbool.h>
+
+enum { LEGACY_FAMILIES = 2 };
+
+/* The means to look at a namespace's legacy iptables. Each is a negative errno if there is none. */
+struct legacy {
+	int lists[LEGACY_FAMILIES];
+	int sockets[LEGACY_FAMILIES]; /* where the list is closed to us */
+};
+
+/* Runs in a helper in the namespace. */
+void legacy_open(struct legacy *legacy);
+void legacy_close(struct legacy *legacy);
+/* False if we were short of descriptors, or if the kernel has loaded a module since. */
+bool legacy_is_complete(const struct legacy *legacy);
+bool legacy_is_used(const struct legacy *legacy);

@@ -1,0 +1,134 @@
+/* What the kernel says about a namespace's links. Nothing here is cached. */
+#include "network/links.h"
+
+#include <linux/if.h>
+#include <linux/if_arp.h>
+#include <linux/neighbour.h>
+
+static enum link_kind find_kind(const char *name, unsigned short type, bool has_peer)
+{
+	static const char *const plain[] = { "",	"veth",	  "vlan",  "bond",   "team",
+					     "macvlan", "ipvlan", "dummy", "netkit", NULL };
+	static const char *const overlays[] = { "vxlan",  "geneve", "ipip",	 "sit",	   "gre",
+						"gretap", "ip6gre", "ip6gretap", "ip6tnl", NULL };
+
+	if (g_str_equal(name, "tun") && type == ARPHRD_ETHER)
+		return LINK_TAP;
+	if (g_str_equal(name, "veth") && has_peer)
+		return LINK_VETH_OUT;
+	if (g_str_equal(name, "bridge"))
+		return LINK_BRIDGE;
+	if (g_strv_contains(overlays, name))
+		return LINK_OVERLAY;
+	return g_strv_contains(plain, name) ? LINK_PLAIN : LINK_UNKNOWN;
+}
+
+static int read_number(const struct nlmsghdr *message, uint16_t type, int fallback)
+{
+	const struct nlattr *found =
+		netlink_find(message, sizeof(struct ifinfomsg), type, sizeof(int));
+
+	return found ? (int)mnl_attr_get_u32(found) : fallback;
+}
+
+static void read_link(const struct nlmsghdr *message, void *data)
+{
+	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
+	const struct nlattr *info = netlink_find(message, sizeof(*header), IFLA_LINKINFO, 0);
+	struct link *link = data;
+
+	*link = (struct link){
+		.ifindex = header->ifi_index,
+		.is_up = (header->ifi_flags & IFF_UP) && (header->ifi_flags & IFF_LOWER_UP),
+		.master = read_number(message, IFLA_MASTER, 0),
+		.peer_id = read_number(message, IFLA_LINK_NETNSID, -1),
+		.peer_ifindex = read_number(message, IFLA_LINK, header->ifi_index),
+	};
+	link->kind = find_kind(netlink_text(netlink_find_nested(info, IFLA_INFO_KIND, 0)),
+			       header->ifi_type, link->peer_id >= 0);
+	g_strlcpy(link->name, netlink_text(netlink_find(message, sizeof(*header), IFLA_IFNAME, 0)),
+		  sizeof(link->name));
+}
+
+struct link links_get(struct routes *routes, int ifindex)
+{
+	union netlink_request request;
+	struct ifinfomsg *header = netlink_begin(&request, RTM_GETLINK, 0, sizeof(*header));
+	struct link link = { LINK_UNKNOWN, ifindex };
+
+	header->ifi_index = ifindex;
+	if (!ifindex || routes_ask(routes, &request, read_link, &link) == -ENODEV)
+		link.kind = LINK_MISSING;
+	return link;
+}
+
+static void add_link(const struct nlmsghdr *message, void *links)
+{
+	struct link link;
+
+	read_link(message, &link);
+	g_array_append_val(links, link);
+}
+
+GArray *links_list(struct routes *routes)
+{
+	g_autoptr(GArray) links = g_array_new(FALSE, FALSE, sizeof(struct link));
+	union netlink_request request;
+
+	netlink_begin(&request, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
+	return routes_ask(routes, &request, add_link, links) < 0 ? NULL : g_steal_pointer(&links);
+}
+
+struct search {
+	int ifindex;
+	GArray *remotes;
+	bool has_qdisc;
+};
+
+static void add_remote(const struct nlmsghdr *message, void *data)
+{
+	const struct ndmsg *header = mnl_nlmsg_get_payload(message);
+	const struct nlattr *remote =
+		netlink_find(message, sizeof(*header), NDA_DST, sizeof(struct in_addr));
+	struct search *search = data;
+	struct in6_addr ip;
+
+	if (!remote || header->ndm_ifindex != search->ifindex)
+		return;
+	ip = ip_from_bytes(mnl_attr_get_payload_len(remote) < sizeof(ip) ? AF_INET : AF_INET6,
+			   mnl_attr_get_payload(remote));
+	g_array_append_val(search->remotes, ip);
+}
+
+GArray *links_list_remotes(struct routes *routes, int ifindex)
+{
+	struct search search = { ifindex, g_array_new(FALSE, FALSE, sizeof(struct in6_addr)) };
+	union netlink_request request;
+	struct ndmsg *header = netlink_begin(&request, RTM_GETNEIGH, NLM_F_DUMP, sizeof(*header));
+
+	header->ndm_family = AF_BRIDGE;
+	if (routes_ask(routes, &request, add_remote, &search) < 0)
+		g_array_set_size(search.remotes, 0);
+	return search.remotes;
+}
+
+/* The qdiscs that the kernel gives a link by itself have no handle, and can have no filter. */
+static void read_qdisc(const struct nlmsghdr *message, void *data)
+{
+	const struct tcmsg *header = mnl_nlmsg_get_payload(message);
+	struct search *search = data;
+
+	search->has_qdisc |=
+		header->tcm_handle && (!search->ifindex || header->tcm_ifindex == search->ifindex);
+}
+
+bool links_have_qdisc(struct routes *routes, int ifindex)
+{
+	struct search search = { ifindex };
+	union netlink_request request;
+	int result;
+
+	netlink_begin(&request, RTM_GETQDISC, NLM_F_DUMP, sizeof(struct tcmsg));
+	result = routes_ask(routes, &request, read_qdisc, &search);
+	return search.has_qdisc || (result < 0 && result != -EOPNOTSUPP);
+}

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "network/routes.h"
+
+enum { LINK_NAME_SIZE = 16 };
+
+enum link_kind {
+	LINK_MISSING,
+	LINK_UNKNOWN, /* WireGuard, a tun device, or any other that may well encrypt */
+	LINK_PLAIN,   /* it sends packets on as they are */
+	LINK_BRIDGE,
+	LINK_OVERLAY, /* it wraps packets without encrypting them, as VXLAN does */
+	LINK_TAP,
+	LINK_VETH_OUT, /* its peer is in another namespace */
+};
+
+struct link {
+	enum link_kind kind;
+	int ifindex;
+	char name[LINK_NAME_SIZE];
+	bool is_up; /* and has a carrier */
+	int master;
+	int peer_id, peer_ifindex; /* of a LINK_VETH_OUT: see routes_namespace_id() */
+};
+
+struct link links_get(struct routes *routes, int ifindex);
+/* Every struct link of the namespace, or NULL if they cannot be read. */
+GArray *links_list(struct routes *routes);
+/* The struct in6_addr that a VXLAN link sends to. It is empty for other kinds. */
+GArray *links_list_remotes(struct routes *routes, int ifindex);
+/* Whether tc has put a qdisc on this link, or with 0 on any. True as well if we cannot tell. */
+bool links_have_qdisc(struct routes *routes, int ifindex);

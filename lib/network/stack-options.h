@@ -1,0 +1,22 @@
+#pragma once
+
+#include "policy/decide.h"
+
+enum { MAX_MAPPED = 8 };
+
+/* What a user-space network stack was told to do. All zero is one that sends everything on. */
+struct stack_options {
+	bool is_pasta;
+	bool keeps_gateway; /* pasta does not have the gateway's address stand for the host */
+	bool diverts[2][2]; /* by IPv6, by UDP: such traffic goes another way, or nowhere */
+	unsigned int mapped_count;
+	struct in6_addr mapped[MAX_MAPPED]; /* addresses that stand for others */
+};
+
+/*
+ * Reads the command line of slirp4netns or pasta, and returns false for any other. *target is then
+ * the word that names the namespace, or NULL: a pid, a path, or for pasta a name in /run/netns.
+ */
+bool stack_options_parse(char **argv, struct stack_options *options, const char **target);
+/* Whether the stack would treat this flow otherwise than a plain host socket does. */
+bool stack_options_divert(const struct stack_options *options, const struct tuple *flow);
