@@ -14,7 +14,6 @@ struct b4ns_verdict {
 	struct address ordinary;    /* where a socket of the container's is to go instead */
 	struct address target;	    /* and where a host socket is */
 	struct in6_addr source;	    /* what the container would send from */
-	int ifindex;		    /* for UDP, the host's link; 0 for any */
 	bool udp;
 	bool inside;	/* the target is the container's own switched listener */
 	bool sibling;	/* or that of another container of ours */

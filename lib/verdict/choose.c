@@ -4,7 +4,6 @@
 #include "model/config.h"
 #include "model/container.h"
 #include "network/network.h"
-#include "network/routes.h"
 #include "peers/directory.h"
 #include "peers/peer.h"
 #include "policy/rewrite.h"
@@ -81,9 +80,6 @@ void verdict_aim(struct b4ns_verdict *verdict, const struct address *address)
 	} else if (!verdict->udp && kind != ROUTE_NONE) {
 		peer_redirect(verdict);
 	}
-	if (verdict->udp && !verdict->reason && !ip_is_loopback(&address->ip))
-		verdict->ifindex =
-			routes_lookup(verdict->container->context->routes, &address->ip).ifindex;
 	verdict->action = verdict->reason ? B4NS_ACTION_KEEP : B4NS_ACTION_SWITCH;
 }
 
