@@ -18,7 +18,7 @@ from testbed.container import Container, Spec
 from testbed.daemon import Daemon, ask
 
 # Threads keep making connections of each kind, and any error ends the program.
-LOAD = python("""
+LOAD_SCRIPT = """
 import itertools, os, select, threading
 threading.excepthook = lambda e: (traceback.print_exception(e.exc_value), os._exit(1))
 server = switched(serve(listen(backlog=4096)))
@@ -55,7 +55,14 @@ while True:
     for sock in kept_open: echoes(sock)
     same((server.getsockname(), kept_open[1].getpeername()), (("0.0.0.0", 80), ("127.0.0.1", 80)))
     print("well"); input()
-""")
+"""
+# The daemon makes an accept that asks for an address. Only one test is about a kill during that.
+LOAD = python(
+    """
+socket.socket.accept = lambda s: (socket.socket(fileno=raw("accept", s.fileno(), None, None)), 0)
+"""
+    + LOAD_SCRIPT
+)
 
 
 def check(container):
@@ -67,7 +74,9 @@ def check(container):
 
 def test_kills_under_load_lose_nothing(scale):
     rng, slowest = random.Random(3), 0
-    with supervised(LOAD, annotations={"bypass4netns.publish": "8080:80"}) as container:
+    with supervised(
+        python(LOAD_SCRIPT), annotations={"bypass4netns.publish": "8080:80"}
+    ) as container:
         check(container)
         with container.inside():
             relayed = kit.echoes(kit.dial((kit.SELF, 80)))
@@ -157,6 +166,19 @@ def test_a_stopped_holder_wakes_when_the_worker_dies():
         os.kill(*container.daemon.holders(), signal.SIGSTOP)
         container.daemon.crash()
         check(container), check(container)
+
+
+def test_containers_outlive_the_removal_of_the_package(folder):
+    world.sh(f"cp -a {world.PREFIX} {folder}/prefix")
+    with Daemon("-p8080:80", program=folder / "prefix/bin/bypass4netns") as daemon:
+        with Container(Spec(profile=daemon.profile()), LOAD) as container:
+            check(container)
+            world.sh(f"rm -r {folder}/prefix")
+            daemon.crash()
+            os.kill(daemon.worker, signal.SIGTERM)
+            world.wait_until(lambda: not daemon.listener.exists(), "the stop")
+            check(container), check(container)
+        world.wait_until(lambda: not daemon.processes(), "both processes to end")
 
 
 def test_a_hand_over_that_was_sent_before_a_stop_is_served():
