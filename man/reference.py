@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 COMMENT = r"^/\*((?:(?!\*/).)*)\*/\n"
-DECLARATION = r"(#define [^\n]*|enum \w+ \{.*?^\};|\w[^;{}#]*\);)"
+DECLARATION = r"(#define \w+ [^\n]*|enum \w+ \{.*?^\};|\w[^;{}#]*\);)"
 
 
 def escape(text: str) -> str:

@@ -35,8 +35,11 @@ def scale(request):
 def servers():
     REPORTS.mkdir()
     REPORTS.chmod(0o777)
-    for name in "ASAN_OPTIONS", "UBSAN_OPTIONS":
+    for name in "ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS":
         world.ENV[name] = os.environ[name] = f"log_path={REPORTS}/report:print_stacktrace=1"
+    # glib counts references where ThreadSanitizer cannot see it, so each last free looks like a race.
+    (world.ROOT / "unseen-races").write_text("race_top:^free$\n")
+    world.ENV["TSAN_OPTIONS"] += f":suppressions={world.ROOT}/unseen-races"
     world.ENV["G_SLICE"] = "always-malloc"  # or glib would hide its objects from the leak check
     with world.remote():
         kit.serve(kit.listen(("::", kit.ECHO[1]), backlog=4096))
