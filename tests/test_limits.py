@@ -47,8 +47,14 @@ eventually(lambda: results.count("ENOBUFS"), 300 - 256 - 1, 60); print(on_host(d
 
 def test_relays_beyond_the_limit_wait_their_turn():
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
-    with supervised(["b4ns-load", "serve", "0.0.0.0", 80, 0], "-p8080:80") as container:
+    serve = ["b4ns-load", "serve", "0.0.0.0", 80, 0]
+    with (
+        Daemon("-p8080:80") as daemon,
+        Container(Spec(profile=daemon.profile()), serve) as container,
+    ):
         container.readline()
+        for pid in daemon.processes():
+            limit_files(pid, 4 * 1024)
         with container.inside():
             relayed = [kit.echoes(kit.dial((kit.SELF, 80))) for _ in range(1024)]
             extra = kit.dial((kit.SELF, 80))

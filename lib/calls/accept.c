@@ -42,7 +42,9 @@ static struct reply hand_over(struct call *call, int *client, const struct raw_a
 	int result;
 
 	address_from_sockaddr(&real->any, real->length, &peer);
-	if (names_of_accepted(container, *client, &peer, &local))
+	if (call_is_noted(call, RECORD_RELAYED))
+		names_of_relayed(container, *client, &peer);
+	else if (names_of_accepted(container, *client, &peer, &local))
 		names_remember(container, *client, &peer, &local);
 	/* A link-local peer keeps its scope. */
 	if (!IN6_IS_ADDR_LINKLOCAL(&peer.ip))
@@ -116,8 +118,8 @@ struct reply handle_accept(struct call *call)
 {
 	const struct record *record;
 
-	if (!call->container->state->has_listened || !call->args[1] ||
-	    (flags_of(call) & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)))
+	if (!(call->container->state->has_listened || call->container->state->has_relayed) ||
+	    !call->args[1] || (flags_of(call) & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)))
 		return reply_continue();
 	/* The cookie says all that we need, and servers do this all day. */
 	call->sock.fd = task_take_fd(call->task, call_fd(call));
@@ -125,7 +127,8 @@ struct reply handle_accept(struct call *call)
 		return reply_result(-ENOBUFS);
 	call->sock.cookie = sock_get_u64(call->sock.fd, SO_COOKIE);
 	record = records_find(call->container->records, call->sock.cookie);
-	if (!record || (record->flags & (RECORD_SWITCHED | RECORD_UDP)) != RECORD_SWITCHED)
+	if (!record || !(record->flags & (RECORD_SWITCHED | RECORD_RELAYED)) ||
+	    (record->flags & RECORD_UDP))
 		return reply_continue();
 	return try_to_accept(call, 0);
 }

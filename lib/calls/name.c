@@ -35,7 +35,8 @@ struct reply handle_name(struct call *call)
 	struct address name;
 	int family;
 
-	if ((peer ? records_are_empty(container->records) && !container->state->has_listened :
+	if ((peer ? records_are_empty(container->records) && !container->state->has_listened &&
+			     !container->state->has_relayed :
 		    !container->state->has_switched) ||
 	    call_take_socket(call) < 0)
 		return reply_continue();

@@ -107,16 +107,6 @@ static bool is_make_believe(struct call *call)
 	       (level == IPPROTO_TCP || level == IPPROTO_IP || level == IPPROTO_IPV6);
 }
 
-static bool joins_group(int level, int name)
-{
-	if (level != IPPROTO_IP && level != IPPROTO_IPV6)
-		return false;
-	return name == MCAST_JOIN_GROUP || name == MCAST_JOIN_SOURCE_GROUP ||
-	       (level == IPPROTO_IP ?
-			name == IP_ADD_MEMBERSHIP || name == IP_ADD_SOURCE_MEMBERSHIP :
-			name == IPV6_ADD_MEMBERSHIP);
-}
-
 struct reply handle_setsockopt(struct call *call)
 {
 	int level = (int)call->args[1], name = (int)call->args[2], result;
@@ -141,7 +131,7 @@ struct reply handle_setsockopt(struct call *call)
 	/* One that we cannot read back, have never heard of, or may not copy. */
 	if (call->sock.side == SIDE_CONTAINER && (!is_plain || (unseals && level == IPPROTO_TCP)))
 		call_note(call, RECORD_ODD_OPTION);
-	else if (joins_group(level, name) && datagram_is_ours(call))
+	else if (datagram_option_needs_container(level, name) && datagram_is_ours(call))
 		reply = datagram_keep_inside(call);
 	return reply.kind == REPLY_CONTINUE && call->must_act ? set_by_helper(call) : reply;
 }

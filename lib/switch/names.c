@@ -1,38 +1,19 @@
 /* The addresses that a switched socket would have had in the container. */
 #include "switch/names.h"
 
-#include "model/config.h"
 #include "network/network.h"
+#include "ports/clients.h"
 #include "ports/publish.h"
+#include "ports/relay.h"
 #include "sockets/callers.h"
 #include "sockets/records.h"
 #include "sockets/seal.h"
 #include "sys/kernel.h"
 
-/*
- * Servers let localhost in without a password, and a reverse proxy on the host brings the whole
- * internet. So a client on the host gets the address that the engine's own forwarder would have.
- */
-static struct in6_addr address_of_host(const struct b4ns_container *container, int family)
-{
-	static const uint8_t reserved[] = { 192, 0, 0,
-					    1 }; /* by RFC 7335, for a container with no route */
-	static const uint8_t reserved6[] = { 0xfd, 0xb4, 0xb4, 0xb4, [15] = 1 };
-	const struct route *route = uplink_default(&container->state->uplink, family);
-	bool own = config_choice(container->config, CHOICE_HOST_CLIENTS) == HOST_CLIENTS_CONTAINER;
-
-	if (!own && ip_is_routable(&route->gateway))
-		return route->gateway;
-	if (route->kind && ip_is_routable(&route->source))
-		return route->source;
-	return ip_from_bytes(family, family == AF_INET ? reserved : reserved6);
-}
-
 bool names_of_accepted(struct b4ns_container *container, int fd, struct address *peer,
 		       struct address *local)
 {
 	int family = ip_family(&peer->ip);
-	struct in6_addr own = network_own_address(container->network, family);
 	struct caller caller;
 
 	if (callers_find(container->context->callers, fd, peer, &caller) &&
@@ -41,9 +22,7 @@ bool names_of_accepted(struct b4ns_container *container, int fd, struct address 
 		*local = caller.dialled;
 		return true;
 	}
-	/* Under pasta the container has the host's address. */
-	if (ip_is_loopback(&peer->ip) || ip_equal(&peer->ip, &own))
-		peer->ip = address_of_host(container, family);
+	peer->ip = publish_name_client(container, &peer->ip);
 	return false;
 }
 
@@ -57,6 +36,27 @@ void names_remember(struct b4ns_container *container, int fd, const struct addre
 	record->flags = RECORD_ACCEPTED | RECORD_LOCAL | RECORD_PEER;
 	record->peer = *peer;
 	record->local = *local;
+}
+
+bool names_of_relayed(struct b4ns_container *container, int fd, struct address *peer)
+{
+	int family = ip_family(&peer->ip);
+	struct record *record;
+
+	if (!clients_find(container->relays->clients, fd, peer))
+		return false;
+	/* An IPv4 socket cannot name an IPv6 client, who then passes for a client on the host. */
+	if (ip_family(&peer->ip) != family && sock_get_int(fd, SOL_SOCKET, SO_DOMAIN) == AF_INET) {
+		struct in6_addr host = ip_loopback(family);
+
+		peer->ip = publish_name_client(container, &host);
+	}
+	record = records_ensure(container->records, fd, sock_get_u64(fd, SO_COOKIE));
+	if (record) {
+		record->flags |= RECORD_PEER | RECORD_ACCEPTED;
+		record->peer = *peer;
+	}
+	return true;
 }
 
 /* For a host socket without a record, as one from an accept that was not trapped. */
@@ -144,6 +144,10 @@ bool names_peer(struct b4ns_container *container, const struct sock *sock, struc
 	struct raw_address real = { .length = sizeof(real.storage) };
 	struct address local;
 
+	if (!record && sock->side == SIDE_CONTAINER && container->state->has_relayed)
+		return sock_is_tcp(sock) && getpeername(sock->fd, &real.any, &real.length) == 0 &&
+		       address_from_sockaddr(&real.any, real.length, name) &&
+		       names_of_relayed(container, sock->fd, name);
 	if (record ? !(record->flags & RECORD_PEER) : sock->side != SIDE_HOST)
 		return false;
 	/* A redirect's caller has been told that it is connected, even if loopback is slow. */

@@ -16,3 +16,5 @@ bool names_of_accepted(struct b4ns_container *container, int fd, struct address 
 /* Keeps those names, which could not be found again once the caller has gone. */
 void names_remember(struct b4ns_container *container, int fd, const struct address *peer,
 		    const struct address *local);
+/* For one that a listener in the container has accepted. Returns true if a relay is its peer. */
+bool names_of_relayed(struct b4ns_container *container, int fd, struct address *peer);
