@@ -12,6 +12,7 @@
 #include "ports/steer.h"
 #include "sockets/records.h"
 #include "sys/fd.h"
+#include "sys/kernel.h"
 
 bool publish_lacks_accept_trap(const struct b4ns_container *container)
 {
@@ -94,12 +95,16 @@ static bool begin(int fd, int family, const struct address *target)
 	return result == 0 || result == -EINPROGRESS;
 }
 
+static bool sees_real_source(const struct listener *listener)
+{
+	return listener->inside.udp || publish_lacks_accept_trap(listener->container);
+}
+
 static bool would_seem_local(const struct listener *listener, int family)
 {
 	struct in6_addr source;
 
-	if (family == AF_INET ||
-	    !(listener->inside.udp || publish_lacks_accept_trap(listener->container)))
+	if (family == AF_INET || !sees_real_source(listener))
 		return false;
 	source = find_host_address(listener->container->context, family);
 	return ip_is_loopback(&source);
@@ -163,6 +168,42 @@ int dial_on_host(const struct listener *listener, const struct address *dialled,
 	return fd_steal(&fd);
 }
 
+static bool add_local_route(struct network *network, const struct in6_addr *ip)
+{
+	struct routes *routes = network_get_routes(network);
+	struct in6_addr own = network_own_address(network, ip_family(ip));
+	union netlink_request request;
+	struct rtmsg *header = netlink_begin(
+		&request, RTM_NEWROUTE, NLM_F_ACK | NLM_F_CREATE | NLM_F_EXCL, sizeof(*header));
+	int result;
+
+	*header = (struct rtmsg){ (unsigned char)ip_family(ip), ip_family(ip) == AF_INET ? 32 : 128,
+				  .rtm_table = RT_TABLE_LOCAL,	.rtm_protocol = RTPROT_STATIC,
+				  .rtm_scope = RT_SCOPE_HOST,	.rtm_type = RTN_LOCAL };
+	netlink_put_ip(&request, RTA_DST, ip);
+	netlink_put_ip(&request, RTA_PREFSRC, &own); /* which a server then answers from */
+	mnl_attr_put_u32(&request.header, RTA_OIF, LOOPBACK_IFINDEX);
+	result = routes ? routes_change(routes, &request) : -ENETDOWN;
+	return result == 0 || result == -EEXIST;
+}
+
+/*
+ * Some servers trust every address of their own machine, as BIND does. Where we cannot name the
+ * real client, the relay calls from a dummy address (for IPv4, that of RFC 7600). No link has it:
+ * only a route brings the replies back.
+ */
+static bool bind_dummy_source(struct network *network, int fd, int family)
+{
+	static const uint8_t dummy4[] = { 192, 0, 0, 8 };
+	static const uint8_t dummy6[] = { 0xfd, 0xb4, 0xb4, 0xb4, [15] = 8 };
+	struct in6_addr dummy = ip_from_bytes(family, family == AF_INET ? dummy4 : dummy6);
+
+	sock_set_int(fd, IPPROTO_IP, IP_FREEBIND, 1);
+	return (network_route(network, &dummy).kind == ROUTE_LOCAL ||
+		add_local_route(network, &dummy)) &&
+	       sock_bind_ip(fd, family, &dummy) == 0;
+}
+
 int dial_in_container(const struct listener *listener, int family)
 {
 	struct b4ns_container *container = listener->container;
@@ -178,7 +219,10 @@ int dial_in_container(const struct listener *listener, int family)
 		return -ENETUNREACH;
 	fd = network_make_socket(container->network, ip_family(&target.ip),
 				 binding_protocol(&listener->inside));
-	if (fd >= 0 && !begin(fd, ip_family(&target.ip), &target))
-		return -ECONNREFUSED;
-	return fd_steal(&fd);
+	if (fd < 0)
+		return fd;
+	if (sees_real_source(listener) &&
+	    !bind_dummy_source(container->network, fd, ip_family(&target.ip)))
+		return -EADDRNOTAVAIL;
+	return begin(fd, ip_family(&target.ip), &target) ? fd_steal(&fd) : -ECONNREFUSED;
 }

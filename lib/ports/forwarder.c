@@ -24,7 +24,7 @@
 #include "sys/fd.h"
 #include "sys/loop.h"
 
-enum { FULL_REST_US = 100 * 1000 };
+enum { FULL_REST_US = 100 * 1000, REJOIN_AFTER_US = 100 * 1000 };
 
 /* What is needed to pass a caller on. It is copied, as catching up may free its forwarder. */
 struct way {
@@ -40,6 +40,8 @@ struct forwarder {
 	struct watch *watch; /* for TCP */
 	struct flows *flows; /* for UDP */
 	unsigned int index;  /* a diverter's, in its group */
+	struct members members;
+	struct timer *rejoin;
 };
 
 static bool leads_to_host(struct way way)
@@ -207,6 +209,7 @@ void forwarder_free(struct forwarder *forwarder)
 	/* A helper of another container may have a copy for an instant. */
 	shutdown(forwarder->fd, SHUT_RDWR);
 	g_clear_pointer(&forwarder->flows, flows_free);
+	timer_cancel(&forwarder->rejoin);
 	watch_free(forwarder->watch);
 	fd_clear(&forwarder->fd);
 	g_free(forwarder);
@@ -230,6 +233,25 @@ static int steer(const struct forwarder *diverter, unsigned int theirs)
 	return steer_attach(diverter->fd, &steering);
 }
 
+static void join_group(struct listener *listener, struct members members)
+{
+	g_clear_pointer(&listener->diverter, forwarder_free);
+	listener->diverter = open_on_host(listener, listener->family, &listener->host);
+	if (listener->diverter)
+		listener->diverter->index = members.present;
+	if (listener->diverter && listener->inside.udp)
+		steer_drop_exempt(listener->diverter->fd);
+}
+
+/* A close is reported just before the socket leaves its group, which may have moved us again. */
+static void rejoin(void *data)
+{
+	struct forwarder diverter = *(struct forwarder *)data;
+
+	join_group(diverter.listener, diverter.members);
+	forwarder_divert(diverter.listener, diverter.way.diversion, diverter.members);
+}
+
 /*
  * The kernel adds a socket at the end of its group, and fills a gap with the last one. So the
  * diverter keeps its index unless the group shrinks below that. Then it must join anew, if it is
@@ -239,16 +261,12 @@ void forwarder_divert(struct listener *listener, enum diversion diversion, struc
 {
 	struct b4ns_container *container = listener->container;
 	struct forwarder *diverter = listener->diverter;
+	bool has_moved = diverter && diverter->index > members.present && members.present;
 
-	if (diverter && (!diversion || (diverter->index > members.present && members.present)))
+	if (!diversion)
 		g_clear_pointer(&listener->diverter, forwarder_free);
-	if (diversion && !listener->diverter) {
-		listener->diverter = open_on_host(listener, listener->family, &listener->host);
-		if (listener->diverter)
-			listener->diverter->index = members.present;
-		if (listener->diverter && listener->inside.udp)
-			steer_drop_exempt(listener->diverter->fd);
-	}
+	else if (!diverter || has_moved)
+		join_group(listener, members);
 	diverter = listener->diverter;
 	if (!diverter)
 		return;
@@ -258,7 +276,11 @@ void forwarder_divert(struct listener *listener, enum diversion diversion, struc
 		container_log(container, B4NS_LOG_INFO, "port %u is relayed for now: %s",
 			      listener->host.address.port,
 			      b4ns_reason_describe(network_why_filtered(container->network)));
+	if (has_moved)
+		timer_start(container->loop, &diverter->rejoin,
+			    g_get_monotonic_time() + REJOIN_AFTER_US, rejoin, diverter);
 	diverter->way.diversion = diversion;
+	diverter->members = members;
 	diverter->index = MIN(diverter->index, members.present);
 	listener->diverter = check_opened(diverter, steer(diverter, members.expected));
 }

@@ -139,7 +139,7 @@ def each_client_stays_with_one_of_several_workers():
     while workers:
         done = threading.Event()
 
-        def work(done=done):
+        def work(done=done, workers=workers):
             while not done.is_set():
                 for ready in select.select(list(workers), [], [], 0.02)[0]:
                     echo(ready, workers[ready])
@@ -152,7 +152,7 @@ def each_client_stays_with_one_of_several_workers():
         same({sender[0] for sender in senders}, {REMOTE})
         next(iter(workers)).close()
         workers = {sock: set() for sock in list(workers)[1:]}
-        attempt(datagram, ("0.0.0.0", 53)) if workers else None  # the supervisor catches up
+        attempt(datagram, ("0.0.0.0", 53))  # which makes the supervisor catch up
 
 
 @case(**ALL)
@@ -204,6 +204,17 @@ def a_published_port_can_be_bound_again():
 @case(user=1000, **UDP, **DNS)
 def a_low_port_needs_the_capability():
     fails("EACCES", datagram, ("0.0.0.0", 53))
+
+
+@case(on="ours", **DNS)
+def a_relayed_client_has_none_of_the_containers_addresses():
+    seen = []
+    kept(serve_datagrams(datagram(("::", 53)), seen.append))
+    for host, place in (HOST, "remote"), (HOST6, "remote"), ("127.0.0.1", "host"):
+        answers(host, place=place)
+        assert seen[-1][0] in ("::ffff:192.0.0.8", "fdb4:b4b4::8"), seen
+    assert b"192.0.0.8" not in subprocess.check_output(["ip", "address"])
+    switched(dial())
 
 
 @case(publish=["8053:53/udp", "8054:53/udp", "8053:53"])

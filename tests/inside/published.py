@@ -323,3 +323,17 @@ def no_port_answers_while_the_uplink_is_down():
     eventually(answers, [True] * 4)
     shell(f"ip link del {link}")
     eventually(answers, [False] * 4)
+
+
+@case(on="ours", caps=["NET_ADMIN"], **WEB)
+def the_firewall_holds_while_workers_leave():
+    workers = [switched(serve(listen(reuse_port=True))) for _ in range(4)]
+    rules = "table inet t { chain c { type filter hook input priority 0; tcp dport %d reject; }; }"
+    subprocess.run(["nft", rules % 80], check=True)
+    while len(workers) > 1:
+        stop(workers.pop(0))
+        eventually(
+            lambda: "hello" in [outside("remote", visit, HOST, 8080, 1) for _ in range(8)], False
+        )
+    subprocess.run(["nft", "flush ruleset; " + rules % 81], check=True)
+    eventually(lambda: [outside("remote", visit, HOST, 8080, 1) for _ in range(8)], ["hello"] * 8)
