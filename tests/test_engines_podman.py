@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from engines import (
     WAIT_KILLABLE,
     dials,
     is_free,
+    knock,
     lend,
     started,
     visit,
@@ -96,6 +98,25 @@ def test_a_client_on_the_hosts_loopback_appears_as_the_container(podman, place):
     flags += ["--userns=keep-id", "--user=0"] if place == "userns" else []
     podman.run(["-d", ON, *flags], SERVER)
     assert visit(8080, "127.0.0.1") == [True, "10.88.0.77"]
+    assert visit() == FAST
+
+
+def test_a_container_that_is_disconnected_is_cut_off(podman):
+    podman.run(["-d", "--name=web", ON, "--network=podman", "-p", "8080:80"], SERVER)
+    assert visit() == FAST
+    code = python(
+        "sock = echoes(dial()); print(on_host(sock)); sock.settimeout(60)\n"
+        "print(attempt(sock.recv, 1) or 'ended', attempt(dial))"
+    )
+    with podman.spawn("podman", "exec", "web", *code, stdout=subprocess.PIPE, text=True) as caller:
+        assert caller.stdout.readline() == "True\n"
+        podman("network", "disconnect", "podman", "web")
+        ending, again = caller.stdout.readline().split()
+    assert ending in ("ended", "ECONNRESET", "ECONNABORTED") and again == "ENETUNREACH"
+    with world.remote():
+        world.wait_until(lambda: knock(8080) is None, "the port to fall silent")
+    assert knock(8080, "127.0.0.1") is None
+    podman("network", "connect", "podman", "web")
     assert visit() == FAST
 
 
