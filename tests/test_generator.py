@@ -54,7 +54,7 @@ def must_trap(name, args):
     """What safety rests on, stated apart from the library's table."""
     low = [arg & 0xFFFFFFFF for arg in args]
     return {
-        "epoll_ctl": low[1] & 3 == 1 and (low[0] >= 32 or low[2] >= 128),
+        "epoll_ctl": low[1] & 1 == 1 and (low[0] >= 32 or low[2] >= 128),
         "accept": low[1],
         "accept4": low[1],
         "sendto": low[3] & 0x20000000,
