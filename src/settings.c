@@ -25,7 +25,7 @@ const struct key settings_keys[] = {
 	{ "handle-c2c-connections", READER_CONFIG, true,
 	  "Switch connections between containers (default true)" },
 	{ "skip-tunnels", READER_CONFIG, true,
-	  "Let connections to other nodes go beside an encrypting tunnel" },
+	  "Let connections to other nodes skip a tunnel, and its encryption" },
 	{ "tracer", READER_DAEMON, true, "No effect: such connections are always probed" },
 	{ "multinode", READER_DAEMON, true, "Share published ports with other nodes" },
 	{ "multinode-etcd-address", READER_CLUSTER, false, "etcd's endpoints", "URL,..." },

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -17,7 +18,7 @@ from testbed.networks import QUIET
 __all__ = ["QUIET"]
 SOURCE = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ["B4NS_BUILD"])
-SANITIZED = b"libasan" in (world.BIN / "bypass4netns").read_bytes()
+SANITIZED = bool(re.search(rb"lib[at]san", (world.BIN / "bypass4netns").read_bytes()))
 GO_CACHE = os.environ.get("B4NS_GO_CACHE", str(world.ROOT / "go-cache"))
 COMPILER_ENV = {"PATH": world.PATH, "CGO_ENABLED": "0", "GOCACHE": GO_CACHE}
 intruders = []  # connections to the service on the host's loopback

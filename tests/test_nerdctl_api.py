@@ -100,7 +100,7 @@ def test_one_process_serves_all_and_survives_a_kill(daemon, folder):
             ]
             assert (folder / f"bypass4netns/{'a' * 15}.pid").read_text() == f"{daemon.worker}\n"
             assert one.exec(*python("switched(dial())")).wait(60) == 0
-            world.wait_until(lambda: len(daemon.processes()) == 2, "only a worker and its holder")
+            world.wait_until(lambda: len(daemon.named("bypass4netnsd")) == 1, "only one worker")
     assert two.name not in (folder / "a.log").read_text()
 
 

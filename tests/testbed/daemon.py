@@ -90,14 +90,17 @@ class Daemon:
                     found.append(int(entry.name))
         return found
 
-    def holders(self) -> set[int]:
-        """The descriptor holder, if one is running."""
+    def named(self, name: str) -> set[int]:
+        """Those of its processes that ps shows under this name."""
         found = set()
         for pid in self.processes():
             with contextlib.suppress(OSError):
-                if Path(f"/proc/{pid}/comm").read_text() == "b4ns-keeper\n":
+                if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n":
                     found.add(pid)
         return found
+
+    def holders(self) -> set[int]:
+        return self.named("b4ns-keeper")
 
     def __enter__(self) -> "Daemon":
         return self
