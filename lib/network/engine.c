@@ -8,11 +8,14 @@
 #include "network/engine.h"
 
 #include "network/namespaces.h"
+#include "network/qdiscs.h"
+#include "network/spares.h"
 #include "network/stack.h"
 #include "network/uplink.h"
 #include "sys/bounds.h"
 #include "sys/fd.h"
 #include "sys/namespace.h"
+#include "sys/sock.h"
 
 struct engine {
 	const struct engine_client *client;
@@ -28,6 +31,7 @@ struct engine {
 
 	/* Only if that namespace is the engine's own. */
 	struct firewall *firewall;
+	struct spares spares;
 	bool is_current; /* what follows has been read since the last change of links or routes */
 	struct uplink uplink;
 	struct link inner, outer;
@@ -135,8 +139,8 @@ static void catch_up(struct engine *engine)
 	engine->inner = links_get(routes, engine->link.peer_ifindex);
 	if (engine->inner.master)
 		engine->inner = links_get(routes, engine->inner.master);
-	engine->has_qdisc = links_have_qdisc(routes, engine->inner.ifindex) ||
-			    links_have_qdisc(routes, engine->outer.ifindex);
+	engine->has_qdisc = qdiscs_exist(routes, engine->inner.ifindex) ||
+			    qdiscs_exist(routes, engine->outer.ifindex);
 	engine->has_odd_routing = routes_get_selectivity(routes) == SELECTS_BY_PACKET;
 }
 
@@ -179,6 +183,7 @@ void engine_free(struct engine *engine)
 	g_clear_pointer(&engine->firewall, firewall_free);
 	g_clear_pointer(&engine->routes, routes_free);
 	g_hash_table_unref(engine->answers);
+	spares_clear(&engine->spares);
 	fd_clear(&engine->namespace);
 	g_free(engine);
 }
@@ -196,7 +201,14 @@ pid_t engine_get_stack(const struct engine *engine)
 
 bool engine_limits_link(const struct engine *engine)
 {
-	return engine->routes && links_have_qdisc(engine->routes, engine->link.peer_ifindex);
+	return engine->routes && qdiscs_exist(engine->routes, engine->link.peer_ifindex);
+}
+
+int engine_make_socket(struct engine *engine, int family, int protocol)
+{
+	return engine->firewall ?
+		       spares_take(&engine->spares, engine->namespace, family, protocol) :
+		       sock_make(family, protocol);
 }
 
 void engine_complete_hop(const struct engine *engine, struct hop *hop)

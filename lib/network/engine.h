@@ -31,6 +31,8 @@ bool engine_is_behind(const struct engine *engine, const struct link *link);
 pid_t engine_get_stack(const struct engine *engine);
 /* Whether tc has put a qdisc on its end of the veth. */
 bool engine_limits_link(const struct engine *engine);
+/* A new non-blocking socket at its end of the veth, or a negative errno. */
+int engine_make_socket(struct engine *engine, int family, int protocol);
 /* Adds what it knows of the link's neighbours to a hop of the namespace in front of it. */
 void engine_complete_hop(const struct engine *engine, struct hop *hop);
 /* B4NS_REASON_NONE if the flow would come out of it as if from a plain host socket. */

@@ -82,7 +82,6 @@ GArray *links_list(struct routes *routes)
 struct search {
 	int ifindex;
 	GArray *remotes;
-	bool has_qdisc;
 };
 
 static void add_remote(const struct nlmsghdr *message, void *data)
@@ -110,25 +109,4 @@ GArray *links_list_remotes(struct routes *routes, int ifindex)
 	if (routes_ask(routes, &request, add_remote, &search) < 0)
 		g_array_set_size(search.remotes, 0);
 	return search.remotes;
-}
-
-/* The qdiscs that the kernel gives a link by itself have no handle, and can have no filter. */
-static void read_qdisc(const struct nlmsghdr *message, void *data)
-{
-	const struct tcmsg *header = mnl_nlmsg_get_payload(message);
-	struct search *search = data;
-
-	search->has_qdisc |=
-		header->tcm_handle && (!search->ifindex || header->tcm_ifindex == search->ifindex);
-}
-
-bool links_have_qdisc(struct routes *routes, int ifindex)
-{
-	struct search search = { ifindex };
-	union netlink_request request;
-	int result;
-
-	netlink_begin(&request, RTM_GETQDISC, NLM_F_DUMP, sizeof(struct tcmsg));
-	result = routes_ask(routes, &request, read_qdisc, &search);
-	return search.has_qdisc || (result < 0 && result != -EOPNOTSUPP);
 }

@@ -28,5 +28,3 @@ struct link links_get(struct routes *routes, int ifindex);
 GArray *links_list(struct routes *routes);
 /* The struct in6_addr that a VXLAN link sends to. It is empty for other kinds. */
 GArray *links_list_remotes(struct routes *routes, int ifindex);
-/* Whether tc has put a qdisc on this link, or with 0 on any. True as well if we cannot tell. */
-bool links_have_qdisc(struct routes *routes, int ifindex);

@@ -10,6 +10,7 @@ library_sources += files(
   'namespaces.c',
   'network.c',
   'packet.c',
+  'qdiscs.c',
   'routes.c',
   'ruleset.c',
   'spares.c',

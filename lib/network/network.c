@@ -8,6 +8,7 @@
 #include "model/context.h"
 #include "network/engine.h"
 #include "network/identity.h"
+#include "network/qdiscs.h"
 #include "network/spares.h"
 #include "network/uplink.h"
 #include "sys/bounds.h"
@@ -45,6 +46,7 @@ struct network {
 	gint64 next_search, search_pause;
 
 	bool connected, selective, limited;
+	uint32_t tap_rate;
 	enum b4ns_reason filtered;  /* as the callback last heard */
 	struct timer *stale;	    /* runs from a change until we have caught up */
 	struct timer *grace;	    /* and this until established connections are looked at */
@@ -248,6 +250,7 @@ static enum b4ns_reason find_filtered(struct network *network)
 
 void network_catch_up(struct network *network)
 {
+	const struct uplink *uplink = &network->container->state->uplink;
 	bool was_connected = network->connected;
 	enum b4ns_reason was_filtered = network->filtered;
 
@@ -255,8 +258,11 @@ void network_catch_up(struct network *network)
 	g_hash_table_remove_all(network->tunnels);
 	network->connected = follow_links(network).is_up;
 	network->selective = routes_get_selectivity(network->routes) != SELECTS_BY_DESTINATION;
-	network->limited = links_have_qdisc(network->routes, 0) ||
+	network->limited = qdiscs_exist(network->routes, 0) ||
 			   (network->engine && engine_limits_link(network->engine));
+	network->tap_rate = network->limited && uplink->is_tap ?
+				    qdiscs_find_rate(network->routes, uplink->ifindex) :
+				    0;
 	network->filtered = find_filtered(network);
 	if (!network->filtered != !was_filtered)
 		container_log(network->container, B4NS_LOG_DEBUG, "has %s rules of its own",
@@ -525,4 +531,16 @@ int network_run(const struct network *network, helper_fn work, void *data, size_
 int network_make_socket(struct network *network, int family, int protocol)
 {
 	return spares_take(&network->spares, network->namespace, family, protocol);
+}
+
+int network_make_caller(struct network *network, int family, int protocol)
+{
+	if (network->limited && network->engine && !engine_get_stack(network->engine))
+		return engine_make_socket(network->engine, family, protocol);
+	return network_make_socket(network, family, protocol);
+}
+
+uint32_t network_get_tap_rate(const struct network *network)
+{
+	return network->tap_rate;
 }

@@ -62,3 +62,10 @@ struct in6_addr network_own_address(const struct network *network, int family);
 int network_run(const struct network *network, helper_fn work, void *data, size_t size);
 /* A new non-blocking socket of the container's, or a negative errno. */
 int network_make_socket(struct network *network, int family, int protocol);
+/* The same for calling the container's own address, but from across its veth if tc limits that. */
+int network_make_caller(struct network *network, int family, int protocol);
+/*
+ * The rate limit on its tap in bytes a second, or 0. Only the stack can send through a tap, so a
+ * relay must keep to this by itself.
+ */
+uint32_t network_get_tap_rate(const struct network *network);

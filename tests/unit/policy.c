@@ -1,6 +1,7 @@
 /* Properties of addresses, mappings and the decision. The seed is on the command line. */
 #include <arpa/inet.h>
 
+#include "network/stack-options.h"
 #include "policy/decide.h"
 #include "policy/mapping.h"
 #include "policy/rewrite.h"
@@ -212,6 +213,55 @@ static void test_services_round_trip(void)
 	}
 }
 
+static bool diverts(const char *command, const char *destination)
+{
+	g_auto(GStrv) argv = g_strsplit(command, " ", -1);
+	struct stack_options options;
+	const char *target;
+
+	g_assert_true(stack_options_parse(argv, &options, &target));
+	g_assert_cmpstr(target, ==, "7");
+	return stack_options_divert(&options, &(struct tuple){ { ip(destination), 80 } });
+}
+
+/* These are newer than the pasta that the other tests may find. */
+static void test_newer_stack_options(void)
+{
+	g_assert_true(diverts("pasta --map-host-loopback 192.0.2.9 7", "192.0.2.9"));
+	g_assert_false(diverts("pasta --map-host-loopback 192.0.2.9 7", "192.0.2.8"));
+	g_assert_true(diverts("/bin/pasta.avx2 --map-g=2001:db8::9 --netns 7", "2001:db8::9"));
+	g_assert_false(diverts("pasta --map-guest-addr none --no-splice -Hx 7", "192.0.2.9"));
+	g_assert_true(diverts("pasta --splice-only 7", "192.0.2.9"));
+	g_assert_true(diverts("pasta --not-invented-yet 7", "192.0.2.9"));
+	g_assert_true(diverts("slirp4netns -c 7 tap0", "2001:db8::9"));
+}
+
+static void test_harmless_words_hide_no_option(void)
+{
+	static const char *const harmless[] = { "-q",	       "-dm1500",  "-m 1500",
+						"--mt 1500",   "--config", "-S -4",
+						"--search=--", "-qt none", "--no-dhcp" };
+	static const char *const diverting[] = {
+		"-6", "-q6d", "--ipv6", "-o192.0.2.1", "--outbound 192.0.2.1", "--outbound-if4=wg0"
+	};
+
+	for (int i = 0; i < ROUNDS / 20; i++) {
+		g_autoptr(GString) command = g_string_new("pasta");
+		int place = g_test_rand_int_range(0, 10);
+
+		for (int j = 0; j < 5; j++)
+			g_string_append_printf(
+				command, " %s",
+				j == place ?
+					diverting[g_test_rand_int_range(0,
+									G_N_ELEMENTS(diverting))] :
+					harmless[g_test_rand_int_range(0, G_N_ELEMENTS(harmless))]);
+		g_string_append(command, " 7");
+		g_assert_cmpint(diverts(command->str, "198.51.100.1"), ==, place < 5);
+		g_assert_false(diverts(command->str, "2001:db8::9"));
+	}
+}
+
 int main(int argc, char **argv)
 {
 	g_test_init(&argc, &argv, NULL);
@@ -220,6 +270,8 @@ int main(int argc, char **argv)
 	g_test_add_func("/mapping/text", test_mappings_read_back);
 	g_test_add_func("/mapping/place", test_placing_never_widens);
 	g_test_add_func("/decide/outside", test_only_outside_is_switched);
+	g_test_add_func("/stack/newer", test_newer_stack_options);
+	g_test_add_func("/stack/words", test_harmless_words_hide_no_option);
 	g_test_add_func("/rules", test_rules);
 	g_test_add_func("/services", test_services_round_trip);
 	return g_test_run();
