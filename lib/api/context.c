@@ -11,6 +11,7 @@
 #include "sys/fd.h"
 #include "sys/procfs.h"
 #include "sys/renumber.h"
+#include "sys/rescue.h"
 
 const char *b4ns_version(void)
 {
@@ -55,6 +56,7 @@ int b4ns_context_new(struct b4ns_context **context)
 	made->containers = g_ptr_array_new();
 	made->leaving = g_ptr_array_new();
 	made->store = store_new();
+	made->rescue = rescue_new(made->store);
 	made->numbers = numbers_new();
 	made->baselines = baselines_new();
 	made->callers = callers_new();
@@ -83,6 +85,7 @@ void b4ns_context_free(struct b4ns_context *context)
 	g_clear_pointer(&context->seal, seal_free);
 	g_clear_pointer(&context->routes, routes_free);
 	numbers_free(context->numbers);
+	rescue_free(context->rescue);
 	store_free(context->store);
 	closes_free(context->closes);
 	g_clear_pointer(&context->loop, loop_free);

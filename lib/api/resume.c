@@ -3,11 +3,13 @@
 #include <string.h>
 
 #include "api/life.h"
+#include "calls/accept.h"
 #include "model/config.h"
 #include "network/network.h"
 #include "notify/channel.h"
 #include "ports/listener.h"
 #include "ports/relay.h"
+#include "sys/rescue.h"
 #include "sys/store.h"
 
 static void restore_settings(struct b4ns_container *container)
@@ -28,7 +30,7 @@ static void restore_settings(struct b4ns_container *container)
 }
 
 static bool resume_container(struct b4ns_context *context, struct b4ns_config *base,
-			     const char *key)
+			     const char *key, GArray *rescued)
 {
 	struct b4ns_config *config = b4ns_config_new(context, base);
 	struct b4ns_container *container = life_begin(context, config, key);
@@ -44,6 +46,7 @@ static bool resume_container(struct b4ns_context *context, struct b4ns_config *b
 		return false;
 	}
 	restore_settings(container);
+	accept_resume(container, rescued);
 	/* A callback, or the rules of a config between its own and the base, cannot be stored. */
 	container->lacks_rules = container->state->refusing_layers > 0;
 	life_attach(container);
@@ -65,10 +68,12 @@ static bool resume_container(struct b4ns_context *context, struct b4ns_config *b
 int b4ns_context_resume(struct b4ns_context *context, struct b4ns_config *config)
 {
 	g_autoptr(GPtrArray) keys = store_list(context->store, "state.");
+	/* First, since the last supervisor's descriptors are open until this is done. */
+	g_autoptr(GArray) rescued = rescue_collect(context->store);
 	int count = 0;
 
 	for (guint i = 0; i < keys->len; i++)
-		count += resume_container(context, config, keys->pdata[i]);
+		count += resume_container(context, config, keys->pdata[i], rescued);
 	/* Only now is it known who holds each port. */
 	for (guint i = 0; i < context->containers->len; i++)
 		listeners_reconcile(context->containers->pdata[i]);

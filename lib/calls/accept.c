@@ -7,6 +7,8 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "notify/held.h"
 #include "ports/forwarder.h"
@@ -16,6 +18,7 @@
 #include "switch/switching.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
+#include "sys/rescue.h"
 
 static int flags_of(const struct call *call)
 {
@@ -29,6 +32,26 @@ static bool has_room(const struct call *call)
 
 	switching->was_out_of_fds = switching->was_out_of_fds && task_is_out_of_fds(call->task);
 	return !switching->was_out_of_fds;
+}
+
+/*
+ * The kernel can add the descriptor and answer in one step. But if we are killed within that, the
+ * program is given 0. So we take two, which the next supervisor can finish, unless the filter lets
+ * a signal come between them. That shows when it happens, and leaves one descriptor behind.
+ */
+static int give(struct call *call, int client)
+{
+	struct state *state = call->container->state;
+	bool close_on_exec = flags_of(call) & SOCK_CLOEXEC;
+	int number;
+
+	if (state->answers_can_be_lost || !call->slot->accepting)
+		return channel_answer_with_fd(call->channel, call->slot, client, close_on_exec);
+	number = channel_add_fd(call->channel, call->slot, client, close_on_exec);
+	if (number < 0 || channel_answer(call->channel, call->slot, number))
+		return MIN(number, 0);
+	state->answers_can_be_lost = true;
+	return -ENOENT;
 }
 
 /* Takes *client, which has come from the real address. */
@@ -55,8 +78,7 @@ static struct reply hand_over(struct call *call, int *client, const struct raw_a
 	if (result == -EFAULT)
 		return reply_result(result);
 	if (result == 0)
-		result = channel_answer_with_fd(call->channel, call->slot, *client,
-						flags_of(call) & SOCK_CLOEXEC);
+		result = give(call, *client);
 	if (result == 0)
 		return (struct reply){ REPLY_SENT, 0 };
 
@@ -66,6 +88,7 @@ static struct reply hand_over(struct call *call, int *client, const struct raw_a
 		if (!local.port)
 			local = publish_arrival(container, listener->inside.address.port,
 						ip_family(&peer.ip));
+		fcntl(*client, F_SETFD, FD_CLOEXEC);
 		fcntl(*client, F_SETFL, O_NONBLOCK);
 		forwarder_queue_again(listener, client, &local, &peer);
 	}
@@ -78,6 +101,7 @@ static struct reply wait_for_client(struct call *call)
 {
 	gint64 timeout;
 
+	call->slot->accepting = false;
 	if (!call_is_blocking(call))
 		return reply_result(-EAGAIN);
 	timeout = call->deadline ? 0 : sock_get_timeout(call->sock.fd, SO_RCVTIMEO);
@@ -88,7 +112,8 @@ static struct reply wait_for_client(struct call *call)
 
 static struct reply try_to_accept(struct call *call, int woken)
 {
-	struct raw_address real = { .length = sizeof(real.storage) };
+	struct state *state = call->container->state;
+	struct raw_address real = { .length = sizeof(state->accepted_from) };
 	struct pollfd queue = { .fd = call->sock.fd, .events = POLLIN };
 	auto_fd client = -1;
 	int room, result;
@@ -105,13 +130,59 @@ static struct reply try_to_accept(struct call *call, int woken)
 	if (result < 0 || room < 0)
 		return result == -EFAULT || result == 0 ? reply_result(result ? result : -EINVAL) :
 							  reply_continue();
-	client = or_errno(accept4(call->sock.fd, &real.any, &real.length,
-				  SOCK_CLOEXEC | (flags_of(call) & SOCK_NONBLOCK)));
+	call->slot->accepting = rescue_prepare(call->container->context->rescue);
+	client = or_errno(accept4(
+		call->sock.fd, (struct sockaddr *)state->accepted_from, &real.length,
+		(call->slot->accepting ? 0 : SOCK_CLOEXEC) | (flags_of(call) & SOCK_NONBLOCK)));
+	memcpy(&real.storage, state->accepted_from, sizeof(state->accepted_from));
 	if (client == -EAGAIN || client == -EINTR)
 		return wait_for_client(call);
 	if (client < 0)
 		return reply_result(client == -EMFILE ? -ENOBUFS : client);
 	return hand_over(call, &client, &real, (socklen_t)room);
+}
+
+void accept_resume(struct b4ns_container *container, GArray *rescued)
+{
+	const struct state *state = container->state;
+	struct address peer;
+
+	if (address_from_sockaddr((const struct sockaddr *)state->accepted_from,
+				  sizeof(state->accepted_from), &peer))
+		container->switching->rescued = rescue_take(rescued, &peer);
+}
+
+struct search {
+	uint64_t inode;
+	int number;
+};
+
+static bool find_number(int fd, const struct fdinfo *info, void *data)
+{
+	struct search *search = data;
+
+	if (info->is_socket && info->inode == search->inode)
+		search->number = fd;
+	return search->number < 0;
+}
+
+/* The last supervisor had accepted for this call, and may have added the descriptor too. */
+static struct reply finish_rescued(struct call *call)
+{
+	auto_fd client = fd_steal(&call->container->switching->rescued);
+	struct raw_address real = { .length = sizeof(call->container->state->accepted_from) };
+	struct search search = { .number = -1 };
+	size_t budget = MAX_SCANNED;
+	struct stat status;
+	int room = 0;
+
+	search.inode = fstat(client, &status) == 0 ? status.st_ino : 0;
+	procfs_foreach_fd(call->task->tid, &budget, find_number, &search);
+	if (search.number >= 0)
+		return reply_result(search.number);
+	memcpy(&real.storage, call->container->state->accepted_from, real.length);
+	task_read(call->task, call->args[2], &room, sizeof(room));
+	return hand_over(call, &client, &real, (socklen_t)MAX(room, 0));
 }
 
 struct reply handle_accept(struct call *call)
@@ -130,5 +201,7 @@ struct reply handle_accept(struct call *call)
 	if (!record || !(record->flags & (RECORD_SWITCHED | RECORD_RELAYED)) ||
 	    (record->flags & RECORD_UDP))
 		return reply_continue();
+	if (call->slot->accepting && call->container->switching->rescued >= 0)
+		return finish_rescued(call);
 	return try_to_accept(call, 0);
 }

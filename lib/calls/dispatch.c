@@ -16,6 +16,7 @@
 #include "standalone/standalone.h"
 #include "switch/instances.h"
 #include "switch/switching.h"
+#include "sys/fd.h"
 #include "sys/kernel.h"
 
 enum { COSTLY_US = 4000, LONGEST_REST_US = G_USEC_PER_SEC };
@@ -112,7 +113,9 @@ void calls_resume(struct b4ns_container *container)
 {
 	struct channels *channels = container->channels;
 
-	for (uint32_t i = 0; channels->must_resume && i < container->state->slots_used; i++) {
+	if (!channels->must_resume)
+		return;
+	for (uint32_t i = 0; i < container->state->slots_used; i++) {
 		struct slot *slot = &container->state->slots[i];
 		struct channel *channel = find_waiting(channels, slot);
 
@@ -122,6 +125,7 @@ void calls_resume(struct b4ns_container *container)
 			channels_release_slot(channels, slot);
 	}
 	channels->must_resume = false;
+	fd_clear(&container->switching->rescued);
 }
 
 static void hang_up(struct channel *channel)

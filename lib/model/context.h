@@ -25,6 +25,7 @@ struct b4ns_context {
 	pthread_rwlock_t configs_lock; /* see config.h */
 	struct store *store;	       /* sys/ */
 	struct numbers *numbers;
+	struct rescue *rescue;
 	struct closes *closes;
 	struct routes *routes; /* network/: the host's */
 	struct seal *seal;     /* sockets/ */

@@ -17,6 +17,7 @@ enum { STATE_VERSION = 2 };
 struct slot {
 	uint32_t channel; /* 0 if the slot is free */
 	bool unblocked;	  /* the socket is non-blocking only because we made it so */
+	bool accepting;	  /* we may have accepted a connection for this call: see calls/accept.c */
 	struct seccomp_notif request;
 };
 
@@ -99,7 +100,9 @@ struct state {
 	bool has_relayed;	   /* some listener got RECORD_RELAYED */
 	bool pipe_is_used;	   /* the relays' shared pipe may hold bytes */
 	uint8_t pipe_user[8];	   /* from the socket with this cookie */
-	uint8_t unused[415];
+	uint8_t accepted_from[sizeof(struct sockaddr_in6)]; /* the peer of that connection */
+	bool answers_can_be_lost; /* a signal has cancelled a call that we had received */
+	uint8_t unused[386];
 	pid_t stack, former_stack; /* behind its tap, and behind one that it has lost */
 	struct uplink uplink;
 	uint32_t slots_used, records_used; /* nothing beyond these has been touched */

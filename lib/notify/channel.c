@@ -163,26 +163,41 @@ bool channel_is_waiting(const struct channel *channel, const struct slot *slot)
 	return control(channel, SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0;
 }
 
+/* Returns the descriptor's number. */
+static int add_fd(const struct channel *channel, const struct slot *slot,
+		  struct seccomp_notif_addfd addition, bool close_on_exec)
+{
+	int result;
+
+	addition.id = slot->request.id;
+	addition.newfd_flags = close_on_exec ? O_CLOEXEC : 0;
+	result = control(channel, SECCOMP_IOCTL_NOTIF_ADDFD, &addition);
+	return result == -ESRCH ? -ENOENT : result;
+}
+
 int channel_install(const struct channel *channel, const struct slot *slot, int fd, int number,
 		    bool close_on_exec)
 {
-	struct seccomp_notif_addfd addition = { .id = slot->request.id,
-						.flags = SECCOMP_ADDFD_FLAG_SETFD,
+	struct seccomp_notif_addfd addition = { .flags = SECCOMP_ADDFD_FLAG_SETFD,
 						.srcfd = (uint32_t)fd,
-						.newfd = (uint32_t)number,
-						.newfd_flags = close_on_exec ? O_CLOEXEC : 0 };
-	int result = control(channel, SECCOMP_IOCTL_NOTIF_ADDFD, &addition);
+						.newfd = (uint32_t)number };
+	int result = add_fd(channel, slot, addition, close_on_exec);
 
-	return result == -ESRCH ? -ENOENT : MIN(result, 0);
+	return MIN(result, 0);
+}
+
+int channel_add_fd(const struct channel *channel, const struct slot *slot, int fd,
+		   bool close_on_exec)
+{
+	return add_fd(channel, slot, (struct seccomp_notif_addfd){ .srcfd = (uint32_t)fd },
+		      close_on_exec);
 }
 
 int channel_answer_with_fd(const struct channel *channel, const struct slot *slot, int fd,
 			   bool close_on_exec)
 {
-	struct seccomp_notif_addfd addition = { .id = slot->request.id,
-						.flags = SECCOMP_ADDFD_FLAG_SEND,
-						.srcfd = (uint32_t)fd,
-						.newfd_flags = close_on_exec ? O_CLOEXEC : 0 };
+	struct seccomp_notif_addfd addition = { .flags = SECCOMP_ADDFD_FLAG_SEND,
+						.srcfd = (uint32_t)fd };
 	sigset_t all, before;
 	int result;
 
@@ -190,9 +205,9 @@ int channel_answer_with_fd(const struct channel *channel, const struct slot *slo
 	 * descriptor. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	result = control(channel, SECCOMP_IOCTL_NOTIF_ADDFD, &addition);
+	result = add_fd(channel, slot, addition, close_on_exec);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return result == -ESRCH ? -ENOENT : MIN(result, 0);
+	return MIN(result, 0);
 }
 
 bool channel_answer(const struct channel *channel, const struct slot *slot, int64_t result)

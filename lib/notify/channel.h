@@ -39,6 +39,9 @@ bool channel_is_waiting(const struct channel *channel, const struct slot *slot);
 /* Puts fd under the waiting thread's number. -ENOENT if the call has been cancelled. */
 int channel_install(const struct channel *channel, const struct slot *slot, int fd, int number,
 		    bool close_on_exec);
+/* The same under a new number, which it returns. */
+int channel_add_fd(const struct channel *channel, const struct slot *slot, int fd,
+		   bool close_on_exec);
 /* Ends the call with a new descriptor as its result. After -EMFILE the call still waits. */
 int channel_answer_with_fd(const struct channel *channel, const struct slot *slot, int fd,
 			   bool close_on_exec);

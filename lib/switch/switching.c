@@ -10,7 +10,7 @@ enum { SPARE_LIFE_US = 100 * 1000 };
 
 struct switching *switching_new(void)
 {
-	struct switching made = { epoll_create1(EPOLL_CLOEXEC), .spare.fd = -1 };
+	struct switching made = { epoll_create1(EPOLL_CLOEXEC), .spare.fd = -1, .rescued = -1 };
 
 	return made.survivors < 0 ? NULL : g_memdup2(&made, sizeof(made));
 }
@@ -19,6 +19,7 @@ void switching_free(struct switching *switching)
 {
 	fd_clear(&switching->survivors);
 	fd_clear(&switching->spare.fd);
+	fd_clear(&switching->rescued);
 	g_free(switching);
 }
 

@@ -15,6 +15,7 @@ struct spare {
 struct switching {
 	int survivors; /* an epoll set that tells whether a socket outlives our reference */
 	struct spare spare;
+	int rescued;	     /* a connection that the last supervisor had accepted, or -1 */
 	bool was_out_of_fds; /* the last program that we accepted for */
 
 	unsigned int epoll_credit, untrapped_credit; /* see registration.c */

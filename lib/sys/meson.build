@@ -11,6 +11,7 @@ library_sources += files(
   'netlink.c',
   'procfs.c',
   'renumber.c',
+  'rescue.c',
   'sock.c',
   'store.c',
   'task.c',

@@ -64,6 +64,13 @@ void store_connect(struct store *store, b4ns_store_fn holder, void *data)
 		tell(store, name, GPOINTER_TO_INT(fd));
 }
 
+bool store_is_connected(struct store *store)
+{
+	WITH_LOCK(&store->lock);
+
+	return store->tell;
+}
+
 void store_restore(struct store *store, const char *name, int fd)
 {
 	WITH_LOCK(&store->lock);

@@ -11,6 +11,7 @@ struct store *store_new(void);
 void store_free(struct store *store);
 /* Tells holder of all that is stored now, and from then on of each change. It may be NULL. */
 void store_connect(struct store *store, b4ns_store_fn holder, void *data);
+bool store_is_connected(struct store *store);
 /* Takes a descriptor that an earlier process had stored. */
 void store_restore(struct store *store, const char *name, int fd);
 
