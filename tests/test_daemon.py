@@ -249,15 +249,20 @@ def test_a_container_on_the_hosts_network_is_left_alone():
         assert visit(8085) == "hello"
 
 
-def test_a_pasta_that_maps_the_gateway_keeps_it(folder):
+@pytest.mark.parametrize(("maps", "gateway"), [(True, "False"), (False, "True")])
+def test_a_pasta_that_maps_the_gateway_keeps_it(maps, gateway, monkeypatch):
+    """Such a pasta takes the gateway's address for the host's loopback."""
     need("pasta")
-    with supervised(
-        python("input(); print(on_host(dial()), on_host(dial(FAR_ECHO)))"), network="pasta"
-    ) as box:
-        other = world.spawn(["pasta", "-fq", "--", "sleep", "60"], start_new_session=True)
-        box.say("")
-        assert box.readline() == "False True"
-        os.killpg(other.pid, signal.SIGKILL), other.wait()  # with a child that has yet to exec
+    spawn = world.spawn
+
+    def spawn_mapping(argv, *rest, **options):
+        return spawn([word for word in argv if word != "--no-map-gw"], *rest, **options)
+
+    if maps:
+        monkeypatch.setattr(world, "spawn", spawn_mapping)
+    script = python("print(on_host(dial()), on_host(dial(FAR_ECHO)))")
+    with kit.listen(("127.0.0.1", kit.ECHO[1])), supervised(script, network="pasta") as container:
+        assert container.readline() == f"{gateway} True"
 
 
 def state(**changes):
