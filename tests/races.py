@@ -1,11 +1,13 @@
 """Drives probes/race.c, and runs the service on the host's loopback that it tries to reach."""
 
 import contextlib
+import os
 import platform
 import socket
 from collections import Counter
 from pathlib import Path
 
+import kernel
 import kit
 from testbed import world
 from testbed.container import Container, Spec
@@ -16,6 +18,14 @@ TCP_FASTOPEN_NO_COOKIE = 34
 MODES = ["threads", "processes", *(["socketcall"] if platform.machine() == "x86_64" else [])]
 PUBLISH = {"outbound": [], "published": ["--publish=8080:80"]}
 _servers = []
+
+
+def user_may_filter():
+    os.seteuid(world.UID)
+    try:
+        return kernel.has_tcp_filters()
+    finally:
+        os.seteuid(0)
 
 
 @contextlib.contextmanager
@@ -62,12 +72,16 @@ def racer(daemon, ports, profile=None):
         yield box
 
 
+def lacking(names):
+    """The options for a Daemon that lacks what these name in probes/unguarded.c."""
+    options = {"program": world.BIN / "probe-unguarded", "env": {"UNGUARD": ",".join(names)}}
+    return options if names else {}
+
+
 @contextlib.contextmanager
-def supervised_racer(ports, *flags, without=()):
-    """`without` names what probes/unguarded.c is to take from the daemon."""
-    unguarded = {"program": world.BIN / "probe-unguarded", "env": {"UNGUARD": ",".join(without)}}
+def supervised_racer(ports, without=()):
     with (
-        Daemon(*PUBLISH[ports], *flags, **(unguarded if without else {})) as daemon,
+        Daemon(*PUBLISH[ports], **lacking(without)) as daemon,
         racer(daemon, ports) as box,
     ):
         yield box

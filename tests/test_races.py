@@ -12,6 +12,8 @@ from testbed import world
 
 HAS_RANGE, CLIENTS_LISTEN = kernel.has_port_range(), kernel.lets_clients_listen()
 LISTENERS_CONNECT = kernel.lets_listeners_connect()
+HAS_FILTERS = races.user_may_filter()
+FILTERS_LISTENERS = HAS_FILTERS and LISTENERS_CONNECT
 needs_range = pytest.mark.skipif(not HAS_RANGE, reason="this kernel has no range of ports")
 
 
@@ -31,8 +33,16 @@ def test_the_seal_holds(ports, mode, scale):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_strictness_holds_where_the_kernel_has_no_seal(mode, scale):
-    with supervised_racer("published", without=["kernel-support"]) as box:
+    with supervised_racer("published", without=["port-range", "filter"]) as box:
         assert_closed(box, mode, scale(750, 50_000))
+
+
+@pytest.mark.skipif(not HAS_FILTERS, reason="this kernel allows no filter on TCP")
+@pytest.mark.parametrize("mode", MODES)
+def test_the_filter_holds_where_the_kernel_has_no_range(mode, scale):
+    """Strictness is taken out too, or it could stand in for the filter."""
+    with supervised_racer("published", without=["port-range", "strictness"]) as box:
+        assert_closed(box, mode, scale(1500, 50_000))
 
 
 def case(without, mode, plan, origin="any", harm="connections", when=True):
@@ -42,10 +52,6 @@ def case(without, mode, plan, origin="any", harm="connections", when=True):
     ]
     name = "-".join([without, mode, plan, origin])
     return pytest.param(without.split(","), mode, plan, origin, harm, marks=marks, id=name)
-
-
-# Sockets that a filter seals, which alone would let Fast Open's data through.
-FILTERED = "listener" if HAS_RANGE else "any"
 
 
 @pytest.mark.parametrize(
@@ -63,10 +69,12 @@ FILTERED = "listener" if HAS_RANGE else "any"
         case("shared-tables", "processes", "squat", "connected", "binds"),
         case("option", "threads", "range", "connected", when=HAS_RANGE),
         case("socketcall", "socketcall", "range", "connected", when=HAS_RANGE),
-        case("option", "threads", "deferred", FILTERED, when=LISTENERS_CONNECT),
-        case("send", "threads", "fast-open", FILTERED, when=LISTENERS_CONNECT),
-        case("socketcall", "socketcall", "fast-open", FILTERED, when=LISTENERS_CONNECT),
-        case("kernel-support,strictness", "threads", "connect"),
+        case("option", "threads", "deferred", "listener", when=FILTERS_LISTENERS),
+        case("send", "threads", "fast-open", "listener", when=FILTERS_LISTENERS),
+        case("socketcall", "socketcall", "fast-open", "listener", when=FILTERS_LISTENERS),
+        case("port-range,option", "threads", "deferred", "connected", when=HAS_FILTERS),
+        case("port-range,send", "threads", "fast-open", "connected", when=HAS_FILTERS),
+        case("port-range,filter,strictness", "threads", "connect"),
     ],
 )
 def test_a_build_without_a_guard_is_caught(without, mode, plan, origin, harm):

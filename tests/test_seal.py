@@ -15,8 +15,10 @@ import kernel
 import kit
 import pytest
 import races
-from support import python, supervised
+from support import python
 from testbed import world
+from testbed.container import Container, Spec
+from testbed.daemon import Daemon
 
 PIDFD_GETFD, SO_LOCK_FILTER = 438, 44
 
@@ -133,10 +135,20 @@ def takes_clients(sock):
         return bool(select.select([sock], [], [], 0.02)[0])
 
 
-@pytest.mark.parametrize("protocol", [0, kit.IPPROTO_MPTCP], ids=["TCP", "MPTCP"])
-def test_a_switched_socket_makes_no_second_connection(protocol):
+@pytest.mark.parametrize(
+    ("protocol", "without"),
+    [(0, []), (kit.IPPROTO_MPTCP, []), (0, ["port-range"])],
+    ids=["TCP", "MPTCP", "filter"],
+)
+def test_a_switched_socket_makes_no_second_connection(protocol, without):
     origins = ["connected", "refused", "connecting", "inside", "listener", "accepted"]
-    with races.service(), supervised(MAKER, "--publish=8080:80", network="veth") as box:
+    if without and not races.user_may_filter():
+        pytest.skip("this kernel allows no filter on TCP")
+    with (
+        races.service(),
+        Daemon("--publish=8080:80", **races.lacking(without)) as daemon,
+        Container(Spec("veth", profile=daemon.profile()), MAKER) as box,
+    ):
         for origin in origins + ["accepted from TCP"] * bool(protocol):
             switches = not protocol or kernel.can_seal_mptcp(listener=origin not in origins[:3])
             for outer, inner, names in ADDRESSES.values():

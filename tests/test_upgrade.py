@@ -147,10 +147,9 @@ def test_a_running_container_stays_closed(ports, scale):
 
 
 def test_only_strictness_guards_the_old_listeners_sockets():
-    unguarded = {"program": world.BIN / "probe-unguarded", "env": {"UNGUARD": "strictness"}}
     with races.service(), old_daemon("-p8080:80") as old, contextlib.ExitStack() as later:
         with races.racer(old, "published", old_profile(old)) as box:
-            later.enter_context(upgrade(old, "-p8080:80", **unguarded))
+            later.enter_context(upgrade(old, "-p8080:80", **races.lacking(["strictness"])))
             races.assert_open(box, "threads", "connect", "accepted")
 
 

@@ -1,15 +1,24 @@
 """What this kernel allows, of the things that decide how a socket is sealed."""
 
+import ctypes
 import socket
+import struct
 
 from kit import IPPROTO_MPTCP, attempt, dial, disconnect, listen
 
-IP_LOCAL_PORT_RANGE = 51
+IP_LOCAL_PORT_RANGE, SO_ATTACH_FILTER = 51, 26
 
 
 def has_port_range(protocol=0):
     with socket.socket(proto=protocol) as sock:
         return not attempt(sock.setsockopt, socket.IPPROTO_IP, IP_LOCAL_PORT_RANGE, 0)
+
+
+def has_tcp_filters():
+    drop_all = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0))
+    program = struct.pack("HP", 1, ctypes.addressof(drop_all))
+    with socket.socket() as sock:
+        return not attempt(sock.setsockopt, socket.SOL_SOCKET, SO_ATTACH_FILTER, program)
 
 
 def lets_listeners_connect():

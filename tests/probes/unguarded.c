@@ -1,6 +1,7 @@
 /*
  * Linked into a daemon with --wrap, this takes away each thing that UNGUARD lists. Most are guards,
- * to show that the race tests would notice. The last two are mishaps that the guards must outlast.
+ * to show that the race tests would notice. The others are the seal's stored port and what an
+ * older or newer kernel lacks, which the guards must do without.
  */
 #include <string.h>
 
@@ -77,8 +78,8 @@ void __wrap_store_restore(struct store *store, const char *name, int fd)
 
 int __wrap_sock_set_int(int fd, int level, int name, int value)
 {
-	if (lacks("kernel-support") && ((level == IPPROTO_IP && name == IP_LOCAL_PORT_RANGE) ||
-					(level == SOL_SOCKET && name == SO_LOCK_FILTER)))
+	if ((level == IPPROTO_IP && name == IP_LOCAL_PORT_RANGE && lacks("port-range")) ||
+	    (level == SOL_SOCKET && name == SO_LOCK_FILTER && lacks("filter")))
 		return -ENOPROTOOPT;
 	return __real_sock_set_int(fd, level, name, value);
 }
