@@ -179,13 +179,15 @@ struct engine *engine_find(const struct engine_client *client, int namespace, st
 
 void engine_free(struct engine *engine)
 {
-	g_clear_pointer(&engine->next, engine_free);
-	g_clear_pointer(&engine->firewall, firewall_free);
-	g_clear_pointer(&engine->routes, routes_free);
-	g_hash_table_unref(engine->answers);
-	spares_clear(&engine->spares);
-	fd_clear(&engine->namespace);
-	g_free(engine);
+	for (struct engine *next; engine; engine = next) {
+		next = engine->next;
+		g_clear_pointer(&engine->firewall, firewall_free);
+		g_clear_pointer(&engine->routes, routes_free);
+		g_hash_table_unref(engine->answers);
+		spares_clear(&engine->spares);
+		fd_clear(&engine->namespace);
+		g_free(engine);
+	}
 }
 
 bool engine_is_behind(const struct engine *engine, const struct link *link)
@@ -258,41 +260,44 @@ static enum b4ns_reason get_answer(struct engine *engine, const struct tuple *fl
 enum b4ns_reason engine_decide(struct engine *engine, const struct tuple *flow)
 {
 	struct tuple onward = *flow;
-	enum b4ns_reason reason;
-	struct hop hop;
 
-	if (!engine->firewall)
-		return stack_options_divert(&engine->stack.options, flow) ?
-			       B4NS_REASON_ENGINE_OPTION :
-			       B4NS_REASON_NONE;
-	catch_up(engine);
-	hop = (struct hop){ routes_lookup(engine->routes, &flow->peer.ip), engine->uplink };
-	if (engine->next)
-		engine_complete_hop(engine->next, &hop);
-	if (decide_hop(&hop, &flow->peer.ip))
-		return B4NS_REASON_LOCAL;
-	reason = get_answer(engine, flow, &hop.route);
-	if (reason || !engine->next)
-		return reason ? reason : B4NS_REASON_ENGINE_OPTION;
-	onward.local.ip = hop.route.source;
-	return engine_decide(engine->next, &onward);
+	for (; engine && engine->firewall; engine = engine->next) {
+		enum b4ns_reason reason;
+		struct hop hop;
+
+		catch_up(engine);
+		hop = (struct hop){ routes_lookup(engine->routes, &flow->peer.ip), engine->uplink };
+		if (engine->next)
+			engine_complete_hop(engine->next, &hop);
+		if (decide_hop(&hop, &flow->peer.ip))
+			return B4NS_REASON_LOCAL;
+		reason = get_answer(engine, &onward, &hop.route);
+		if (reason)
+			return reason;
+		onward.local.ip = hop.route.source;
+	}
+	return !engine || stack_options_divert(&engine->stack.options, flow) ?
+		       B4NS_REASON_ENGINE_OPTION :
+		       B4NS_REASON_NONE;
 }
 
 bool engine_may_block(struct engine *engine, const struct tuple *flow)
 {
-	struct path path = { &engine->inner, &engine->outer };
 	struct tuple onward = *flow;
 
-	if (!engine->firewall)
-		return false;
-	catch_up(engine);
-	if (!ip_is_any(&flow->peer.ip) &&
-	    routes_lookup(engine->routes, &flow->peer.ip).ifindex != engine->uplink.ifindex)
-		return false;
-	onward.local.ip = path.source =
-		uplink_default(&engine->uplink, ip_family(&flow->peer.ip))->source;
-	return (firewall_evaluate(engine->firewall, flow, &path, false) & MAY_BLOCK) ||
-	       (engine->next && engine_may_block(engine->next, &onward));
+	for (; engine && engine->firewall; engine = engine->next) {
+		struct path path = { &engine->inner, &engine->outer };
+
+		catch_up(engine);
+		if (!ip_is_any(&flow->peer.ip) &&
+		    routes_lookup(engine->routes, &flow->peer.ip).ifindex != engine->uplink.ifindex)
+			return false;
+		path.source = uplink_default(&engine->uplink, ip_family(&flow->peer.ip))->source;
+		if (firewall_evaluate(engine->firewall, &onward, &path, false) & MAY_BLOCK)
+			return true;
+		onward.local.ip = path.source;
+	}
+	return false;
 }
 
 size_t engine_list_layers(struct engine *engine, struct tunnel_layer *layers)

@@ -29,28 +29,29 @@ enum truth value_equals(const struct value *value, size_t offset, const void *by
 	return truth;
 }
 
-/* Compares the least and the most that the value can be. sign is that of the wanted order. */
+/* Compares the least and the most that the value can be. */
 static enum truth has_order(const struct value *value, size_t offset, const void *bytes,
-			    size_t size, int sign)
+			    size_t size, bool above)
 {
 	uint8_t most[VALUE_SIZE];
 	bool at_least, at_most;
 
 	for (size_t i = 0; i < size; i++)
 		most[i] = value->bytes[offset + i] | (uint8_t)~value->mask[offset + i];
-	at_least = memcmp(value->bytes + offset, bytes, size) * sign > 0;
-	at_most = memcmp(most, bytes, size) * sign > 0;
+	at_least = (above ? memcmp(value->bytes + offset, bytes, size) :
+			    memcmp(bytes, value->bytes + offset, size)) > 0;
+	at_most = (above ? memcmp(most, bytes, size) : memcmp(bytes, most, size)) > 0;
 	return at_least == at_most ? truth_of(at_least) : MAYBE;
 }
 
 enum truth value_is_below(const struct value *value, size_t offset, const void *bytes, size_t size)
 {
-	return has_order(value, offset, bytes, size, -1);
+	return has_order(value, offset, bytes, size, false);
 }
 
 enum truth value_is_above(const struct value *value, size_t offset, const void *bytes, size_t size)
 {
-	return has_order(value, offset, bytes, size, 1);
+	return has_order(value, offset, bytes, size, true);
 }
 
 enum truth packet_port_is_in(const struct packet *packet, bool destination, uint16_t first,

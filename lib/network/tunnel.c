@@ -38,6 +38,7 @@ static bool anything_may_encrypt(struct walk walk)
 	return false;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): overlays nest, and MAX_DEPTH bounds that. */
 static bool may_encrypt_overlay(struct walk walk, const struct link *link)
 {
 	g_autoptr(GArray) remotes = links_list_remotes(walk.layer->routes, link->ifindex);
@@ -88,6 +89,7 @@ static bool may_encrypt_to(struct walk walk, const struct in6_addr *ip)
 	walk.layer++;
 	return may_encrypt_to(walk, ip);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 bool tunnel_may_carry(const struct tunnel_layer *layers, size_t count, const struct in6_addr *ip)
 {
