@@ -217,11 +217,12 @@ int dial_in_container(const struct listener *listener, int family)
 		target.ip = network_own_address(container->network, AF_INET);
 	if (ip_is_loopback(&target.ip))
 		return -ENETUNREACH;
-	fd = network_make_socket(container->network, ip_family(&target.ip),
+	fd = network_make_caller(container->network, ip_family(&target.ip),
 				 binding_protocol(&listener->inside));
 	if (fd < 0)
 		return fd;
 	if (sees_real_source(listener) &&
+	    sock_get_u64(fd, SO_NETNS_COOKIE) == network_get_cookie(container->network) &&
 	    !bind_dummy_source(container->network, fd, ip_family(&target.ip)))
 		return -EADDRNOTAVAIL;
 	return begin(fd, ip_family(&target.ip), &target) ? fd_steal(&fd) : -ECONNREFUSED;

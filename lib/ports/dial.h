@@ -17,5 +17,5 @@ int publish_bind_source(struct b4ns_container *container, int fd, int family,
 /* From the host to a switched listener, for a caller that has these names in the container. */
 int dial_on_host(const struct listener *listener, const struct address *dialled,
 		 const struct address *caller);
-/* From the container to its own address, and so through its firewall. */
+/* To the container's own address, and so through its firewall. */
 int dial_in_container(const struct listener *listener, int family);

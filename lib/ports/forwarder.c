@@ -137,6 +137,9 @@ static void on_caller(void *data, G_GNUC_UNUSED uint32_t events)
 	if (listener && sock_get_local(client, &dialled) &&
 	    name_caller(container, way, client, &caller))
 		server = dial(listener, way, &dialled, &caller);
+	if (!way.is_inner && network_get_tap_rate(container->network))
+		sock_set_int(client, SOL_SOCKET, SO_MAX_PACING_RATE,
+			     (int)MIN(network_get_tap_rate(container->network), G_MAXINT));
 	if (server < 0)
 		sock_disconnect(client);
 	else

@@ -350,7 +350,6 @@ int listener_bind_inside(const struct record *record, int fd)
 	return sock_bind(fd, family, &record->local);
 }
 
-/* Doors are not stored: a copy elsewhere would keep the port taken after we had dropped ours. */
 static void resume_socket(struct record *record, int fd, void *data)
 {
 	struct listener *listener = listeners_find(data, record->cookie);
@@ -362,6 +361,7 @@ static void resume_socket(struct record *record, int fd, void *data)
 		note_connected(listener);
 }
 
+/* It is not stored: a copy elsewhere would keep the port taken after we had dropped ours. */
 static void resume_inner(struct listener *listener)
 {
 	struct b4ns_container *container = listener->container;

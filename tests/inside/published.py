@@ -100,13 +100,13 @@ def listening_again_after_a_shutdown():
 @case(**WEB)
 def registered_and_duplicated_before_listening():
     server, poll = socket.socket(), select.epoll()
-    twin = server.dup()
+    copy = server.dup()
     poll.register(server, select.EPOLLIN)
     server.bind(("0.0.0.0", 80)), server.listen()
     same(poll.poll(0), [])
     same(outside("sidecar", visit, SELF, 80, 0.2), "timeout")
     same(poll.poll(10), [(server.fileno(), select.EPOLLIN)])
-    switched(twin).accept()
+    switched(copy).accept()
     same(poll.poll(0), [])
 
 
