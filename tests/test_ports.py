@@ -187,3 +187,16 @@ def test_a_close_is_noticed_after_a_crash():
         assert evaluate(container, listed) == "True"
         evaluate(container, "server.close()")
         kit.eventually(lambda: evaluate(container, listed), "False")
+
+
+def test_a_container_can_end_while_it_has_relays():
+    script = python("serve(listen()); serve_datagrams(datagram(('0.0.0.0', 53))); print(); input()")
+    with Daemon("-p8080:80", "-p8081:80", "-p8053:53/udp") as daemon:
+        worker = daemon.worker
+        with Container(Spec(profile=daemon.profile()), script) as container:
+            container.readline()
+            relayed = kit.echoes(kit.dial((kit.HOST, 8081)))
+            kit.eventually(lambda: ask(kit.HOST), "?")
+        world.wait_until(lambda: "detached" in daemon.log, "the container's end")
+        assert daemon.ask("GET", "status")[0] == 200 and daemon.worker == worker
+        relayed.close()

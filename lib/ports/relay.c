@@ -39,6 +39,7 @@ struct relay_side {
 struct relay {
 	struct b4ns_container *container;
 	struct relay_side sides[2];
+	struct clients *clients; /* which the container no longer points to while it is freed */
 	struct client *client;
 	bool connected;
 };
@@ -190,8 +191,7 @@ static void reset(struct relay *relay)
 	sock_disconnect(relay->sides[CLIENT].fds[SOCKET]);
 	sock_disconnect(relay->sides[SERVER].fds[SOCKET]);
 	if (relay->client)
-		clients_remove(relay->container->relays->clients, g_steal_pointer(&relay->client),
-			       true);
+		clients_remove(relay->clients, g_steal_pointer(&relay->client), true);
 }
 
 static void on_ready(void *data, G_GNUC_UNUSED uint32_t events)
@@ -221,6 +221,7 @@ static struct relay *relay_new(struct b4ns_container *container)
 	struct relay *relay = g_new0(struct relay, 1);
 
 	relay->container = container;
+	relay->clients = container->relays->clients;
 	for (int i = 0; i < 2 * FDS_PER_SIDE; i++)
 		relay->sides[i / FDS_PER_SIDE].fds[i % FDS_PER_SIDE] = -1;
 	return relay;
@@ -231,7 +232,7 @@ static void relay_free(void *data)
 	struct relay *relay = data;
 
 	if (relay->client)
-		clients_remove(relay->container->relays->clients, relay->client, false);
+		clients_remove(relay->clients, relay->client, false);
 	for (struct relay_side *side = relay->sides; side < relay->sides + 2; side++) {
 		watch_free(side->watch);
 		for (int i = 0; i < FDS_PER_SIDE; i++)
