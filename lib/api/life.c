@@ -132,24 +132,32 @@ static bool make_parts(struct b4ns_container *container, bool resuming)
 	return container->switching && life_share_loop(container, true) == 0;
 }
 
+/* Unlike g_clear_pointer(), this lets a part be found through the container while it is freed. */
+#define FREE_PART(part, destroy)       \
+	do {                           \
+		if (part)              \
+			destroy(part); \
+		(part) = NULL;         \
+	} while (0)
+
 /* Leaves what the getters need, and the loop that its thread may be waiting on. */
 static void free_parts(struct b4ns_container *container)
 {
 	g_clear_pointer(&container->life->in_context, watch_free);
 	directory_forget_container(container->context->directory, container);
-	g_clear_pointer(&container->held, held_free);
-	g_clear_pointer(&container->proxies, proxies_free);
-	g_clear_pointer(&container->pairings, pairings_free);
-	g_clear_pointer(&container->standalone, standalone_free);
-	g_clear_pointer(&container->probes, probes_free);
-	g_clear_pointer(&container->switching, switching_free);
-	g_clear_pointer(&container->listeners, listeners_free);
-	g_clear_pointer(&container->relays, relays_free);
-	g_clear_pointer(&container->landlock, landlock_free);
-	g_clear_pointer(&container->channels, channels_free);
-	g_clear_pointer(&container->replays, g_free);
-	g_clear_pointer(&container->records, records_free);
-	g_clear_pointer(&container->network, network_free);
+	FREE_PART(container->held, held_free);
+	FREE_PART(container->proxies, proxies_free);
+	FREE_PART(container->pairings, pairings_free);
+	FREE_PART(container->standalone, standalone_free);
+	FREE_PART(container->probes, probes_free);
+	FREE_PART(container->switching, switching_free);
+	FREE_PART(container->listeners, listeners_free);
+	FREE_PART(container->relays, relays_free);
+	FREE_PART(container->landlock, landlock_free);
+	FREE_PART(container->channels, channels_free);
+	FREE_PART(container->replays, g_free);
+	FREE_PART(container->records, records_free);
+	FREE_PART(container->network, network_free);
 	store_close(container->context->store, &container->state_fd);
 }
 
