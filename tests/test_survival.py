@@ -56,8 +56,9 @@ while True:
     same((server.getsockname(), kept_open[1].getpeername()), (("0.0.0.0", 80), ("127.0.0.1", 80)))
     print("well"); input()
 """
-# The daemon makes an accept that asks for an address. Only one test is about a kill during that.
-LOAD = python(
+LOAD = python(LOAD_SCRIPT)
+# An accept that asks for an address may lose its connection if the whole unit is killed.
+PLAIN_LOAD = python(
     """
 socket.socket.accept = lambda s: (socket.socket(fileno=raw("accept", s.fileno(), None, None)), 0)
 """
@@ -74,9 +75,7 @@ def check(container):
 
 def test_kills_under_load_lose_nothing(scale):
     rng, slowest = random.Random(3), 0
-    with supervised(
-        python(LOAD_SCRIPT), annotations={"bypass4netns.publish": "8080:80"}
-    ) as container:
+    with supervised(LOAD, annotations={"bypass4netns.publish": "8080:80"}) as container:
         check(container)
         with container.inside():
             relayed = kit.echoes(kit.dial((kit.SELF, 80)))
@@ -228,7 +227,7 @@ def systemctl(folder):
 def test_under_systemd(systemctl, folder):
     listener = f"--listener={folder}/bypass4netns.sock"
     made = run("b4ns-seccomp-gen", "--base=none", "--metadata=-p 8080:80", listener)
-    with Container(Spec(profile=json.loads(made.stdout)), LOAD) as container:
+    with Container(Spec(profile=json.loads(made.stdout)), PLAIN_LOAD) as container:
         check(container)
         seen = set()
         for action in ["kill", "-sKILL"], ["restart"], ["kill", "-sKILL"]:
@@ -250,7 +249,7 @@ def test_systemd_restarts_it_with_5000_descriptors(systemctl, folder):
     listener = folder / "bypass4netns.sock"
     metadata = "--metadata=-p 8080:80 -p 20000-24999:1000-5999"
     made = run("b4ns-seccomp-gen", "--base=none", metadata, f"--listener={listener}")
-    with Container(Spec(profile=json.loads(made.stdout)), LOAD) as container:
+    with Container(Spec(profile=json.loads(made.stdout)), PLAIN_LOAD) as container:
         check(container)
         for action in ["restart"], ["kill", "-sKILL"]:
             before = ask(listener, "GET", "status")[1]["pid"]
