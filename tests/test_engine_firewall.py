@@ -1,13 +1,17 @@
 """Rules in an engine's network namespace hold, and those that engines make cost no speed."""
 
+import contextlib
+import json
 import random
 import socket
+import subprocess
 
 import kit
 import pytest
 from kit import ECHO, ECHO6, FAR_ECHO
 from puppet import Puppet
 from support import need
+from testbed import world
 from testbed.bridge import Engine
 
 REASON = "engine's network namespace"
@@ -129,6 +133,60 @@ def test_a_cluster_ip_is_translated(puppet, rules):
     assert puppet.do(f"call({SERVICE})") == "container"
     assert puppet.do("call(('10.96.0.11', 80))") == "ECONNREFUSED"
     assert puppet.do(f"call({ECHO})") == "host"
+
+
+class CniEngine(Engine):
+    """Has the real CNI plugins connect its containers."""
+
+    def plug(self, container, plugin, **settings):
+        env = {
+            "PATH": world.PATH,
+            "CNI_PATH": "/usr/lib/cni",
+            "CNI_COMMAND": "ADD",
+            "CNI_CONTAINERID": container.name,
+            "CNI_NETNS": f"/proc/{container.pid}/ns/net",
+            "CNI_IFNAME": "eth0",
+        }
+        config = {"cniVersion": "1.0.0", "name": "n", "type": plugin, **settings}
+        with self.inside():
+            output = subprocess.check_output(
+                [f"/usr/lib/cni/{plugin}"], input=json.dumps(config), env=env, text=True
+            )
+        return json.loads(output)
+
+    def _join(self, container, *_):
+        self.sh("nft flush ruleset")
+        ipam = {"type": "host-local", "dataDir": str(self.folder), "subnet": SUBNET}
+        self.result = self.plug(container, "bridge", isDefaultGateway=True, ipMasq=True, ipam=ipam)
+        ports = [{"hostPort": ECHO[1], "containerPort": 80, "protocol": "tcp"}]
+        self.plug(
+            container, "portmap", prevResult=self.result, runtimeConfig={"portMappings": ports}
+        )
+        self.plug(container, "firewall", prevResult=self.result, backend="iptables")
+        return contextlib.nullcontext()
+
+
+def test_the_cni_plugins_leave_traffic_switched_until_one_limits_it():
+    need("/usr/lib/cni/bridge", "iptables")
+    with CniEngine() as engine, Puppet(engine=engine) as puppet:
+        assert puppet.do(f"call({ECHO})") == "host"
+        limit = {"ingressRate": 8_000_000, "ingressBurst": 1_000_000}
+        engine.plug(puppet.box, "bandwidth", prevResult=engine.result, **limit)
+        puppet.keeps(ECHO, "(tc)")
+
+
+def test_the_rules_of_an_engine_behind_the_engine_count():
+    """As for a Kubernetes node that runs in a rootless container."""
+    with Engine() as outer, Engine() as inner:
+        inner.sh(f"""ip link del tap0; ip link add tap0 type veth peer node netns {outer.pid}
+            ip link set tap0 up; ip addr add 10.77.0.2/24 dev tap0; ip route add default via 10.77.0.1""")
+        outer.sh("ip link set node up; ip addr add 10.77.0.1/24 dev node")
+        with Puppet(engine=inner) as puppet:
+            assert puppet.do(f"call({FAR_ECHO})") == "host"
+            outer.sh(table(hook("forward", f"ip saddr 10.77.0.2 ip daddr {FAR} reject")))
+            puppet.keeps(FAR_ECHO, REASON)
+            assert puppet.do(f"call({FAR_ECHO})") == "ECONNREFUSED"
+            assert puppet.side() == "host"
 
 
 ONLY_FAR = {

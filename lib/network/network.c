@@ -216,7 +216,7 @@ static void find_internal_link(struct network *network)
 	for (guint i = 0; links && !network->engine && i < links->len; i++) {
 		const struct link *link = &g_array_index(links, struct link, i);
 
-		if (link->kind == LINK_VETH_OUT && link->is_up)
+		if ((link->kind == LINK_VETH_OUT || link->kind == LINK_TAP) && link->is_up)
 			find_engine(link, network);
 	}
 }
