@@ -132,3 +132,45 @@ def test_the_hosts_end_of_a_veth_counts():
         world.sh("ip link set ctr2 down")
         puppet.keeps(ECHO, "through an uplink")
         puppet.loses(ECHO)
+
+
+TBF = "tc qdisc add dev {0} root tbf rate 8mbit burst 128k latency 2s"
+HTB = """tc qdisc add dev {0} root handle 1: htb default 1
+    tc class add dev {0} parent 1: classid 1:1 htb rate 8mbit quantum 60000"""
+
+
+@pytest.mark.parametrize(
+    ("network", "limit", "outside"),
+    [
+        ("slirp4netns", TBF, False),
+        ("pasta", HTB, False),
+        ("veth", TBF, False),
+        ("bridge", HTB, False),
+        ("bridge", TBF, True),
+    ],
+    ids=["slirp4netns", "pasta", "veth", "bridge", "bridge-port"],
+)
+def test_a_rate_limit_holds_for_a_published_port(network, limit, outside):
+    need("tc", "nft", "pasta")
+    with (
+        Engine() as engine,
+        Puppet(
+            "--publish=8080:80", engine=engine if network == "bridge" else None, network=network
+        ) as puppet,
+    ):
+        puppet.do(
+            "(seen := []), switched(serve(listen(), lambda s: seen.append(s.getpeername()[0])))"
+        )
+        if outside:
+            engine.sh(limit.format(engine.sh("ip -br link show master br1").partition("@")[0]))
+        else:
+            puppet.sh(limit.format(uplink(puppet)))
+        puppet.keeps(ECHO, "(tc)")
+        with world.remote(), socket.create_connection((world.HOST, 8080), 30) as client:
+            began, left = time.monotonic(), 1_000_000
+            kit.background(client.sendall, bytes(left))
+            while left:
+                left -= len(data := client.recv(left))
+                assert data
+        assert time.monotonic() - began > 0.6  # load can only make it take longer
+        assert puppet.do("seen") == [world.REMOTE]

@@ -11,7 +11,7 @@ import pytest
 from support import python
 from testbed import world
 from testbed.bridge import Engine
-from testbed.container import Spec
+from testbed.container import Container, Spec
 from testbed.daemon import Daemon
 
 SERVER = """import sys
@@ -141,6 +141,21 @@ def test_either_containers_own_firewall_keeps_the_ordinary_path(site):
             )
             becomes(client, "10.88.1.2 80", "ordinary")
             world.sh("nft flush ruleset")
+
+
+def test_a_container_on_an_internal_network_gets_no_host_socket(site):
+    site.start(SERVER, 1, 2, publish="8080:80")
+    becomes(site.start(CLIENT, 1, 3), "10.88.1.2 80", "switched")
+
+    @contextlib.contextmanager
+    def join(container):
+        with site.engine._join(container, 1, 4):
+            with container.inside():
+                world.sh("ip route flush default; ip -6 route flush default")
+            yield
+
+    with Container(Spec(profile=site.daemon.profile()), python(CLIENT), join) as client:
+        assert [path(client, "10.88.1.2 80") for _ in range(3)] == ["ordinary"] * 3
 
 
 def test_it_can_be_turned_off():

@@ -40,9 +40,8 @@ struct network {
 	bool complained;
 
 	struct engine_client client;
-	struct engine *engine; /* behind the uplink, or behind a link without a default route */
-	int engine_link;
-	int refused_link; /* the newest that had no engine behind it */
+	struct engine *engine; /* behind the uplink */
+	int refused_link;      /* the newest that had no engine behind it */
 	gint64 next_search, search_pause;
 
 	bool connected, selective, limited;
@@ -159,8 +158,6 @@ static bool find_engine(const struct link *link, void *data)
 	bool is_uplink = link->ifindex == state->uplink.ifindex;
 	struct engine *engine;
 
-	if (network->engine && network->engine_link == link->ifindex)
-		return true;
 	if (link->ifindex <= network->refused_link && g_get_monotonic_time() < network->next_search)
 		return false;
 	engine = engine_find(&network->client, network->namespace, network->routes, link,
@@ -173,72 +170,53 @@ static bool find_engine(const struct link *link, void *data)
 		network->next_search = g_get_monotonic_time() + network->search_pause;
 		return false;
 	}
-	g_clear_pointer(&network->engine, engine_free);
 	network->engine = engine;
-	network->engine_link = link->ifindex;
 	network->next_search = 0;
 	if (engine_get_stack(engine))
 		state->stack = engine_get_stack(engine);
 	return true;
 }
 
-static bool has_gone(const struct network *network, int ifindex)
+static bool has_lost_uplink(const struct network *network)
 {
+	int ifindex = network->container->state->uplink.ifindex;
 	struct link link = links_get(network->routes, ifindex);
 
-	return link.kind == LINK_MISSING || (network->engine && link.kind != LINK_UNKNOWN &&
-					     !engine_is_behind(network->engine, &link));
+	/* Another link can be given the same index. */
+	return ifindex &&
+	       (link.kind == LINK_MISSING || (network->engine && link.kind != LINK_UNKNOWN &&
+					      !engine_is_behind(network->engine, &link)));
 }
 
-static void forget_lost_link(struct network *network)
+static void forget_uplink(struct network *network)
 {
 	struct state *state = network->container->state;
-	int ifindex = state->uplink.ifindex ? state->uplink.ifindex : network->engine_link;
 
-	if (!ifindex || !has_gone(network, ifindex))
-		return;
 	network->connected = false;
 	if (state->has_switched)
 		network->cut(network->container);
 	g_clear_pointer(&network->engine, engine_free);
-	network->engine_link = 0;
 	network->must_tell = true;
 	state->former_stack = state->stack;
 	state->uplink = (struct uplink){ 0 };
 	state->standalone = false;
 }
 
-/* An internal network has no default route, and yet its ports can be published. */
-static void find_internal_link(struct network *network)
-{
-	g_autoptr(GArray) links = links_list(network->routes);
-
-	for (guint i = 0; links && !network->engine && i < links->len; i++) {
-		const struct link *link = &g_array_index(links, struct link, i);
-
-		if ((link->kind == LINK_VETH_OUT || link->kind == LINK_TAP) && link->is_up)
-			find_engine(link, network);
-	}
-}
-
-/* Returns the link that joins the container to its engine's network, if there is one. */
-static struct link follow_links(struct network *network)
+static void follow_uplink(struct network *network)
 {
 	struct state *state = network->container->state;
 	struct link link;
 
 	if (g_get_monotonic_time() >= network->next_search)
 		network->next_search = 0;
-	forget_lost_link(network);
+	if (has_lost_uplink(network))
+		forget_uplink(network);
 	uplink_learn(&state->uplink, network->routes, find_engine, network);
-	if (!state->uplink.ifindex && !network->engine)
-		find_internal_link(network);
-	link = links_get(network->routes,
-			 state->uplink.ifindex ? state->uplink.ifindex : network->engine_link);
+	link = links_get(network->routes, state->uplink.ifindex);
 	/* A supervisor before us may have learnt the uplink. */
-	if (state->uplink.ifindex && !state->standalone)
+	if (state->uplink.ifindex && !state->standalone && !network->engine)
 		find_engine(&link, network);
-	return link;
+	network->connected = link.is_up;
 }
 
 static enum b4ns_reason find_filtered(struct network *network)
@@ -256,7 +234,7 @@ void network_catch_up(struct network *network)
 
 	timer_cancel(&network->stale);
 	g_hash_table_remove_all(network->tunnels);
-	network->connected = follow_links(network).is_up;
+	follow_uplink(network);
 	network->selective = routes_get_selectivity(network->routes) != SELECTS_BY_DESTINATION;
 	network->limited = qdiscs_exist(network->routes, 0) ||
 			   (network->engine && engine_limits_link(network->engine));

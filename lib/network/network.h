@@ -52,7 +52,7 @@ bool network_port_is_privileged(const struct network *network, uint16_t port);
 bool network_is_filtered(struct network *network);
 /* The same, as the reason to give; B4NS_REASON_NONE if it has no such rules. */
 enum b4ns_reason network_why_filtered(struct network *network);
-/* Whether it has a link to its engine's network, and that is up. */
+/* Whether its uplink exists and is up. */
 bool network_is_connected(const struct network *network);
 /* For when a program is about to load legacy iptables rules. */
 void network_expect_rules(struct network *network);
