@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "notify/held.h"
 #include "ports/forwarder.h"
@@ -130,6 +129,7 @@ static struct reply try_to_accept(struct call *call, int woken)
 	if (result < 0 || room < 0)
 		return result == -EFAULT || result == 0 ? reply_result(result ? result : -EINVAL) :
 							  reply_continue();
+	memset(state->accepted_from, 0, sizeof(state->accepted_from));
 	call->slot->accepting = rescue_prepare(call->container->context->rescue);
 	client = or_errno(accept4(
 		call->sock.fd, (struct sockaddr *)state->accepted_from, &real.length,
@@ -153,34 +153,39 @@ void accept_resume(struct b4ns_container *container, GArray *rescued)
 }
 
 struct search {
-	uint64_t inode;
+	struct task *task;
+	struct address peer;
 	int number;
 };
 
 static bool find_number(int fd, const struct fdinfo *info, void *data)
 {
 	struct search *search = data;
+	auto_fd copy = info->is_socket ? task_take_fd(search->task, fd) : -1;
+	struct address peer;
 
-	if (info->is_socket && info->inode == search->inode)
+	if (copy >= 0 && sock_get_peer(copy, &peer) && address_equal(&peer, &search->peer))
 		search->number = fd;
 	return search->number < 0;
 }
 
-/* The last supervisor had accepted for this call, and may have added the descriptor too. */
-static struct reply finish_rescued(struct call *call)
+/* The last supervisor may have accepted for this call, and even have added the descriptor. */
+static struct reply accept_again(struct call *call)
 {
+	const struct state *state = call->container->state;
 	auto_fd client = fd_steal(&call->container->switching->rescued);
-	struct raw_address real = { .length = sizeof(call->container->state->accepted_from) };
-	struct search search = { .number = -1 };
+	struct raw_address real = { .length = sizeof(state->accepted_from) };
+	struct search search = { call->task, .number = -1 };
 	size_t budget = MAX_SCANNED;
-	struct stat status;
 	int room = 0;
 
-	search.inode = fstat(client, &status) == 0 ? status.st_ino : 0;
-	procfs_foreach_fd(call->task->tid, &budget, find_number, &search);
+	memcpy(&real.storage, state->accepted_from, real.length);
+	if (address_from_sockaddr(&real.any, real.length, &search.peer))
+		procfs_foreach_fd(call->task->tid, &budget, find_number, &search);
 	if (search.number >= 0)
 		return reply_result(search.number);
-	memcpy(&real.storage, call->container->state->accepted_from, real.length);
+	if (client < 0)
+		return try_to_accept(call, 0);
 	task_read(call->task, call->args[2], &room, sizeof(room));
 	return hand_over(call, &client, &real, (socklen_t)MAX(room, 0));
 }
@@ -201,7 +206,5 @@ struct reply handle_accept(struct call *call)
 	if (!record || !(record->flags & (RECORD_SWITCHED | RECORD_RELAYED)) ||
 	    (record->flags & RECORD_UDP))
 		return reply_continue();
-	if (call->slot->accepting && call->container->switching->rescued >= 0)
-		return finish_rescued(call);
-	return try_to_accept(call, 0);
+	return call->slot->accepting ? accept_again(call) : try_to_accept(call, 0);
 }

@@ -18,6 +18,7 @@
 #include "sockets/records.h"
 #include "switch/registration.h"
 #include "switch/switching.h"
+#include "sys/alive.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
 
@@ -207,6 +208,23 @@ static void register_duplicates(struct call *call)
 	copies->other_fd = g_array_index(copies->own, int, 0);
 }
 
+/*
+ * A helper that another thread has just started has a copy of our table for a moment. Until that
+ * is closed, the old socket's epoll entries would report it as hung up.
+ */
+static void await_end(const struct call *call, uint64_t cookie)
+{
+	enum { STEP_US = 200, STEPS = 100 };
+
+	for (int step = 0; step < STEPS; step++) {
+		g_autoptr(GArray) alive = alive_list(call->container->switching->survivors);
+
+		if (!alive || !cookies_contain(alive, cookie))
+			return;
+		g_usleep(STEP_US);
+	}
+}
+
 bool install_is_unshared(struct call *call)
 {
 	const struct copies *copies = &call->task->copies;
@@ -237,6 +255,8 @@ int install_socket(struct call *call, int *fresh, uint64_t cookie)
 		find_copies(call, old_cookie, info.inode, !going_back);
 		if (call->duplicates_unseen)
 			register_duplicates(call);
+		if (registered && !call->task->copies.other_pid && !call->task->copies.own->len)
+			await_end(call, old_cookie);
 	}
 	if (going_back && registered)
 		call_note(call, RECORD_SEARCH);

@@ -95,6 +95,9 @@ static int wait_and_save(void *data)
 			at += entry->d_reclen;
 		}
 	}
+	/* The next supervisor must find the programs' sockets let go. */
+	syscall(SYS_close_range, 0, rescue->ends[SENDER] - 1, 0);
+	syscall(SYS_close_range, rescue->ends[SENDER] + 1, ~0U, 0);
 	return shutdown(rescue->ends[SENDER], SHUT_WR);
 }
 

@@ -10,6 +10,7 @@
     <elf-symbol name='b4ns_config_get_traps' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_ignore' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_new' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_config_parse_ports' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_publish' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_ref' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_replace' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -21,6 +22,7 @@
     <elf-symbol name='b4ns_config_set_switching' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_unpublish' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_unref' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_config_update' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_add_notify_fd' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_attach' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_detach' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -37,7 +39,9 @@
     <elf-symbol name='b4ns_container_list_sockets' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_lookup_socket' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_ref' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_container_serve' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_set_name' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_container_set_threaded' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_unref' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_dispatch' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_dispatch_pollfds' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -45,9 +49,13 @@
     <elf-symbol name='b4ns_context_free' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_get_container' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_get_fd' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_context_give_fd' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_new' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_restore' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_resume' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_context_run' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_context_set_alarm' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_context_set_container_log' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_set_event_handler' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_set_log' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_set_store' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -166,6 +174,11 @@
       <enumerator name='B4NS_REASON_NOT_PUBLISHED' value='14'/>
       <enumerator name='B4NS_REASON_PUBLISHED_LATE' value='15'/>
       <enumerator name='B4NS_REASON_UNPROVEN' value='16'/>
+      <enumerator name='B4NS_REASON_ENGINE_OPTION' value='17'/>
+      <enumerator name='B4NS_REASON_ENGINE_FIREWALL' value='18'/>
+      <enumerator name='B4NS_REASON_TRAFFIC_CONTROL' value='19'/>
+      <enumerator name='B4NS_REASON_LANDLOCK' value='20'/>
+      <enumerator name='B4NS_REASON_TUNNEL' value='21'/>
     </enum-decl>
     <enum-decl name='b4ns_socket_kind' id='30ac8066'>
       <underlying-type type-id='9cac1fee'/>
@@ -229,10 +242,12 @@
     <typedef-decl name='__socklen_t' type-id='f0981eec' id='83f97a0a'/>
     <typedef-decl name='__uint16_t' type-id='f0981eed' id='253c2d2a'/>
     <typedef-decl name='__uint64_t' type-id='f0981eeb' id='8910171f'/>
+    <typedef-decl name='b4ns_container_log_fn' type-id='8d7ae80a' id='79922e31'/>
     <typedef-decl name='b4ns_event_fn' type-id='2aa34fa5' id='95e77977'/>
     <typedef-decl name='b4ns_log_fn' type-id='a1314143' id='c3af26e9'/>
     <typedef-decl name='b4ns_option_fn' type-id='dc3e07bc' id='dbe32560'/>
     <typedef-decl name='b4ns_policy_fn' type-id='aaae7ea2' id='d4a9fa25'/>
+    <typedef-decl name='b4ns_port_fn' type-id='f30b7aa7' id='2bb4d3be'/>
     <typedef-decl name='b4ns_socket_fn' type-id='21f83f84' id='51cade0c'/>
     <typedef-decl name='b4ns_store_fn' type-id='dc3e07bc' id='650597fc'/>
     <typedef-decl name='pid_t' type-id='3629bad8' id='587f89d2'/>
@@ -287,9 +302,11 @@
     <pointer-type-def type-id='9c313c2d' id='5d6479ae'/>
     <pointer-type-def type-id='f0981eec' id='807869d3'/>
     <pointer-type-def type-id='301a6e68' id='aaae7ea2'/>
+    <pointer-type-def type-id='72434380' id='8d7ae80a'/>
     <pointer-type-def type-id='d56378a9' id='2aa34fa5'/>
     <pointer-type-def type-id='1002e71a' id='21f83f84'/>
     <pointer-type-def type-id='58ae8a1a' id='dc3e07bc'/>
+    <pointer-type-def type-id='b3738d83' id='f30b7aa7'/>
     <pointer-type-def type-id='5462c157' id='a1314143'/>
     <pointer-type-def type-id='48b5725f' id='eaa32e2f'/>
     <class-decl name='b4ns_cluster' is-struct='yes' visibility='default' is-declaration-only='yes' id='c095cde1'/>
@@ -316,10 +333,31 @@
       <parameter type-id='cf95bace'/>
       <return type-id='48b5725f'/>
     </function-decl>
+    <function-decl name='b4ns_context_get_container' mangled-name='b4ns_context_get_container' visibility='default' binding='global' elf-symbol-id='b4ns_context_get_container@@BYPASS4NETNS_0.1'>
+      <parameter type-id='d61be291'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='2849f622'/>
+    </function-decl>
+    <function-decl name='b4ns_context_set_alarm' mangled-name='b4ns_context_set_alarm' visibility='default' binding='global' elf-symbol-id='b4ns_context_set_alarm@@BYPASS4NETNS_0.2'>
+      <parameter type-id='cf95bace'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_context_give_fd' mangled-name='b4ns_context_give_fd' visibility='default' binding='global' elf-symbol-id='b4ns_context_give_fd@@BYPASS4NETNS_0.2'>
+      <parameter type-id='cf95bace'/>
+      <parameter type-id='95e97e5e'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
     <function-decl name='b4ns_context_set_log' mangled-name='b4ns_context_set_log' visibility='default' binding='global' elf-symbol-id='b4ns_context_set_log@@BYPASS4NETNS_0.1'>
       <parameter type-id='cf95bace'/>
       <parameter type-id='d2c83e45'/>
       <parameter type-id='c3af26e9'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='b4ns_context_set_container_log' mangled-name='b4ns_context_set_container_log' visibility='default' binding='global' elf-symbol-id='b4ns_context_set_container_log@@BYPASS4NETNS_0.2'>
+      <parameter type-id='cf95bace'/>
+      <parameter type-id='79922e31'/>
       <parameter type-id='eaa32e2f'/>
       <return type-id='48b5725f'/>
     </function-decl>
@@ -329,6 +367,11 @@
     </function-decl>
     <function-decl name='b4ns_context_dispatch' mangled-name='b4ns_context_dispatch' visibility='default' binding='global' elf-symbol-id='b4ns_context_dispatch@@BYPASS4NETNS_0.1'>
       <parameter type-id='cf95bace'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_context_run' mangled-name='b4ns_context_run' visibility='default' binding='global' elf-symbol-id='b4ns_context_run@@BYPASS4NETNS_0.2'>
+      <parameter type-id='cf95bace'/>
+      <parameter type-id='95e97e5e'/>
       <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='b4ns_context_fill_pollfds' mangled-name='b4ns_context_fill_pollfds' visibility='default' binding='global' elf-symbol-id='b4ns_context_fill_pollfds@@BYPASS4NETNS_0.1'>
@@ -342,10 +385,14 @@
       <parameter type-id='b59d7dce'/>
       <return type-id='95e97e5e'/>
     </function-decl>
-    <function-decl name='b4ns_context_get_container' mangled-name='b4ns_context_get_container' visibility='default' binding='global' elf-symbol-id='b4ns_context_get_container@@BYPASS4NETNS_0.1'>
-      <parameter type-id='d61be291'/>
-      <parameter type-id='b59d7dce'/>
-      <return type-id='2849f622'/>
+    <function-decl name='b4ns_container_set_threaded' mangled-name='b4ns_container_set_threaded' visibility='default' binding='global' elf-symbol-id='b4ns_container_set_threaded@@BYPASS4NETNS_0.2'>
+      <parameter type-id='2849f622'/>
+      <parameter type-id='c894953d'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_container_serve' mangled-name='b4ns_container_serve' visibility='default' binding='global' elf-symbol-id='b4ns_container_serve@@BYPASS4NETNS_0.2'>
+      <parameter type-id='2849f622'/>
+      <return type-id='48b5725f'/>
     </function-decl>
     <function-decl name='b4ns_config_new' mangled-name='b4ns_config_new' visibility='default' binding='global' elf-symbol-id='b4ns_config_new@@BYPASS4NETNS_0.1'>
       <parameter type-id='cf95bace'/>
@@ -364,6 +411,30 @@
       <parameter type-id='70be850e'/>
       <return type-id='80f4b756'/>
     </function-decl>
+    <function-decl name='b4ns_config_set' mangled-name='b4ns_config_set' visibility='default' binding='global' elf-symbol-id='b4ns_config_set@@BYPASS4NETNS_0.1'>
+      <parameter type-id='f26cc103'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='80f4b756'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_config_replace' mangled-name='b4ns_config_replace' visibility='default' binding='global' elf-symbol-id='b4ns_config_replace@@BYPASS4NETNS_0.1'>
+      <parameter type-id='f26cc103'/>
+      <parameter type-id='13956559'/>
+      <parameter type-id='78c01427'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_config_update' mangled-name='b4ns_config_update' visibility='default' binding='global' elf-symbol-id='b4ns_config_update@@BYPASS4NETNS_0.2'>
+      <parameter type-id='f26cc103'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='13956559'/>
+      <parameter type-id='78c01427'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_config_set_parent' mangled-name='b4ns_config_set_parent' visibility='default' binding='global' elf-symbol-id='b4ns_config_set_parent@@BYPASS4NETNS_0.1'>
+      <parameter type-id='f26cc103'/>
+      <parameter type-id='f26cc103'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
     <function-decl name='b4ns_config_publish' mangled-name='b4ns_config_publish' visibility='default' binding='global' elf-symbol-id='b4ns_config_publish@@BYPASS4NETNS_0.1'>
       <parameter type-id='f26cc103'/>
       <parameter type-id='80f4b756'/>
@@ -381,6 +452,13 @@
       <parameter type-id='8a121f49'/>
       <return type-id='95e97e5e'/>
     </function-decl>
+    <function-decl name='b4ns_config_parse_ports' mangled-name='b4ns_config_parse_ports' visibility='default' binding='global' elf-symbol-id='b4ns_config_parse_ports@@BYPASS4NETNS_0.2'>
+      <parameter type-id='f26cc103'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='2bb4d3be'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
     <function-decl name='b4ns_config_ignore' mangled-name='b4ns_config_ignore' visibility='default' binding='global' elf-symbol-id='b4ns_config_ignore@@BYPASS4NETNS_0.1'>
       <parameter type-id='f26cc103'/>
       <parameter type-id='80f4b756'/>
@@ -391,32 +469,15 @@
       <parameter type-id='c894953d'/>
       <return type-id='48b5725f'/>
     </function-decl>
-    <function-decl name='b4ns_config_set_strict' mangled-name='b4ns_config_set_strict' visibility='default' binding='global' elf-symbol-id='b4ns_config_set_strict@@BYPASS4NETNS_0.1'>
-      <parameter type-id='f26cc103'/>
-      <parameter type-id='c3a0036b'/>
-      <return type-id='48b5725f'/>
-    </function-decl>
     <function-decl name='b4ns_config_set_switching' mangled-name='b4ns_config_set_switching' visibility='default' binding='global' elf-symbol-id='b4ns_config_set_switching@@BYPASS4NETNS_0.1'>
       <parameter type-id='f26cc103'/>
       <parameter type-id='c894953d'/>
       <return type-id='48b5725f'/>
     </function-decl>
-    <function-decl name='b4ns_config_set' mangled-name='b4ns_config_set' visibility='default' binding='global' elf-symbol-id='b4ns_config_set@@BYPASS4NETNS_0.1'>
+    <function-decl name='b4ns_config_set_strict' mangled-name='b4ns_config_set_strict' visibility='default' binding='global' elf-symbol-id='b4ns_config_set_strict@@BYPASS4NETNS_0.1'>
       <parameter type-id='f26cc103'/>
-      <parameter type-id='80f4b756'/>
-      <parameter type-id='80f4b756'/>
-      <return type-id='95e97e5e'/>
-    </function-decl>
-    <function-decl name='b4ns_config_replace' mangled-name='b4ns_config_replace' visibility='default' binding='global' elf-symbol-id='b4ns_config_replace@@BYPASS4NETNS_0.1'>
-      <parameter type-id='f26cc103'/>
-      <parameter type-id='13956559'/>
-      <parameter type-id='78c01427'/>
-      <return type-id='95e97e5e'/>
-    </function-decl>
-    <function-decl name='b4ns_config_set_parent' mangled-name='b4ns_config_set_parent' visibility='default' binding='global' elf-symbol-id='b4ns_config_set_parent@@BYPASS4NETNS_0.1'>
-      <parameter type-id='f26cc103'/>
-      <parameter type-id='f26cc103'/>
-      <return type-id='95e97e5e'/>
+      <parameter type-id='c3a0036b'/>
+      <return type-id='48b5725f'/>
     </function-decl>
     <function-decl name='b4ns_container_attach' mangled-name='b4ns_container_attach' visibility='default' binding='global' elf-symbol-id='b4ns_container_attach@@BYPASS4NETNS_0.1'>
       <parameter type-id='cf95bace'/>
@@ -648,6 +709,13 @@
       <parameter type-id='70be850e'/>
       <return type-id='f0981eec'/>
     </function-decl>
+    <function-decl name='b4ns_filter_load' mangled-name='b4ns_filter_load' visibility='default' binding='global' elf-symbol-id='b4ns_filter_load@@BYPASS4NETNS_0.1'>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_filter_load_with' mangled-name='b4ns_filter_load_with' visibility='default' binding='global' elf-symbol-id='b4ns_filter_load_with@@BYPASS4NETNS_0.1'>
+      <parameter type-id='f0981eec'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
     <function-decl name='b4ns_trap_get' mangled-name='b4ns_trap_get' visibility='default' binding='global' elf-symbol-id='b4ns_trap_get@@BYPASS4NETNS_0.1'>
       <parameter type-id='b59d7dce'/>
       <return type-id='b44faf0d'/>
@@ -677,13 +745,6 @@
       <parameter type-id='807869d3'/>
       <parameter type-id='5d6479ae'/>
       <return type-id='c894953d'/>
-    </function-decl>
-    <function-decl name='b4ns_filter_load' mangled-name='b4ns_filter_load' visibility='default' binding='global' elf-symbol-id='b4ns_filter_load@@BYPASS4NETNS_0.1'>
-      <return type-id='95e97e5e'/>
-    </function-decl>
-    <function-decl name='b4ns_filter_load_with' mangled-name='b4ns_filter_load_with' visibility='default' binding='global' elf-symbol-id='b4ns_filter_load_with@@BYPASS4NETNS_0.1'>
-      <parameter type-id='f0981eec'/>
-      <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='b4ns_context_set_store' mangled-name='b4ns_context_set_store' visibility='default' binding='global' elf-symbol-id='b4ns_context_set_store@@BYPASS4NETNS_0.1'>
       <parameter type-id='cf95bace'/>
@@ -720,6 +781,13 @@
       <parameter type-id='eaa32e2f'/>
       <return type-id='48b5725f'/>
     </function-type>
+    <function-type id='72434380'>
+      <parameter type-id='2849f622'/>
+      <parameter type-id='d2c83e45'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='48b5725f'/>
+    </function-type>
     <function-type id='d56378a9'>
       <parameter type-id='e66b6498'/>
       <parameter type-id='eaa32e2f'/>
@@ -733,6 +801,11 @@
     <function-type id='58ae8a1a'>
       <parameter type-id='80f4b756'/>
       <parameter type-id='95e97e5e'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='48b5725f'/>
+    </function-type>
+    <function-type id='b3738d83'>
+      <parameter type-id='80f4b756'/>
       <parameter type-id='eaa32e2f'/>
       <return type-id='48b5725f'/>
     </function-type>

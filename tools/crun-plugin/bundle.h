@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bypass4netns.h"
-#include "plugin.h"
+#include "crun.h"
 
 /* Gives config the container's own settings. On failure, says why and returns a negative errno. */
 int bundle_configure(struct b4ns_config *config, const struct plugin_facts *facts);

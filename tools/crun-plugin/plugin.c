@@ -5,7 +5,7 @@
  * to watch a plugin's descriptor, so a thread of ours does what comes later: it finishes held
  * calls, relays connections and follows the routes.
  */
-#include "plugin.h"
+#include "crun.h"
 
 #include <errno.h>
 #include <pthread.h>
