@@ -96,7 +96,7 @@ static void pick_theirs(GArray *code, const struct header *header, const struct 
 	emit(code, BPF_ALU | BPF_RSH | BPF_K, WORD_BITS / 2);
 	emit(code, BPF_ALU | BPF_MOD | BPF_K, steering->theirs);
 	branch(code, BPF_JMP | BPF_JGE | BPF_K, steering->ours, 0, 1);
-	emit(code, BPF_ALU | BPF_ADD | BPF_K, 1);
+	emit(code, BPF_ALU | BPF_ADD, 1);
 	emit(code, BPF_MISC | BPF_TAX, 0);
 }
 
