@@ -202,6 +202,11 @@ static bool has_nftables(const struct firewall *firewall)
 		dump_finds(firewall, NFT_MSG_GETRULE, read_rule));
 }
 
+bool firewall_has_legacy(const struct firewall *firewall)
+{
+	return firewall->has_legacy;
+}
+
 bool firewall_has_ipsec(const struct firewall *firewall, const struct in6_addr *ip)
 {
 	return !kernel_lacks(firewall, IPSEC) &&

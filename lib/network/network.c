@@ -45,6 +45,7 @@ struct network {
 	gint64 next_search, search_pause;
 
 	bool connected, selective, limited;
+	bool loads_legacy; /* a program has tried to load legacy iptables rules */
 	uint32_t tap_rate;
 	enum b4ns_reason filtered;  /* as the callback last heard */
 	struct timer *stale;	    /* runs from a change until we have caught up */
@@ -106,6 +107,8 @@ static void on_grace_over(void *data)
 {
 	struct network *network = data;
 
+	if (network->loads_legacy)
+		firewall_look(network->firewall, true);
 	if (network->container->state->uplink.ifindex &&
 	    (network->must_check || engine_may_block_any(network)))
 		network->cut(network->container);
@@ -443,6 +446,9 @@ bool network_carries(struct network *network, const struct tuple *flow, bool is_
 	if (!network->connected || route.kind == ROUTE_NONE ||
 	    (!by_uplink && link.kind != LINK_VETH_OUT))
 		return false;
+	/* Those cannot be read, so they may block anything. */
+	if (network->loads_legacy && firewall_has_legacy(network->firewall))
+		return false;
 	if (firewall_has_ipsec(network->firewall, &flow->peer.ip) ||
 	    (firewall_evaluate(network->firewall, flow, &(struct path){ NULL, &link }, false) &
 	     MAY_BLOCK))
@@ -488,10 +494,11 @@ bool network_is_connected(const struct network *network)
 
 void network_expect_rules(struct network *network)
 {
-	if (network->firewall)
-		firewall_look(network->firewall, true);
-	if (network->stale)
-		network_catch_up(network);
+	if (!network->routes)
+		return;
+	firewall_look(network->firewall, true);
+	network->loads_legacy = network->must_tell = true;
+	network_catch_up(network);
 }
 
 struct in6_addr network_own_address(const struct network *network, int family)

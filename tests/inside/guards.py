@@ -219,10 +219,11 @@ def a_kill_switch_holds():
 
 @case(caps=["NET_ADMIN", "NET_RAW"], needs="iptables-legacy", log="firewall")
 def a_legacy_kill_switch_holds():
-    switched(dial())
+    established = switched(dial(FAR_ECHO))
     command = ["iptables-legacy", "-A", "OUTPUT", "-d", FAR_ECHO[0], "-j", "DROP"]
     subprocess.run(command, check=True, env=os.environ | {"XTABLES_LOCKFILE": "/tmp/lock"})
     assert not is_switched(FAR_ECHO)
+    established.settimeout(10), fails("ECONNRESET", established.recv, 1)
 
 
 def shut_out(host=HOST):
