@@ -36,3 +36,8 @@ def lets_clients_listen():
 def can_seal_mptcp(listener=False):
     """No filter reaches its subflows, so it is switched only where a range will do."""
     return has_port_range(IPPROTO_MPTCP) and not (listener and lets_listeners_connect())
+
+
+def seals_by_filter():
+    """Then a socket with TCP_FASTOPEN_CONNECT is not switched, since its SYN could carry data."""
+    return has_tcp_filters() and (lets_listeners_connect() or not has_port_range())
