@@ -78,6 +78,9 @@ def case(without, mode, plan, origin="any", harm="connections", when=True):
     ],
 )
 def test_a_build_without_a_guard_is_caught(without, mode, plan, origin, harm):
+    # Where listeners have no seal, a published port makes a container strict, which hides the rest.
+    if not kernel.can_seal_listeners(HAS_FILTERS):
+        without = [*without, "strictness"]
     with supervised_racer("published", without=without) as box:
         assert_open(box, mode, plan, origin, harm)
 
@@ -112,7 +115,7 @@ def test_the_port_of_the_seal_is_lost(without):
 
 @needs_range
 def test_the_port_of_the_seal_outlives_the_worker():
-    with supervised_racer("published", without=["strictness"]) as box:
+    with supervised_racer("outbound", without=["strictness"]) as box:
         box.daemon.crash()
         assert_closed(box, "threads", 750)
 

@@ -142,6 +142,9 @@ def takes_clients(sock):
 )
 def test_a_switched_socket_makes_no_second_connection(protocol, without):
     origins = ["connected", "refused", "connecting", "inside", "listener", "accepted"]
+    origins += ["accepted from TCP"] * bool(protocol)
+    if not kernel.can_seal_listeners(races.user_may_filter()):
+        origins = origins[:3]  # the others are guarded by strictness, which test_races.py tests
     if without and not races.user_may_filter():
         pytest.skip("this kernel allows no filter on TCP")
     with (
@@ -149,7 +152,7 @@ def test_a_switched_socket_makes_no_second_connection(protocol, without):
         Daemon("--publish=8080:80", **races.lacking(without)) as daemon,
         Container(Spec("veth", profile=daemon.profile()), MAKER) as box,
     ):
-        for origin in origins + ["accepted from TCP"] * bool(protocol):
+        for origin in origins:
             switches = not protocol or kernel.can_seal_mptcp(listener=origin not in origins[:3])
             for outer, inner, names in ADDRESSES.values():
                 for past in PASTS:

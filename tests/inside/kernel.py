@@ -33,8 +33,15 @@ def lets_clients_listen():
         return not attempt(client.listen)
 
 
+def can_seal_listeners(has_filters):
+    """Where it cannot, they are switched all the same, and their container is strict."""
+    return has_filters or (has_port_range() and not lets_listeners_connect())
+
+
 def can_seal_mptcp(listener=False):
-    """No filter reaches its subflows, so it is switched only where a range will do."""
+    """No filter reaches its subflows, so it is switched only where a range or strictness will do."""
+    if listener and not can_seal_listeners(has_tcp_filters()):
+        return True
     return has_port_range(IPPROTO_MPTCP) and not (listener and lets_listeners_connect())
 
 
