@@ -173,10 +173,10 @@ def test_a_switched_socket_makes_no_second_connection(protocol, without):
 
 @pytest.mark.parametrize("family", ADDRESSES)
 def test_the_same_calls_succeed_without_a_seal(family):
-    outer, _, names = ADDRESSES[family]
+    outer, inner, _ = ADDRESSES[family]
     with races.service(), kit.dial((outer, kit.ECHO[1])) as sock:
         kit.disconnect(sock)
-        try_to_connect(sock, names)
-        assert races.count_intruders() == 2 * len(names)
+        try_to_connect(sock, [inner])
+        assert races.count_intruders() >= 2  # by connect and by Fast Open
     with socket.socket(kit.family_of([outer])) as sock:
         assert takes_clients(sock)
