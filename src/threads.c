@@ -2,7 +2,10 @@
 #include "threads.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "common/cli.h"
 
@@ -10,8 +13,32 @@ enum { STACK_SIZE = 512 * 1024, PATIENCE_US = 2 * G_USEC_PER_SEC };
 
 static atomic_uint running;
 
+/*
+ * A program waits for each of our short bursts of work, and until we have received its call a
+ * signal can cancel that. From Linux 6.12 on, a thread that asks for short time slices is run
+ * sooner.
+ */
+static void ask_for_short_slices(void)
+{
+	enum { SHORTEST_NS = 100 * 1000 };
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attributes;
+
+	if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) < 0 ||
+	    attributes.policy != SCHED_OTHER)
+		return;
+	attributes.runtime = SHORTEST_NS;
+	syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void *serve(void *container)
 {
+	ask_for_short_slices();
 	b4ns_container_serve(container);
 	b4ns_container_unref(container);
 	running--;
