@@ -90,7 +90,6 @@ static void handle(struct channel *channel, struct slot *slot, bool resumed)
 	}
 	result = decode_call(&call);
 	call_finish(&call, result < 0 ? call_fail(&call, result) : dispatch(&call));
-	switching_make_spare(container->switching);
 }
 
 void calls_handle(struct channel *channel, struct slot *slot)

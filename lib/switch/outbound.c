@@ -146,10 +146,10 @@ int outbound_connect(struct call *call, const struct b4ns_verdict *verdict, int 
 
 	if (!read_source(call, verdict, &source))
 		return B4NS_REASON_SOURCE;
-	fresh = switching_take_socket(call->container->switching, call->sock.family,
-				      call->sock.protocol, &cookie);
+	fresh = sock_make(call->sock.family, call->sock.protocol);
 	if (fresh < 0)
 		return B4NS_REASON_RESOURCES;
+	cookie = sock_get_u64(fresh, SO_COOKIE);
 	/* Only now is it sure that the address and the socket were the caller's. */
 	if (!call_is_waiting(call))
 		return -ENOENT;
@@ -182,10 +182,10 @@ int outbound_prepare(struct call *call, const struct b4ns_verdict *verdict, int 
 
 	if (!read_source(call, verdict, &source))
 		return B4NS_REASON_SOURCE;
-	*fresh = switching_take_socket(call->container->switching, call->sock.family,
-				       call->sock.protocol, cookie);
+	*fresh = sock_make(call->sock.family, call->sock.protocol);
 	if (*fresh < 0)
 		return B4NS_REASON_RESOURCES;
+	*cookie = sock_get_u64(*fresh, SO_COOKIE);
 	result = replay(call, *fresh, NULL);
 	return result != 0 ? result : record_names(call, verdict, *fresh, *cookie, &source);
 }

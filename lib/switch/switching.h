@@ -2,19 +2,9 @@
 
 #include "model/container.h"
 
-/* A host socket like the last one taken, made while no thread was waiting for us. */
-struct spare {
-	int family, protocol;
-	bool wanted;
-	int fd;
-	uint64_t cookie;
-	gint64 expires;
-};
-
 /* This layer's part of a container. */
 struct switching {
-	int survivors; /* an epoll set that tells whether a socket outlives our reference */
-	struct spare spare;
+	int survivors;	     /* an epoll set that tells whether a socket outlives our reference */
 	int rescued;	     /* a connection that the last supervisor had accepted, or -1 */
 	bool was_out_of_fds; /* the last program that we accepted for */
 
@@ -33,8 +23,3 @@ static inline uint64_t *switching_unchanged(struct switching *switching, int fd)
 {
 	return &switching->unchanged[(unsigned int)fd % G_N_ELEMENTS(switching->unchanged)];
 }
-
-/* A new non-blocking host socket and its cookie, or a negative errno. */
-int switching_take_socket(struct switching *switching, int family, int protocol, uint64_t *cookie);
-/* For when a call has been answered. */
-void switching_make_spare(struct switching *switching);
