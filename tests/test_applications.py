@@ -125,7 +125,7 @@ def test_postgres_and_its_peer_authentication(stage):
         world.UID,
     )
     assert server.readline(120) == "testbed"
-    assert server.readline(120).endswith("10/10")  # its threads connect through a deputy
+    assert server.readline(120).endswith("10/10")  # its threads connect through a credential helper
     query = "select inet_server_addr(), inet_server_port(), inet_client_addr()"
     script = f"{binaries}/psql -h {HOST} -p 8080 -U testbed -Atc '{query}' postgres"
     assert stage.client(script) == f"10.0.2.100|5432|{HOST}"

@@ -5,8 +5,10 @@ import shutil
 import subprocess
 
 import pytest
+from starter import Example
 from support import SANITIZED, SOURCE, need, python, run
 from testbed import world
+from testbed.container import Container
 
 CORPUS = SOURCE / "tests/fuzz/corpus"
 SEED = "--seed=R02S0123456789abcdef0123456789abcdef"
@@ -71,18 +73,26 @@ def test_an_installed_copy_stands_alone(origin, folder):
         meson setup build source --prefix={folder}/prefix -Dtests=false; meson install -C build
         rm -rf source clone dist build
         export PKG_CONFIG_PATH=$(dirname $(find {folder}/prefix -name bypass4netns.pc))
-        example=prefix/share/doc/bypass4netns/supervise.c; test $(wc -l < $example) -lt 80
-        cc $example -o shared $(pkg-config --cflags --libs bypass4netns)
-        rest=$(pkg-config --static --cflags --libs bypass4netns | sed 's/-lbypass4netns//')
-        cc $example -o static -l:libbypass4netns.a $rest""",
+        example=prefix/share/doc/bypass4netns/supervise.c; test $(wc -l < $example) -le 110
+        cc $example -o shared $(pkg-config --cflags --libs bypass4netns-oci)
+        rest=$(pkg-config --static --cflags --libs bypass4netns-oci | sed 's/-lbypass4netns[-a-z]*//g')
+        cc $example -o static -l:libbypass4netns-oci.a -l:libbypass4netns.a $rest""",
         ],
         cwd=folder,
         check=True,
         stdout=subprocess.DEVNULL,
     )
-    for launcher in "prefix/bin/b4ns-run", "shared", "static":
-        result = run(folder / launcher, *python("print(on_host(echoes(dial())))"))
-        assert result.stdout == "True\n", result.stderr
+    program = python("print(on_host(echoes(dial())))")
+    result = run(folder / "prefix/bin/b4ns-run", *program)
+    assert result.stdout == "True\n", result.stderr
+    library = next(folder.rglob("libbypass4netns-oci.so"))
+    for name in "shared", "static":
+        with (
+            Example(folder, program=folder / name, library=library) as example,
+            Container(example.spec(), program) as container,
+        ):
+            assert container.readline() == "True"
+        example.socket.unlink(missing_ok=True)
 
 
 def test_the_reference_refuses_a_function_without_a_comment(folder):

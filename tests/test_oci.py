@@ -7,19 +7,17 @@ import json
 import os
 import random
 import re
-import shutil
 import socket
 import subprocess
-from pathlib import Path
 
 import kit
 import pytest
-from support import BUILD, SANITIZED, SOURCE, converse, need, python, run
+from starter import LIBRARY, Example
+from support import SANITIZED, SOURCE, converse, need, python, run
 from testbed import world
-from testbed.container import Container, Spec
+from testbed.container import Container
 from testbed.pods import Member
 
-LIBRARY = next(world.PREFIX.rglob("libbypass4netns-oci.so"))
 FAR = kit.FAR_ECHO[0]
 TRY_BOTH = """def way(address):
     sock = attempt(dial, address)
@@ -173,34 +171,6 @@ def test_a_hand_over_is_bounded_and_leaks_no_descriptor(lib):
     assert hand_over(lib, (text, 1)) == hand_over(lib, (text[:-1], 2)) == "EINVAL"
     assert hand_over(lib, (text[:9], 16), (text[9:], 1)) == "EMFILE"
     assert hand_over(lib, (b"{", 2), *[(b" " * 16384, 0)] * 256) == "EMSGSIZE"
-
-
-class Example:
-    """The starter example, running as the user."""
-
-    def __init__(self, folder, *settings, program=BUILD / "tools/examples/supervise"):
-        self.socket, self.log = folder / "socket", folder / "log"
-        copy = Path(shutil.copy(program, folder / "supervisor"))
-        copy.chmod(0o755)
-        env = {"LD_LIBRARY_PATH": str(LIBRARY.parent)}
-        with self.log.open("w") as log:
-            argv = [copy, self.socket, *settings]
-            self.process = world.spawn(argv, env, stdout=subprocess.PIPE, stderr=log, text=True)
-        assert self.process.stdout.readline() == "listening\n", self.log.read_text()
-
-    def spec(self, metadata="", **options):
-        made = run("b4ns-seccomp-gen", "--base=none", f"--listener={self.socket}")
-        return Spec(profile=json.loads(made.stdout) | {"listenerMetadata": metadata}, **options)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.terminate()
-        try:
-            assert self.process.wait(60) == 0, self.log.read_text()
-        finally:
-            self.process.kill()
 
 
 @pytest.mark.parametrize("runtime", ["crun", "runc"])

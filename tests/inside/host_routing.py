@@ -74,7 +74,9 @@ def a_transparent_proxy_gets_the_connection():
 
 @case(on="slirp4netns")
 def a_service_address_is_translated_to_another_link():
-    rules = chain("nat", "output", -110, f"ip daddr 10.96.0.9 tcp dport 443 dnat to {TUNNEL_END}:{FAR[1]}")
+    rules = chain(
+        "nat", "output", -110, f"ip daddr 10.96.0.9 tcp dport 443 dnat to {TUNNEL_END}:{FAR[1]}"
+    )
     with second_link(rules + chain("nat", "postrouting", 90, "oifname vpn0 masquerade")):
         same(told(("10.96.0.9", 443)), TUNNEL)
 
