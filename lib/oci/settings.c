@@ -216,7 +216,8 @@ static bool add_metadata(struct b4ns_oci_settings *settings, const char *metadat
 int b4ns_oci_settings_add_metadata(struct b4ns_oci_settings *settings, const char *metadata,
 				   char **error)
 {
-	if (!settings->failure && *metadata && !add_metadata(settings, metadata, &settings->failure))
+	if (!settings->failure && *metadata &&
+	    !add_metadata(settings, metadata, &settings->failure))
 		g_prefix_error(&settings->failure, "listenerMetadata: ");
 	return error_export(settings->failure, error);
 }

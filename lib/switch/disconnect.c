@@ -29,7 +29,7 @@ static bool is_cut_off(struct b4ns_container *container, const struct sock *sock
 	    !socket.has[B4NS_NAME_VIRTUAL_PEER])
 		return false;
 	flow = (struct tuple){ socket.names[B4NS_NAME_VIRTUAL_PEER],
-			      socket.names[B4NS_NAME_VIRTUAL_LOCAL], sock_is_udp(sock) };
+			       socket.names[B4NS_NAME_VIRTUAL_LOCAL], sock_is_udp(sock) };
 	return !network_carries(container->network, &flow, socket.kind == B4NS_SOCKET_OUTBOUND);
 }
 
