@@ -403,7 +403,7 @@ def check_fast_open():
     sock = socket.socket()
     sock.setsockopt(IPPROTO_TCP, 30, 1)  # TCP_FASTOPEN_CONNECT
     sock.connect(ECHO)
-    echoes(switched(sock))
+    echoes((kept if kernel.seals_by_filter() else switched)(sock))
 
 
 @case()
