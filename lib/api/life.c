@@ -205,7 +205,7 @@ static void remember_settings(struct b4ns_container *container, const struct b4n
 	struct life *life = container->life;
 	unsigned int refusing = 0;
 
-	if (config == container->config && config->parent) {
+	if (container->config->parent && config == container->config) {
 		g_autofree char *text = settings_serialize(added ? added : &config->own);
 
 		life->settings_length = state_write_settings(

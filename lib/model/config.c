@@ -16,9 +16,11 @@ static void end_reading(pthread_rwlock_t **lock)
 	pthread_rwlock_unlock(*lock);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration */
 #define READING(config)                                                           \
 	__attribute__((cleanup(end_reading), unused)) pthread_rwlock_t *reading = \
 		begin_reading(config)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static bool has_own_deny_rules(const struct b4ns_config *config)
 {

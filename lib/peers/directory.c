@@ -76,12 +76,11 @@ static const struct address *find_sole_host(const GArray *entries, const struct 
 }
 
 static void announce(const struct directory *directory, const GArray *before, const GArray *after,
-		     const struct address *inside)
+		     struct address inside)
 {
-	const struct address *old = find_sole_host(before, inside);
-	const struct address *new = find_sole_host(after, inside);
-
-	struct change change = { *inside, new ? *new : *inside, !new };
+	const struct address *old = find_sole_host(before, &inside);
+	const struct address *new = find_sole_host(after, &inside);
+	struct change change = { inside, new ? *new : inside, !new };
 
 	if (!directory->visit || (old && new ? address_equal(old, new) : old == new))
 		return;
@@ -125,9 +124,9 @@ void directory_set_local(struct directory *directory, const struct b4ns_containe
 	for (guint i = 0; before && i < before->len; i++)
 		if (g_array_index(before, struct entry, i).container == container)
 			announce(directory, before, after,
-				 &g_array_index(before, struct entry, i).inside);
+				 g_array_index(before, struct entry, i).inside);
 	for (guint i = 0; entries && i < entries->len; i++)
-		announce(directory, before, after, &g_array_index(entries, struct entry, i).inside);
+		announce(directory, before, after, g_array_index(entries, struct entry, i).inside);
 	if (after->len)
 		g_hash_table_insert(directory->by_port, GUINT_TO_POINTER(port),
 				    g_steal_pointer(&after));
@@ -160,7 +159,7 @@ void directory_watch(struct directory *directory, directory_fn visit, void *data
 
 		for (guint i = 0; i < entries->len; i++)
 			announce(directory, NULL, entries,
-				 &g_array_index(entries, struct entry, i).inside);
+				 g_array_index(entries, struct entry, i).inside);
 	}
 	directory_tell_changes(directory);
 }

@@ -19,5 +19,5 @@ static inline pthread_mutex_t *mutex_take(pthread_mutex_t *mutex)
 	return mutex;
 }
 
-#define auto_unlock __attribute__((cleanup(mutex_release))) pthread_mutex_t *
-#define WITH_LOCK(mutex) G_GNUC_UNUSED auto_unlock G_PASTE(held_, __LINE__) = mutex_take(mutex)
+#define auto_unlock __attribute__((cleanup(mutex_release), unused)) pthread_mutex_t *
+#define WITH_LOCK(mutex) auto_unlock G_PASTE(held_, __LINE__) = mutex_take(mutex)

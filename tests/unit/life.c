@@ -113,7 +113,7 @@ static void dial_often(void)
 
 	for (int i = 0; i < 300; i++) {
 		int out = dial(OUTSIDE, 7000 + (i > 0)), in = dial("127.0.0.1", 80);
-		struct sockaddr_in peer;
+		struct sockaddr_in peer = { 0 };
 
 		EXPECT(i > 0 ? out == -ECONNREFUSED : is_on_host(out));
 		close(accept(server, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) }));
