@@ -47,6 +47,9 @@ if get_option('rpath') and get_option('prefix') != '/usr'
   program_rpath += get_option('libdir')
 endif
 
+# What each fuzzer in tests/ is built with. The folder that has the code under test adds it.
+fuzzers = {}
+
 subdir('lib/support')
 subdir('lib')
 subdir('lib/oci')

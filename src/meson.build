@@ -79,16 +79,6 @@ daemon_sources = custom_target(
   command: [find_program('objcopy'), '--keep-global-symbol=main', '@INPUT@', '@OUTPUT@'],
 )
 
-fuzz_folder = meson.project_source_root() / 'tests/fuzz'
 foreach name : ['config-file', 'request']
-  executable(
-    'probe-fuzz-' + name,
-    fuzz_folder / name + '.c',
-    get_option('fuzzers') ? [] : fuzz_folder / 'replay.c',
-    link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
-    link_with: worker,
-    dependencies: worker_dependencies,
-    # The tests run it from beside the installed programs.
-    build_rpath: program_rpath,
-  )
+  fuzzers += {name: {'link_with': worker, 'dependencies': worker_dependencies}}
 endforeach

@@ -21,18 +21,25 @@ foreach name : ['api', 'life']
   executable('probe-' + name, 'unit' / name + '.c', 'unit/rig.c', dependencies: insides)
 endforeach
 
-fuzzers = {
-  'call': [],
-  'procfs': [],
-  'settings': [],
-}
-foreach name, sources : fuzzers
-  executable(
+foreach name : ['call', 'procfs', 'settings']
+  fuzzers += {name: {'dependencies': insides}}
+endforeach
+foreach name, needs : fuzzers
+  fuzzer = executable(
     'probe-fuzz-' + name,
     'fuzz' / name + '.c',
-    sources,
     get_option('fuzzers') ? [] : 'fuzz/replay.c',
     link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
-    dependencies: insides,
+    # tests/run runs it from beside the installed programs.
+    build_rpath: program_rpath,
+    kwargs: needs,
   )
+  if not get_option('fuzzers')
+    test(
+      'corpus-' + name,
+      fuzzer,
+      args: meson.current_source_dir() / 'fuzz/corpus' / name,
+      env: {'G_DEBUG': 'fatal-warnings'},
+    )
+  endif
 endforeach

@@ -37,8 +37,8 @@ def test_a_containers_life(name):
 
 @pytest.mark.parametrize("name", sorted(path.name for path in CORPUS.iterdir()))
 def test_corpus(name):
-    samples = sorted((CORPUS / name).iterdir())
-    result = run(f"probe-fuzz-{name}", *samples, env={"G_DEBUG": "fatal-warnings"}, user=0)
+    samples = list((CORPUS / name).iterdir())
+    result = run(f"probe-fuzz-{name}", CORPUS / name, env={"G_DEBUG": "fatal-warnings"}, user=0)
     assert result.stdout == f"{len(samples)}\n", result.stderr
 
 

@@ -34,14 +34,10 @@ shared_module(
 )
 install_man(meson.project_source_root() / 'man/bypass4netns-cluster.7')
 
-if get_option('tests')
-  executable(
-    'probe-fuzz-etcd',
-    '../../tests/fuzz/etcd.c',
-    record_sources,
-    get_option('fuzzers') ? [] : '../../tests/fuzz/replay.c',
-    link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
-    include_directories: module_include,
-    dependencies: [support],
-  )
-endif
+fuzzers += {
+  'etcd': {
+    'sources': record_sources,
+    'include_directories': module_include,
+    'dependencies': support,
+  },
+}

@@ -61,17 +61,6 @@ import('pkgconfig').generate(
   requires_private: [glib, json_glib],
 )
 
-fuzz_folder = meson.project_source_root() / 'tests/fuzz'
-corpus = {'handover': ['create', 'exec'], 'profile': ['closed', 'open']}
-foreach name, samples : get_option('tests') ? corpus : {}
-  fuzzer = executable(
-    'probe-fuzz-' + name,
-    fuzz_folder / name + '.c',
-    get_option('fuzzers') ? [] : fuzz_folder / 'replay.c',
-    link_args: get_option('fuzzers') ? '-fsanitize=fuzzer' : [],
-    dependencies: [glib, libbypass4netns_oci],
-    # The tests run it from beside the installed programs.
-    build_rpath: program_rpath,
-  )
-  test('corpus-' + name, fuzzer, args: samples, workdir: fuzz_folder / 'corpus' / name)
+foreach name : ['handover', 'profile']
+  fuzzers += {name: {'dependencies': [glib, libbypass4netns_oci]}}
 endforeach

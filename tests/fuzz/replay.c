@@ -1,4 +1,4 @@
-/* Without libFuzzer: runs each file named, and then seeded mutations of it. */
+/* Without libFuzzer: runs each file in a folder, and then seeded mutations of it. */
 #include <stdio.h>
 
 #include "fuzz.h"
@@ -7,13 +7,16 @@ enum { MUTATIONS = 500 };
 
 int main(int argc, char **argv)
 {
-	g_autoptr(GRand) random = g_rand_new_with_seed(1);
+	g_autoptr(GDir) folder = argc == 2 ? g_dir_open(argv[1], 0, NULL) : NULL;
+	int count = 0;
 
-	for (int i = 1; i < argc; i++) {
-		g_autofree char *sample = NULL;
+	g_assert_nonnull(folder);
+	for (const char *name; (name = g_dir_read_name(folder)); count++) {
+		g_autoptr(GRand) random = g_rand_new_with_seed(1);
+		g_autofree char *path = g_build_filename(argv[1], name, NULL), *sample = NULL;
 		gsize size;
 
-		g_assert_true(g_file_get_contents(argv[i], &sample, &size, NULL));
+		g_assert_true(g_file_get_contents(path, &sample, &size, NULL));
 		LLVMFuzzerTestOneInput((const uint8_t *)sample, size);
 		for (int k = 0; size && k < MUTATIONS; k++) {
 			gint32 length = k % 4 ? (gint32)size :
@@ -26,6 +29,6 @@ int main(int argc, char **argv)
 			LLVMFuzzerTestOneInput(mutant, (size_t)length);
 		}
 	}
-	printf("%d\n", argc - 1);
-	return 0;
+	printf("%d\n", count);
+	return count == 0;
 }
