@@ -88,7 +88,9 @@ signal.signal(signal.SIGALRM, ring); signal.setitimer(signal.ITIMER_REAL, 0.5)
 try: (sock := socket.socket()).connect(SILENT)
 except KeyboardInterrupt: print("interrupted")"""
     assert run("b4ns-run", *python(script), timeout=30).stdout == "interrupted\n"
-    calls = run("strace", "-fe", "trace=seccomp", "b4ns-run", "--standalone", "true").stderr
+    unchecked = {"LSAN_OPTIONS": "detect_leaks=0"}  # the leak check cannot run under a tracer
+    traced = "strace", "-fe", "trace=seccomp", "b4ns-run", "--standalone", "true"
+    calls = run(*traced, env=unchecked).stderr
     assert re.search(r"NEW_LISTENER\S*WAIT_KILLABLE_RECV.* = [1-9]", calls), calls
 
 

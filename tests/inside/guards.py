@@ -220,10 +220,14 @@ def a_kill_switch_holds():
 @case(caps=["NET_ADMIN", "NET_RAW"], needs="iptables-legacy", log="firewall")
 def a_legacy_kill_switch_holds():
     established = switched(dial(FAR_ECHO))
-    command = ["iptables-legacy", "-A", "OUTPUT", "-d", FAR_ECHO[0], "-j", "DROP"]
-    subprocess.run(command, check=True, env=os.environ | {"XTABLES_LOCKFILE": "/tmp/lock"})
+    os.environ["XTABLES_LOCKFILE"] = "/tmp/lock"
+    shell(f"iptables-legacy -A OUTPUT -d {FAR_ECHO[0]} -j DROP")
     assert not is_switched(FAR_ECHO)
-    established.settimeout(10), fails("ECONNRESET", established.recv, 1)
+    established.settimeout(10 if SUPERVISED else 0.3)
+    if not SUPERVISED:
+        established.send(b"x")
+    fails("ECONNRESET" if SUPERVISED else "timeout", established.recv, 1)
+    shell("iptables-legacy -F OUTPUT")  # or the other end would never hear of the close
 
 
 def shut_out(host=HOST):

@@ -303,11 +303,15 @@ def bound_sources():
 
 @case()
 def close_reaches_the_peer():
+    def peers():
+        table = outside("remote", shell, f"ss -Htn state established src {FAR_ECHO[0]}")
+        return {line.split()[-1] for line in table.splitlines()}
+
+    others = peers()
     sock = echoes(switched(dial(FAR_ECHO)))
-    count = f"ss -Htn state established src {FAR_ECHO[0]} | wc -l"
-    same(outside("remote", shell, count), "1\n")
+    (ours,) = peers() - others
     sock.close()
-    eventually(lambda: outside("remote", shell, count), "0\n")
+    eventually(lambda: ours in peers(), False)
 
 
 class Alarm(Exception):

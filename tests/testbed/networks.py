@@ -3,6 +3,7 @@
 import contextlib
 import json
 import socket
+import struct
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -83,6 +84,15 @@ def pasta(pid: int, folder: Path, forwards: Sequence[Forward], *options: str) ->
         yield
 
 
+def _forget_translations() -> None:
+    """Empty conntrack, or a later client with the same port would still be forwarded."""
+    netfilter, delete_entries, request_with_ack = 12, 0x102, 5
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, netfilter) as kernel:
+        kernel.send(struct.pack("=IHH12x", 20, delete_entries, request_with_ack))
+        if error := struct.unpack_from("=i", kernel.recv(256), 16)[0]:
+            raise OSError(-error, "cannot empty conntrack")
+
+
 @contextlib.contextmanager
 def veth(pid: int, _folder: Path, forwards: Sequence[Forward], subnet: int = 2) -> Iterator[None]:
     """As a rootful engine does it. This is the reference for what a program should see."""
@@ -111,6 +121,8 @@ def veth(pid: int, _folder: Path, forwards: Sequence[Forward], subnet: int = 2) 
         yield
     finally:
         world.sh(f"nft delete table inet {name}; ip link del {name} 2>/dev/null || true")
+        if forwards:
+            _forget_translations()
 
 
 def second_veth(pid: int, folder: Path, forwards: Sequence[Forward]) -> Attached:
