@@ -238,6 +238,9 @@ static int steer(const struct forwarder *diverter, unsigned int theirs)
 
 static void join_group(struct listener *listener, struct members members)
 {
+	/* The group keeps its program meanwhile, or the kernel would deal out callers by chance. */
+	if (listener->diverter)
+		listener->diverter->way.diversion = DIVERT_NONE;
 	g_clear_pointer(&listener->diverter, forwarder_free);
 	listener->diverter = open_on_host(listener, listener->family, &listener->host);
 	if (listener->diverter)
