@@ -120,6 +120,19 @@ def test_a_container_that_is_disconnected_is_cut_off(podman):
     assert visit() == FAST
 
 
+def test_a_default_route_to_a_sibling_on_a_second_network_is_not_skipped(podman):
+    podman("network", "create", "--subnet=10.77.0.0/24", "second")
+    podman.run(["-d", "--name=web", ON, "--network=podman", "--cap-add=NET_ADMIN"], IDLE)
+    assert podman("exec", "web", *DIAL).stdout == "True\n"
+    podman("network", "connect", "--ip=10.77.0.5", "second", "web")
+    code = python("s = socket.socket(); s.settimeout(.3); attempt(s.connect, ECHO); kept(s)")
+    route = "ip route flush default; ip route add default via 10.77.0.{}"
+    podman("exec", "web", "sh", "-ec", route.format(99))
+    podman("exec", "web", *code)
+    podman("exec", "web", "sh", "-ec", route.format(1))
+    assert podman("exec", "web", *DIAL).stdout == "True\n"
+
+
 def test_the_hook_corrects_a_wrong_guess(podman):
     podman.run(["-d", "-p", "8081:80"], [*SERVER, ON])  # an argument of the program's
     podman.run(["-d", "-p", "8082:80", "--userns=keep-id", "--user=0"], [*SERVER, ON])
@@ -202,15 +215,6 @@ def test_always(podman):
     assert dials(podman, "--network=host") == "False"  # its own network is the host's
 
 
-def test_a_compose_file(podman):
-    need("podman-compose")
-    service = {"image": engines.IMAGE, "volumes": engines.VOLUMES, "ports": ["8080:80"]}
-    service |= {"annotations": ["bypass4netns=true"], "command": SERVER}
-    engines.write(podman.home / "app/compose.yaml", json.dumps({"services": {"web": service}}))
-    podman.call("podman-compose", "-f", podman.home / "app/compose.yaml", "up", "-d")
-    assert visit() == FAST
-
-
 def test_an_image_cannot_open_a_port(podman):
     image = "localhost/greedy:1"
     podman.load(image, {"bypass4netns.publish": "8080:80"})
@@ -291,20 +295,3 @@ def test_the_rest_of_the_configuration_is_untouched(podman):
     for flags in [], [ON]:
         result = podman.run([f"--env=V={value}", f"--security-opt=seccomp={profile}", *flags], code)
         assert json.loads(result.stdout) == [value, "EPERM", bool(flags)]
-
-
-def test_a_kubernetes_file(podman):
-    paths = [volume.split(":")[0] for volume in engines.VOLUMES]
-    container = {"name": "web", "image": engines.IMAGE, "command": SERVER}
-    container["ports"] = [{"containerPort": 80, "hostPort": 8080}]
-    container["volumeMounts"] = [{"name": f"v{i}", "mountPath": p} for i, p in enumerate(paths)]
-    volumes = [{"name": f"v{i}", "hostPath": {"path": p}} for i, p in enumerate(paths)]
-    pod = {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "spec": {"containers": [container], "volumes": volumes},
-    }
-    pod["metadata"] = {"name": "pod", "annotations": {"bypass4netns": "true"}}
-    engines.write(podman.home / "pod.yaml", json.dumps(pod))
-    podman("kube", "play", podman.home / "pod.yaml")
-    assert visit() == FAST

@@ -196,6 +196,11 @@ bool engine_is_behind(const struct engine *engine, const struct link *link)
 	       link->peer_ifindex == engine->link.peer_ifindex;
 }
 
+bool engine_has_address(const struct engine *engine, const struct in6_addr *ip)
+{
+	return engine->routes && routes_lookup(engine->routes, ip).kind == ROUTE_LOCAL;
+}
+
 pid_t engine_get_stack(const struct engine *engine)
 {
 	return engine->stack.pid;

@@ -27,6 +27,8 @@ void engine_free(struct engine *engine);
 
 /* Whether this link still leads to it. */
 bool engine_is_behind(const struct engine *engine, const struct link *link);
+/* Whether this is an address of its namespace, and not of some neighbour's. */
+bool engine_has_address(const struct engine *engine, const struct in6_addr *ip);
 /* The pid of its user-space stack, or 0. */
 pid_t engine_get_stack(const struct engine *engine);
 /* Whether tc has put a qdisc on its end of the veth. */

@@ -205,6 +205,33 @@ static void forget_uplink(struct network *network)
 	state->standalone = false;
 }
 
+/*
+ * A second network of the engine's may take over the default route. A gateway other than the engine
+ * itself is a sibling, such as a VPN, which the container's traffic must not skip.
+ */
+static void move_uplink(struct network *network)
+{
+	struct uplink *uplink = &network->container->state->uplink;
+	struct route route = routes_default(network->routes, AF_INET);
+	struct engine *engine;
+	struct link link;
+
+	if (!network->engine || route.kind != ROUTE_GATEWAY || route.ifindex == uplink->ifindex ||
+	    !engine_has_address(network->engine, &route.gateway))
+		return;
+	link = links_get(network->routes, route.ifindex);
+	if (link.kind != LINK_VETH_OUT ||
+	    link.peer_id != links_get(network->routes, uplink->ifindex).peer_id)
+		return;
+	engine = engine_find(&network->client, network->namespace, network->routes, &link, 0);
+	if (!engine)
+		return;
+	engine_free(network->engine);
+	network->engine = engine;
+	network->must_tell = true;
+	*uplink = (struct uplink){ link.ifindex };
+}
+
 static void follow_uplink(struct network *network)
 {
 	struct state *state = network->container->state;
@@ -214,6 +241,7 @@ static void follow_uplink(struct network *network)
 		network->next_search = 0;
 	if (has_lost_uplink(network))
 		forget_uplink(network);
+	move_uplink(network);
 	uplink_learn(&state->uplink, network->routes, find_engine, network);
 	link = links_get(network->routes, state->uplink.ifindex);
 	/* A supervisor before us may have learnt the uplink. */
