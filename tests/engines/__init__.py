@@ -60,10 +60,10 @@ def lend(engine):
     world.wait_until(lambda: is_free(8080), "the port to be given back")
 
 
-def knock(port, host=kit.HOST):
+def knock(port, host=kit.HOST, seconds=10):
     """What SERVER says, or None."""
     with contextlib.suppress(OSError, ValueError):
-        with socket.create_connection((host, port), 10) as sock:
+        with socket.create_connection((host, port), seconds) as sock:
             return json.loads(sock.recv(100))
     return None
 

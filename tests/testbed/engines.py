@@ -190,6 +190,39 @@ class Engine:
         self.call("b4nsctl", "setup", self.program)
         self.load()
 
+    @property
+    def compose(self) -> Sequence[str]:
+        return self.program, "compose"
+
+    @contextlib.contextmanager
+    def without_us(self) -> Iterator[None]:
+        """Have it run nothing of ours for a container that does not opt in."""
+        yield
+
+    @contextlib.contextmanager
+    def in_cgroup(self) -> Iterator[list[str]]:
+        """Run commands in a cgroup of the user's. Gives the flags that put a container there."""
+        group = Path("/sys/fs/cgroup") / f"{self.home.name}-own"
+        home = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
+        enter = f"echo {os.getpid()} >"
+        world.sh(f"mkdir {group}; chown -R {world.UID} {group}; {enter}{group}/cgroup.procs")
+        try:
+            yield [f"--cgroup-parent=/{group.name}"]
+        finally:
+            self.clear()
+            for pid in (group / "cgroup.procs").read_text().split():
+                with contextlib.suppress(ProcessLookupError):
+                    Path(f"/sys/fs/cgroup{home}/cgroup.procs").write_text(pid)
+            world.sh(f"find {group} -depth -type d -exec rmdir {{}} +")
+
+    @contextlib.contextmanager
+    def always(self) -> Iterator[None]:
+        self.call("b4nsctl", "setup", self.program, "--always")
+        try:
+            yield
+        finally:
+            self.call("b4nsctl", "setup", self.program)
+
     def clear(self) -> None:
         if containers := self("ps", "-aq").stdout.split():
             self("rm", "-f", *containers)
@@ -231,6 +264,19 @@ events_logger = "none"
 lock_type = "file"
 """,
         )
+
+    @property
+    def compose(self) -> Sequence[str]:
+        return ("podman-compose",)
+
+    @contextlib.contextmanager
+    def without_us(self) -> Iterator[None]:
+        drop_in = self.settings.with_name("containers.conf.d") / "zz-bypass4netns.conf"
+        aside = drop_in.rename(drop_in.with_suffix(".off"))
+        try:
+            yield
+        finally:
+            aside.rename(drop_in)
 
     def clear(self) -> None:
         self("pod", "rm", "-aft0")
