@@ -438,6 +438,12 @@ uint64_t b4ns_container_get_counter(const struct b4ns_container *container,
 				    enum b4ns_counter counter);
 /* Returns how many sockets have stayed in the container for this reason, in the same way. */
 uint64_t b4ns_container_get_kept(const struct b4ns_container *container, enum b4ns_reason reason);
+/*
+ * Reads one of the last few addresses that such sockets dialled or listened on, latest first.
+ * Returns 0, or fails as b4ns_container_get_port() does.
+ */
+int b4ns_container_get_kept_address(struct b4ns_container *container, enum b4ns_reason reason,
+				    size_t index, struct sockaddr_storage *address);
 
 /* What has happened. Ignore types that you do not know. */
 enum b4ns_event_type {

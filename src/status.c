@@ -80,6 +80,12 @@ static void add_ports(GString *json, struct b4ns_container *container)
 	g_string_append_c(json, ']');
 }
 
+static void add_reason(GString *json, enum b4ns_reason reason)
+{
+	add_text(json, "reason", b4ns_reason_describe(reason));
+	add_number(json, "code", reason);
+}
+
 static void add_slow_listeners(GString *json, struct b4ns_container *container)
 {
 	struct sockaddr_storage address;
@@ -90,30 +96,34 @@ static void add_slow_listeners(GString *json, struct b4ns_container *container)
 	     i++) {
 		open_part(json, NULL, '{');
 		add_address(json, "address", &address);
-		add_text(json, "reason", b4ns_reason_describe((enum b4ns_reason)reason));
+		add_reason(json, (enum b4ns_reason)reason);
 		g_string_append_c(json, '}');
 	}
 	g_string_append_c(json, ']');
 }
 
-static void add_counts(GString *json, const struct b4ns_container *container)
+static void add_counts(GString *json, struct b4ns_container *container)
 {
 	static const char *const counters[] = { "calls", "connects", "listeners", "relays",
 						"refused" };
-	const char *phrase;
+	struct sockaddr_storage address;
 
 	open_part(json, "counters", '{');
 	for (enum b4ns_counter i = 0; i < G_N_ELEMENTS(counters); i++)
 		add_number(json, counters[i], b4ns_container_get_counter(container, i));
 	g_string_append_c(json, '}');
 	open_part(json, "kept", '[');
-	for (enum b4ns_reason i = B4NS_REASON_LOCAL; (phrase = b4ns_reason_describe(i)); i++) {
+	for (enum b4ns_reason i = B4NS_REASON_LOCAL; b4ns_reason_describe(i); i++) {
 		if (!b4ns_container_get_kept(container, i))
 			continue;
 		open_part(json, NULL, '{');
-		add_text(json, "reason", phrase);
+		add_reason(json, i);
 		add_number(json, "count", b4ns_container_get_kept(container, i));
-		g_string_append_c(json, '}');
+		open_part(json, "addresses", '[');
+		for (size_t j = 0; b4ns_container_get_kept_address(container, i, j, &address) == 0;
+		     j++)
+			add_address(json, NULL, &address);
+		g_string_append(json, "]}");
 	}
 	g_string_append_c(json, ']');
 }

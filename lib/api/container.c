@@ -88,3 +88,18 @@ uint64_t b4ns_container_get_kept(const struct b4ns_container *container, enum b4
 {
 	return (size_t)reason < REASON_COUNT ? container->kept[reason] : 0;
 }
+
+int b4ns_container_get_kept_address(struct b4ns_container *container, enum b4ns_reason reason,
+				    size_t index, struct sockaddr_storage *address)
+{
+	auto_unlock lock = NULL;
+	int result = life_enter(container, &lock);
+
+	if (result == -EBUSY)
+		return result;
+	if (result < 0 || (size_t)reason >= REASON_COUNT || index >= KEPT_ADDRESSES ||
+	    !container->kept_for[reason][index].port)
+		return -ENOENT;
+	address_export(&container->kept_for[reason][index], address);
+	return 0;
+}

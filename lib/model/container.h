@@ -5,11 +5,13 @@
 #include "bypass4netns.h"
 #include "model/context.h"
 #include "model/state.h"
+#include "policy/address.h"
 
 enum {
 	COUNTER_COUNT = B4NS_COUNTER_REFUSED + 1,
 	REASON_COUNT = B4NS_REASON_TUNNEL + 1,
 	CONTAINER_KEY_SIZE = 17,
+	KEPT_ADDRESSES = 4,
 };
 
 /*
@@ -28,6 +30,8 @@ struct b4ns_container {
 	_Atomic bool lacks_rules; /* it was resumed without some that it had */
 	_Atomic uint64_t counters[COUNTER_COUNT];
 	_Atomic uint64_t kept[REASON_COUNT];
+	struct address kept_for[REASON_COUNT]
+			       [KEPT_ADDRESSES]; /* latest first; unused have port 0 */
 
 	struct network *network; /* network/ */
 	struct records *records; /* sockets/ */

@@ -24,6 +24,17 @@ void event_report_switch(struct b4ns_container *container, const struct b4ns_soc
 	emit(&(struct b4ns_event){ B4NS_EVENT_SWITCHED, container, socket, B4NS_REASON_NONE });
 }
 
+static void remember(struct address latest[KEPT_ADDRESSES], const struct address *address)
+{
+	size_t place = 0;
+
+	while (place < KEPT_ADDRESSES - 1 && !address_equal(&latest[place], address))
+		place++;
+	for (; place > 0; place--)
+		latest[place] = latest[place - 1];
+	latest[0] = *address;
+}
+
 void event_kept(struct b4ns_container *container, enum b4ns_reason reason, const char *what,
 		const struct address *address)
 {
@@ -32,6 +43,8 @@ void event_kept(struct b4ns_container *container, enum b4ns_reason reason, const
 	enum b4ns_log_level level =
 		container->kept[reason]++ || expected ? B4NS_LOG_DEBUG : B4NS_LOG_INFO;
 
+	if (address && address->port)
+		remember(container->kept_for[reason], address);
 	if (context_logs(container->context, level))
 		container_log(container, level, "%s%s%s is not switched: %s", what,
 			      address ? " " : "", address ? address_format(address).text : "",
@@ -47,7 +60,7 @@ void event_detached(struct b4ns_container *container)
 		kept += container->kept[reason];
 	container_log(container, B4NS_LOG_INFO,
 		      "detached; switched %" G_GUINT64_FORMAT " connections and %" G_GUINT64_FORMAT
-		      " listeners, left %" G_GUINT64_FORMAT " on the slow path",
+		      " listeners, left %" G_GUINT64_FORMAT " unswitched",
 		      container->counters[B4NS_COUNTER_CONNECTS],
 		      container->counters[B4NS_COUNTER_LISTENERS], kept);
 	emit(&(struct b4ns_event){ B4NS_EVENT_DETACHED, container, NULL, B4NS_REASON_NONE });

@@ -29,6 +29,7 @@
     <elf-symbol name='b4ns_container_get_config' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_get_counter' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_get_kept' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_container_get_kept_address' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_get_name' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_get_port' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_get_slow_listener' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -653,6 +654,13 @@
       <parameter type-id='a95924cd'/>
       <parameter type-id='700ce2ce'/>
       <return type-id='9c313c2d'/>
+    </function-decl>
+    <function-decl name='b4ns_container_get_kept_address' mangled-name='b4ns_container_get_kept_address' visibility='default' binding='global' elf-symbol-id='b4ns_container_get_kept_address@@BYPASS4NETNS_0.2'>
+      <parameter type-id='2849f622'/>
+      <parameter type-id='700ce2ce'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='e37f0342'/>
+      <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='b4ns_context_set_event_handler' mangled-name='b4ns_context_set_event_handler' visibility='default' binding='global' elf-symbol-id='b4ns_context_set_event_handler@@BYPASS4NETNS_0.1'>
       <parameter type-id='cf95bace'/>

@@ -11,7 +11,7 @@ void ctl_parse(const char *usage, const char *summary, const GOptionEntry *entri
 	       int most, int *argc, char ***argv);
 /* The socket that --listener named, or else those of both daemons. */
 GStrv ctl_list_sockets(void);
-/* Asks whichever daemon has the container, or exits. */
+/* Asks whichever daemon has the container. NULL if only an engine has it; exits if nobody does. */
 JsonObject *ctl_ask_about(const char *container, const char *method, const char *rest,
 			  JsonObject *body);
 /* Exits, saying that no daemon listens there. */

@@ -3,6 +3,7 @@
 
 #include "common/cli.h"
 #include "ctl.h"
+#include "running.h"
 #include "setup.h"
 
 static char *listener;
@@ -43,15 +44,13 @@ void ctl_miss_daemon(GStrv sockets)
 	cli_die(EXIT_FAILURE, "no daemon is listening on %s", g_strjoinv(" or ", sockets));
 }
 
-JsonObject *ctl_ask_about(const char *container, const char *method, const char *rest,
-			  JsonObject *body)
+/* Returns NULL if no daemon has it. *unknown then has the answer of one that is listening. */
+static JsonObject *ask_daemons(const char *container, const char *method, const char *rest,
+			       JsonObject *body, GError **unknown)
 {
 	g_autofree char *path = client_path("containers", container, rest);
 	g_auto(GStrv) sockets = ctl_list_sockets();
-	g_autoptr(GError) unknown = NULL;
 
-	if (!*container)
-		cli_die(EXIT_USAGE, "the container's id is empty");
 	for (GStrv socket = sockets; *socket; socket++) {
 		g_autoptr(GError) error = NULL;
 		JsonObject *answer = client_request(*socket, method, path, body, &error);
@@ -61,18 +60,39 @@ JsonObject *ctl_ask_about(const char *container, const char *method, const char 
 		if (error->code != 404 && !client_found_no_daemon(error))
 			cli_die(error->code == 400 ? EXIT_USAGE : EXIT_FAILURE, "%s",
 				error->message);
-		if (error->code == 404 && !unknown)
-			unknown = g_steal_pointer(&error);
+		if (error->code == 404 && !*unknown)
+			*unknown = g_steal_pointer(&error);
 	}
-	if (!unknown)
-		ctl_miss_daemon(sockets);
-	cli_die(EXIT_FAILURE, "%s", unknown->message);
+	return NULL;
+}
+
+JsonObject *ctl_ask_about(const char *container, const char *method, const char *rest,
+			  JsonObject *body)
+{
+	g_autoptr(GPtrArray) meant = NULL;
+	g_autoptr(GError) unknown = NULL;
+	JsonObject *answer = NULL;
+
+	if (!*container)
+		cli_die(EXIT_USAGE, "the container's id is empty");
+	meant = running_list_called(container);
+	for (guint i = 0; !answer && i < meant->len; i++)
+		answer = ask_daemons(((struct running *)meant->pdata[i])->id, method, rest, body,
+				     &unknown);
+	if (meant->len)
+		return answer;
+	answer = ask_daemons(container, method, rest, body, &unknown);
+	if (!answer && !unknown)
+		ctl_miss_daemon(ctl_list_sockets());
+	if (!answer)
+		cli_die(EXIT_FAILURE, "%s", unknown->message);
+	return answer;
 }
 
 static int change_ports(int argc, char **argv)
 {
 	g_autofree char *route = g_strconcat("/", argv[0], NULL), *joined = NULL, *ports = NULL;
-	g_autoptr(JsonObject) body = json_object_new();
+	g_autoptr(JsonObject) body = json_object_new(), answer = NULL;
 
 	ctl_parse("CONTAINER [IP:]HOST:CONTAINER[/tcp|/udp]...",
 		  "Changes a running container's ports: all of these, or none.", NULL, 2, G_MAXINT,
@@ -80,7 +100,10 @@ static int change_ports(int argc, char **argv)
 	joined = g_strjoinv(",", argv + 2);
 	ports = g_utf8_make_valid(joined, -1);
 	json_object_set_string_member(body, "ports", ports);
-	json_object_unref(ctl_ask_about(argv[1], "POST", route, body));
+	answer = ctl_ask_about(argv[1], "POST", route, body);
+	if (!answer)
+		cli_die(EXIT_FAILURE, "bypass4netns does not serve '%s'; see 'b4nsctl status'",
+			argv[1]);
 	return 0;
 }
 

@@ -1,6 +1,6 @@
 executable(
   'b4nsctl',
-  files('doctor.c', 'main.c', 'status.c', 'trial.c'),
+  files('doctor.c', 'main.c', 'running.c', 'show.c', 'status.c', 'trial.c'),
   dependencies: [client, setup_dependency],
   install: true,
   install_rpath: program_rpath,

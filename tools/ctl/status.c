@@ -3,143 +3,8 @@
 
 #include "common/cli.h"
 #include "ctl.h"
-
-/* Ids and names come from engines and images, and must not drive the terminal. */
-G_GNUC_PRINTF(1, 2)
-static void say(const char *format, ...)
-{
-	g_autofree char *line = NULL, *printable = NULL;
-	va_list arguments;
-
-	va_start(arguments, format);
-	line = g_strdup_vprintf(format, arguments);
-	va_end(arguments);
-	printable = cli_printable(line);
-	puts(printable);
-}
-
-/* As printf() likes it. */
-static long long get_number(JsonObject *object, const char *name)
-{
-	return json_get_number(object, name);
-}
-
-static void show_each(JsonObject *object, const char *name, void (*show)(JsonObject *item))
-{
-	JsonArray *list = json_get_list(object, name, JSON_TYPE_OBJECT);
-
-	for (guint i = 0; i < json_list_length(list); i++)
-		show(json_array_get_object_element(list, i));
-}
-
-static void show_member(JsonObject *member)
-{
-	say("  member      %s %s%s%s", json_get_text(member, "kind"), json_get_text(member, "id"),
-	    *json_get_text(member, "name") ? " " : "", json_get_text(member, "name"));
-}
-
-static void show_problem(JsonObject *member)
-{
-	if (json_object_has_member(member, "problem"))
-		say("  blocked     every connection is refused, because of a wrong setting: %s",
-		    json_get_text(member, "problem"));
-}
-
-/* Each state of a port, and what it means for those who call the port. */
-static const char *explain_state(const char *state)
-{
-	if (g_str_equal(state, "idle"))
-		return "nothing in the container listens on it yet";
-	if (g_str_equal(state, "switched"))
-		return "the program listens on a host socket";
-	if (g_str_equal(state, "relayed"))
-		return "the daemon copies the data, which is slower";
-	return g_str_equal(state, "taken") ? "another container listens on it" : "unknown";
-}
-
-static void show_port(JsonObject *port)
-{
-	say("  port        %s -> %lld/%s, %s: %s", json_get_text(port, "host"),
-	    get_number(port, "container"), json_get_text(port, "protocol"),
-	    json_get_text(port, "state"), explain_state(json_get_text(port, "state")));
-}
-
-static void show_socket(JsonObject *socket)
-{
-	g_autoptr(GString) line = g_string_new(json_get_text(socket, "local"));
-	const char *peer = json_get_text(socket, "peer"), *real = json_get_text(socket, "realPeer");
-	const char *arrow =
-		g_str_equal(json_get_text(socket, "kind"), "accepted") ? " <- " : " -> ";
-
-	g_string_append_printf(line, "%s%s", *peer ? arrow : "", peer);
-	if (json_object_has_member(socket, "realLocal"))
-		g_string_append_printf(line, ", on the host %s%s%s",
-				       json_get_text(socket, "realLocal"), *real ? arrow : "",
-				       real);
-	if (*peer && json_object_has_member(socket, "sent"))
-		g_string_append_printf(line, ", sent %lld, received %lld",
-				       get_number(socket, "sent"), get_number(socket, "received"));
-	say("  %-11s %s %s", json_get_text(socket, "kind"), json_get_text(socket, "protocol"),
-	    line->str);
-}
-
-static void show_slow_listener(JsonObject *listener)
-{
-	say("  slow path   the listener on %s is not switched: %s",
-	    json_get_text(listener, "address"), json_get_text(listener, "reason"));
-}
-
-static void show_kept(JsonObject *kept)
-{
-	long long count = get_number(kept, "count");
-
-	say("  unswitched  %lld socket%s stayed in the container: %s", count, count == 1 ? "" : "s",
-	    json_get_text(kept, "reason"));
-}
-
-static void show_container(JsonObject *container)
-{
-	JsonArray *members = json_get_list(container, "members", JSON_TYPE_OBJECT);
-	JsonArray *engine_ports = json_get_list(container, "enginePorts", G_TYPE_STRING);
-	long long unlisted =
-		get_number(container, "socketCount") -
-		json_list_length(json_get_list(container, "sockets", JSON_TYPE_OBJECT));
-	const char *name =
-		json_list_length(members) == 1 ?
-			json_get_text(json_array_get_object_element(members, 0), "name") :
-			"";
-	JsonObject *counters = json_find_object(container, PATH("counters"));
-
-	say("%s%s%s", json_get_text(container, "id"), *name ? " " : "", name);
-	if (json_list_length(members) > 1)
-		show_each(container, "members", show_member);
-	show_each(container, "members", show_problem);
-	show_each(container, "ports", show_port);
-	show_each(container, "sockets", show_socket);
-	if (unlisted > 0)
-		say("  and %lld more sockets", unlisted);
-	for (guint i = 0; i < json_list_length(engine_ports); i++) {
-		const char *port = json_array_get_string_element(engine_ports, i);
-
-		say("  slow path   port %s " CLI_ENGINE_PORT_ADVICE, port, port);
-	}
-	show_each(container, "slowListeners", show_slow_listener);
-	show_each(container, "kept", show_kept);
-	if (counters)
-		say("  so far      %lld connections and %lld listeners switched, %lld connections relayed, %lld refused",
-		    get_number(counters, "connects"), get_number(counters, "listeners"),
-		    get_number(counters, "relays"), get_number(counters, "refused"));
-}
-
-static void show_waiting(JsonObject *registration)
-{
-	JsonArray *ports = json_get_list(registration, "publish", G_TYPE_STRING);
-
-	say("%s (%s, with no container yet)", json_get_text(registration, "id"),
-	    json_get_text(registration, "kind"));
-	for (guint i = 0; i < json_list_length(ports); i++)
-		say("  port        %s, reserved", json_array_get_string_element(ports, i));
-}
+#include "running.h"
+#include "show.h"
 
 /* Returns whether a daemon is there. A container that ends meanwhile is left out. */
 static bool collect(const char *socket, JsonArray *containers, JsonArray *waiting)
@@ -169,17 +34,40 @@ static bool collect(const char *socket, JsonArray *containers, JsonArray *waitin
 	return true;
 }
 
-/* json-glib leaves C1 controls as they are. They occur only in strings, where they can be escaped.
- */
-static void print_json(JsonObject *object)
+/* Gives the members their engine's names, and returns the set of their ids. */
+static GHashTable *name_members(JsonArray *containers)
 {
-	g_autofree char *text = json_print_object(object, true);
-	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+	GHashTable *ids = g_hash_table_new(g_str_hash, g_str_equal);
 
-	for (GStrv line = lines; *line; line++) {
-		g_autofree char *escaped = cli_escape_controls(*line, "\\u%04x");
+	for (guint i = 0; i < json_list_length(containers); i++) {
+		JsonArray *members = json_get_list(json_array_get_object_element(containers, i),
+						   "members", JSON_TYPE_OBJECT);
 
-		puts(escaped);
+		for (guint j = 0; j < json_list_length(members); j++) {
+			JsonObject *member = json_array_get_object_element(members, j);
+			const struct running *known = running_find_id(json_get_text(member, "id"));
+
+			if (!known)
+				continue;
+			g_hash_table_add(ids, known->id);
+			json_object_set_string_member(member, "name", known->name);
+			json_object_set_string_member(member, "pod", known->pod);
+		}
+	}
+	return ids;
+}
+
+/* With a word, only those that it names. */
+static void add_unswitched(JsonArray *list, GHashTable *served, const char *word)
+{
+	g_autoptr(GPtrArray) meant = running_list_called(word);
+
+	for (guint i = 0; i < meant->len; i++) {
+		const struct running *one = meant->pdata[i];
+
+		if (!g_hash_table_contains(served, one->id) &&
+		    (!one->is_infra || (word && meant->len == 1)))
+			json_array_add_object_element(list, running_describe_unswitched(one));
 	}
 }
 
@@ -192,26 +80,41 @@ int status_main(int argc, char **argv)
 	};
 	g_autoptr(JsonObject) all = json_object_new();
 	JsonArray *containers = json_array_new(), *waiting = json_array_new();
+	JsonArray *unswitched = json_array_new();
+	g_autoptr(GHashTable) served = NULL;
 	g_auto(GStrv) sockets = NULL;
 
 	json_object_set_array_member(all, "containers", containers);
 	json_object_set_array_member(all, "waiting", waiting);
+	json_object_set_array_member(all, "unswitched", unswitched);
 	ctl_parse("[CONTAINER...]", "Shows what is switched, what is not, and why.", entries, 0,
 		  G_MAXINT, &argc, &argv);
 	sockets = ctl_list_sockets();
-	for (int i = 1; i < argc; i++)
-		json_array_add_object_element(containers, ctl_ask_about(argv[i], "GET", "", NULL));
+	/* Before the daemon is asked, or a container that starts in between would seem unswitched.
+	 */
+	running_list();
+	for (int i = 1; i < argc; i++) {
+		JsonObject *container = ctl_ask_about(argv[i], "GET", "", NULL);
+
+		if (container)
+			json_array_add_object_element(containers, container);
+	}
 	for (GStrv socket = sockets; argc == 1 && *socket; socket++)
 		found |= collect(*socket, containers, waiting);
+	served = name_members(containers);
+	for (int i = 1; i < argc; i++)
+		add_unswitched(unswitched, served, argv[i]);
+	/* With --listener, the others may well have a daemon that was not asked. */
+	if (argc == 1 && g_strv_length(sockets) > 1)
+		add_unswitched(unswitched, served, NULL);
+
+	if (json && (found || argc > 1))
+		show_json(all);
+	else if (!json)
+		show_status(all);
 	if (argc == 1 && !found)
 		ctl_miss_daemon(sockets);
-	if (json) {
-		print_json(all);
-	} else if (!json_list_length(containers) && !json_list_length(waiting)) {
+	if (!json && argc == 1 && !json_list_length(containers) && !json_list_length(waiting))
 		puts("The daemon has no containers.");
-	} else {
-		show_each(all, "containers", show_container);
-		show_each(all, "waiting", show_waiting);
-	}
 	return 0;
 }

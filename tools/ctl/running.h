@@ -1,0 +1,20 @@
+#pragma once
+
+#include "json.h"
+
+/* A container that one of the user's rootless engines is running. */
+struct running {
+	const struct engine_cli *engine;
+	char *id, *name;
+	char *pod;     /* its name, or "" */
+	bool is_infra; /* it only holds its pod's namespaces */
+};
+
+/* Asks each engine that is in use, once. The list holds struct running, and lasts. */
+const GPtrArray *running_list(void);
+/* NULL if there is none. */
+const struct running *running_find_id(const char *id);
+/* Those with this name or in this pod, or else the only one whose id starts so. NULL means all. */
+GPtrArray *running_list_called(const char *word);
+/* An item of "unswitched" in b4nsctl's JSON. */
+JsonObject *running_describe_unswitched(const struct running *container);

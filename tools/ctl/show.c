@@ -1,0 +1,235 @@
+/* The text of b4nsctl status. */
+#include "show.h"
+
+#include <stdio.h>
+
+#include "common/cli.h"
+
+/* Ids and names come from engines and images, and must not drive the terminal. */
+G_GNUC_PRINTF(1, 2)
+static void say(const char *format, ...)
+{
+	g_autofree char *line = NULL, *printable = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	line = g_strdup_vprintf(format, arguments);
+	va_end(arguments);
+	printable = cli_printable(line);
+	puts(printable);
+}
+
+/* As printf() likes it. */
+static long long get_number(JsonObject *object, const char *name)
+{
+	return json_get_number(object, name);
+}
+
+static void show_each(JsonObject *object, const char *name, void (*show)(JsonObject *item))
+{
+	JsonArray *list = json_get_list(object, name, JSON_TYPE_OBJECT);
+
+	for (guint i = 0; i < json_list_length(list); i++)
+		show(json_array_get_object_element(list, i));
+}
+
+static void show_member(JsonObject *member)
+{
+	say("  member      %s %s%s%s", json_get_text(member, "kind"), json_get_text(member, "id"),
+	    *json_get_text(member, "name") ? " " : "", json_get_text(member, "name"));
+}
+
+static void show_problem(JsonObject *member)
+{
+	if (json_object_has_member(member, "problem"))
+		say("  blocked     every connection is refused, because of a wrong setting: %s",
+		    json_get_text(member, "problem"));
+}
+
+/* Each state of a port, and what it means for those who call the port. */
+static const char *explain_state(const char *state)
+{
+	if (g_str_equal(state, "idle"))
+		return "nothing in the container listens on it yet";
+	if (g_str_equal(state, "switched"))
+		return "the program listens on a host socket";
+	if (g_str_equal(state, "relayed"))
+		return "the daemon copies the data, which is slower";
+	return g_str_equal(state, "taken") ? "another container listens on it" : "unknown";
+}
+
+static void show_port(JsonObject *port)
+{
+	say("  port        %s -> %lld/%s, %s: %s", json_get_text(port, "host"),
+	    get_number(port, "container"), json_get_text(port, "protocol"),
+	    json_get_text(port, "state"), explain_state(json_get_text(port, "state")));
+}
+
+static void show_socket(JsonObject *socket)
+{
+	g_autoptr(GString) line = g_string_new(json_get_text(socket, "local"));
+	const char *peer = json_get_text(socket, "peer"), *real = json_get_text(socket, "realPeer");
+	const char *arrow =
+		g_str_equal(json_get_text(socket, "kind"), "accepted") ? " <- " : " -> ";
+
+	g_string_append_printf(line, "%s%s", *peer ? arrow : "", peer);
+	if (json_object_has_member(socket, "realLocal"))
+		g_string_append_printf(line, ", on the host %s%s%s",
+				       json_get_text(socket, "realLocal"), *real ? arrow : "",
+				       real);
+	if (*peer && json_object_has_member(socket, "sent"))
+		g_string_append_printf(line, ", sent %lld, received %lld",
+				       get_number(socket, "sent"), get_number(socket, "received"));
+	say("  %-11s %s %s", json_get_text(socket, "kind"), json_get_text(socket, "protocol"),
+	    line->str);
+}
+
+static void show_advice(JsonObject *item)
+{
+	static const char *const advice[] = {
+		[B4NS_REASON_IGNORED] =
+			"take the address out of the setting ignore, and do not set switch=false",
+		[B4NS_REASON_FIREWALL] =
+			"remove those rules; the settings deny and allow work with switching",
+		[B4NS_REASON_SOURCE] = "let the program leave its source port to the kernel",
+		[B4NS_REASON_PORT_TAKEN] = "give each listener a host port of its own",
+		[B4NS_REASON_RESOURCES] = "raise the daemon's limit on open files",
+		[B4NS_REASON_PUBLISHED_LATE] = "restart the program",
+		[B4NS_REASON_ENGINE_OPTION] =
+			"start the container without that option of slirp4netns or pasta",
+		[B4NS_REASON_ENGINE_FIREWALL] =
+			"remove or narrow those rules, and use nftables, not legacy iptables",
+		[B4NS_REASON_TRAFFIC_CONTROL] = "remove the link's qdisc",
+		[B4NS_REASON_TUNNEL] = "set skip-tunnels, if this traffic may go unencrypted",
+	};
+	guint64 code = (guint64)json_get_number(item, "code");
+
+	if (code < G_N_ELEMENTS(advice) && advice[code])
+		say("              to have that switched, %s", advice[code]);
+}
+
+/* Most servers in a group of containers are meant only for the others, so this is no fault. */
+static void show_slow_listener(JsonObject *listener)
+{
+	const char *address = json_get_text(listener, "address");
+
+	if (json_get_number(listener, "code") == B4NS_REASON_NOT_PUBLISHED)
+		say("  inside      the listener on %s serves the container's own network, as %s",
+		    address, json_get_text(listener, "reason"));
+	else
+		say("  slow path   the listener on %s is not switched: %s", address,
+		    json_get_text(listener, "reason"));
+	show_advice(listener);
+}
+
+static void show_kept(JsonObject *kept)
+{
+	JsonArray *addresses = json_get_list(kept, "addresses", G_TYPE_STRING);
+	long long count = get_number(kept, "count");
+	gint64 code = json_get_number(kept, "code");
+	g_autoptr(GString) sockets = g_string_new(NULL);
+
+	g_string_printf(sockets, "%lld socket%s", count, count == 1 ? "" : "s");
+	for (guint i = 0; i < json_list_length(addresses); i++)
+		g_string_append_printf(sockets, "%s%s", i ? ", " : ", most recently for ",
+				       json_array_get_string_element(addresses, i));
+	if (code == B4NS_REASON_LOCAL)
+		say("  inside      the container's own network needs no switching: %s",
+		    sockets->str);
+	else if (code != B4NS_REASON_NOT_PUBLISHED)
+		say("  unswitched  %s: %s", sockets->str, json_get_text(kept, "reason"));
+	show_advice(kept);
+}
+
+/* named has the name and the pod, and may be NULL. */
+static void show_heading(const char *id, JsonObject *named)
+{
+	const char *name = json_get_text(named, "name"), *pod = json_get_text(named, "pod");
+
+	say("%s%s%s%s%s", id, *name ? " " : "", name, *pod ? " in pod " : "", pod);
+}
+
+/* Several members have only their pod's name in common. */
+static void show_container_heading(JsonObject *container)
+{
+	JsonArray *members = json_get_list(container, "members", JSON_TYPE_OBJECT);
+	g_autoptr(JsonObject) shared = json_object_new();
+	guint count = json_list_length(members);
+
+	for (guint i = 0; i < count; i++) {
+		const char *pod = json_get_text(json_array_get_object_element(members, i), "pod");
+
+		if (*pod)
+			json_object_set_string_member(shared, "pod", pod);
+	}
+	show_heading(json_get_text(container, "id"),
+		     count == 1 ? json_array_get_object_element(members, 0) : shared);
+}
+
+static void show_container(JsonObject *container)
+{
+	JsonArray *members = json_get_list(container, "members", JSON_TYPE_OBJECT);
+	JsonArray *engine_ports = json_get_list(container, "enginePorts", G_TYPE_STRING);
+	long long unlisted =
+		get_number(container, "socketCount") -
+		json_list_length(json_get_list(container, "sockets", JSON_TYPE_OBJECT));
+	JsonObject *counters = json_find_object(container, PATH("counters"));
+
+	show_container_heading(container);
+	if (json_list_length(members) > 1)
+		show_each(container, "members", show_member);
+	show_each(container, "members", show_problem);
+	show_each(container, "ports", show_port);
+	show_each(container, "sockets", show_socket);
+	if (unlisted > 0)
+		say("  and %lld more sockets", unlisted);
+	for (guint i = 0; i < json_list_length(engine_ports); i++) {
+		const char *port = json_array_get_string_element(engine_ports, i);
+
+		say("  slow path   port %s " CLI_ENGINE_PORT_ADVICE, port, port);
+	}
+	show_each(container, "slowListeners", show_slow_listener);
+	show_each(container, "kept", show_kept);
+	if (counters)
+		say("  so far      %lld connections and %lld listeners switched, %lld connections relayed, %lld refused",
+		    get_number(counters, "connects"), get_number(counters, "listeners"),
+		    get_number(counters, "relays"), get_number(counters, "refused"));
+}
+
+static void show_waiting(JsonObject *registration)
+{
+	JsonArray *ports = json_get_list(registration, "publish", G_TYPE_STRING);
+
+	say("%s (%s, with no container yet)", json_get_text(registration, "id"),
+	    json_get_text(registration, "kind"));
+	for (guint i = 0; i < json_list_length(ports); i++)
+		say("  port        %s, reserved", json_array_get_string_element(ports, i));
+}
+
+static void show_unswitched(JsonObject *container)
+{
+	show_heading(json_get_text(container, "id"), container);
+	say("  unswitched  bypass4netns does not serve this container; %s",
+	    json_get_text(container, "advice"));
+}
+
+void show_status(JsonObject *status)
+{
+	show_each(status, "containers", show_container);
+	show_each(status, "waiting", show_waiting);
+	show_each(status, "unswitched", show_unswitched);
+}
+
+/* json-glib leaves C1 controls as they are. They occur only in strings, where they can be escaped.
+ */
+void show_json(JsonObject *status)
+{
+	g_autofree char *text = json_print_object(status, true);
+	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+
+	for (GStrv line = lines; *line; line++) {
+		g_autofree char *escaped = cli_escape_controls(*line, "\\u%04x");
+
+		puts(escaped);
+	}
+}

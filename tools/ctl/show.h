@@ -1,0 +1,7 @@
+#pragma once
+
+#include "json.h"
+
+/* Prints as text what b4nsctl status --json would print. */
+void show_status(JsonObject *status);
+void show_json(JsonObject *status);
