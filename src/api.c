@@ -235,6 +235,18 @@ static bool get_status(struct request *request, G_GNUC_UNUSED GError **error)
 	return true;
 }
 
+static bool exit_when_idle(struct request *request, G_GNUC_UNUSED GError **error)
+{
+	request->daemon->exits_when_idle = true;
+	return true;
+}
+
+static bool stay_when_idle(struct request *request, G_GNUC_UNUSED GError **error)
+{
+	request->daemon->exits_when_idle = false;
+	return true;
+}
+
 static const struct route {
 	const char *method, *path;
 	bool (*serve)(struct request *request, GError **error);
@@ -242,6 +254,8 @@ static const struct route {
 	int failure; /* 0 to go by the error */
 } routes[] = {
 	{ "GET", "/v1/status", get_status, 200 },
+	{ "PUT", "/v1/exit-when-idle", exit_when_idle, 200 },
+	{ "DELETE", "/v1/exit-when-idle", stay_when_idle, 200 },
 	{ "GET", "/v1/containers/*", get_container, 200 },
 	{ "POST", "/v1/containers/*/publish", publish, 200 },
 	{ "POST", "/v1/containers/*/unpublish", unpublish, 200 },

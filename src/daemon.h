@@ -15,6 +15,7 @@
 enum { EXIT_CANNOT_START = 1 };
 
 struct options {
+	char *program; /* where it was started from; may be NULL */
 	char *listener;
 	GArray *settings;	       /* struct setting, from the flags */
 	char *config_file;	       /* may be NULL */
@@ -31,6 +32,7 @@ struct daemon {
 	GPtrArray *registrations;   /* struct registration, oldest first */
 	struct store *store;
 	struct server *server;
+	bool exits_when_idle;
 	/* Takes a connection from a readable listener, which may be that of one nerdctl id. */
 	void (*accept)(struct server *server, int listener, const char *nerdctl_id);
 };

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/process.h"
 #include "daemon.h"
 #include "endpoint.h"
 #include "numbers.h"
@@ -173,6 +174,7 @@ int main(int argc, char **argv)
 	signal(SIGHUP, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
 	read_flags(&options, argc, argv);
+	options.program = process_find_self();
 #ifdef M_ARENA_MAX
 	/* Each of malloc's arenas keeps memory of its own, and there is a thread for each
 	 * container. */

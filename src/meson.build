@@ -20,6 +20,7 @@ worker_sources = files(
   'admit.c',
   'api.c',
   'base.c',
+  'ending.c',
   'endpoint.c',
   'fdstore.c',
   'filter.c',

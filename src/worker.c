@@ -8,6 +8,7 @@
 
 #include "base.h"
 #include "common/cli.h"
+#include "ending.h"
 #include "endpoint.h"
 #include "fdstore.h"
 #include "holder.h"
@@ -169,8 +170,12 @@ static void start_serving(struct worker *worker)
 
 static void serve(struct worker *worker)
 {
-	while (!worker->stopping && (is_listening(worker) || has_containers(worker)))
+	struct ending *ending = ending_new(&worker->daemon);
+
+	while (!worker->stopping &&
+	       (has_containers(worker) || (is_listening(worker) && !ending_is_due(ending))))
 		loop_iterate();
+	ending_free(ending);
 }
 
 /* Containers that still run are left to a fallback worker, which has no listener. */

@@ -99,11 +99,13 @@ static bool start(const char *listener, int marker, GError **error)
 	g_autofree char *log =
 		g_strconcat("--log-file=", g_get_user_runtime_dir(), "/bypass4netns.log", NULL);
 	const char *argv[] = { program, program, "--ready-fd=4", log, NULL };
+	pid_t pid;
 
 	if (!program || !system_start(argv, -1, -1, false, error))
 		return false;
 	/* Only an engine's namespace makes us root. */
-	mark = geteuid() == 0 ? describe(find_listener(listener)) : g_strdup("");
+	pid = find_listener(listener);
+	mark = geteuid() == 0 ? describe(pid) : g_strdup_printf("%d\n", pid);
 	system_rewrite(marker, mark);
 	return true;
 }
@@ -126,4 +128,27 @@ bool launch_daemon(const char *listener, bool on_host, GError **error)
 		return fail(error, "no daemon is listening on %s: run 'b4nsctl setup docker'",
 			    listener);
 	return start(listener, marker, error);
+}
+
+/* A daemon that the user started may have other work. */
+static bool was_started_for_engines(pid_t pid)
+{
+	auto_fd marker = system_lock("daemon", false);
+	g_autoptr(GString) mark = g_string_new(NULL);
+	g_autofree char *owner = process_read(pid, "comm");
+
+	fd_read_all(marker, mark, SIZE_MAX);
+	return g_ascii_strtoll(mark->str, NULL, 10) == pid || g_str_equal(owner, "systemd\n");
+}
+
+bool launch_set_wanted(bool wanted)
+{
+	g_autofree char *listener = launch_get_listener(NULL);
+	pid_t pid = listener ? find_listener(listener) : -1;
+	g_autoptr(JsonObject) answer = NULL;
+
+	if (pid > 0 && was_started_for_engines(pid))
+		answer = client_request(listener, wanted ? "DELETE" : "PUT", "/v1/exit-when-idle",
+					NULL, NULL);
+	return answer != NULL;
 }

@@ -1,6 +1,7 @@
 /* b4nsctl setup, and the engines' part of b4nsctl doctor. */
 #include "setup.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,6 +9,7 @@
 #include "common/passing.h"
 #include "engine.h"
 #include "files.h"
+#include "launch.h"
 #include "runtime.h"
 #include "system.h"
 
@@ -25,6 +27,17 @@ static const struct engine *find_engine(const char *name)
 	cli_die(EXIT_USAGE, "bad engine '%s': expected podman or docker", name);
 }
 
+static bool is_any_set_up(void)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++) {
+		g_autoptr(GError) error = NULL;
+
+		if (engines[i]->check(&error) || error)
+			return true;
+	}
+	return false;
+}
+
 int setup_main(int argc, char **argv)
 {
 	gboolean always = FALSE, undo = FALSE;
@@ -38,6 +51,7 @@ int setup_main(int argc, char **argv)
 	g_autoptr(GError) error = NULL;
 	g_autofree char *hook = NULL;
 	const struct engine *engine;
+	bool wanted;
 
 	g_option_context_set_summary(parser, "Lets your rootless engine's containers be switched.");
 	g_option_context_set_description(parser, "See bypass4netns-engines(7).");
@@ -61,6 +75,9 @@ int setup_main(int argc, char **argv)
 		files_roll_back();
 		cli_die(EXIT_FAILURE, "%s", error->message);
 	}
+	wanted = is_any_set_up();
+	if (launch_set_wanted(wanted) && !wanted)
+		puts("The daemon exits as soon as it has no container.");
 	return EXIT_SUCCESS;
 }
 
