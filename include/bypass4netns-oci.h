@@ -169,11 +169,18 @@ int b4ns_oci_profile_resolve(struct b4ns_oci_profile *profile, const char *const
 /*
  * Merges in the basic traps and those of levels, which are bits of enum b4ns_traps, and sets the
  * listenerPath unless listener is NULL. No call that the profile refuses becomes allowed or
- * trapped. Fails with -EINVAL if the profile has another listener, or if its conditions cannot be
- * combined exactly with a trap. After a failure the profile is only fit to be freed.
+ * trapped. Where its conditions on a call cannot be combined with a trap's, all that it allows of
+ * that call is trapped. Fails with -EINVAL if the profile has another listener, or if it allows by
+ * default and no rules can describe what its refusals leave of a trapped call. After a failure the
+ * profile is only fit to be freed.
  */
 int b4ns_oci_profile_add_traps(struct b4ns_oci_profile *profile, const char *listener,
 			       unsigned int levels, char **error);
+/*
+ * Compiles a plain OCI profile with this machine's libseccomp, as a runtime would, and loads
+ * nothing. Fails with -EINVAL if libseccomp refuses it.
+ */
+int b4ns_oci_profile_check(const struct b4ns_oci_profile *profile, char **error);
 
 /* Which runtimes are asked for SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV. */
 enum b4ns_oci_killable {

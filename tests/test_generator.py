@@ -36,6 +36,8 @@ DIRECT_X86 |= {
     "socketcall": 102,
 }
 ARCHITECTURES = ["SCMP_ARCH_X86_64", "SCMP_ARCH_X86"]
+PASSES = bpf.ALLOW, bpf.ACTIONS["LOG"]
+NOT = {"op": "SCMP_CMP_NE"}
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="knows x86's call numbers")
 
 
@@ -77,6 +79,10 @@ def has_conditions(base, name):
     return any(name in rule["names"] and rule.get("args") for rule in base["syscalls"])
 
 
+def may_widen(base, name):
+    return has_conditions(base, "socket" if name == "socketcall" else name)
+
+
 def check_against(base, ours, rng, samples):
     theirs, mine = bpf.build(base), bpf.build(ours)
     everything = bpf.build(
@@ -102,7 +108,11 @@ def check_against(base, ours, rng, samples):
             # Beside conditions of the base's, a trap loses its minimum.
             large = [1 << 20 if i in MINIMUMS.get(name, ()) else arg for i, arg in enumerate(args)]
             widened = bpf.decide(everything, arch, number, large)
-            assert after == (widened if has_conditions(base, name) else full), (arch, name, args)
+            expected = widened if has_conditions(base, name) else full
+            # Where a rule cannot be split, all of it is trapped.
+            assert after == expected or (
+                after == bpf.NOTIFY and expected == bpf.ALLOW and may_widen(base, name)
+            ), (arch, name, args)
         else:
             assert after == before, (arch, name, args)
 
@@ -179,10 +189,75 @@ def test_random_profiles_are_never_loosened(folder):
         result = generate(folder, base := random_base(rng))
         if result.returncode:
             assert_one_line(result, 2, "cannot be combined exactly")
+            assert base["defaultAction"] == "SCMP_ACT_ALLOW"
         else:
             check_against(base, json.loads(result.stdout), rng, 15)
             merged += 1
-    assert merged >= 30
+    assert merged >= 40
+
+
+TANGLED = ["socket", "socketcall", "shutdown", "bind", "connect", "setsockopt", "sendto"]
+TANGLED += ["clone", "epoll_ctl", "unshare"]
+
+
+def tangled_base(rng):
+    """Rules that overlap, for two ABIs, of which one has socketcall."""
+    actions = [{"action": "SCMP_ACT_ALLOW"}] * 3 + [{"action": "SCMP_ACT_LOG"}]
+    actions += [{"action": "SCMP_ACT_ERRNO", "errnoRet": number} for number in (1, 22)]
+    rules = []
+    for _ in range(rng.randint(1, 9)):
+        names, conditions = rng.sample(TANGLED, rng.choice([1, 1, 3])), []
+        indexes = rng.sample(range(4), rng.choice([0, 0, 1, 1, 1, 2]))
+        for index in {0} & set(indexes) if "socketcall" in names else indexes:
+            operator, value = rng.choice(["EQ", "EQ", "NE", "MASKED_EQ"]), rng.choice(VALUES[:-1])
+            conditions.append({"index": index, "op": f"SCMP_CMP_{operator}", "value": value})
+            if operator == "MASKED_EQ":
+                conditions[-1] |= {"value": value | 2, "valueTwo": value & rng.getrandbits(32)}
+        rules.append({"names": names, "args": conditions} | rng.choice(actions))
+    default = {"defaultAction": f"SCMP_ACT_{rng.choice(['ALLOW', 'TRAP', 'TRAP'])}"}
+    return default | {"architectures": ARCHITECTURES, "syscalls": rules}
+
+
+@x86_only
+def test_what_libseccomp_takes_as_a_base_it_takes_with_our_traps(folder, scale):
+    merged = 0
+    for seed in range(count := scale(120, 3000)):
+        rng = random.Random(seed)
+        try:
+            theirs = bpf.build(base := tangled_base(rng))
+        except AssertionError:
+            continue
+        if (result := generate(folder, base)).returncode:
+            assert_one_line(result, 2, "cannot be combined exactly")
+            assert base["defaultAction"] == "SCMP_ACT_ALLOW" or has_conditions(base, "socketcall")
+            continue
+        merged += 1
+        mine = bpf.build(json.loads(result.stdout))
+        for name in TANGLED * 10:
+            args, call = random_args(rng), (bpf.X86_64, bpf.number_of(name))
+            if name == "socketcall":  # its second argument is a pointer
+                args[:2], call = (rng.randint(1, 20), 4096), (bpf.X86, DIRECT_X86[name])
+            before, after = (bpf.decide(program, *call, args) for program in (theirs, mine))
+            assert after not in PASSES or not must_trap(name, args), (seed, name, args)
+            # A condition that libseccomp derives for socketcall is on a register that it ignores.
+            may_pass = PASSES if name == "socketcall" else (*PASSES, bpf.NOTIFY)
+            assert before in PASSES or after not in may_pass, (seed, name, args)
+    assert merged > 0.7 * count
+
+
+@x86_only
+@pytest.mark.parametrize("first", [True, False])
+def test_a_refusal_of_one_address_family(folder, first):
+    """As Podman's profile has had for AF_VSOCK since 5.8."""
+    vsock = {"index": 0, "value": socket.AF_VSOCK, "op": "SCMP_CMP_EQ"}
+    rules = [{"names": ["socket"], "action": "SCMP_ACT_ERRNO", "args": [vsock]}]
+    rules += [{"names": ["socket"], "action": "SCMP_ACT_ALLOW", "args": [vsock | NOT]}]
+    rules.insert(0 if first else 1, {"names": [*NAMES, "socketcall"], "action": "SCMP_ACT_ALLOW"})
+    base = {"defaultAction": "SCMP_ACT_TRAP", "architectures": ARCHITECTURES, "syscalls": rules}
+    check_against(base, ours := json.loads(generate(folder, base).stdout), random.Random(1), 10)
+    call = bpf.build(ours), bpf.X86_64, bpf.number_of("socket")
+    assert bpf.decide(*call, [socket.AF_VSOCK] * 6) == bpf.ERRNO | 1
+    assert bpf.decide(*call, [socket.AF_INET] * 6) == bpf.ALLOW
 
 
 @pytest.mark.parametrize("runtime", ["crun", "runc"])
@@ -273,7 +348,7 @@ def with_rule(**rule):
             with_rule(
                 names=["setsockopt"],
                 action="SCMP_ACT_ERRNO",
-                args=[{"index": 2, "op": "SCMP_CMP_EQ", "value": 1 << 30}],
+                args=[{"index": i, "op": "SCMP_CMP_EQ", "value": 1 << 30} for i in (1, 2)],
             )
             | {"defaultAction": "SCMP_ACT_ALLOW"},
             "setsockopt cannot be combined exactly",

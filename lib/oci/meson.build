@@ -2,6 +2,7 @@
 oci_internals = static_library(
   'oci-internals',
   files(
+    'compile.c',
     'dialect.c',
     'handover.c',
     'listener.c',
@@ -10,10 +11,15 @@ oci_internals = static_library(
     'rule.c',
     'schema.c',
     'settings.c',
+    'socketcall.c',
     'term.c',
     'unsigned.c',
   ),
-  dependencies: [libbypass4netns, support.partial_dependency(compile_args: true, includes: true)],
+  dependencies: [
+    libbypass4netns,
+    libseccomp,
+    support.partial_dependency(compile_args: true, includes: true),
+  ],
   link_whole: support_archive,
   gnu_symbol_visibility: 'hidden',
   pic: true,
@@ -24,7 +30,7 @@ libbypass4netns_oci = declare_dependency(
   link_with: shared_library(
     'bypass4netns-oci',
     link_whole: oci_internals,
-    dependencies: [libbypass4netns, glib, json_glib],
+    dependencies: [libbypass4netns, glib, json_glib, libseccomp],
     link_args: '-Wl,--version-script=' + oci_symbols,
     link_depends: oci_symbols,
     version: '0.1.0',
@@ -58,7 +64,7 @@ import('pkgconfig').generate(
   description: 'Hand-overs, settings and seccomp profiles of OCI runtimes, for libbypass4netns',
   libraries: ['-L${libdir}', '-lbypass4netns-oci'],
   requires: 'bypass4netns',
-  requires_private: [glib, json_glib],
+  requires_private: [glib, json_glib, libseccomp],
 )
 
 foreach name : ['handover', 'profile']

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "bypass4netns-oci.h"
+#include "compile.h"
 #include "dialect.h"
 #include "error.h"
 #include "json-edit.h"
@@ -140,6 +141,14 @@ int b4ns_oci_profile_add_traps(struct b4ns_oci_profile *profile, const char *lis
 	g_autoptr(GError) failure = NULL;
 
 	merge_traps(profile->root, listener, levels, &failure);
+	return error_export(failure, error);
+}
+
+int b4ns_oci_profile_check(const struct b4ns_oci_profile *profile, char **error)
+{
+	g_autoptr(GError) failure = NULL;
+
+	compile_profile(profile->root, &failure);
 	return error_export(failure, error);
 }
 

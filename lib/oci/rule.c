@@ -15,6 +15,29 @@ JsonArray *profile_get_rules(JsonObject *profile)
 	return json_object_get_array_member(profile, "syscalls");
 }
 
+enum effect rule_effect(JsonObject *rule)
+{
+	return action_effect(json_object_get_string_member(rule, "action"));
+}
+
+bool rule_has_arguments(JsonObject *rule)
+{
+	return json_list_length(json_get_list(rule, "args", JSON_TYPE_OBJECT)) > 0;
+}
+
+static gint64 get_errno(JsonObject *object, const char *name)
+{
+	return json_find(object, PATH(name), G_TYPE_INT64) ? json_get_number(object, name) : EPERM;
+}
+
+bool rule_repeats_default(JsonObject *rule, JsonObject *profile)
+{
+	return g_str_equal(json_get_text(rule, "action"),
+			   json_get_text(profile, "defaultAction")) &&
+	       (rule_effect(rule) != REFUSES ||
+		get_errno(rule, "errnoRet") == get_errno(profile, "defaultErrnoRet"));
+}
+
 bool rule_names(JsonObject *rule, const char *syscall)
 {
 	return json_list_has(json_object_get_array_member(rule, "names"), syscall);
