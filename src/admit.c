@@ -9,6 +9,7 @@
 
 #include "common/cli.h"
 #include "common/process.h"
+#include "deferred.h"
 #include "log.h"
 #include "ports.h"
 #include "registry.h"
@@ -85,6 +86,9 @@ static bool apply(const struct arrival *arrival, struct registration *registrati
 	g_autoptr(JsonArray) taken = json_array_new();
 
 	if (ports_publish(registration, config, NULL, &failure))
+		return true;
+	if (failure->code == EADDRINUSE && deferred_set_aside(registration) &&
+	    ports_publish(registration, config, NULL, NULL))
 		return true;
 	if (failure->code == EINVAL || (failure->code == EMFILE && arrival->is_short))
 		return fail_with(error, failure->code, "%s", failure->message);
@@ -191,6 +195,7 @@ static bool take_in(struct arrival *arrival, struct registration *member, GError
 	}
 	if (taken)
 		registry_end(arrival->reservation);
+	deferred_catch_up(arrival->daemon->deferred);
 	return taken;
 }
 

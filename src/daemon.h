@@ -30,6 +30,7 @@ struct daemon {
 	struct b4ns_config *config; /* the parent of every container's */
 	GArray *settings;	    /* what is in it, and the rest of the file and the flags */
 	GPtrArray *registrations;   /* struct registration, oldest first */
+	struct deferred *deferred;
 	struct store *store;
 	struct server *server;
 	bool exits_when_idle;

@@ -21,6 +21,7 @@ worker_sources = files(
   'api.c',
   'base.c',
   'ending.c',
+  'deferred.c',
   'endpoint.c',
   'fdstore.c',
   'filter.c',

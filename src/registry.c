@@ -12,6 +12,7 @@
 
 #include "common/cli.h"
 #include "common/fd.h"
+#include "deferred.h"
 #include "fdstore.h"
 #include "log.h"
 #include "loop.h"
@@ -136,10 +137,12 @@ static void on_process_or_time(void *data)
 	struct registration *registration = data;
 
 	if (registration->kind != REGISTRATION_POD ||
-	    (registration->process >= 0 && fd_wait(registration->process, 0)))
+	    (registration->process >= 0 && fd_wait(registration->process, 0))) {
+		deferred_note_end(registration);
 		registry_end(registration);
-	else if (!registration->container)
+	} else if (!registration->container) {
 		reserve_again(registration);
+	}
 }
 
 static void on_connection(void *data)
@@ -217,6 +220,8 @@ bool registry_place(struct registration *registration, struct b4ns_container *co
 	if (!registration_prepare(registration, error))
 		return false;
 	placed = try_place(registration, container, old, error);
+	if (!placed && (*error)->code == EADDRINUSE && deferred_set_aside(registration))
+		placed = try_place(registration, container, old, error);
 	if (old && old->container && old->container != container)
 		g_ptr_array_add(rivals, old);
 	/* A port moves from one config to another only by being let go, so that is tried last. */
@@ -279,6 +284,7 @@ void registry_settle(struct daemon *daemon)
 		if (each->container && !b4ns_container_is_attached(each->container))
 			lose_container(each);
 	}
+	deferred_catch_up(daemon->deferred);
 }
 
 static int compare_ages(const void *a, const void *b)
@@ -298,6 +304,7 @@ void registry_open(struct daemon *daemon, GHashTable *fds)
 {
 	g_autoptr(GPtrArray) names = fdstore_list(fds, FDSTORE_RECORD);
 
+	daemon->deferred = deferred_new(daemon);
 	daemon->registrations = g_ptr_array_new_with_free_func((GDestroyNotify)registration_free);
 	for (guint i = 0; i < names->len; i++) {
 		struct registration *registration =
@@ -341,5 +348,6 @@ void registry_close(struct daemon *daemon)
 
 	for (guint i = 0; (each = registry_get(daemon, i)); i++)
 		log_copy(each, NULL, "");
+	g_clear_pointer(&daemon->deferred, deferred_free);
 	g_clear_pointer(&daemon->registrations, g_ptr_array_unref);
 }

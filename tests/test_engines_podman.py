@@ -44,9 +44,8 @@ def podman(running):
 
 @pytest.fixture
 def always(podman):
-    podman.call("b4nsctl", "setup", "podman", "--always")
-    yield
-    podman.call("b4nsctl", "setup", "podman")
+    with podman.always():
+        yield
 
 
 @pytest.mark.parametrize(
@@ -59,6 +58,8 @@ def always(podman):
     ],
 )
 def test_ports_and_exec(podman, flags):
+    if podman.version >= (6,):
+        flags = flags.replace("slirp4netns", "pasta")
     ports = ["-p", "8080:80", "--annotation=bypass4netns.publish=8081:81"]
     podman.run(["-d", "--name=web", *ports, *flags.split()], SERVER)
     assert visit() == visit(8081) == FAST
@@ -152,18 +153,62 @@ def test_the_flag_against_signals_goes_to_a_runtime_that_takes_it(podman, runtim
         assert given == ([SPEC_ALLOW, WAIT_KILLABLE] if takes and flags else None)
 
 
-def test_the_users_own_conmon_is_still_run():
+def test_the_users_own_programs_and_hooks_are_still_run():
     need("podman", "crun")
     with engines.Podman() as podman:
         podman.env["XDG_CONFIG_HOME"] = str(config := podman.home / "elsewhere")
-        conmon, used = podman.home / "my-conmon", podman.home / "used"
-        engines.write(conmon, f'#!/bin/sh\necho "$*" >>{used}\nexec /usr/bin/conmon "$@"\n')
-        conmon.chmod(0o755)
-        engines.write(podman.settings, podman.settings.read_text() + f'conmon_path=["{conmon}"]')
+        own, used = podman.home / "it's mine", podman.home / "used"
+        for name, real in ("crun", "/usr/bin/crun"), ("hook", "cat"):
+            engines.write(own / name, f'#!/bin/sh\necho {name} "$*" >>{used}\nexec {real} "$@"\n')
+            (own / name).chmod(0o755)
+        hook = {"version": "1.0.0", "stages": ["precreate"], "when": {"always": True}}
+        engines.write(own / "hook.json", json.dumps(hook | {"hook": {"path": f"{own}/hook"}}))
+        mine = f'hooks_dir=["{own}"]\n[engine.runtimes]\ncrun=["{own}/crun"]\n'
+        engines.write(podman.settings, podman.settings.read_text() + mine)
         (podman.home / ".config").rename(config)
         podman.start()
         assert dials(podman, ON) == "True"
-        assert " -b " in used.read_text()
+        assert " create " in used.read_text() and "hook \n" in used.read_text()
+        assert "FAIL  podman" not in podman.call("b4nsctl", "doctor", check=False).stdout
+        settings = config / "containers/containers.conf"
+        settings.write_text(settings.read_text().replace(f"{own}/crun", "/usr/bin/crun"))
+        assert "hides a change" in podman.call("b4nsctl", "doctor", check=False).stdout
+
+
+def test_the_doctor_finds_nothing_amiss(podman):
+    said = podman.call("b4nsctl", "doctor", check=False).stdout
+    assert "FAIL  podman" not in said and "slow path" not in said
+    assert "seccomp.json compiles with our traps" in said
+
+
+def test_a_later_file_that_takes_our_hook_away(podman):
+    later = podman.settings.with_name("containers.conf.d") / "zzz.conf"
+    replaces = ", {append = false}" if podman.version >= (4, 8) else ""
+    engines.write(later, f'[engine]\nhooks_dir = ["/none"{replaces}]')
+    try:
+        assert "is overridden" in podman.call("b4nsctl", "setup", "podman", check=False).stderr
+        assert "is overridden" in podman.call("b4nsctl", "doctor", check=False).stdout
+        podman.run(["-d", ON, "-p", "8080:80"], SERVER)
+        assert visit()[0] is False
+    finally:
+        later.unlink()
+
+
+def test_ports_that_pesto_forwards_are_slow_and_the_doctor_says_so(podman):
+    if podman.version < (6,):
+        pytest.skip("pesto came with Podman 6")
+    choice = podman.settings.with_name("containers.conf.d") / "pesto.conf"
+    engines.write(choice, '[network]\nrootless_port_forwarder = "pasta"')
+    try:
+        ports = ["-p", "8080:80", "--annotation=bypass4netns.publish=8081:81"]
+        podman.run(["-d", "--name=web", "--network=podman", *ports], SERVER)
+        assert visit()[0] is False and visit(8081) == FAST
+        assert podman("exec", "web", *DIAL).stdout == "True\n"
+        assert "rootless_port_forwarder" in podman.call("b4nsctl", "doctor", check=False).stdout
+        print(podman.call("b4nsctl", "status").stdout)
+        podman.clear()
+    finally:
+        choice.unlink()
 
 
 def test_a_restart_policy(podman):
@@ -196,6 +241,23 @@ def test_a_pod_with_an_unswitched_member_is_slow_and_says_so(podman):
     for text in podman.call("b4nsctl", "status").stdout, podman.log:
         assert "slow path" in text
         assert "bypass4netns.publish=8080:80" in text
+    podman("pod", "restart", "pod")
+    assert visit() == FAST
+    podman("rm", "-ft0", "late")
+    podman("pod", "stop", "pod")
+    podman("pod", "start", "pod")
+    assert visit()[0] is False
+
+
+def test_a_switched_pod_does_not_start_on_a_port_that_another_program_has(podman):
+    podman("pod", "create", "--name=pod", "-p", "8080:80")
+    podman.run(["-d", "--pod=pod", ON], SERVER)
+    assert visit() == FAST
+    podman("pod", "stop", "pod")
+    world.wait_until(lambda: is_free(8080), "the port to be given back")
+    with kit.listen(("::", 8080)):
+        result = podman("pod", "start", "pod", check=False)
+    assert result.returncode and "in use" in result.stderr
 
 
 def test_a_container_that_joins_a_switched_one(podman):
@@ -227,6 +289,7 @@ def test_an_image_cannot_open_a_port(podman):
 
 
 def test_a_new_user_namespace_gets_a_new_daemon(podman):
+    podman.stop_daemon()
     assert dials(podman, ON) == "True"
     podman("system", "migrate")
     assert dials(podman, ON) == "True"
@@ -235,6 +298,7 @@ def test_a_new_user_namespace_gets_a_new_daemon(podman):
 def test_no_container_opts_out_of_the_daemons_rules():
     with started("podman-crun") as podman:
         podman.call("b4nsctl", "setup", "podman", "--always")
+        podman.stop_daemon()
         with Daemon(f"--deny={kit.REMOTE}", listener=podman.runtime_dir / "bypass4netns.sock"):
             assert dials(podman, "--annotation=bypass4netns=false") == "EACCES"
 

@@ -81,10 +81,43 @@ TABLE = {
         ("podman run -d ASK --network=podman -p 8080:80 WEB", up),
         ("podman network reload web", up),
     ],
+    "pod": [
+        ("podman pod create -p 8080:80 pod", None),
+        ("podman run -d ASK --pod=pod --name=idle IDLE", None),
+        ("podman run -d ASK --pod=pod WEB", up),
+        ("podman pod restart pod", up),
+        ("podman pod restart pod", up),
+        ("podman pod kill pod", down),
+        ("podman pod start pod", up),
+        ("podman pod rm -f pod", down),
+    ],
+    # Podman starts members in any order. Starting one by name makes it the first.
+    "pod-with-one-asking": [
+        ("podman pod create --network=podman -p 8080:80 pod", None),
+        ("podman run -d ASK --pod=pod --name=idle IDLE", None),
+        ("podman run -d --pod=pod WEB", up),
+        ("podman pod stop pod", down),
+        ("podman start web", up),
+        ("podman pod start pod", up),
+        ("podman pod restart pod", up),
+    ],
+    "pod-with-user-namespace": [
+        ("podman pod create --userns=auto -p 8080:80 pod", None),
+        ("podman run -d ASK --pod=pod WEB", up),
+        ("podman pod restart pod", up),
+    ],
     "kube": [
         ("podman kube play pod.yaml", up),
+        ("podman pod restart pod", up),
         ("podman kube play --replace pod.yaml", up),
         ("podman kube down pod.yaml", down),
+    ],
+    "joined": [
+        ("podman run -d ASK -p 8080:80 --name=idle IDLE", None),
+        ("podman run -d --network=container:idle WEB", up),
+        ("podman restart idle", None),
+        ("podman restart web", up),
+        ("podman rm -f web", None),
     ],
     "quadlet": [
         ("systemctl --user start web", up),

@@ -15,11 +15,24 @@ DEFAULT_HOOKS = ["/usr/share/containers/oci/hooks.d"]
 
 
 @pytest.fixture
-def user():
+def user(folder):
     with Engine() as home:
         home.config = home.home / ".config"
         home.setup = lambda *words, **more: home.call("b4nsctl", "setup", *words, **more)
+        home.nix = folder / "nix"
+        pretend_podman(home, "4.3.1")
         yield home
+
+
+def pretend_podman(user, version, **host):
+    """One that only answers "info". test_engines_podman.py has the real one."""
+    host = {"ociRuntime": {"name": "crun", "path": "/usr/bin/crun"}} | host
+    info = json.dumps({"version": {"Version": version}, "host": host})
+    script = f"#!/bin/sh\ncase $* in *info*json) echo '{info}';; *) exit 125;; esac\n"
+    write(program := user.nix / "bin/podman", script)
+    write(user.nix / "libexec/podman/rootlessport", "")
+    program.chmod(0o755)
+    user.env["PATH"] = f"{program.parent}:{world.PATH}"
 
 
 def snapshot(user):
@@ -83,17 +96,46 @@ def test_podman_reads_drop_ins_in_order(user):
         write(user.config / "containers/containers.conf.d" / name, f'engine.hooks_dir=["/{name}"]')
     user.setup("podman")
     assert folders(user) == ["/b.conf"]
-    write(user.config / "containers/containers.conf.d/zzz.conf", "engine.hooks_dir=[]")
-    before = snapshot(user)
-    assert_one_line(user.setup("podman", "--always", check=False), 1, "is overridden", "hooks_dir")
-    assert snapshot(user) == before
+
+
+def test_a_podman_that_can_append_keeps_its_own_lists(user):
+    write(user.config / "containers/containers.conf", "this is for Podman to read")
+    pretend_podman(user, "4.10.0", pasta={"executable": "/its/pasta"})
+    user.setup("podman")
+    drop_in = user.config / "containers/containers.conf.d/zz-bypass4netns.conf"
+    own, append = user.config / "containers/bypass4netns", {"append": True}
+    assert tomllib.loads(drop_in.read_text())["engine"] == {
+        "hooks_dir": [f"{own}/hooks", append],
+        "env": [f"CONTAINERS_HELPER_BINARY_DIR={own}/helpers", append],
+        "runtimes": {"crun": [f"{own}/runtimes/crun", "/usr/bin/crun"]},
+    }
+    assert {link.name: str(link.readlink()) for link in (own / "helpers/wrapped").iterdir()} == {
+        "pasta": "/its/pasta",
+        "rootlessport": f"{user.nix}/libexec/podman/rootlessport",
+    }
+
+
+def test_a_home_that_executes_nothing_gets_no_runtime(user):
+    world.sh(f"mkdir {user.config}; mount -t tmpfs -o noexec,uid={world.UID} none {user.config}")
+    user.setup("podman")
+    assert "crun" not in next(user.config.rglob("zz-*.conf")).read_text()
+
+
+def test_podmans_set_up_of_the_first_release_is_undone(user):
+    own = user.config / "containers/bypass4netns"
+    made = [own.parent / "containers.conf.d", own / "helpers", own / "hooks", own, own.parent]
+    write(own / "folders", "".join(f"{folder}\n" for folder in [*made, user.config]))
+    write(own / "hooks/bypass4netns.json", "{}")
+    write(made[0] / "zz-bypass4netns.conf", "[engine]\n")
+    user.call("mkdir", own / "helpers")
+    for name in "rootlessport", "pasta":
+        (own / "helpers" / name).symlink_to(world.BIN / "b4ns-hook")
+    assert user.call(own / "helpers/pasta", "--version").stdout.startswith("pasta")
+    user.setup("podman", "--undo")
+    assert not snapshot(user)
 
 
 def test_doctor_sees_a_setting_that_the_drop_in_hides(user):
-    write(user.home / "bin/podman", "")
-    (user.home / "bin/podman").chmod(0o755)
-    user.env["PATH"] = f"{world.PATH}:{user.home}/bin"
-
     def says(words):
         return words in user.call("b4nsctl", "doctor", check=False).stdout
 
@@ -105,6 +147,24 @@ def test_doctor_sees_a_setting_that_the_drop_in_hides(user):
     user.setup("podman", "--always")
     write(user.config / "containers/containers.conf", 'engine.hooks_dir = ["/newer"]')
     assert says("fix: b4nsctl setup podman --always\n")
+
+
+def test_doctor_compiles_podmans_profile_and_names_an_unknown_forwarder(user):
+    rules = [{"names": ["bind"], "action": "SCMP_ACT_ALLOW"}]
+    profile, base = user.runtime_dir / "seccomp.json", {"defaultAction": "SCMP_ACT_ERRNO"}
+    security = {"seccompProfilePath": str(profile)}
+    pretend_podman(user, "6.0.0", security=security, rootlessPortForwarder="pasta")
+    user.setup("podman")
+    write(profile, json.dumps(base | {"syscalls": rules}))
+    said = user.call("b4nsctl", "doctor", check=False).stdout
+    assert f"ok    podman: {profile} compiles" in said
+    assert 'slow path, since rootless_port_forwarder is "pasta"' in said
+    args = [{"index": 0, "value": 40, "op": "SCMP_CMP_EQ"}]
+    for action in "SCMP_ACT_ALLOW", "SCMP_ACT_KILL":
+        rules.append({"names": ["socket"], "action": action, "args": args})
+    write(profile, json.dumps(base | {"syscalls": rules}))
+    result = user.call("b4nsctl", "doctor", check=False)
+    assert result.returncode and "libseccomp refuses a rule for socket" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -179,7 +239,8 @@ def test_podman_writes_through_a_linked_folder(user):
     ("engine", "obstacle", "words"),
     [
         ("podman", "chmod 500 containers/containers.conf.d", "Permission denied"),
-        ("podman", "echo engine.conmon_path=[] >containers/containers.conf.d/zzz.conf", "conmon"),
+        ("podman", "sed -i '2i echo broken >&2; exit 1' $(command -v podman)", "fails: broken"),
+        ("podman", "mkdir ../run/bypass4netns.log", "did not start"),
         ("docker", "chmod 400 docker/daemon.json", "Permission denied"),
         ("docker", "ln -sf /nowhere/daemon.json docker", "No such file"),
         ("docker", "mkdir ../run/bypass4netns.log", "did not start"),

@@ -266,6 +266,15 @@ lock_type = "file"
         )
 
     @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self("--version").stdout)))
+
+    def start(self) -> None:
+        """As after a reboot, no daemon runs."""
+        super().start()
+        self.stop_daemon()
+
+    @property
     def compose(self) -> Sequence[str]:
         return ("podman-compose",)
 

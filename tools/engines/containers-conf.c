@@ -1,46 +1,21 @@
-/* Podman's lists of paths, from its defaults and each containers.conf in its order. */
+/*
+ * Before 4.8, Podman can neither add to a list in its settings nor show one. For those releases,
+ * which no longer change, we read its defaults and each containers.conf in their order.
+ */
 #include "containers-conf.h"
-
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "fail.h"
 #include "toml.h"
 
-static const struct {
-	const char *key, *defaults[9];
-} lists[PATH_LISTS] = {
-	[HOOK_FOLDERS] = { "hooks_dir", { "/usr/share/containers/oci/hooks.d" } },
-	[HELPER_FOLDERS] = { "helper_binaries_dir",
-			     { "/usr/local/libexec/podman", "/usr/local/lib/podman",
-			       "/usr/libexec/podman", "/usr/lib/podman" } },
-	[CONMON_PATHS] = { "conmon_path",
-			   { "/usr/libexec/podman/conmon", "/usr/local/libexec/podman/conmon",
-			     "/usr/local/lib/podman/conmon", "/usr/bin/conmon", "/usr/sbin/conmon",
-			     "/usr/local/bin/conmon", "/usr/local/sbin/conmon",
-			     "/run/current-system/sw/bin/conmon" } },
-};
-
-static char *inferred_folder;
-
-const char *containers_conf_get_key(enum path_list list)
-{
-	return lists[list].key;
-}
+static const char *const default_hooks[] = { "/usr/share/containers/oci/hooks.d", NULL };
+static const char *const default_helpers[] = { "/usr/local/libexec/podman", "/usr/local/lib/podman",
+					       "/usr/libexec/podman", "/usr/lib/podman", NULL };
 
 const char *containers_conf_place(const char *name)
 {
-	g_autofree char *path = inferred_folder ? g_build_filename(inferred_folder, name, NULL) :
-						  g_build_filename(g_get_user_config_dir(),
-								   "containers", name, NULL);
+	g_autofree char *path = g_build_filename(g_get_user_config_dir(), "containers", name, NULL);
 
 	return g_intern_string(path);
-}
-
-void containers_conf_infer_folder(const char *path, const char *name)
-{
-	if (g_str_has_suffix(path, name))
-		inferred_folder = g_strndup(path, strlen(path) - strlen(name));
 }
 
 bool containers_conf_is_always(void)
@@ -89,61 +64,27 @@ static GPtrArray *list_files(void)
 	return files;
 }
 
-GPtrArray *containers_conf_read(enum path_list list, const char *without, GError **error)
+bool containers_conf_read(const char *key, GPtrArray *list, GError **error)
 {
-	g_autoptr(GPtrArray) folders = g_ptr_array_new_with_free_func(g_free), files = list_files();
-	g_autofree char *key = g_strconcat("engine.", lists[list].key, NULL);
+	const char *const *folder = g_str_equal(key, HOOKS_KEY) ? default_hooks : default_helpers;
+	g_autofree char *dotted = g_strconcat("engine.", key, NULL);
+	g_autoptr(GPtrArray) files = list_files();
 
-	for (const char *const *folder = lists[list].defaults; *folder; folder++)
-		g_ptr_array_add(folders, g_strdup(*folder));
+	for (; *folder; folder++)
+		g_ptr_array_add(list, g_strdup(*folder));
 	for (guint i = 0; i < files->len; i++) {
 		const char *file = files->pdata[i];
 		g_autofree char *text = NULL;
 
-		if (g_strcmp0(file, without) == 0 || !g_file_test(file, G_FILE_TEST_IS_REGULAR))
+		if (g_str_equal(file, containers_conf_place(PODMAN_DROP_IN)) ||
+		    !g_file_test(file, G_FILE_TEST_IS_REGULAR))
 			continue;
 		if (!g_file_get_contents(file, &text, NULL, error))
-			return NULL;
-		if (!toml_read_list(text, key, folders, error)) {
+			return false;
+		if (!toml_read_list(text, dotted, list, error)) {
 			g_prefix_error(error, "cannot read %s: ", file);
-			return NULL;
+			return false;
 		}
 	}
-	return g_steal_pointer(&folders);
-}
-
-static char *resolve(const char *folder, const char *name)
-{
-	g_autofree char *link = g_strdup_printf("/proc/%d/exe", getppid()), *beside = NULL;
-	g_autofree char *podman = NULL;
-
-	if (!g_str_has_prefix(folder, "$BINDIR") || !(podman = g_file_read_link(link, NULL)))
-		return g_build_filename(folder, name, NULL);
-	beside = g_path_get_dirname(podman);
-	return g_build_filename(beside, folder + strlen("$BINDIR"), name, NULL);
-}
-
-static bool is_another(const char *path)
-{
-	g_autofree char *real = path ? realpath(path, NULL) : NULL;
-
-	return real && g_file_test(real, G_FILE_TEST_IS_REGULAR) &&
-	       !g_str_has_suffix(real, "/b4ns-hook");
-}
-
-char *containers_conf_find_real(enum path_list list, const char *name, GError **error)
-{
-	g_autoptr(GPtrArray) paths = containers_conf_read(list, NULL, error);
-
-	for (guint i = 0; paths && i <= paths->len; i++) {
-		g_autofree char *path = i == paths->len	     ? g_find_program_in_path(name) :
-					list == CONMON_PATHS ? g_strdup(paths->pdata[i]) :
-							       resolve(paths->pdata[i], name);
-
-		if (is_another(path))
-			return g_steal_pointer(&path);
-	}
-	if (paths)
-		fail(error, "%s is not installed", name);
-	return NULL;
+	return true;
 }

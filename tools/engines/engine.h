@@ -3,6 +3,9 @@
 #include <glib.h>
 #include <stdbool.h>
 
+/* fix is NULL where there is nothing to do. */
+typedef void (*setup_report_fn)(bool ok, const char *finding, const char *fix);
+
 /*
  * An engine starts no container if a hook or runtime of its settings is missing, and those outlive
  * our package. So the engine runs a line of shell, which does without us once we have gone. It
@@ -21,6 +24,9 @@ struct engine {
 	/* Says which containers are switched. NULL, and no error, if it is not set up at all. */
 	const char *(*check)(GError **error);
 	bool (*is_always)(void); /* whether it was set up with --always */
+	/* For the doctor, if it is set up; may be NULL. fix is the command that sets it up again.
+	 */
+	void (*examine)(const char *fix, setup_report_fn report);
 };
 
 extern const struct engine podman_engine, docker_engine;

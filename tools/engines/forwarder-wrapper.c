@@ -16,6 +16,7 @@
 
 #include "common/cli.h"
 #include "containers-conf.h"
+#include "helpers.h"
 #include "json-edit.h"
 #include "network.h"
 #include "reservation.h"
@@ -28,11 +29,10 @@ struct sorting {
 
 static char *find_real(const char *name)
 {
-	g_autoptr(GError) error = NULL;
-	char *path = containers_conf_find_real(HELPER_FOLDERS, name, &error);
+	char *path = helpers_find_wrapped(name);
 
 	if (!path)
-		cli_die(EXIT_FAILURE, "%s", error->message);
+		cli_die(EXIT_FAILURE, "%s is not installed", name);
 	return path;
 }
 
@@ -86,18 +86,15 @@ static bool has_uplink(const char *path)
 
 static bool hook_comes_next(const char *path)
 {
-	g_autoptr(GPtrArray) folders = containers_conf_read(HOOK_FOLDERS, NULL, NULL);
-	const char *ours = containers_conf_place(PODMAN_HOOKS);
 	auto_fd namespace = open(path, O_RDONLY | O_CLOEXEC);
 	auto_fd owner = ioctl(namespace, NS_GET_USERNS);
 	struct stat status;
 
-	return fstat(owner, &status) == 0 && status.st_ino == system_inode("/proc/self/ns/user") &&
-	       folders && g_ptr_array_find_with_equal_func(folders, ours, g_str_equal, NULL);
+	return fstat(owner, &status) == 0 && status.st_ino == system_inode("/proc/self/ns/user");
 }
 
 /* Starting a forwarder twice is slow, so we guess from Podman's flags. The hook corrects us. */
-static bool seems_switched(const char *path)
+static bool seems_switched(const struct network *network)
 {
 	g_auto(GStrv) words = process_read_words(getppid(), "cmdline");
 	g_autofree char *flags = g_strjoinv(" ", words);
@@ -107,8 +104,8 @@ static bool seems_switched(const char *path)
 	    strstr(flags, ANNOTATION "=false"))
 		return false;
 	return (containers_conf_is_always() || strstr(flags, "--annotation=" ANNOTATION) ||
-		strstr(flags, "--annotation " ANNOTATION)) &&
-	       hook_comes_next(path);
+		strstr(flags, "--annotation " ANNOTATION) || network_was_shared(network)) &&
+	       hook_comes_next(network->path);
 }
 
 static struct job job_of(const char *program, char **argv, char *input)
@@ -141,7 +138,7 @@ static void note(const char *path, struct sorting *sorting, struct job given, ch
 	network->pid = getpid();
 	network->needed = needed;
 	network->taken = network->waiting && *ports;
-	network->withheld = !network->waiting && *ports && seems_switched(path);
+	network->withheld = !network->waiting && *ports && seems_switched(network);
 	if (!network_save(network, NULL) || (!network->waiting && !network->withheld))
 		return;
 	if (network->waiting && !reservation_publish_network(network->waiting, network->waiting_pid,

@@ -100,5 +100,6 @@ bool forwarder_settle(struct network *network, GError **error)
 	if (!network || !network->withheld)
 		return true;
 	network->withheld = false;
+	network_set_shared(network, false);
 	return restart(network, &network->given, error) && network_save(network, error);
 }

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "common/cli.h"
-#include "conmon.h"
 #include "docker.h"
 #include "forwarder-wrapper.h"
+#include "podman-runtime.h"
 #include "podman.h"
 
 int main(int argc, char **argv)
@@ -23,8 +23,6 @@ int main(int argc, char **argv)
 		forwarder_wrap_rootlessport(argv);
 	if (g_str_equal(name, "pasta"))
 		forwarder_wrap_pasta(argv);
-	if (g_str_equal(name, "conmon"))
-		conmon_wrap(argv);
 
 	parser = g_option_context_new("precreate | runtime PROGRAM [ARGUMENT...]");
 	g_option_context_set_summary(parser, "Has Podman's and Docker's containers switched. "
@@ -38,6 +36,8 @@ int main(int argc, char **argv)
 		return podman_await_ports();
 	if (argc == 3 && g_str_equal(argv[1], "refuse"))
 		return podman_refuse(argv[2]);
+	if (argc >= 3 && g_str_equal(argv[1], "podman-runtime"))
+		podman_run_runtime(argv + 2);
 	if (argc >= 3 && g_str_equal(argv[1], "runtime"))
 		return docker_run_runtime(argv + 2);
 	cli_die(EXIT_USAGE, "bad command '%s'; see --help", argc > 1 ? argv[1] : "");

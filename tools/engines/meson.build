@@ -1,15 +1,24 @@
-engines_shared = files('containers-conf.c', 'launch.c', 'runtime.c', 'spec.c', 'system.c', 'toml.c')
+engines_shared = files(
+  'containers-conf.c',
+  'helpers.c',
+  'launch.c',
+  'runtime.c',
+  'spec.c',
+  'system.c',
+  'toml.c',
+)
 
 executable(
   'b4ns-hook',
   files(
-    'conmon.c',
     'docker.c',
     'forwarder-wrapper.c',
     'forwarder.c',
     'hook.c',
     'network.c',
+    'podman-runtime.c',
     'podman.c',
+    'pods.c',
     'reservation.c',
     'rootlesskit.c',
     'storage.c',
@@ -21,7 +30,14 @@ executable(
 )
 
 setup_dependency = declare_dependency(
-  sources: engines_shared + files('files.c', 'setup-docker.c', 'setup-podman.c', 'setup.c'),
+  sources: engines_shared + files(
+    'files.c',
+    'podman-doctor.c',
+    'podman-info.c',
+    'setup-docker.c',
+    'setup-podman.c',
+    'setup.c',
+  ),
   include_directories: include_directories('.'),
   dependencies: [client, libbypass4netns_oci],
 )

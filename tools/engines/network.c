@@ -2,6 +2,7 @@
 #include "network.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "json.h"
 #include "system.h"
@@ -87,6 +88,32 @@ bool network_save(const struct network *network, GError **error)
 	return system_rewrite(network->fd, text) ||
 	       fail(error, "cannot write under %s: %s", g_get_user_runtime_dir(),
 		    g_strerror(errno));
+}
+
+static char *locate_mark(const struct network *network)
+{
+	g_autofree char *ports = g_strjoinv(",", network->ports);
+	g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, ports, -1);
+	g_autofree char *name = g_strconcat("shared-", digest, NULL);
+
+	return system_place(name);
+}
+
+void network_set_shared(const struct network *network, bool shared)
+{
+	g_autofree char *path = locate_mark(network);
+
+	if (shared)
+		g_file_set_contents(path, "", 0, NULL);
+	else
+		unlink(path);
+}
+
+bool network_was_shared(const struct network *network)
+{
+	g_autofree char *path = locate_mark(network);
+
+	return g_file_test(path, G_FILE_TEST_EXISTS);
 }
 
 void network_close(struct network *network)

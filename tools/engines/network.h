@@ -36,5 +36,11 @@ typedef struct network network_t;
 /* NULL if nothing is known and create is false, or if the file cannot be made. */
 struct network *network_open(const char *path, bool create);
 bool network_save(const struct network *network, GError **error);
+/*
+ * Notes whether the daemon serves these ports to containers that have joined this network. Such a
+ * container may still listen on one when Podman makes the next network with the same ports.
+ */
+void network_set_shared(const struct network *network, bool shared);
+bool network_was_shared(const struct network *network);
 void network_close(struct network *network);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(network_t, network_close)

@@ -10,6 +10,7 @@
 #include "common/cli.h"
 #include "forwarder.h"
 #include "json-edit.h"
+#include "pods.h"
 #include "reservation.h"
 #include "storage.h"
 #include "system.h"
@@ -30,7 +31,8 @@ static void adopt_environment(void)
 
 /*
  * Podman 4.3 copies an image's annotations to the container. An image must not open host ports, so
- * its container runs only unswitched, and keeps of them only what the user may have given too.
+ * its container runs only unswitched, and keeps of them only what the user may have given too. To
+ * ask for switching opens nothing, and "podman build --annotation" puts that in an image.
  */
 static bool check_image(struct spec *spec, JsonObject *manifest, GError **error)
 {
@@ -40,14 +42,15 @@ static bool check_image(struct spec *spec, JsonObject *manifest, GError **error)
 		const char *name = item->data;
 		const char *value = json_find_string(manifest, PATH("annotations", name));
 
-		if (!value || g_strcmp0(value, spec_get_annotation(spec, name)) != 0)
+		if (g_str_equal(name, ANNOTATION) || !value ||
+		    g_strcmp0(value, spec_get_annotation(spec, name)) != 0)
 			continue;
 		if (!spec_says_false(spec))
 			return fail(error,
 				    "the image has the annotation %s=%s, which only you may give; "
 				    "run it with --annotation " ANNOTATION "=false",
 				    name, value);
-		if (!g_str_equal(name, ANNOTATION) && !g_str_has_suffix(name, "deny"))
+		if (!g_str_has_suffix(name, "deny"))
 			spec_remove_annotation(spec, name);
 	}
 	return true;
@@ -61,14 +64,6 @@ static pid_t find_owner(const char *namespace)
 		       0;
 }
 
-static bool is_infra(pid_t pid)
-{
-	g_auto(GStrv) words = process_read_words(pid, "cmdline");
-
-	return *words && (g_str_equal(*words, "/pause") ||
-			  (g_str_equal(*words, "/catatonit") && !g_strcmp0(words[1], "-P")));
-}
-
 /* A pod's ports can be ours only while nothing that we do not see might listen on them. */
 static bool serve_pod(struct reservation *reservation, struct network *network, pid_t owner,
 		      GError **error)
@@ -77,7 +72,7 @@ static bool serve_pod(struct reservation *reservation, struct network *network, 
 
 	if (network->taken)
 		return true;
-	if (network->occupied || !is_infra(owner) || reservation->leaves_ports) {
+	if (network->occupied || !pods_is_infra_process(owner) || reservation->leaves_ports) {
 		network->occupied = true;
 		g_strfreev(reservation->slow_ports);
 		reservation->slow_ports = g_strdupv(network->ports);
@@ -92,8 +87,12 @@ static bool serve_ports(struct reservation *reservation, struct network *network
 {
 	if (!network || !network->ports || !*network->ports)
 		return true;
-	if (owner)
-		return serve_pod(reservation, network, owner, error);
+	if (owner) {
+		if (!serve_pod(reservation, network, owner, error))
+			return false;
+		network_set_shared(network, network->taken);
+		return true;
+	}
 	if (reservation->leaves_ports)
 		return true;
 	reservation_add_ports(reservation, network->ports, HOST_CLIENTS_CONTAINER);
@@ -123,11 +122,27 @@ static bool supervise(struct spec *spec, struct stored *stored, enum choice choi
 	    !serve_ports(&reservation, network, find_owner(namespace), error) ||
 	    !reservation_finish(&reservation, error))
 		return false;
+	if (choice == CHOICE_SWITCH && !reservation.leaves_ports && network &&
+	    pods_is_infra_process(find_owner(namespace)))
+		pods_remember(find_owner(namespace), stored->id);
 	/* Podman sets up such a network, and its forwarder, only after the runtime has made it. */
 	if (namespace && !*namespace && spec_get_namespace(spec, "user") &&
 	    !reservation.leaves_ports)
 		add_own_hook(spec, "await-ports", NULL);
 	return true;
+}
+
+/* Its ports must be ours before a member that does not ask can listen on them. */
+static bool is_infra_of_switched_pod(const struct spec *spec, struct stored *stored)
+{
+	JsonArray *words =
+		json_get_list(json_find_object(spec->root, PATH("process")), "args", G_TYPE_STRING);
+	guint count = json_list_length(words);
+
+	return count && spec_get_namespace(spec, "network") &&
+	       pods_is_infra(json_array_get_string_element(words, 0),
+			     count > 1 ? json_array_get_string_element(words, 1) : NULL) &&
+	       (stored->id || storage_look_up(spec, stored, NULL)) && pods_has_asked(stored);
 }
 
 static bool decide(struct spec *spec, bool always, GError **error)
@@ -145,7 +160,8 @@ static bool decide(struct spec *spec, bool always, GError **error)
 	    (choice == CHOICE_OPT_OUT && by_default &&
 	     !reservation_check_opt_out(&choice, true, error)))
 		return false;
-	if ((choice == CHOICE_NONE ? by_default : choice != CHOICE_OPT_OUT) ||
+	if ((choice == CHOICE_NONE ? by_default || is_infra_of_switched_pod(spec, &stored) :
+				     choice != CHOICE_OPT_OUT) ||
 	    (network && network->taken))
 		return supervise(spec, &stored, choice, network, error) &&
 		       forwarder_settle(network, error);

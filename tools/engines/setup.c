@@ -130,6 +130,8 @@ void setup_check_engines(setup_report_fn report)
 		finding = g_strconcat(all[i]->name, ": ", state ? state : problem, NULL);
 		if (program)
 			report(state || (any && !error), finding, state ? NULL : fix);
+		if (state && all[i]->examine)
+			all[i]->examine(fix, report);
 	}
 	check_runtime("crun", report);
 	check_runtime("runc", report);

@@ -7,6 +7,7 @@ void storage_clear(struct stored *stored)
 {
 	g_free(stored->id);
 	g_free(stored->name);
+	g_free(stored->folder);
 	g_clear_pointer(&stored->manifest, json_object_unref);
 }
 
@@ -28,6 +29,8 @@ static bool read_entry(struct stored *stored, const char *root, const char *driv
 
 	if (!entry)
 		return false;
+	stored->folder =
+		g_strconcat(root, "/", driver, "-containers/", stored->id, "/userdata", NULL);
 	if (json_read_list(entry, "names", G_TYPE_STRING, &names, NULL) && json_list_length(names))
 		stored->name = g_strdup(json_array_get_string_element(names, 0));
 	manifest = image ? read_file(root, driver, rest) : NULL;

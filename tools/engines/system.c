@@ -38,16 +38,20 @@ char *system_find_program(const char *name, GError **error)
 	return found;
 }
 
-int system_lock(const char *name, bool create)
+char *system_place(const char *name)
 {
 	const char *root = g_getenv("XDG_RUNTIME_DIR");
-	g_autofree char *folder = NULL, *path = NULL;
+
+	return root && *root ? g_build_filename(root, "bypass4netns-engines", name, NULL) : NULL;
+}
+
+int system_lock(const char *name, bool create)
+{
+	g_autofree char *folder = system_place(""), *path = system_place(name);
 	int fd;
 
-	if (!root || !*root)
+	if (!path)
 		return -1;
-	folder = g_build_filename(root, "bypass4netns-engines", NULL);
-	path = g_build_filename(folder, name, NULL);
 	if (create)
 		mkdir(folder, 0700);
 	fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | (create ? O_CREAT : 0), 0600);

@@ -7,7 +7,9 @@
 int system_file_of(const char *text);
 /* As process_find_program(), with an error. */
 char *system_find_program(const char *name, GError **error);
-/* Opens and locks a file in our folder under $XDG_RUNTIME_DIR. Returns -1 if it cannot. */
+/* The path of a file in our folder under $XDG_RUNTIME_DIR, or NULL if that is not set. */
+char *system_place(const char *name);
+/* Opens and locks such a file. Returns -1 if it cannot. */
 int system_lock(const char *name, bool create);
 /* Replaces what the open file holds. */
 bool system_rewrite(int fd, const char *text);

@@ -1,0 +1,105 @@
+/* What would fail, or stay on the slow path, with this Podman and its settings. */
+#include "podman-doctor.h"
+
+#include "containers-conf.h"
+#include "helpers.h"
+#include "podman-info.h"
+#include "spec.h"
+
+#define PUBLISH_INSTEAD "give --annotation " ANNOTATION ".publish=HOST:CONTAINER in place of -p"
+
+/* Returns what is wrong with the profile, once it has our traps, or NULL. */
+static char *try_profile(const char *path, const char *capabilities)
+{
+	g_auto(GStrv) list = g_strsplit(capabilities, ",", -1);
+	g_autoptr(profile_t) profile = NULL;
+	g_autoptr(GError) error = NULL;
+	g_autofree char *text = NULL;
+	char *cause = NULL;
+	gsize length;
+
+	if (!g_file_get_contents(path, &text, &length, &error))
+		return g_strdup(error->message);
+	if (b4ns_oci_profile_new(text, length, &profile, &cause) == 0 &&
+	    b4ns_oci_profile_resolve(profile, (const char *const *)list, &cause) == 0 &&
+	    b4ns_oci_profile_add_traps(profile, NULL, 0, &cause) == 0)
+		b4ns_oci_profile_check(profile, &cause);
+	return cause;
+}
+
+static void examine_profile(JsonObject *host, setup_report_fn report)
+{
+	JsonObject *security = json_find_object(host, PATH("security"));
+	const char *path = json_get_text(security, "seccompProfilePath");
+	g_autofree char *cause = NULL, *finding = NULL;
+
+	if (!g_path_is_absolute(path)) {
+		report(true, "podman: its seccomp profile is not in a file, so it was not tried",
+		       NULL);
+		return;
+	}
+	cause = try_profile(path, json_get_text(security, "capabilities"));
+	finding = cause ? g_strdup_printf("podman: %s cannot take our traps: %s", path, cause) :
+			  g_strdup_printf("podman: %s compiles with our traps", path);
+	report(!cause, finding,
+	       cause ? "set seccomp_profile in containers.conf to another profile" : NULL);
+}
+
+static bool is_ours(const char *path)
+{
+	return g_str_has_prefix(path, containers_conf_place(PODMAN_OWN "/"));
+}
+
+static void examine_ports(JsonObject *host, setup_report_fn report)
+{
+	const char *forwarder = json_get_text(host, "rootlessPortForwarder");
+	const char *pasta = json_get_text(json_find_object(host, PATH("pasta")), "executable");
+	g_autofree char *finding = NULL;
+
+	if (*forwarder && !g_str_equal(forwarder, "rootlessport")) {
+		finding =
+			g_strdup_printf("podman: on a bridge, the ports of -p take the slow path, "
+					"since rootless_port_forwarder is \"%s\"",
+					forwarder);
+		report(true, finding, "set it to \"rootlessport\", or " PUBLISH_INSTEAD);
+	} else if (!g_file_test(containers_conf_place(PODMAN_HELPERS "/rootlessport"),
+				G_FILE_TEST_EXISTS)) {
+		report(true,
+		       "podman: on a bridge, the ports of -p take the slow path, since the set-up "
+		       "found no rootlessport",
+		       PUBLISH_INSTEAD);
+	}
+	if (*pasta && !is_ours(pasta))
+		report(true,
+		       "podman: the ports of -p take the slow path, since it passes over our "
+		       "folder of helpers",
+		       "unset " HELPERS_VARIABLE ", or " PUBLISH_INSTEAD);
+}
+
+static void examine_builds(JsonObject *host, setup_report_fn report)
+{
+	const char *path = json_get_text(json_find_object(host, PATH("ociRuntime")), "path");
+	g_autofree char *finding = g_strdup_printf(
+		"podman: builds take the slow path, since it runs %s and not our wrapper", path);
+
+	if (!is_ours(path))
+		report(true, finding,
+		       "set runtime to \"crun\" or \"runc\" in containers.conf, and keep that file "
+		       "where programs may be executed");
+}
+
+void podman_doctor_examine(setup_report_fn report)
+{
+	g_autoptr(GError) error = NULL;
+	g_autoptr(JsonObject) info = podman_info_ask(NULL, false, &error);
+	JsonObject *host = json_find_object(info, PATH("host"));
+
+	if (!info) {
+		g_prefix_error(&error, "podman: ");
+		report(false, error->message, "b4nsctl setup podman --undo");
+		return;
+	}
+	examine_profile(host, report);
+	examine_ports(host, report);
+	examine_builds(host, report);
+}
