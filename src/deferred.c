@@ -7,7 +7,6 @@
 
 #include "loop.h"
 #include "ports.h"
-#include "registry.h"
 
 #define MEMBER "deferredPorts" /* of a record */
 
@@ -125,11 +124,11 @@ static gboolean has_ended(G_GNUC_UNUSED void *port, void *container, G_GNUC_UNUS
 
 void deferred_catch_up(struct deferred *deferred)
 {
-	struct registration *each;
+	const GPtrArray *all = deferred->daemon->registrations;
 	bool waits = false;
 
 	g_hash_table_foreach_remove(deferred->left_over, has_ended, NULL);
-	for (guint i = 0; (each = registry_get(deferred->daemon, i)); i++)
-		waits |= publish_free_ports(each);
+	for (guint i = 0; i < all->len; i++)
+		waits |= publish_free_ports(all->pdata[i]);
 	loop_wait(deferred->timer, 0, waits ? g_get_monotonic_time() + RETRY_US : 0);
 }

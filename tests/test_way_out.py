@@ -30,6 +30,7 @@ def test_after_undo_the_daemon_ends_with_the_last_container(kind, systemd):
 
 def test_a_new_set_up_keeps_the_daemon_and_undo_spares_the_users_own():
     with started("podman-crun") as engine:
+        engine.call("b4nsctl", "setup", "podman")  # which starts it outside Podman's namespace
         engine.run(["-d", "--name=last", *engine.opt_in], IDLE)
         daemons = set(engine.daemons())
         engine.call("b4nsctl", "setup", "podman", "--undo")
