@@ -70,7 +70,8 @@ def test_an_installed_copy_stands_alone(origin, folder):
             "sh",
             "-ec",
             f"""{steps}
-        meson setup build source --prefix={folder}/prefix -Dtests=false; meson install -C build
+        meson setup build source --prefix={folder}/prefix -Dtests=false --buildtype=plain
+        meson install -C build
         rm -rf source clone dist build
         export PKG_CONFIG_PATH=$(dirname $(find {folder}/prefix -name bypass4netns.pc))
         example=prefix/share/doc/bypass4netns/supervise.c; test $(wc -l < $example) -le 110

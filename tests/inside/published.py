@@ -328,7 +328,8 @@ def no_port_answers_while_the_uplink_is_down():
 @case(on="ours", caps=["NET_ADMIN"], **WEB)
 def the_firewall_holds_while_workers_leave():
     workers = [switched(serve(listen(reuse_port=True))) for _ in range(4)]
-    rules = "table inet t { chain c { type filter hook input priority 0; tcp dport %d reject; }; }"
+    rules = """table inet t { chain c {
+        type filter hook input priority 0; tcp dport %d reject with tcp reset; }; }"""
     subprocess.run(["nft", rules % 80], check=True)
     while len(workers) > 1:
         stop(workers.pop(0))
