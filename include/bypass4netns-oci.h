@@ -67,7 +67,11 @@ void b4ns_oci_handover_free(struct b4ns_oci_handover *handover);
 int b4ns_oci_handover_receive(struct b4ns_oci_handover *handover, char **error);
 /* Returns the container's id, at most 255 bytes and owned by the hand-over, once it is complete. */
 const char *b4ns_oci_handover_get_id(const struct b4ns_oci_handover *handover);
-/* Returns one of the container's processes, or 0 if the runtime names none, as for crun's exec. */
+/*
+ * Returns one of the container's processes, or 0 if the runtime names none, as for crun's exec. If
+ * the runtime has a PID namespace of its own, the listenerMetadata must give that namespace's inode
+ * as "pid-namespace=INODE". The number is then translated into the caller's namespace.
+ */
 pid_t b4ns_oci_handover_get_pid(const struct b4ns_oci_handover *handover);
 /* Returns the seccomp notify descriptor, which the hand-over owns, or -1 until it is complete. */
 int b4ns_oci_handover_get_notify_fd(const struct b4ns_oci_handover *handover);

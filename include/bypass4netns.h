@@ -476,8 +476,9 @@ enum b4ns_reason b4ns_event_get_reason(const struct b4ns_event *event);
 /* ---- Other nodes: see bypass4netns-cluster(7) ---- */
 
 /*
- * Returns a new cluster, which shares the context's published ports with other nodes through etcd
- * once it is started. The caller frees it, before the context.
+ * Returns a new cluster, which once it is started switches connections to and from other nodes:
+ * those to published ports through etcd, and those to other ports with a key that the nodes share.
+ * The caller frees it, before the context.
  */
 struct b4ns_cluster *b4ns_cluster_new(struct b4ns_context *context);
 /* Waits up to a second to withdraw this node's records, and frees the cluster. It may be NULL. */
@@ -488,10 +489,11 @@ void b4ns_cluster_free(struct b4ns_cluster *cluster);
  */
 int b4ns_cluster_set(struct b4ns_cluster *cluster, const char *key, const char *value);
 /*
- * Loads the etcd module, and from then on keeps in touch while the context is served. The module's
- * libcurl starts a thread to look up a host name. Fails with -EINVAL if a setting is missing, with
- * -ELIBACC, -ELIBBAD or -EIO if the module cannot be used, and with -EBUSY while another cluster of
- * the context has been started.
+ * Keeps in touch with the other nodes from now on, while the context is served. With a key, it
+ * listens on two ports of the host as soon as those are free. Unless it has a key and no address
+ * of etcd, it loads the etcd module, whose libcurl starts a thread to look up a host name. Fails
+ * with -EINVAL if a setting is missing, with -ELIBACC, -ELIBBAD or -EIO if the module cannot be
+ * used, and with -EBUSY while another cluster of the context has been started.
  */
 int b4ns_cluster_start(struct b4ns_cluster *cluster);
 /* Returns a line that names the cause of the last failure, or "". It lasts until the next one. */
@@ -516,6 +518,7 @@ enum b4ns_traps {
 	B4NS_TRAPS_BASIC = 0,
 	B4NS_TRAPS_SENDS = 1,	    /* for udp=all and standalone */
 	B4NS_TRAPS_TCP_OPTIONS = 2, /* so that a supplied socket passes for TCP */
+	B4NS_TRAPS_ACCEPTS = 4,	    /* for accept-traps */
 };
 
 /* Returns the bits of enum b4ns_traps that the config's settings need. */

@@ -141,12 +141,15 @@ static bool open_cluster(const struct base *base, struct b4ns_context *context,
 			 const GArray *settings, struct b4ns_cluster **cluster, GError **error)
 {
 	struct b4ns_cluster *made = b4ns_cluster_new(context);
-	bool wanted = base->may_have_cluster && is_on(settings, "multinode");
+	bool has_etcd = base->may_have_cluster && is_on(settings, "multinode");
+	bool wanted = has_etcd || *settings_get(settings, "multinode-key-file", "");
 	int result = 0;
 
 	for (guint i = 0; result >= 0 && i < settings->len; i++) {
 		const struct setting *setting = SETTING_AT(settings, i);
 
+		if (wanted && !has_etcd && g_str_equal(setting->key, "multinode-etcd-address"))
+			continue;
 		if (is_for(setting, READER_CLUSTER) && *setting->value)
 			result = b4ns_cluster_set(made, setting->key, setting->value);
 		if (result < 0)
@@ -274,9 +277,9 @@ bool base_start_cluster(struct base *base)
 
 static char *describe_cluster(const GArray *settings)
 {
-	GString *text = g_string_new(NULL);
+	GString *text = g_string_new(settings_get(settings, "multinode", ""));
 
-	for (guint i = 0; is_on(settings, "multinode") && i < settings->len; i++)
+	for (guint i = 0; i < settings->len; i++)
 		if (is_for(SETTING_AT(settings, i), READER_CLUSTER))
 			g_string_append_printf(text, "%s=%s\n", SETTING_AT(settings, i)->key,
 					       SETTING_AT(settings, i)->value);

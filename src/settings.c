@@ -37,6 +37,10 @@ const struct key settings_keys[] = {
 	{ "multinode-etcd-key", READER_CLUSTER, false, "Its private key", "FILE" },
 	{ "multinode-etcd-user", READER_CLUSTER, false, "Log in to etcd as this user", "NAME" },
 	{ "multinode-etcd-password-file", READER_CLUSTER, false, "That user's password", "FILE" },
+	{ "multinode-key-file", READER_CLUSTER, false,
+	  "Switch connections with the nodes that have this key", "FILE" },
+	{ "multinode-port", READER_CLUSTER, false,
+	  "The first of two ports on which those listen (default 8473)", "PORT" },
 	{ "debug", READER_DAEMON, true, "Log each decision" },
 	{ NULL },
 };
@@ -162,8 +166,8 @@ const struct key *setting_find_key(const struct setting *setting, GError **error
 {
 	const struct key *key = find_key(setting->key);
 
-	if (g_str_equal(setting->key, "address"))
-		fail(error, "address is a setting of a container, not of the daemon");
+	if (g_str_equal(setting->key, "address") || g_str_equal(setting->key, "accept-traps"))
+		fail(error, "%s is a setting of a container, not of the daemon", setting->key);
 	else if (!key)
 		fail(error, "unknown setting '%s': see SETTINGS in bypass4netns(1)", setting->key);
 	else if (key->reader == READER_DAEMON && !text_spell_boolean(setting->value))

@@ -117,6 +117,42 @@ KUBE_NFTABLES = table(f"""
 }""")
 
 
+POLICY = iptables(f"""
+    -t nat -A POSTROUTING -m mark --mark 0x4000/0x4000 -j RETURN
+    -t nat -A POSTROUTING -s {SUBNET} -j MASQUERADE
+    -N ALLOWED
+    -N POD
+    -A POD -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT
+    -A POD -j ALLOWED
+    -A POD -m mark ! --mark 0x10000/0x10000 -j REJECT
+    -A POD -j MARK --set-xmark 0/0x10000
+    -A POD -j MARK --set-xmark 0x20000/0x20000
+    -A FORWARD -s {OWN} -j POD
+    -A FORWARD -s {OWN} -m physdev --physdev-is-bridged -j POD
+    -A FORWARD -m mark --mark 0x20000/0x20000 -j ACCEPT
+    -A FORWARD -s {OWN} -j DROP""")
+
+
+def test_a_network_policy_is_followed_through_its_marks_and_ip_sets(puppet):
+    need("ipset")
+    puppet.engine.sh(f"""nft flush ruleset\n{POLICY}
+        ipset create allowed hash:net; ipset add allowed 198.51.100.0/24
+        iptables -A ALLOWED -m set --match-set allowed dst -j MARK --set-xmark 0x10000/0x10000""")
+    puppet.keeps(ECHO, REASON)
+    assert [puppet.do(f"call({each})") for each in (ECHO, FAR_ECHO)] == ["ECONNREFUSED", "host"]
+    # A set changes without an event.
+    puppet.engine.sh(f"ipset add allowed {FAR} nomatch; ipset add allowed {ECHO[0]}")
+    puppet.becomes("host", ECHO), puppet.keeps(FAR_ECHO, REASON)
+
+
+def test_an_ip_set_of_another_type_may_match(puppet):
+    need("ipset")
+    puppet.engine.sh(f"""ipset create one hash:ip; ipset add one {FAR}
+        ipset create all list:set; ipset add all one
+        iptables -A FORWARD -m set --match-set all dst -j DROP""")
+    puppet.keeps(FAR_ECHO, REASON)
+
+
 @pytest.mark.parametrize("rules", [NETAVARK, DOCKER], ids=["netavark", "docker"])
 def test_an_engines_own_rules_leave_traffic_switched(puppet, rules):
     puppet.engine.sh("nft flush ruleset")
@@ -203,6 +239,9 @@ ONLY_FAR = {
         )
     ),
     "mark": table(hook("prerouting", f"ip daddr {FAR} meta mark set 1")),
+    "later-mark": table(
+        hook("postrouting", "meta mark 1 drop") + hook("forward", f"ip daddr {FAR} meta mark set 1")
+    ),
     "limit": table(hook("forward", f"ip daddr {FAR} limit rate over 1 mbytes/second drop")),
     "interval": table(hook("forward", "ip daddr { 10.0.0.0/16, 198.51.100.0/24 } drop")),
     "ranges": table(hook("forward", f"ip daddr . tcp dport {{ {FAR} . 6000-8000 }} drop")),
@@ -288,9 +327,11 @@ def random_rule(pick):
         f"{pick(['iifname', 'oifname'])} {some('br2', 'br1', 'tap0')}",
         f"ct state {pick(['new', 'established', 'invalid', '!= new'])}",
         f"fib {pick(['saddr', 'daddr'])} type {pick(['local', 'unicast'])}",
+        f"meta mark & {pick([1, 2])} {pick(['==', '!='])} 0",
     ]
     chosen = [test for test in tests if pick([True, False, False])]
-    return " ".join([*chosen, pick(["accept", "return", "counter", "drop", "drop"])])
+    mark = f"meta mark set meta mark {pick(['| 1', '^ 2', '& 2', '| 3'])}"
+    return " ".join([*chosen, pick(["accept", "return", mark, "counter", "drop", "drop"])])
 
 
 def test_whatever_is_switched_would_have_got_through(puppet, scale):

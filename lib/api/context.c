@@ -3,6 +3,7 @@
 
 #include "api/life.h"
 #include "network/routes.h"
+#include "overlay/serve.h"
 #include "peers/directory.h"
 #include "sockets/callers.h"
 #include "sockets/options.h"
@@ -64,6 +65,7 @@ int b4ns_context_new(struct b4ns_context **context)
 	made->closes = closes_new(made->loop);
 	result = made->loop ? open_host(made) : -errno;
 	made->directory = directory_new(made->loop);
+	made->overlay = overlay_new(made);
 	if (result < 0)
 		b4ns_context_free(made);
 	else
@@ -79,6 +81,7 @@ void b4ns_context_free(struct b4ns_context *context)
 	while (context->containers->len)
 		b4ns_container_detach(context->containers->pdata[0]);
 	life_reap(context, true);
+	overlay_free(context->overlay);
 	directory_free(context->directory);
 	callers_free(context->callers);
 	baselines_free(context->baselines);

@@ -9,12 +9,15 @@
 #include "network/network.h"
 #include "notify/held.h"
 #include "notify/landlock.h"
+#include "overlay/dial.h"
+#include "overlay/serve.h"
 #include "peers/directory.h"
 #include "peers/peer.h"
 #include "peers/probe.h"
 #include "ports/listener.h"
 #include "ports/publish.h"
 #include "ports/relay.h"
+#include "queue/queue.h"
 #include "services/redirect.h"
 #include "sockets/options.h"
 #include "sockets/records.h"
@@ -95,6 +98,12 @@ int life_share_loop(struct b4ns_container *container, bool shared)
 	return result;
 }
 
+static void advertise(struct b4ns_container *container, uint16_t port)
+{
+	peer_advertise(container, port);
+	overlay_advertise(container, port);
+}
+
 static bool make_parts(struct b4ns_container *container, bool resuming)
 {
 	struct b4ns_context *context = container->context;
@@ -122,12 +131,15 @@ static bool make_parts(struct b4ns_container *container, bool resuming)
 	container->held = held_new();
 	container->landlock = landlock_new(container);
 	container->relays = relays_new();
+	container->queue = queue_new(container);
 	container->probes = probes_new(container);
+	container->dials = dials_new(container);
 	container->standalone = standalone_new();
 	container->pairings = pairings_new();
 	container->proxies = proxies_new(container);
 	container->records = records_new(container);
-	container->listeners = container->records ? listeners_new(container, peer_advertise) : NULL;
+	container->listeners =
+		container->records ? listeners_new(container, advertise, queue_take_client) : NULL;
 	container->switching = container->listeners ? switching_new() : NULL;
 	return container->switching && life_share_loop(container, true) == 0;
 }
@@ -145,7 +157,10 @@ static void free_parts(struct b4ns_container *container)
 {
 	g_clear_pointer(&container->life->in_context, watch_free);
 	directory_forget_container(container->context->directory, container);
+	overlay_forget_container(container);
 	FREE_PART(container->held, held_free);
+	FREE_PART(container->dials, dials_free);
+	FREE_PART(container->queue, queue_free);
 	FREE_PART(container->proxies, proxies_free);
 	FREE_PART(container->pairings, pairings_free);
 	FREE_PART(container->standalone, standalone_free);

@@ -6,6 +6,7 @@
 #include "model/port.h"
 #include "network/network.h"
 #include "ports/publish.h"
+#include "queue/queue.h"
 #include "sockets/records.h"
 
 static enum b4ns_port_state state_of(struct b4ns_container *container, const struct port *port)
@@ -21,7 +22,8 @@ static enum b4ns_port_state state_of(struct b4ns_container *container, const str
 
 		if (!mapping_place(&port->mapping, &listener->inside, &host))
 			continue;
-		if (publish_is_direct(listener) && binding_equal(&host, &listener->host))
+		if ((publish_is_direct(listener) && binding_equal(&host, &listener->host)) ||
+		    (queue_is_open(listener) && listener->host_listeners->len))
 			return B4NS_PORT_SWITCHED;
 		if (listener->host_listeners->len ||
 		    (listener->diverter && !publish_is_cut_off(container)))
@@ -51,6 +53,7 @@ static enum b4ns_reason why_slow(const struct listener *listener)
 	const struct record *record = records_find(container->records, listener->cookie);
 
 	if (listener->inside.udp || !listener->listening || publish_is_direct(listener) ||
+	    queue_is_open(listener) ||
 	    !publish_faces_outside(container, &listener->inside.address.ip))
 		return B4NS_REASON_NONE;
 	if (!publish_covers(container, listener->inside.address.port, false))

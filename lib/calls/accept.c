@@ -12,6 +12,7 @@
 #include "notify/held.h"
 #include "ports/forwarder.h"
 #include "ports/publish.h"
+#include "queue/queue.h"
 #include "sockets/records.h"
 #include "switch/names.h"
 #include "switch/switching.h"
@@ -53,6 +54,25 @@ static int give(struct call *call, int client)
 	return -ENOENT;
 }
 
+/* Puts the host connection in the place of *client, if that is a placeholder for one. */
+static bool exchange(struct call *call, int *client, struct address *peer, struct address *local)
+{
+	struct state *state = call->container->state;
+	struct arrival arrival;
+
+	if (!queue_exchange(call->container->queue, &call->sock, peer, &arrival))
+		return false;
+	fd_clear(client);
+	*client = arrival.fd;
+	*peer = arrival.caller;
+	*local = arrival.dialled;
+	if (!(flags_of(call) & SOCK_NONBLOCK))
+		fcntl(*client, F_SETFL, 0);
+	getpeername(*client, (struct sockaddr *)state->accepted_from,
+		    &(socklen_t){ sizeof(state->accepted_from) });
+	return true;
+}
+
 /* Takes *client, which has come from the real address. */
 static struct reply hand_over(struct call *call, int *client, const struct raw_address *real,
 			      socklen_t room)
@@ -61,19 +81,22 @@ static struct reply hand_over(struct call *call, int *client, const struct raw_a
 	const struct listener *listener;
 	struct address peer, local = { 0 };
 	struct raw_address name = *real;
-	int result;
+	bool exchanged;
+	int result = 0;
 
 	address_from_sockaddr(&real->any, real->length, &peer);
-	if (call_is_noted(call, RECORD_RELAYED))
+	exchanged = exchange(call, client, &peer, &local);
+	if (!exchanged && call_is_noted(call, RECORD_RELAYED))
 		names_of_relayed(container, *client, &peer);
-	else if (names_of_accepted(container, *client, &peer, &local))
+	else if (!exchanged && names_of_accepted(container, *client, &peer, &local))
 		names_remember(container, *client, &peer, &local);
 	/* A link-local peer keeps its scope. */
 	if (!IN6_IS_ADDR_LINKLOCAL(&peer.ip))
 		name = address_to_raw(&peer, real->any.sa_family);
-	result = call_is_waiting(call) ?
-			 task_write_name(call->task, call->args[1], call->args[2], room, &name) :
-			 -ENOENT;
+	if (!call_is_waiting(call))
+		result = -ENOENT;
+	else if (call->args[1])
+		result = task_write_name(call->task, call->args[1], call->args[2], room, &name);
 	if (result == -EFAULT)
 		return reply_result(result);
 	if (result == 0)
@@ -89,7 +112,11 @@ static struct reply hand_over(struct call *call, int *client, const struct raw_a
 						ip_family(&peer.ip));
 		fcntl(*client, F_SETFD, FD_CLOEXEC);
 		fcntl(*client, F_SETFL, O_NONBLOCK);
-		forwarder_queue_again(listener, client, &local, &peer);
+		if (exchanged)
+			queue_add(container->queue,
+				  &(struct arrival){ fd_steal(client), peer, local });
+		else
+			forwarder_queue_again(listener, client, &local, &peer);
 	}
 	return result == -EMFILE ? reply_result(result) : reply_cancelled();
 }
@@ -115,7 +142,7 @@ static struct reply try_to_accept(struct call *call, int woken)
 	struct raw_address real = { .length = sizeof(state->accepted_from) };
 	struct pollfd queue = { .fd = call->sock.fd, .events = POLLIN };
 	auto_fd client = -1;
-	int room, result;
+	int room = 0, result;
 
 	if (woken < 0)
 		return reply_result(-EAGAIN);
@@ -124,7 +151,7 @@ static struct reply try_to_accept(struct call *call, int woken)
 	/* The listener may be a blocking one, and that flag is the program's. */
 	if (poll(&queue, 1, 0) <= 0)
 		return wait_for_client(call);
-	result = task_read(call->task, call->args[2], &room, sizeof(room));
+	result = call->args[1] ? task_read(call->task, call->args[2], &room, sizeof(room)) : 0;
 	/* With a bad length the kernel fails the call too, and gives no address. */
 	if (result < 0 || room < 0)
 		return result == -EFAULT || result == 0 ? reply_result(result ? result : -EINVAL) :
@@ -195,7 +222,7 @@ struct reply handle_accept(struct call *call)
 	const struct record *record;
 
 	if (!(call->container->state->has_listened || call->container->state->has_relayed) ||
-	    !call->args[1] || (flags_of(call) & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)))
+	    (flags_of(call) & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)))
 		return reply_continue();
 	/* The cookie says all that we need, and servers do this all day. */
 	call->sock.fd = task_take_fd(call->task, call_fd(call));
@@ -204,7 +231,7 @@ struct reply handle_accept(struct call *call)
 	call->sock.cookie = sock_get_u64(call->sock.fd, SO_COOKIE);
 	record = records_find(call->container->records, call->sock.cookie);
 	if (!record || !(record->flags & (RECORD_SWITCHED | RECORD_RELAYED)) ||
-	    (record->flags & RECORD_UDP))
+	    (record->flags & RECORD_UDP) || !(call->args[1] || (record->flags & RECORD_QUEUED)))
 		return reply_continue();
 	return call->slot->accepting ? accept_again(call) : try_to_accept(call, 0);
 }

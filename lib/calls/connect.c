@@ -9,6 +9,7 @@
 #include "network/network.h"
 #include "notify/held.h"
 #include "notify/landlock.h"
+#include "overlay/dial.h"
 #include "policy/rewrite.h"
 #include "services/backend.h"
 #include "services/redirect.h"
@@ -118,13 +119,16 @@ static struct reply connect_ordinarily(struct call *call, const struct b4ns_verd
 static struct reply act(struct call *call, struct b4ns_verdict *verdict)
 {
 	int begun = 0, result;
+	struct reply reply;
 
 	if (verdict->action == B4NS_ACTION_SUPPLY && verdict->rewrite)
 		redirect_follow(verdict, call->sock.family);
 	if (verdict->action == B4NS_ACTION_REFUSE)
 		return refuse(call, verdict->error);
 	if (verdict->action == B4NS_ACTION_KEEP)
-		return connect_ordinarily(call, verdict, verdict->reason);
+		return overlay_dial(call, verdict, &reply) ?
+			       reply :
+			       connect_ordinarily(call, verdict, verdict->reason);
 
 	result = verdict->action == B4NS_ACTION_SWITCH ? outbound_connect(call, verdict, &begun) :
 							 outbound_supply(call, verdict);

@@ -35,7 +35,8 @@ static int switch_listener(struct call *call, const struct binding *inside,
 	int result, sealed = 0;
 
 	if (!config_choice(container->config, CHOICE_SWITCHING) ||
-	    (inside->udp && !config_udp(container->config)))
+	    (inside->udp ? !config_udp(container->config) :
+			   config_choice(container->config, CHOICE_ACCEPT_TRAPS)))
 		return B4NS_REASON_IGNORED;
 	if (network_is_filtered(container->network))
 		return network_why_filtered(container->network);
@@ -78,20 +79,27 @@ struct reply listen_publish(struct call *call, int backlog)
 	struct b4ns_container *container = call->container;
 	struct binding inside, host;
 	struct listener *listener;
+	bool queues;
 	int result;
 
 	if (!sock_get_binding(&call->sock, &inside))
 		return reply_result(0);
+	queues = !inside.udp && config_choice(container->config, CHOICE_ACCEPT_TRAPS) &&
+		 publish_faces_outside(container, &inside.address.ip);
 	result = publish_place(container, &inside, &host);
 	if (result == 0)
 		result = switch_listener(call, &inside, &host, backlog);
 	if (result <= 0)
 		return result < 0 ? reply_cancelled() : reply_result(0);
-	if (result != B4NS_REASON_LOCAL)
+	if (result != B4NS_REASON_LOCAL && !queues)
 		event_kept(container, result, "a listener on", &inside.address);
 	listener = listener_new(container, &call->sock, &inside, -1, NULL);
 	if (listener) {
-		records_find(container->records, listener->cookie)->reason = (uint32_t)result;
+		struct record *record = records_find(container->records, listener->cookie);
+
+		record->reason = (uint32_t)result;
+		record->flags |= queues ? RECORD_QUEUED | RECORD_RELAYED : 0;
+		container->state->has_relayed |= queues;
 		listener_open(listener, NULL);
 	}
 	return reply_result(0);

@@ -6,13 +6,17 @@
 #include "etcd/module.h"
 #include "etcd/place.h"
 #include "model/context.h"
+#include "overlay/serve.h"
 #include "sys/fd.h"
 
 enum { MAX_ENDPOINTS = 64, MAX_PASSWORD = 1024, ETCD_PORT = 2379 };
+enum { MIN_KEY_FILE = 32, MAX_KEY_FILE = 1024, OVERLAY_PORT = 8473 };
 
 struct b4ns_cluster {
 	struct b4ns_context *context;
 	struct etcd_settings settings;
+	struct overlay_key key;
+	bool has_key, has_started;
 	struct core core;
 	const struct etcd_module *module;
 	struct session *session;
@@ -24,6 +28,7 @@ struct b4ns_cluster *b4ns_cluster_new(struct b4ns_context *context)
 	struct b4ns_cluster *cluster = g_new0(struct b4ns_cluster, 1);
 
 	cluster->context = context;
+	cluster->key.port = OVERLAY_PORT;
 	cluster->settings.endpoints = g_ptr_array_new_with_free_func(g_free);
 	return cluster;
 }
@@ -32,6 +37,8 @@ void b4ns_cluster_free(struct b4ns_cluster *cluster)
 {
 	if (!cluster)
 		return;
+	if (cluster->has_started && cluster->has_key)
+		overlay_set_key(cluster->context->overlay, NULL);
 	if (cluster->session)
 		cluster->module->stop(cluster->session);
 	g_ptr_array_unref(cluster->settings.endpoints);
@@ -90,20 +97,20 @@ static const char *add_endpoint(GPtrArray *endpoints, const char *text)
 	return NULL;
 }
 
-static const char *set_endpoints(struct etcd_settings *settings, const char *value)
+static const char *set_endpoints(struct b4ns_cluster *cluster, const char *value)
 {
 	g_auto(GStrv) items = g_strsplit(value, ",", -1);
-	guint before = settings->endpoints->len;
+	guint before = cluster->settings.endpoints->len;
 	const char *problem = NULL;
 
 	for (GStrv item = items; *item && !problem; item++)
-		problem = add_endpoint(settings->endpoints, g_strstrip(*item));
+		problem = add_endpoint(cluster->settings.endpoints, g_strstrip(*item));
 	if (problem)
-		g_ptr_array_set_size(settings->endpoints, (gint)before);
+		g_ptr_array_set_size(cluster->settings.endpoints, (gint)before);
 	return problem;
 }
 
-static const char *set_host(struct etcd_settings *settings, const char *value)
+static const char *set_host(struct b4ns_cluster *cluster, const char *value)
 {
 	struct in6_addr ip;
 
@@ -111,15 +118,15 @@ static const char *set_host(struct etcd_settings *settings, const char *value)
 		return "it is not an IPv4 or IPv6 address";
 	if (!ip_is_routable(&ip))
 		return "other nodes cannot reach such an address";
-	settings->host = ip;
+	cluster->settings.host = ip;
 	return NULL;
 }
 
-static const char *set_user(struct etcd_settings *settings, const char *value)
+static const char *set_user(struct b4ns_cluster *cluster, const char *value)
 {
 	if (!g_utf8_validate(value, -1, NULL))
 		return "it is not UTF-8";
-	replace(&settings->user, g_strdup(value));
+	replace(&cluster->settings.user, g_strdup(value));
 	return NULL;
 }
 
@@ -134,7 +141,7 @@ static const char *open_file(const char *path, int *fd)
 	return S_ISREG(status.st_mode) ? NULL : "it is not a regular file";
 }
 
-static const char *set_password(struct etcd_settings *settings, const char *path)
+static const char *set_password(struct b4ns_cluster *cluster, const char *path)
 {
 	auto_fd fd = -1;
 	const char *problem = open_file(path, &fd);
@@ -155,7 +162,44 @@ static const char *set_password(struct etcd_settings *settings, const char *path
 	password[strcspn(password, "\r\n")] = '\0';
 	if (!*password)
 		return "its first line is empty";
-	replace(&settings->password, g_strdup(password));
+	replace(&cluster->settings.password, g_strdup(password));
+	return NULL;
+}
+
+/* An editor may add a byte order mark or a line's end on one node and not on another. */
+static const char *set_key(struct b4ns_cluster *cluster, const char *path)
+{
+	auto_fd fd = -1;
+	const char *problem = open_file(path, &fd);
+	char text[MAX_KEY_FILE + 1], *start = text, *end;
+	struct stat status;
+	ssize_t length;
+
+	if (problem)
+		return problem;
+	length = fstat(fd, &status) < 0 ? -1 : read(fd, text, sizeof(text));
+	if (length < 0)
+		return g_strerror(errno);
+	if (status.st_mode & (S_IRWXG | S_IRWXO))
+		return "other users have access to it; run chmod 600 on it";
+	if (length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0)
+		start += 3;
+	for (end = text + length; end > start && g_ascii_isspace(end[-1]);)
+		end--;
+	if (end - start < MIN_KEY_FILE || length > MAX_KEY_FILE)
+		return "it must have from 32 to 1024 bytes, as from 'openssl rand -hex 32'";
+	overlay_key_derive(&cluster->key, start, (size_t)(end - start));
+	cluster->has_key = true;
+	return NULL;
+}
+
+static const char *set_port(struct b4ns_cluster *cluster, const char *value)
+{
+	guint64 port;
+
+	if (!g_ascii_string_to_unsigned(value, 10, 1, UINT16_MAX - 1, &port, NULL))
+		return "it is not a number from 1 to 65534";
+	cluster->key.port = (uint16_t)port;
 	return NULL;
 }
 
@@ -173,7 +217,7 @@ static const char *set_file(char **setting, const char *path)
 
 static const struct {
 	const char *key;
-	const char *(*set)(struct etcd_settings *settings, const char *value); /* or else: */
+	const char *(*set)(struct b4ns_cluster *cluster, const char *value); /* or else: */
 	enum etcd_file file;
 } keys[] = {
 	{ "multinode-etcd-address", set_endpoints },
@@ -183,11 +227,13 @@ static const struct {
 	{ "multinode-etcd-key", NULL, ETCD_KEY },
 	{ "multinode-etcd-user", set_user },
 	{ "multinode-etcd-password-file", set_password },
+	{ "multinode-key-file", set_key },
+	{ "multinode-port", set_port },
 };
 
 int b4ns_cluster_set(struct b4ns_cluster *cluster, const char *key, const char *value)
 {
-	if (cluster->session)
+	if (cluster->has_started)
 		return fail(cluster, -EBUSY,
 			    g_strdup_printf("cannot set %s: the cluster has started", key));
 	for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
@@ -198,7 +244,7 @@ int b4ns_cluster_set(struct b4ns_cluster *cluster, const char *key, const char *
 		if (!*value)
 			problem = "it is empty";
 		else if (keys[i].set)
-			problem = keys[i].set(&cluster->settings, value);
+			problem = keys[i].set(cluster, value);
 		else
 			problem = set_file(&cluster->settings.files[keys[i].file], value);
 		if (!problem)
@@ -278,16 +324,11 @@ static int load_module(struct b4ns_cluster *cluster)
 	return 0;
 }
 
-int b4ns_cluster_start(struct b4ns_cluster *cluster)
+static int start_etcd(struct b4ns_cluster *cluster)
 {
-	char *lack;
+	char *lack = complete(&cluster->settings);
 	int result;
 
-	if (cluster->session)
-		return 0;
-	if (directory_is_watched(cluster->context->directory))
-		return fail(cluster, -EBUSY, g_strdup("the context is in a cluster already"));
-	lack = complete(&cluster->settings);
 	if (lack)
 		return fail(cluster, -EINVAL, lack);
 	result = load_module(cluster);
@@ -311,4 +352,22 @@ int b4ns_cluster_start(struct b4ns_cluster *cluster)
 	if (!cluster->session)
 		return fail(cluster, -EIO, g_strdup("cannot use etcd: libcurl does not start"));
 	return 0;
+}
+
+int b4ns_cluster_start(struct b4ns_cluster *cluster)
+{
+	struct b4ns_context *context = cluster->context;
+	struct overlay_key other;
+	int result = 0;
+
+	if (cluster->has_started)
+		return 0;
+	if (directory_is_watched(context->directory) || overlay_get_key(context->overlay, &other))
+		return fail(cluster, -EBUSY, g_strdup("the context is in a cluster already"));
+	if (!cluster->has_key || cluster->settings.endpoints->len)
+		result = start_etcd(cluster);
+	cluster->has_started = result == 0;
+	if (cluster->has_started && cluster->has_key)
+		overlay_set_key(context->overlay, &cluster->key);
+	return result;
 }

@@ -72,7 +72,8 @@ enum udp_level config_udp(const struct b4ns_config *config)
 unsigned int b4ns_config_get_traps(const struct b4ns_config *config)
 {
 	return (config_udp(config) == UDP_ALL ? B4NS_TRAPS_SENDS : 0) |
-	       (config_choice(config, CHOICE_TCP_TRAPS) ? B4NS_TRAPS_TCP_OPTIONS : 0);
+	       (config_choice(config, CHOICE_TCP_TRAPS) ? B4NS_TRAPS_TCP_OPTIONS : 0) |
+	       (config_choice(config, CHOICE_ACCEPT_TRAPS) ? B4NS_TRAPS_ACCEPTS : 0);
 }
 
 /* Each layer judges by its own rules, so that none can allow what another denies. */

@@ -42,9 +42,11 @@ struct b4ns_container {
 	struct listeners *listeners; /* ports/ */
 	struct relays *relays;
 	struct switching *switching;   /* switch/ */
+	struct queue *queue;	       /* queue/ */
 	struct probes *probes;	       /* peers/ */
 	struct standalone *standalone; /* standalone/ */
 	struct pairings *pairings;     /* services/ */
+	struct dials *dials;	       /* overlay/ */
 	struct proxies *proxies;       /* udp/ */
 	struct life *life;	       /* api/ */
 };

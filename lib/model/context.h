@@ -32,6 +32,7 @@ struct b4ns_context {
 	struct baselines *baselines;
 	struct callers *callers;
 	struct directory *directory; /* peers/ */
+	struct overlay *overlay;     /* overlay/ */
 
 	/* The embedder's. */
 	int alarm_signal;

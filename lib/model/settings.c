@@ -21,6 +21,7 @@ static const struct {
 	[CHOICE_TCP_TRAPS] = { "tcp-traps", { "false", "true" } },
 	[CHOICE_HOST_CLIENTS] = { "host-clients", { "gateway", "container" } },
 	[CHOICE_SKIP_TUNNELS] = { "skip-tunnels", { "false", "true" } },
+	[CHOICE_ACCEPT_TRAPS] = { "accept-traps", { "false", "true" } },
 };
 
 static gboolean same_host(const void *a, const void *b)

@@ -61,6 +61,10 @@ enum record_flag {
 	RECORD_HAS_PIPE = 1 << 25,
 	/* A UDP socket from host to peer that prefers link: see udp/guard.c. */
 	RECORD_GUARDED = 1 << 26,
+	/* A TCP listener in the container that is given host sockets: see queue/queue.c. */
+	RECORD_QUEUED = 1 << 27,
+	/* A connection to another node, where it reaches the container at host. */
+	RECORD_TRANSLATED = 1 << 28,
 };
 
 struct record {

@@ -17,6 +17,8 @@
 #include "sys/namespace.h"
 #include "sys/sock.h"
 
+enum { UNSTEADY_ANSWER_US = 100 * 1000 };
+
 struct engine {
 	const struct engine_client *client;
 	struct link link; /* that leads to it, as the namespace in front has it */
@@ -41,8 +43,10 @@ struct engine {
 };
 
 struct answer {
-	struct tuple flow; /* first, as the key */
+	struct tuple flow; /* first, and with the port the key */
+	uint16_t port;	   /* that a flow from outside has dialled, or 0 */
 	enum b4ns_reason reason;
+	gint64 until;
 };
 
 struct sockets {
@@ -55,10 +59,11 @@ static struct engine *find(const struct engine_client *client, int namespace, st
 
 static gboolean same_flow(const void *a, const void *b)
 {
-	const struct tuple *first = a, *second = b;
+	const struct answer *first = a, *second = b;
 
-	return address_equal(&first->peer, &second->peer) &&
-	       address_equal(&first->local, &second->local) && first->udp == second->udp;
+	return address_equal(&first->flow.peer, &second->flow.peer) &&
+	       address_equal(&first->flow.local, &second->flow.local) &&
+	       first->flow.udp == second->flow.udp && first->port == second->port;
 }
 
 static void note_links(void *data)
@@ -245,21 +250,41 @@ static enum b4ns_reason find_answer(struct engine *engine, const struct tuple *f
 	return B4NS_REASON_NONE;
 }
 
-static enum b4ns_reason get_answer(struct engine *engine, const struct tuple *flow,
-				   const struct route *route)
+static enum b4ns_reason find_inbound_answer(struct engine *engine, const struct tuple *flow,
+					    uint16_t port)
 {
-	struct answer *answer;
+	struct path path = { &engine->outer, &engine->inner };
+
+	path.dialled = (struct address){
+		uplink_default(&engine->uplink, ip_family(&flow->peer.ip))->source, port
+	};
+	if (ip_family(&path.dialled.ip) != ip_family(&flow->peer.ip))
+		path.dialled.ip = ip_any(ip_family(&flow->peer.ip));
+	return firewall_evaluate(engine->firewall, &(struct tuple){ flow->local, flow->peer },
+				 &path, true) ?
+		       B4NS_REASON_ENGINE_FIREWALL :
+		       B4NS_REASON_NONE;
+}
+
+/* route is for a flow that leaves, and port for one from outside. */
+static enum b4ns_reason get_answer(struct engine *engine, const struct tuple *flow,
+				   const struct route *route, uint16_t port)
+{
+	struct answer *answer, fresh = { *flow, port };
+	gint64 now = g_get_monotonic_time();
 
 	firewall_look(engine->firewall, false);
-	answer = g_hash_table_lookup(engine->answers, flow);
-	if (answer)
+	answer = g_hash_table_lookup(engine->answers, &fresh);
+	if (answer && now < answer->until)
 		return answer->reason;
 	if (g_hash_table_size(engine->answers) >= MAX_ROUTES)
 		g_hash_table_remove_all(engine->answers);
-	answer = g_new(struct answer, 1);
-	*answer = (struct answer){ *flow, find_answer(engine, flow, route) };
-	g_hash_table_add(engine->answers, answer);
-	return answer->reason;
+	fresh.reason =
+		route ? find_answer(engine, flow, route) : find_inbound_answer(engine, flow, port);
+	fresh.until =
+		firewall_is_unsteady(engine->firewall) ? now + UNSTEADY_ANSWER_US : G_MAXINT64;
+	g_hash_table_add(engine->answers, g_memdup2(&fresh, sizeof(fresh)));
+	return fresh.reason;
 }
 
 enum b4ns_reason engine_decide(struct engine *engine, const struct tuple *flow)
@@ -276,7 +301,7 @@ enum b4ns_reason engine_decide(struct engine *engine, const struct tuple *flow)
 			engine_complete_hop(engine->next, &hop);
 		if (decide_hop(&hop, &flow->peer.ip))
 			return B4NS_REASON_LOCAL;
-		reason = get_answer(engine, &onward, &hop.route);
+		reason = get_answer(engine, &onward, &hop.route, 0);
 		if (reason)
 			return reason;
 		onward.local.ip = hop.route.source;
@@ -286,23 +311,81 @@ enum b4ns_reason engine_decide(struct engine *engine, const struct tuple *flow)
 		       B4NS_REASON_NONE;
 }
 
+static bool has_overlay(const struct engine *engine)
+{
+	g_autoptr(GArray) links = links_list(engine->routes);
+
+	for (guint i = 0; links && i < links->len; i++)
+		if (g_array_index(links, struct link, i).kind == LINK_OVERLAY)
+			return true;
+	return false;
+}
+
+static bool may_block_in_overlay(struct engine *engine, const struct tuple *flow,
+				 const struct route *route)
+{
+	struct link link = links_get(engine->routes, route->ifindex);
+	struct path path = { &engine->inner, &link, flow->local.ip };
+
+	return link.kind == LINK_OVERLAY &&
+	       (firewall_evaluate(engine->firewall, flow, &path, false) & MAY_BLOCK);
+}
+
 bool engine_may_block(struct engine *engine, const struct tuple *flow)
 {
 	struct tuple onward = *flow;
 
 	for (; engine && engine->firewall; engine = engine->next) {
 		struct path path = { &engine->inner, &engine->outer };
+		struct route route;
 
 		catch_up(engine);
-		if (!ip_is_any(&flow->peer.ip) &&
-		    routes_lookup(engine->routes, &flow->peer.ip).ifindex != engine->uplink.ifindex)
-			return false;
+		route = routes_lookup(engine->routes, &flow->peer.ip);
+		if (!ip_is_any(&flow->peer.ip) && route.ifindex != engine->uplink.ifindex)
+			return may_block_in_overlay(engine, &onward, &route);
+		if (ip_is_any(&flow->peer.ip) && has_overlay(engine))
+			path.outer = NULL;
 		path.source = uplink_default(&engine->uplink, ip_family(&flow->peer.ip))->source;
 		if (firewall_evaluate(engine->firewall, &onward, &path, false) & MAY_BLOCK)
 			return true;
 		onward.local.ip = path.source;
 	}
 	return false;
+}
+
+bool engine_admits(struct engine *engine, const struct tuple *flow, uint16_t port)
+{
+	struct tuple any_port = { { flow->peer.ip }, flow->local };
+
+	if (!engine->firewall)
+		return true;
+	catch_up(engine);
+	/* The container may see the client in another family than it has. */
+	if (ip_family(&flow->peer.ip) != ip_family(&flow->local.ip))
+		any_port.peer.ip = ip_any(ip_family(&flow->local.ip));
+	return !get_answer(engine, &any_port, NULL, port);
+}
+
+void engine_translate(struct engine *engine, struct tuple *flow)
+{
+	if (engine->firewall)
+		firewall_translate(engine->firewall, flow);
+}
+
+bool engine_find_node(struct engine *engine, const struct in6_addr *ip, struct in6_addr *node)
+{
+	struct route route =
+		engine->firewall ? routes_lookup(engine->routes, ip) : (struct route){ 0 };
+
+	if (route.kind != ROUTE_GATEWAY && route.kind != ROUTE_ON_LINK)
+		return false;
+	catch_up(engine);
+	return route.ifindex != engine->uplink.ifindex && route.ifindex != engine->inner.ifindex &&
+	       links_find_remote(engine->routes, route.ifindex,
+				 route.kind == ROUTE_GATEWAY ? &route.gateway : ip, node) &&
+	       ip_is_routable(node) && !engine->has_qdisc &&
+	       !qdiscs_exist(engine->routes, route.ifindex) &&
+	       routes_lookup(engine->routes, node).ifindex == engine->uplink.ifindex;
 }
 
 size_t engine_list_layers(struct engine *engine, struct tunnel_layer *layers)

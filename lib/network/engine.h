@@ -41,5 +41,11 @@ void engine_complete_hop(const struct engine *engine, struct hop *hop);
 enum b4ns_reason engine_decide(struct engine *engine, const struct tuple *flow);
 /* Whether its rules may drop the packets of an established flow. */
 bool engine_may_block(struct engine *engine, const struct tuple *flow);
+/* Whether they are certain to let a flow in from outside, which has dialled this port of theirs. */
+bool engine_admits(struct engine *engine, const struct tuple *flow, uint16_t port);
+/* As conntrack_translate(), for its own namespace. */
+void engine_translate(struct engine *engine, struct tuple *flow);
+/* The address to which its overlay sends the packets for this one, if it is behind an overlay. */
+bool engine_find_node(struct engine *engine, const struct in6_addr *ip, struct in6_addr *node);
 /* Fills in a layer for each of its own namespaces, at most MAX_ENGINES. Returns their number. */
 size_t engine_list_layers(struct engine *engine, struct tunnel_layer *layers);

@@ -28,7 +28,7 @@ static bool meets(const struct base_chain *chain, const struct tuple *flow, cons
 	if (is_below_ip(chain))
 		return true;
 	if ((chain->table.family != family && chain->table.family != NFPROTO_INET) ||
-	    (chain->is_nat && stage != FIRST_REQUEST))
+	    (chain->is_nat && (stage != FIRST_REQUEST || path->dialled.port)))
 		return false;
 	if (path->inner)
 		return chain->hook != NF_INET_LOCAL_IN && chain->hook != NF_INET_LOCAL_OUT;
@@ -46,15 +46,30 @@ static bool sees_masquerade(const struct base_chain *chain, enum stage stage)
 	       chain->priority > NF_IP_PRI_NAT_SRC;
 }
 
+/* The same for the address that a client from outside has dialled. */
+static bool sees_dialled(const struct base_chain *chain, enum stage stage)
+{
+	if (is_reply(stage))
+		return chain->hook == NF_INET_POST_ROUTING && chain->priority > NF_IP_PRI_NAT_SRC;
+	return chain->hook == NF_INET_PRE_ROUTING && chain->priority <= NF_IP_PRI_NAT_DST;
+}
+
 static void make_packet(struct packet *packet, const struct base_chain *chain, struct tuple flow,
 			const struct path *path, enum stage stage)
 {
 	static const struct link none;
 	const struct link *inner = path->inner ? path->inner : &none;
-	bool reply = is_reply(stage), is_own = !path->inner || sees_masquerade(chain, stage);
+	bool reply = is_reply(stage), inbound = path->dialled.port;
+	bool is_own = !path->inner || (!inbound && sees_masquerade(chain, stage));
+	bool as_dialled = inbound && sees_dialled(chain, stage);
 	uint8_t local_type = is_own ? RTN_LOCAL : RTN_UNICAST;
+	uint8_t peer_type = as_dialled ? RTN_LOCAL : RTN_UNICAST;
 
-	if (path->inner && is_below_ip(chain) && chain->table.family != NFPROTO_BRIDGE)
+	if (inbound && is_below_ip(chain))
+		flow.peer = (struct address){ ip_any(ip_family(&flow.peer.ip)) };
+	else if (as_dialled)
+		flow.peer = path->dialled;
+	else if (path->inner && is_below_ip(chain) && chain->table.family != NFPROTO_BRIDGE)
 		flow.local.ip = ip_any(ip_family(&flow.peer.ip));
 	else if (path->inner && is_own && !is_below_ip(chain))
 		flow.local.ip = path->source;
@@ -65,8 +80,10 @@ static void make_packet(struct packet *packet, const struct base_chain *chain, s
 	packet->out = reply ? inner : path->outer;
 	if (chain->hook == NF_INET_PRE_ROUTING)
 		packet->out = &none;
-	packet->source_type = reply ? RTN_UNICAST : local_type;
-	packet->destination_type = reply ? local_type : RTN_UNICAST;
+	packet->source_type = reply ? peer_type : local_type;
+	packet->destination_type = reply ? local_type : peer_type;
+	packet->is_translated = inbound && !(as_dialled && stage == FIRST_REQUEST);
+	packet->is_routed = chain->hook == NF_INET_FORWARD || chain->hook == NF_INET_POST_ROUTING;
 	if (chain->priority > NF_IP_PRI_CONNTRACK ||
 	    (chain->hook != NF_INET_PRE_ROUTING && chain->hook != NF_INET_LOCAL_OUT))
 		packet->state =
@@ -74,7 +91,7 @@ static void make_packet(struct packet *packet, const struct base_chain *chain, s
 }
 
 static unsigned int run_base_chain(struct ruleset *ruleset, const struct base_chain *chain,
-				   const struct packet *packet)
+				   struct packet *packet)
 {
 	unsigned int outcomes = expression_run_chain(ruleset, &chain->table, chain->name, packet);
 
@@ -85,23 +102,43 @@ static unsigned int run_base_chain(struct ruleset *ruleset, const struct base_ch
 	return outcomes;
 }
 
+/*
+ * We do not follow the order of the chains. So a bit of the mark that one of them may leave changed
+ * is unknown to all, and they are run again until there is no new such bit.
+ */
+static unsigned int run_stage(struct ruleset *ruleset, const GArray *chains,
+			      const struct tuple *flow, const struct path *path, enum stage stage)
+{
+	uint32_t known = UINT32_MAX, known_before;
+	unsigned int outcomes;
+	struct packet packet;
+
+	do {
+		known_before = known;
+		outcomes = 0;
+		for (guint i = 0; i < chains->len; i++) {
+			const struct base_chain *chain =
+				&g_array_index(chains, struct base_chain, i);
+
+			if (!meets(chain, flow, path, stage))
+				continue;
+			make_packet(&packet, chain, *flow, path, stage);
+			packet.mark.known = known_before;
+			outcomes |= run_base_chain(ruleset, chain, &packet);
+			known &= packet.mark.known;
+		}
+	} while (known != known_before);
+	return outcomes;
+}
+
 unsigned int evaluate_flow(struct ruleset *ruleset, const struct tuple *flow,
 			   const struct path *path, bool is_new)
 {
 	const GArray *chains = ruleset_get_base_chains(ruleset);
 	unsigned int outcomes = chains ? 0 : MAY_ALTER;
-	struct packet packet;
 
-	for (guint i = 0; chains && i < chains->len; i++) {
-		const struct base_chain *chain = &g_array_index(chains, struct base_chain, i);
-
-		for (enum stage stage = is_new ? FIRST_REQUEST : LATER_REQUEST; stage < STAGES;
-		     stage++) {
-			if (!meets(chain, flow, path, stage))
-				continue;
-			make_packet(&packet, chain, *flow, path, stage);
-			outcomes |= run_base_chain(ruleset, chain, &packet);
-		}
-	}
+	for (enum stage stage = is_new ? FIRST_REQUEST : LATER_REQUEST; chains && stage < STAGES;
+	     stage++)
+		outcomes |= run_stage(ruleset, chains, flow, path, stage);
 	return outcomes;
 }

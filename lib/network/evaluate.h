@@ -7,6 +7,11 @@ struct path {
 	const struct link *inner; /* where it comes from the container; NULL within the container */
 	const struct link *outer;
 	struct in6_addr source; /* the address on outer that masquerading would give it */
+	/*
+	 * For a flow from outside, in which "local" is the client and inner is the link to it: the
+	 * address that it has dialled, and that is taken to be translated. Otherwise the port is 0.
+	 */
+	struct address dialled;
 };
 
 /*

@@ -1,6 +1,9 @@
 /*
  * Runs nftables rules on a packet that is only partly known. Where a test could go either way,
  * both ways are followed. An expression that is not known here may do anything to the packet.
+ *
+ * Controllers of network policy keep their findings in the packet's mark, so that is followed too.
+ * Where two ways meet, the bits in which their marks differ become unknown.
  */
 #include "network/expression.h"
 
@@ -16,10 +19,18 @@
 
 enum { MAX_STEPS = 200000, MAX_DEPTH = 16 }; /* rules in all, and the kernel's limit on jumps */
 
+/* The mark at a place that several ways may lead to. */
+struct junction {
+	bool is_reached;
+	struct mark mark;
+};
+
 struct run {
 	struct ruleset *ruleset;
 	const struct table *table;
-	const struct packet *packet;
+	struct packet *packet;	   /* with the mark that it has on the way being followed */
+	struct junction accepted;  /* at the end of the base chain */
+	struct junction *returned; /* at the end of the present one */
 	unsigned int steps, depth;
 };
 
@@ -28,6 +39,7 @@ struct rule {
 	struct run *run;
 	struct value registers;
 	unsigned int outcomes;
+	struct junction next;
 	bool is_concluded;
 };
 
@@ -35,6 +47,22 @@ struct rule {
 typedef enum truth (*expression_fn)(struct rule *rule, const struct nlattr *settings);
 
 static unsigned int run_chain(struct run *run, const char *chain);
+
+static void join(struct junction *junction, struct mark mark)
+{
+	if (junction->is_reached) {
+		mark.known &= junction->mark.known & ~(mark.bits ^ junction->mark.bits);
+		mark.bits &= mark.known;
+	}
+	*junction = (struct junction){ true, mark };
+}
+
+static void add_outcomes(struct rule *rule, unsigned int outcomes)
+{
+	rule->outcomes |= outcomes;
+	if (outcomes & MAY_GO_ON)
+		join(&rule->next, rule->run->packet->mark);
+}
 
 static enum truth forget_registers(struct rule *rule, G_GNUC_UNUSED const struct nlattr *settings)
 {
@@ -102,11 +130,22 @@ static enum truth run_payload(struct rule *rule, const struct nlattr *settings)
 		    header->mask + offset, size);
 }
 
-/* Here and below: a flow that gets a mark or a new destination is not switched, so it has none. */
+static enum truth set_mark(struct rule *rule, const struct nlattr *settings)
+{
+	struct packet *packet = rule->run->packet;
+	int offset = find_register(settings, NFTA_META_SREG, sizeof(uint32_t));
+
+	if (offset < 0 || !packet->is_routed)
+		return run_unknown(rule, settings);
+	memcpy(&packet->mark.bits, rule->registers.bytes + offset, sizeof(uint32_t));
+	memcpy(&packet->mark.known, rule->registers.mask + offset, sizeof(uint32_t));
+	return YES;
+}
+
 static enum truth run_meta(struct rule *rule, const struct nlattr *settings)
 {
 	const struct packet *packet = rule->run->packet;
-	uint32_t key = netlink_number(settings, NFTA_META_KEY, 0), mark = 0;
+	uint32_t key = netlink_number(settings, NFTA_META_KEY, 0);
 	const struct link *link =
 		key == NFT_META_IIF || key == NFT_META_IIFNAME ? packet->in : packet->out;
 	uint8_t family = packet->family == AF_INET ? NFPROTO_IPV4 : NFPROTO_IPV6;
@@ -122,7 +161,10 @@ static enum truth run_meta(struct rule *rule, const struct nlattr *settings)
 		return load(rule, settings, NFTA_META_DREG, link ? link->name : NULL, NULL,
 			    LINK_NAME_SIZE);
 	case NFT_META_MARK:
-		return load(rule, settings, NFTA_META_DREG, &mark, NULL, sizeof(mark));
+		if (netlink_find_nested(settings, NFTA_META_SREG, 0))
+			return set_mark(rule, settings);
+		return load(rule, settings, NFTA_META_DREG, &packet->mark.bits, &packet->mark.known,
+			    sizeof(uint32_t));
 	case NFT_META_NFPROTO:
 		return load(rule, settings, NFTA_META_DREG, &family, NULL, sizeof(family));
 	case NFT_META_PROTOCOL:
@@ -134,16 +176,18 @@ static enum truth run_meta(struct rule *rule, const struct nlattr *settings)
 	}
 }
 
+/* A connection that gets a mark is not switched, so it has none. */
 static enum truth run_ct(struct rule *rule, const struct nlattr *settings)
 {
 	const uint32_t *state = &rule->run->packet->state;
-	uint32_t none = 0, never = IPS_DST_NAT | IPS_EXPECTED;
+	uint32_t none = 0, known = IPS_DST_NAT | IPS_EXPECTED;
+	uint32_t status = rule->run->packet->is_translated ? IPS_DST_NAT : 0;
 
 	switch (*state ? netlink_number(settings, NFTA_CT_KEY, UINT32_MAX) : UINT32_MAX) {
 	case NFT_CT_STATE:
 		return load(rule, settings, NFTA_CT_DREG, state, NULL, sizeof(*state));
 	case NFT_CT_STATUS:
-		return load(rule, settings, NFTA_CT_DREG, &none, &never, sizeof(none));
+		return load(rule, settings, NFTA_CT_DREG, &status, &known, sizeof(status));
 	case NFT_CT_MARK:
 		return load(rule, settings, NFTA_CT_DREG, &none, NULL, sizeof(none));
 	default:
@@ -227,14 +271,19 @@ static unsigned int follow_verdict(struct run *run, const struct nlattr *data)
 
 	switch ((int32_t)netlink_number(verdict, NFTA_VERDICT_CODE, NF_DROP)) {
 	case NF_ACCEPT:
+		join(&run->accepted, run->packet->mark);
 		return MAY_ACCEPT;
 	case NFT_CONTINUE:
 	case NFT_BREAK:
 		return MAY_GO_ON;
 	case NFT_RETURN:
+		join(run->returned, run->packet->mark);
 		return MAY_RETURN;
 	case NFT_GOTO:
-		return run_chain(run, chain);
+		outcomes = run_chain(run, chain);
+		if (outcomes & MAY_RETURN)
+			join(run->returned, run->packet->mark);
+		return outcomes;
 	case NFT_JUMP:
 		outcomes = run_chain(run, chain);
 		return outcomes & MAY_RETURN ? (outcomes & ~MAY_RETURN) | MAY_GO_ON : outcomes;
@@ -246,7 +295,7 @@ static unsigned int follow_verdict(struct run *run, const struct nlattr *data)
 /* An expression that decides the packet's fate is the last in its rule. */
 static enum truth conclude(struct rule *rule, unsigned int outcomes)
 {
-	rule->outcomes |= outcomes;
+	add_outcomes(rule, outcomes);
 	rule->is_concluded = true;
 	return NO;
 }
@@ -293,6 +342,7 @@ static enum truth run_lookup(struct rule *rule, const struct nlattr *settings)
 				netlink_text(netlink_find_nested(settings, NFTA_LOOKUP_SET, 0)));
 	int offset = set ? find_register(settings, NFTA_LOOKUP_SREG, set->key_size) : -1;
 	uint32_t target = netlink_number(settings, NFTA_LOOKUP_DREG, UINT32_MAX);
+	struct mark mark = run->packet->mark;
 	enum truth found = NO;
 
 	if (offset < 0)
@@ -301,8 +351,11 @@ static enum truth run_lookup(struct rule *rule, const struct nlattr *settings)
 		enum truth has = element_has(set, i, &rule->registers, (size_t)offset);
 
 		if (has && target == NFT_REG_VERDICT)
-			rule->outcomes |= follow_verdict(
-				run, g_array_index(set->elements, struct element, i).data);
+			add_outcomes(
+				rule,
+				follow_verdict(
+					run, g_array_index(set->elements, struct element, i).data));
+		run->packet->mark = mark;
 		found = truth_or(found, has);
 	}
 	/* Packets add elements, and time takes them away, without any event. */
@@ -318,6 +371,7 @@ static enum truth run_lookup(struct rule *rule, const struct nlattr *settings)
 
 static enum truth run_masquerade(struct rule *rule, G_GNUC_UNUSED const struct nlattr *settings)
 {
+	join(&rule->run->accepted, rule->run->packet->mark);
 	return conclude(rule, MAY_MASQUERADE);
 }
 
@@ -334,7 +388,7 @@ static enum truth run_counter(G_GNUC_UNUSED struct rule *rule,
 
 static enum truth run_match(struct rule *rule, const struct nlattr *settings)
 {
-	return xtables_match(settings, rule->run->packet);
+	return xtables_match(settings, rule->run->packet, rule->run->ruleset);
 }
 
 static enum truth run_target(struct rule *rule, const struct nlattr *settings)
@@ -345,6 +399,8 @@ static enum truth run_target(struct rule *rule, const struct nlattr *settings)
 		return run_masquerade(rule, settings);
 	if (g_str_equal(name, "REJECT") || g_str_equal(name, "NFQUEUE"))
 		return run_block(rule, settings);
+	if (rule->run->packet->is_routed && xtables_set_mark(settings, &rule->run->packet->mark))
+		return YES;
 	return run_unknown(rule, settings);
 }
 
@@ -396,32 +452,47 @@ static unsigned int run_rule(struct run *run, const struct nlattr *expressions)
 		enum truth goes_on =
 			find_expression(name)(&rule, netlink_find_nested(item, NFTA_EXPR_DATA, 0));
 
-		if (rule.is_concluded)
-			return rule.outcomes;
-		if (goes_on != YES)
-			rule.outcomes |= MAY_GO_ON;
 		if (goes_on == NO)
 			break;
+		if (goes_on == MAYBE)
+			add_outcomes(&rule, MAY_GO_ON);
 	}
-	return rule.outcomes | MAY_GO_ON;
+	if (!rule.is_concluded)
+		add_outcomes(&rule, MAY_GO_ON);
+	run->packet->mark = rule.next.mark;
+	return rule.outcomes;
 }
 
 static unsigned int run_chain(struct run *run, const char *chain)
 {
 	const GPtrArray *rules = ruleset_get_rules(run->ruleset, run->table, chain);
+	struct junction returned = { 0 }, *outer = run->returned;
 	unsigned int outcomes = MAY_GO_ON;
 
 	if (!rules || run->depth > MAX_DEPTH || (run->steps += rules->len + 1) > MAX_STEPS)
 		return MAY_ALTER;
 	run->depth++;
+	run->returned = &returned;
 	for (guint i = 0; i < rules->len && (outcomes & MAY_GO_ON); i++)
 		outcomes = (outcomes & ~MAY_GO_ON) | run_rule(run, rules->pdata[i]);
+	if (outcomes & MAY_GO_ON)
+		join(&returned, run->packet->mark);
+	run->packet->mark = returned.mark;
+	run->returned = outer;
 	run->depth--;
 	return outcomes & MAY_GO_ON ? (outcomes & ~MAY_GO_ON) | MAY_RETURN : outcomes;
 }
 
 unsigned int expression_run_chain(struct ruleset *ruleset, const struct table *table,
-				  const char *chain, const struct packet *packet)
+				  const char *chain, struct packet *packet)
 {
-	return run_chain(&(struct run){ ruleset, table, packet }, chain);
+	struct run run = { ruleset, table, packet };
+	struct mark before = packet->mark;
+	unsigned int outcomes = run_chain(&run, chain);
+
+	if (outcomes & MAY_RETURN)
+		join(&run.accepted, packet->mark);
+	join(&run.accepted, before);
+	packet->mark = run.accepted.mark;
+	return outcomes;
 }

@@ -9,10 +9,13 @@ enum outcome {
 	MAY_RETURN = 1 << 1,
 	MAY_ACCEPT = 1 << 2,
 	MAY_MASQUERADE = 1 << 3,
-	MAY_ALTER = 1 << 4, /* mark, translate, log, or do what we do not know */
+	MAY_ALTER = 1 << 4, /* reroute, translate, log, or do what we do not know */
 	MAY_BLOCK = 1 << 5, /* drop or reject, or leave that to a program */
 };
 
-/* The outcomes of one of the table's chains, which never include MAY_GO_ON. */
+/*
+ * The outcomes of one of the table's chains, which never include MAY_GO_ON. The bits of the
+ * packet's mark that the chain may have changed become unknown.
+ */
 unsigned int expression_run_chain(struct ruleset *ruleset, const struct table *table,
-				  const char *chain, const struct packet *packet);
+				  const char *chain, struct packet *packet);

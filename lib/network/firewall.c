@@ -9,6 +9,7 @@
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/xfrm.h>
 
+#include "network/conntrack.h"
 #include "network/ipsec.h"
 #include "sys/fd.h"
 #include "sys/namespace.h"
@@ -234,4 +235,14 @@ unsigned int firewall_evaluate(struct firewall *firewall, const struct tuple *fl
 	if (!firewall->ruleset)
 		firewall->ruleset = ruleset_new(firewall->fds.queries[NFTABLES]);
 	return unseen | evaluate_flow(firewall->ruleset, flow, path, is_new);
+}
+
+bool firewall_is_unsteady(const struct firewall *firewall)
+{
+	return firewall->ruleset && ruleset_has_used_ipset(firewall->ruleset);
+}
+
+void firewall_translate(const struct firewall *firewall, struct tuple *flow)
+{
+	conntrack_translate(firewall->fds.queries[NFTABLES], flow);
 }

@@ -30,6 +30,10 @@ bool firewall_has_ipsec(const struct firewall *firewall, const struct in6_addr *
 /* As evaluate_flow(). Rules that we cannot read give MAY_ALTER. */
 unsigned int firewall_evaluate(struct firewall *firewall, const struct tuple *flow,
 			       const struct path *path, bool is_new);
+/* Whether its results may change without an event. */
+bool firewall_is_unsteady(const struct firewall *firewall);
+/* As conntrack_translate(). */
+void firewall_translate(const struct firewall *firewall, struct tuple *flow);
 
 /* Whether the last look has found legacy iptables in use. */
 bool firewall_has_legacy(const struct firewall *firewall);

@@ -4,6 +4,7 @@
 #include <linux/if.h>
 #include <linux/if_arp.h>
 #include <linux/neighbour.h>
+#include <string.h>
 
 static enum link_kind find_kind(const char *name, unsigned short type, bool has_peer)
 {
@@ -109,4 +110,37 @@ GArray *links_list_remotes(struct routes *routes, int ifindex)
 	if (routes_ask(routes, &request, add_remote, &search) < 0)
 		g_array_set_size(search.remotes, 0);
 	return search.remotes;
+}
+
+static void read_hardware_address(const struct nlmsghdr *message, void *address)
+{
+	const struct nlattr *found =
+		netlink_find(message, sizeof(struct ndmsg), NDA_LLADDR, ETH_ALEN);
+
+	if (found)
+		memcpy(address, mnl_attr_get_payload(found), ETH_ALEN);
+}
+
+/* A neighbour that is not known leaves the address 0, whose entry is for what VXLAN floods. */
+bool links_find_remote(struct routes *routes, int ifindex, const struct in6_addr *neighbour,
+		       struct in6_addr *remote)
+{
+	static const uint8_t unknown[ETH_ALEN];
+	g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(*remote));
+	uint8_t hardware[ETH_ALEN] = { 0 };
+	union netlink_request request;
+	struct ndmsg *header = netlink_begin(&request, RTM_GETNEIGH, 0, sizeof(*header));
+
+	*header = (struct ndmsg){ (uint8_t)ip_family(neighbour), .ndm_ifindex = ifindex };
+	netlink_put_ip(&request, NDA_DST, neighbour);
+	routes_ask(routes, &request, read_hardware_address, hardware);
+	if (memcmp(hardware, unknown, ETH_ALEN) == 0)
+		return false;
+	header = netlink_begin(&request, RTM_GETNEIGH, 0, sizeof(*header));
+	*header = (struct ndmsg){ AF_BRIDGE, .ndm_ifindex = ifindex, .ndm_flags = NTF_SELF };
+	mnl_attr_put(&request.header, NDA_LLADDR, ETH_ALEN, hardware);
+	routes_ask(routes, &request, add_remote, &(struct search){ ifindex, found });
+	if (found->len)
+		*remote = g_array_index(found, struct in6_addr, 0);
+	return found->len;
 }

@@ -28,3 +28,6 @@ struct link links_get(struct routes *routes, int ifindex);
 GArray *links_list(struct routes *routes);
 /* The struct in6_addr that a VXLAN link sends to. It is empty for other kinds. */
 GArray *links_list_remotes(struct routes *routes, int ifindex);
+/* The one of those that it sends this neighbour's packets to, if its tables say. */
+bool links_find_remote(struct routes *routes, int ifindex, const struct in6_addr *neighbour,
+		       struct in6_addr *remote);

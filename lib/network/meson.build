@@ -1,10 +1,12 @@
 library_sources += files(
+  'conntrack.c',
   'engine.c',
   'evaluate.c',
   'expression.c',
   'firewall.c',
   'identity.c',
   'ipsec.c',
+  'ipset.c',
   'legacy.c',
   'links.c',
   'namespaces.c',

@@ -462,7 +462,23 @@ bool network_would_skip_tunnel(struct network *network, const struct address *ta
 	return tunnel->is_skipped;
 }
 
-bool network_carries(struct network *network, const struct tuple *flow, bool is_outbound)
+bool network_admits(struct network *network, const struct tuple *flow, uint16_t port)
+{
+	return !network->engine || engine_admits(network->engine, flow, port);
+}
+
+void network_translate(struct network *network, struct tuple *flow)
+{
+	if (network->engine)
+		engine_translate(network->engine, flow);
+}
+
+bool network_find_node(struct network *network, const struct in6_addr *ip, struct in6_addr *node)
+{
+	return network->engine && engine_find_node(network->engine, ip, node);
+}
+
+bool network_carries(struct network *network, const struct tuple *flow, bool passes_engine)
 {
 	struct route route = network_route(network, &flow->peer.ip);
 	bool by_uplink = route.ifindex == network->container->state->uplink.ifindex;
@@ -481,7 +497,7 @@ bool network_carries(struct network *network, const struct tuple *flow, bool is_
 	    (firewall_evaluate(network->firewall, flow, &(struct path){ NULL, &link }, false) &
 	     MAY_BLOCK))
 		return false;
-	return !is_outbound || !by_uplink || !network->engine ||
+	return !passes_engine || !by_uplink || !network->engine ||
 	       !engine_may_block(network->engine, flow);
 }
 

@@ -41,8 +41,12 @@ enum b4ns_reason network_ask_engine(struct network *network, const struct tuple 
 /* Whether the ordinary way to another node's container may be encrypted, and the host's not. */
 bool network_would_skip_tunnel(struct network *network, const struct address *target,
 			       const struct in6_addr *host_ip);
+/* These are as the engine's functions of the same names. */
+bool network_admits(struct network *network, const struct tuple *flow, uint16_t port);
+void network_translate(struct network *network, struct tuple *flow);
+bool network_find_node(struct network *network, const struct in6_addr *ip, struct in6_addr *node);
 /* Whether an established flow would still get through if it had not been switched. */
-bool network_carries(struct network *network, const struct tuple *flow, bool is_outbound);
+bool network_carries(struct network *network, const struct tuple *flow, bool passes_engine);
 /* These are NULL while the namespace is not open. */
 struct diag *network_get_diag(const struct network *network);
 struct routes *network_get_routes(const struct network *network);

@@ -73,6 +73,7 @@ static void put_end(struct packet *packet, bool destination, const struct addres
 	size_t source = ipv4 ? offsetof(struct iphdr, saddr) : offsetof(struct ip6_hdr, ip6_src);
 	uint16_t port = htons(end->port);
 
+	*(destination ? &packet->destination : &packet->source) = end->ip;
 	if (!ip_is_any(&end->ip))
 		value_set(&packet->network, source + (destination ? size : 0),
 			  &end->ip.s6_addr[sizeof(end->ip) - size], size);

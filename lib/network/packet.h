@@ -13,6 +13,11 @@ struct value {
 	uint8_t bytes[VALUE_SIZE], mask[VALUE_SIZE];
 };
 
+/* A packet's mark, of which only the bits in known are. The other bits are 0. */
+struct mark {
+	uint32_t bits, known;
+};
+
 /* What a rule can learn about one packet of a flow. */
 struct packet {
 	int family; /* AF_INET or AF_INET6 */
@@ -21,6 +26,10 @@ struct packet {
 	const struct link *in, *out;	 /* NULL if not known */
 	uint32_t state; /* as "ct state" has it; 0 where connection tracking has yet to see it */
 	uint8_t source_type, destination_type; /* RTN_LOCAL or RTN_UNICAST; 0 if not known */
+	struct in6_addr source, destination;   /* as in the header; "any" if not known */
+	bool is_translated;		       /* its flow has been given a new destination */
+	bool is_routed;			       /* so a mark can no longer change its way */
+	struct mark mark;
 };
 
 /* Fills in the family, the protocol and the headers. */

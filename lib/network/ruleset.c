@@ -10,11 +10,14 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 
+#include "network/ipset.h"
+
 struct ruleset {
 	int queries;
 	GPtrArray *copies; /* the memory behind every name, rule and element */
 	GArray *base_chains;
 	GHashTable *chains, *sets; /* by make_key() */
+	bool has_used_ipset;
 };
 
 /* Where the messages of one answer go. */
@@ -50,6 +53,17 @@ void ruleset_free(struct ruleset *ruleset)
 	g_hash_table_unref(ruleset->sets);
 	g_ptr_array_unref(ruleset->copies);
 	g_free(ruleset);
+}
+
+enum truth ruleset_test_ipset(struct ruleset *ruleset, uint16_t index, const struct in6_addr *ip)
+{
+	ruleset->has_used_ipset = true;
+	return ipset_has(ruleset->queries, index, ip);
+}
+
+bool ruleset_has_used_ipset(const struct ruleset *ruleset)
+{
+	return ruleset->has_used_ipset;
 }
 
 static char *make_key(const struct table *table, const char *name)

@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#include "sys/netlink.h"
+#include "network/packet.h"
 
 /* A namespace's nftables rules. Free it when they change. All that it returns is its own. */
 struct ruleset;
@@ -36,6 +36,10 @@ struct set {
 /* Borrows a NETLINK_NETFILTER socket. */
 struct ruleset *ruleset_new(int queries);
 void ruleset_free(struct ruleset *ruleset);
+
+/* As ipset_has(). IP sets change without an event, so the ruleset notes that it has used one. */
+enum truth ruleset_test_ipset(struct ruleset *ruleset, uint16_t index, const struct in6_addr *ip);
+bool ruleset_has_used_ipset(const struct ruleset *ruleset);
 
 /* Each of these returns NULL if the kernel's answer cannot be had. */
 const GArray *ruleset_get_base_chains(struct ruleset *ruleset);

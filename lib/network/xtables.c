@@ -9,6 +9,7 @@
 #include <linux/netfilter/xt_conntrack.h>
 #include <linux/netfilter/xt_mark.h>
 #include <linux/netfilter/xt_multiport.h>
+#include <linux/netfilter/xt_set.h>
 #include <linux/netfilter/xt_tcpudp.h>
 
 static enum truth match_comment(G_GNUC_UNUSED const void *data,
@@ -17,12 +18,20 @@ static enum truth match_comment(G_GNUC_UNUSED const void *data,
 	return YES;
 }
 
-/* A flow that gets a mark stays on the slow path, so there is none. Both kinds look alike. */
-static enum truth match_mark(const void *data, G_GNUC_UNUSED const struct packet *packet)
+static enum truth match_mark(const void *data, const struct packet *packet)
 {
 	const struct xt_mark_mtinfo1 *info = data;
+	uint32_t unknown = info->mask & ~packet->mark.known;
+	bool may_equal = (packet->mark.bits & info->mask) == (info->mark & ~unknown);
 
-	G_STATIC_ASSERT(sizeof(*info) == sizeof(struct xt_connmark_mtinfo1));
+	return truth_invert(truth_and(truth_of(may_equal), unknown ? MAYBE : YES), info->invert);
+}
+
+/* A connection that gets a mark stays on the slow path, so there is none. */
+static enum truth match_connmark(const void *data, G_GNUC_UNUSED const struct packet *packet)
+{
+	const struct xt_connmark_mtinfo1 *info = data;
+
 	return truth_invert(truth_of(!info->mark), info->invert);
 }
 
@@ -33,6 +42,8 @@ static enum truth match_conntrack(const void *data, const struct packet *packet)
 
 	if (!packet->state || !(info->match_flags & XT_CONNTRACK_STATE))
 		return MAYBE;
+	if ((info->state_mask & XT_CONNTRACK_STATE_DNAT) && packet->is_translated)
+		state = YES;
 	if (info->state_mask & XT_CONNTRACK_STATE_SNAT)
 		state = truth_or(state, MAYBE);
 	return truth_and(
@@ -117,7 +128,7 @@ static const struct match {
 } matches[] = {
 	{ "comment", 0, 0, match_comment },
 	{ "mark", 1, sizeof(struct xt_mark_mtinfo1), match_mark },
-	{ "connmark", 1, sizeof(struct xt_connmark_mtinfo1), match_mark },
+	{ "connmark", 1, sizeof(struct xt_connmark_mtinfo1), match_connmark },
 	{ "conntrack", 3, sizeof(struct xt_conntrack_mtinfo3), match_conntrack },
 	{ "addrtype", 1, sizeof(struct xt_addrtype_info_v1), match_addrtype },
 	{ "tcp", 0, sizeof(struct xt_tcp), match_tcp },
@@ -125,10 +136,47 @@ static const struct match {
 	{ "multiport", 1, sizeof(struct xt_multiport_v1), match_multiport },
 };
 
-enum truth xtables_match(const struct nlattr *settings, const struct packet *packet)
+/* Only the plain test of one address. */
+static enum truth match_set(const struct nlattr *settings, const struct packet *packet,
+			    struct ruleset *ruleset)
+{
+	struct xt_set_info_match_v4 info;
+	const struct nlattr *found = netlink_find_nested(settings, NFTA_MATCH_INFO, sizeof(info));
+	const struct in6_addr *ip;
+
+	if (!found || netlink_number(settings, NFTA_MATCH_REV, 0) != 4)
+		return MAYBE;
+	memcpy(&info, mnl_attr_get_payload(found), sizeof(info));
+	ip = info.match_set.flags & IPSET_DIM_ONE_SRC ? &packet->source : &packet->destination;
+	if (info.match_set.dim != IPSET_DIM_ONE || info.flags || info.packets.op || info.bytes.op ||
+	    (info.match_set.flags & IPSET_RETURN_NOMATCH) || ip_is_any(ip))
+		return MAYBE;
+	return truth_invert(ruleset_test_ipset(ruleset, info.match_set.index, ip),
+			    info.match_set.flags & IPSET_INV_MATCH);
+}
+
+bool xtables_set_mark(const struct nlattr *settings, struct mark *mark)
+{
+	const struct xt_mark_tginfo2 *info;
+	const struct nlattr *found = netlink_find_nested(settings, NFTA_TARGET_INFO, sizeof(*info));
+
+	if (!g_str_equal(netlink_text(netlink_find_nested(settings, NFTA_TARGET_NAME, 0)),
+			 "MARK") ||
+	    !found || netlink_number(settings, NFTA_TARGET_REV, 0) != 2)
+		return false;
+	info = mnl_attr_get_payload(found);
+	mark->known |= info->mask;
+	mark->bits = ((mark->bits & ~info->mask) ^ info->mark) & mark->known;
+	return true;
+}
+
+enum truth xtables_match(const struct nlattr *settings, const struct packet *packet,
+			 struct ruleset *ruleset)
 {
 	const char *name = netlink_text(netlink_find_nested(settings, NFTA_MATCH_NAME, 0));
 
+	if (g_str_equal(name, "set"))
+		return match_set(settings, packet, ruleset);
 	for (const struct match *match = matches; match < matches + G_N_ELEMENTS(matches);
 	     match++) {
 		const struct nlattr *info;

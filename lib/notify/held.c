@@ -189,11 +189,11 @@ struct reply hold_for_socket(struct call *call, uint32_t events, resume_fn resum
 	return hold(call, (struct held){ .resume = resume, .other = -1 }, call->sock.fd, events);
 }
 
-struct reply hold_until_ready(struct call *call, int other, resume_fn resume)
+struct reply hold_until_ready(struct call *call, int other, uint32_t events, resume_fn resume)
 {
 	if (other < 0)
 		return refuse(call, -other);
-	return hold(call, (struct held){ .resume = resume, .other = other }, other, EPOLLOUT);
+	return hold(call, (struct held){ .resume = resume, .other = other }, other, events);
 }
 
 struct job {

@@ -15,8 +15,8 @@ void held_free(struct held_calls *calls);
 
 /* These take the call over, and return the reply for its handler to return. */
 struct reply hold_for_socket(struct call *call, uint32_t events, resume_fn resume);
-/* Until another socket is writable. Takes that one, which may be a negative errno. */
-struct reply hold_until_ready(struct call *call, int other, resume_fn resume);
+/* Until another socket is ready. Takes that one, which may be a negative errno. */
+struct reply hold_until_ready(struct call *call, int other, uint32_t events, resume_fn resume);
 /*
  * Has a credential helper do work(data), with the call's socket and the descriptors in also (may
  * be NULL). Without resume, its result is the answer.

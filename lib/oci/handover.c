@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "error.h"
+#include "pid.h"
 #include "settings.h"
 #include "text.h"
 
@@ -98,6 +99,19 @@ static bool read_piece(struct b4ns_oci_handover *handover, GError **error)
 	return true;
 }
 
+static bool translate_pid(struct b4ns_oci_handover *handover, GError **error)
+{
+	const char *namespace = b4ns_oci_settings_get(handover->settings, "pid-namespace");
+	pid_t theirs = handover->pid;
+
+	if (!namespace || !theirs)
+		return true;
+	handover->pid = pid_translate(g_ascii_strtoull(namespace, NULL, 10), theirs);
+	return handover->pid ||
+	       fail(error, "container %.64s: PID namespace %.20s has no process %d", handover->id,
+		    namespace, theirs);
+}
+
 static bool read_state(struct b4ns_oci_handover *handover, JsonObject *root, GError **error)
 {
 	const char *id, *metadata;
@@ -119,7 +133,7 @@ static bool read_state(struct b4ns_oci_handover *handover, JsonObject *root, GEr
 	handover->pid = (pid_t)(pid ? pid : state_pid);
 	settings_add_annotations(handover->settings, json_node_get_object(state));
 	b4ns_oci_settings_add_metadata(handover->settings, metadata ? metadata : "", NULL);
-	return true;
+	return translate_pid(handover, error);
 }
 
 static bool read_message(struct b4ns_oci_handover *handover, GError **error)

@@ -7,6 +7,7 @@ oci_internals = static_library(
     'handover.c',
     'listener.c',
     'merge.c',
+  'pid.c',
     'profile.c',
     'rule.c',
     'schema.c',

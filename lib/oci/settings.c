@@ -22,6 +22,7 @@ static const struct key {
 	{ "address" },
 	{ "host-clients" },
 	{ "strict", "always" },
+	{ "accept-traps", NULL, true },
 	{ "skip-tunnels", NULL, true },
 	{ "switch", ANY, true },
 	{ "udp", ANY, true },
@@ -31,11 +32,13 @@ static const struct key {
 	{ "standalone", "false", true },
 	{ "handle-c2c-connections", "false", true },
 	{ "reservation" },
+	{ "pid-namespace" },
 };
 
 struct b4ns_oci_settings {
-	GPtrArray *words;  /* keys and values in turn, then NULL */
-	char *reservation; /* the daemon's token for ports that it holds; no config takes it */
+	GPtrArray *words;    /* keys and values in turn, then NULL */
+	char *reservation;   /* the daemon's token for ports that it holds; no config takes it */
+	char *pid_namespace; /* the inode of the runtime's; no config takes it either */
 	GError *failure;
 };
 
@@ -68,6 +71,7 @@ void b4ns_oci_settings_free(struct b4ns_oci_settings *settings)
 	g_ptr_array_unref(settings->words);
 	g_clear_error(&settings->failure);
 	g_free(settings->reservation);
+	g_free(settings->pid_namespace);
 	g_free(settings);
 }
 
@@ -94,6 +98,9 @@ static void store(struct b4ns_oci_settings *settings, const char *key, const cha
 	if (g_str_equal(key, "reservation")) {
 		g_free(settings->reservation);
 		settings->reservation = g_strdup(value);
+	} else if (g_str_equal(key, "pid-namespace")) {
+		g_free(settings->pid_namespace);
+		settings->pid_namespace = g_strdup(value);
 	} else if (!g_str_equal(key, "ignore-bind")) {
 		insert_pair(words, words->len - 1, key, value);
 	} else if (g_strcmp0(words->pdata[0], key) != 0) {
@@ -260,6 +267,8 @@ const char *b4ns_oci_settings_get(const struct b4ns_oci_settings *settings, cons
 {
 	const char *value = g_str_equal(key, "reservation") ? settings->reservation : NULL;
 
+	if (g_str_equal(key, "pid-namespace"))
+		return settings->pid_namespace;
 	for (const char *const *pair = b4ns_oci_settings_list(settings); *pair; pair += 2)
 		if (g_str_equal(pair[0], key))
 			value = pair[1];

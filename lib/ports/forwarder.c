@@ -135,8 +135,12 @@ static void on_caller(void *data, G_GNUC_UNUSED uint32_t events)
 	}
 	listener = catch_up(forwarder->listener, way);
 	if (listener && sock_get_local(client, &dialled) &&
-	    name_caller(container, way, client, &caller))
+	    name_caller(container, way, client, &caller)) {
+		if (!way.is_inner && !way.diversion &&
+		    container->listeners->offer(listener, &client, &dialled, &caller))
+			return;
 		server = dial(listener, way, &dialled, &caller);
+	}
 	if (!way.is_inner && network_get_tap_rate(container->network))
 		sock_set_int(client, SOL_SOCKET, SO_MAX_PACING_RATE,
 			     (int)MIN(network_get_tap_rate(container->network), G_MAXINT));
@@ -202,7 +206,9 @@ static struct forwarder *open_on_host(struct listener *listener, int family,
 
 struct forwarder *forwarder_new_host(struct listener *listener, const struct binding *host)
 {
-	return open_on_host(listener, ip_family(&host->address.ip), host);
+	return open_on_host(listener,
+			    listener->family == AF_INET6 ? AF_INET6 : ip_family(&host->address.ip),
+			    host);
 }
 
 void forwarder_free(struct forwarder *forwarder)

@@ -35,7 +35,7 @@ static void listener_free(void *data)
 	g_free(listener);
 }
 
-struct listeners *listeners_new(struct b4ns_container *container, port_fn changed)
+struct listeners *listeners_new(struct b4ns_container *container, port_fn changed, client_fn offer)
 {
 	int alive_set = alive_open(container->context->store, "listeners", container->key);
 	struct listeners *listeners;
@@ -52,6 +52,7 @@ struct listeners *listeners_new(struct b4ns_container *container, port_fn change
 		.until_sweep = FIRST_SWEEP,
 		.closed_event = -1,
 		.changed = changed,
+		.offer = offer,
 		.refresh = listeners_refresh,
 	};
 	return listeners;

@@ -21,6 +21,9 @@ struct listener {
 };
 
 typedef void (*port_fn)(struct b4ns_container *container, uint16_t container_port);
+/* Is offered each client of a host listener of ours. Returns false if that is to be relayed. */
+typedef bool (*client_fn)(const struct listener *listener, int *client, const struct address *host,
+			  const struct address *name);
 
 struct listeners {
 	struct b4ns_container *container;
@@ -33,6 +36,7 @@ struct listeners {
 	struct timer *poll;	 /* while a close would go unreported */
 	struct sources *sources; /* once a UDP listener needs them */
 	port_fn changed;
+	client_fn offer;
 	/* listeners_refresh(), for the forwarders, which it opens and closes itself. */
 	const GPtrArray *(*refresh)(struct b4ns_container *container, uint16_t port);
 };

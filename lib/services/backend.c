@@ -63,8 +63,8 @@ bool service_choose(struct call *call, struct b4ns_verdict *verdict, resume_fn r
 		if (answer == ANSWER_PENDING && !call->deadline)
 			call->deadline = now + PATIENCE_US;
 		if (answer == ANSWER_PENDING && now < call->deadline && !second_round) {
-			*reply =
-				hold_until_ready(call, probes_open_wait(probes, &question), resume);
+			*reply = hold_until_ready(call, probes_open_wait(probes, &question),
+						  EPOLLOUT, resume);
 			return false;
 		}
 		if (answer != ANSWER_SHUT && second_round)

@@ -4,6 +4,7 @@
  */
 #include "switch/disconnect.h"
 
+#include "model/config.h"
 #include "model/event.h"
 #include "network/network.h"
 #include "sockets/records.h"
@@ -30,7 +31,11 @@ static bool is_cut_off(struct b4ns_container *container, const struct sock *sock
 		return false;
 	flow = (struct tuple){ socket.names[B4NS_NAME_VIRTUAL_PEER],
 			       socket.names[B4NS_NAME_VIRTUAL_LOCAL], sock_is_udp(sock) };
-	return !network_carries(container->network, &flow, socket.kind == B4NS_SOCKET_OUTBOUND);
+	if (record && (record->flags & RECORD_TRANSLATED))
+		flow.peer = record->host;
+	return !network_carries(container->network, &flow,
+				socket.kind == B4NS_SOCKET_OUTBOUND ||
+					config_choice(container->config, CHOICE_ACCEPT_TRAPS));
 }
 
 static bool visit_descriptor(int fd, const struct fdinfo *info, void *data)

@@ -8,6 +8,7 @@ enum {
 	MAX_RECORDS = 131072, /* sockets that we remember something about */
 	MAX_LISTENERS = 8192,
 	MAX_RELAYS = 16384, /* and a quarter of RLIMIT_NOFILE */
+	MAX_QUEUED = 4096,  /* host connections that wait to be accepted */
 	MAX_FLOWS = 1024,   /* clients of one relayed UDP port */
 	/* After this such a client, or a proxy socket, is forgotten. */
 	FLOW_IDLE_US = 120 * 1000 * 1000,

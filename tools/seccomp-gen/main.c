@@ -148,6 +148,8 @@ static unsigned int settle_metadata(struct b4ns_oci_profile *profile)
 		levels |= B4NS_TRAPS_SENDS;
 	if (has_setting(settings, "tcp-traps", "true"))
 		levels |= B4NS_TRAPS_TCP_OPTIONS;
+	if (has_setting(settings, "accept-traps", "true"))
+		levels |= B4NS_TRAPS_ACCEPTS;
 	b4ns_oci_settings_free(settings);
 	return levels;
 }

@@ -1,0 +1,5 @@
+library_sources += files(
+  'dial.c',
+  'exchange.c',
+  'serve.c',
+)
