@@ -339,7 +339,7 @@ def test_a_bad_file_is_left_alone(user, engine, file, text, words):
 @pytest.mark.parametrize(
     ("argv", "words"),
     [
-        ("b4nsctl setup", "podman or docker"),
+        ("b4nsctl setup", "podman, docker"),
         ("b4nsctl setup lxc", "'lxc'"),
         ("b4nsctl setup nerdctl", "bypass4netnsd"),
         ("b4nsctl setup podman --always --undo", "not both"),

@@ -15,6 +15,7 @@ executable(
 )
 
 subdir('engines')
+subdir('kubernetes')
 subdir('ctl')
 subdir('cni')
 subdir('crun-plugin')

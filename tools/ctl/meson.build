@@ -1,6 +1,7 @@
 executable(
   'b4nsctl',
   files('doctor.c', 'main.c', 'running.c', 'show.c', 'status.c', 'trial.c'),
+  kubernetes_setup,
   dependencies: [client, setup_dependency],
   install: true,
   install_rpath: program_rpath,

@@ -27,6 +27,9 @@ struct engine {
 	/* For the doctor, if it is set up; may be NULL. fix is the command that sets it up again.
 	 */
 	void (*examine)(const char *fix, setup_report_fn report);
+	const GOptionEntry *options; /* its own flags, which take text; may be NULL */
+	bool (*is_in_use)(void);     /* although its program is not on PATH; may be NULL */
 };
 
+extern const struct engine kubernetes_engine;
 extern const struct engine podman_engine, docker_engine;

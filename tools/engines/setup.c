@@ -13,7 +13,8 @@
 #include "runtime.h"
 #include "system.h"
 
-static const struct engine *const engines[] = { &podman_engine, &docker_engine };
+static const struct engine *const engines[] = { &podman_engine, &docker_engine,
+						&kubernetes_engine };
 
 static const struct engine *find_engine(const char *name)
 {
@@ -24,7 +25,7 @@ static const struct engine *find_engine(const char *name)
 		cli_die(EXIT_USAGE,
 			"nerdctl needs no set-up: run bypass4netnsd, and give containers "
 			"--annotation nerdctl/bypass4netns=true");
-	cli_die(EXIT_USAGE, "bad engine '%s': expected podman or docker", name);
+	cli_die(EXIT_USAGE, "bad engine '%s': expected podman, docker or kubernetes", name);
 }
 
 static bool is_any_set_up(void)
@@ -47,7 +48,7 @@ int setup_main(int argc, char **argv)
 		{ "undo", 0, 0, G_OPTION_ARG_NONE, &undo, "Restore the engine's settings", NULL },
 		{ 0 },
 	};
-	GOptionContext *parser = g_option_context_new("setup podman|docker");
+	GOptionContext *parser = g_option_context_new("setup podman|docker|kubernetes");
 	g_autoptr(GError) error = NULL;
 	g_autofree char *hook = NULL;
 	const struct engine *engine;
@@ -56,10 +57,15 @@ int setup_main(int argc, char **argv)
 	g_option_context_set_summary(parser, "Lets your rootless engine's containers be switched.");
 	g_option_context_set_description(parser, "See bypass4netns-engines(7).");
 	g_option_context_add_main_entries(parser, entries, NULL);
+	g_option_context_add_main_entries(parser, kubernetes_engine.options, NULL);
 	cli_parse_anywhere(parser, &argc, &argv);
 	if (argc != 2)
-		cli_die(EXIT_USAGE, "setup takes one engine: podman or docker");
+		cli_die(EXIT_USAGE, "setup takes one engine: podman, docker or kubernetes");
 	engine = find_engine(argv[1]);
+	for (const GOptionEntry *flag = kubernetes_engine.options; flag->long_name; flag++)
+		if (*(char **)flag->arg_data && (undo || engine != &kubernetes_engine))
+			cli_die(EXIT_USAGE, "--%s is only for setting up kubernetes",
+				flag->long_name);
 	if (always && undo)
 		cli_die(EXIT_USAGE, "give --always or --undo, not both");
 	if (geteuid() == 0)
@@ -112,7 +118,8 @@ static void check_runtime(const char *name, setup_report_fn report)
 /* An engine that is not set up is a fault only if none is, since it may not be in use. */
 void setup_check_engines(setup_report_fn report)
 {
-	const struct engine *const all[] = { &podman_engine, &docker_engine, &nerdctl_engine };
+	const struct engine *const all[] = { &podman_engine, &docker_engine, &nerdctl_engine,
+					     &kubernetes_engine };
 	bool any = false;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
@@ -124,11 +131,12 @@ void setup_check_engines(setup_report_fn report)
 						    all[i]->is_always() ? " --always" : "", NULL) :
 					g_strdup("bypass4netnsd &");
 		g_autoptr(GError) error = NULL;
-		const char *state = program ? all[i]->check(&error) : NULL;
+		bool present = program || (all[i]->is_in_use && all[i]->is_in_use());
+		const char *state = present ? all[i]->check(&error) : NULL;
 		const char *problem = error ? error->message : "it is not set up";
 
 		finding = g_strconcat(all[i]->name, ": ", state ? state : problem, NULL);
-		if (program)
+		if (present)
 			report(state || (any && !error), finding, state ? NULL : fix);
 		if (state && all[i]->examine)
 			all[i]->examine(fix, report);

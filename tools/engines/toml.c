@@ -1,4 +1,4 @@
-/* Finds one list of strings in a TOML text. The rest is only stepped over, not checked. */
+/* Finds one list of strings in a TOML text, or its statements. Values are not checked. */
 #include "toml.h"
 
 #include "json.h"
@@ -132,34 +132,75 @@ static bool read_pair(struct reader *reader, const char *table, unsigned int dep
 	return read_key(reader, key) && take(reader, '=') && read_value(reader, key->str, depth);
 }
 
-static bool read_statement(struct reader *reader, GString *table)
+static bool read_statement(struct reader *reader, const char *text, GString *table,
+			   struct toml_statement *statement)
 {
-	bool twice;
+	g_autoptr(GString) key = g_string_new(table->str);
+	bool good;
 
-	if (!take(reader, '['))
-		return read_pair(reader, table->str, 0);
-	twice = take(reader, '[');
-	return read_key(reader, g_string_truncate(table, 0)) && take(reader, ']') &&
-	       (!twice || take(reader, ']'));
+	statement->start = (size_t)(reader->at - text);
+	statement->is_header = take(reader, '[');
+	if (statement->is_header) {
+		bool twice = take(reader, '[');
+
+		good = read_key(reader, g_string_truncate(key, 0)) && take(reader, ']') &&
+		       (!twice || take(reader, ']'));
+		g_string_assign(table, key->str);
+	} else {
+		good = read_key(reader, key) && take(reader, '=');
+		skip_blanks(reader);
+		statement->value = (size_t)(reader->at - text);
+		good = good && read_value(reader, key->str, 0);
+	}
+	statement->end = (size_t)(reader->at - text);
+	statement->table_length = table->len;
+	statement->key = g_strdup(key->str);
+	return good;
+}
+
+static void clear_statement(void *statement)
+{
+	g_free(((struct toml_statement *)statement)->key);
+}
+
+static GArray *read_text(struct reader *reader, const char *text, GError **error)
+{
+	g_autoptr(GArray) statements = g_array_new(FALSE, FALSE, sizeof(struct toml_statement));
+	g_autoptr(GString) table = g_string_new(NULL);
+
+	g_array_set_clear_func(statements, clear_statement);
+	reader->at = text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0);
+	for (skip_blanks(reader); *reader->at; skip_blanks(reader)) {
+		struct toml_statement statement = { 0 };
+		bool good = read_statement(reader, text, table, &statement);
+		unsigned int line = 1;
+
+		g_array_append_val(statements, statement);
+		if (good)
+			continue;
+		for (size_t i = 0; i < statement.start; i++)
+			line += text[i] == '\n';
+		fail(error, "line %u is not TOML", line);
+		return NULL;
+	}
+	return g_steal_pointer(&statements);
+}
+
+GArray *toml_list_statements(const char *text, GError **error)
+{
+	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
+
+	return read_text(&(struct reader){ .wanted = "", .found = found }, text, error);
 }
 
 bool toml_read_list(const char *text, const char *key, GPtrArray *list, GError **error)
 {
 	g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
-	g_autoptr(GString) table = g_string_new(NULL);
-	struct reader reader = { text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0), key,
-				 found };
+	struct reader reader = { .wanted = key, .found = found };
+	g_autoptr(GArray) statements = read_text(&reader, text, error);
 
-	for (skip_blanks(&reader); *reader.at; skip_blanks(&reader)) {
-		const char *start = reader.at;
-		unsigned int line = 1;
-
-		if (read_statement(&reader, table))
-			continue;
-		for (; text < start; text++)
-			line += *text == '\n';
-		return fail(error, "line %u is not TOML", line);
-	}
+	if (!statements)
+		return false;
 	if (reader.seen && !reader.appends)
 		g_ptr_array_set_size(list, 0);
 	g_ptr_array_extend_and_steal(list, g_steal_pointer(&found));

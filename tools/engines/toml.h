@@ -8,3 +8,14 @@
  * its elements if the list has Podman's {append = true}. list must free its elements.
  */
 bool toml_read_list(const char *text, const char *key, GPtrArray *list, GError **error);
+
+/* A table's header, or a key with its value. */
+struct toml_statement {
+	char *key;	     /* in full, with a dot before each part */
+	size_t table_length; /* how much of that is from the header */
+	bool is_header;
+	size_t start, value, end; /* offsets in the text */
+};
+
+/* Returns all of them in order, or NULL if the text is not TOML. */
+GArray *toml_list_statements(const char *text, GError **error);
