@@ -1,0 +1,229 @@
+"""Measures pods on a real cluster: switched, not switched, on rootful VXLAN, and the bare host.
+
+Usage: tests/run-kubernetes --benchmark [ROUNDS [SECONDS]]. Each round takes every figure once, in
+a new order, and ratios are taken within a round. bypass4netns-kubernetes(7) has the method.
+"""
+
+import contextlib
+import json
+import os
+import random
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from bench.results import compare, summarise
+from testbed import networks, world
+from testbed.kubernetes import Cluster, is_ready
+from testbed.workloads import OPT_IN, PODS, Pod, add_service, agent, container
+
+STREAM, ECHO = 5201, 7002
+HOST_PORTS = {"ours": 8000, "without": 8100, "rootful": 8100, "host": 8200}
+ROWS = ["to the outside", "to a hostPort", "to a pod's address", "to a ClusterIP", "on one node"]
+COLUMNS = ["host", "ours", "without", "rootful"]
+
+
+def servers(ports):
+    return [
+        ["iperf3", "--server", f"--port={ports[0]}"],
+        ["b4ns-load", "serve", "0.0.0.0", ports[1], 0],
+    ]
+
+
+class Machine:
+    """Runs a client as a Pod does."""
+
+    def __init__(self, machine):
+        self.machine = machine
+
+    def output(self, argv):
+        with self.machine.inside():
+            return world.spawn(argv, stdout=subprocess.PIPE, text=True).communicate()[0]
+
+
+class Client(Pod):
+    def output(self, argv):
+        return self.do(f"subprocess.check_output({list(map(str, argv))}, text=True)")
+
+    def count_packets(self):
+        """Those of the pod's own sockets."""
+        text = self.do("open('/proc/net/snmp').read()")
+        names, values = (line.split() for line in text.splitlines() if line.startswith("Tcp:"))
+        return int(values[names.index("OutSegs")])
+
+
+def serve_on(machine, ports):
+    for argv in servers(ports):
+        with machine.inside():
+            machine.lan.enter_context(networks.running(world.spawn(argv, **networks.QUIET)))
+
+
+def place_pods(cluster, column):
+    """Returns the client, the address and the two ports for each row."""
+    one, two = cluster.workers
+    marks, first = OPT_IN if column == "ours" else None, HOST_PORTS[column]
+
+    def server(node, name, *host_ports):
+        ports = [
+            [{"hostPort": o, "containerPort": i}]
+            for o, i in zip(host_ports, (STREAM, ECHO), strict=False)
+        ]
+        both = zip(("stream", "echo"), servers((STREAM, ECHO)), ports or [[], []], strict=True)
+        return Pod(
+            node, name, marks, containers=[container(n, *argv, ports=p) for n, argv, p in both]
+        )
+
+    client = Client(
+        one, f"{column}-client", marks, containers=[agent(one, f"{column}-client", "main")]
+    )
+    far, near = server(two, f"{column}-far", first, first + 1), server(one, f"{column}-near")
+    ports = [{"name": f"p{port}", "port": port} for port in (STREAM, ECHO)]
+    service = add_service(cluster, column, {"name": far.name}, ports=ports)
+    client.has_agent = True
+    ways = [
+        (client.wait(), cluster.outside.address, STREAM, ECHO),
+        (Machine(cluster.outside), two.address, first, first + 1),
+        (client, far.wait().ip, STREAM, ECHO),
+        (client, service, STREAM, ECHO),
+        (client, near.wait().ip, STREAM, ECHO),
+    ]
+    return dict(zip(ROWS, ways, strict=True))
+
+
+def place_on_hosts(cluster):
+    one, two = cluster.workers
+    first = HOST_PORTS["host"]
+    serve_on(one, (first, first + 1)), serve_on(two, (first, first + 1))
+    across = Machine(one), two.address, first, first + 1
+    ways = [
+        (Machine(one), cluster.outside.address, STREAM, ECHO),
+        (Machine(cluster.outside), *across[1:]),
+        across,
+        across,
+        (Machine(one), one.address, first, first + 1),
+    ]
+    return dict(zip(ROWS, ways, strict=True))
+
+
+def measure(kind, way, seconds):
+    client, address, stream, echo = way
+    if kind == "Gbit/s":
+        report = json.loads(client.output(["iperf3", "-Jc", address, "-p", stream, "-t", seconds]))
+        assert "error" not in report, (way, report["error"])
+        time.sleep(0.1)  # the server opens its listener anew
+        return report["end"]["sum_received"]["bits_per_second"] / 1e9
+    return float(client.output(["b4ns-load", "churn", address, echo, seconds]).split()[0])
+
+
+@contextlib.contextmanager
+def stilled():
+    """Kubernetes' own programs use a good part of two cores even when idle."""
+    names = "kube-apiserver|kube-controller|kubelet|kube-proxy|kube-router|etcd|containerd"
+    pids = [int(word) for word in world.sh(f"pgrep -x '{names}'").split()]
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+def take_rounds(ways, rounds, seconds):
+    cells = [(k, row, c) for k in ("Gbit/s", "connections/s") for row in ROWS for c in COLUMNS]
+    samples = {cell: [] for cell in cells}
+    for number in range(rounds):
+        for start in range(0, len(cells), len(COLUMNS)):
+            group = cells[start : start + len(COLUMNS)]
+            for kind, row, column in random.Random(number + start).sample(group, len(group)):
+                way = ways[column][row]
+                watched = ways["ours"][ROWS[0]][0]
+                before = watched.count_packets()
+                samples[kind, row, column].append(measure(kind, way, seconds))
+                if kind == "Gbit/s" and column == "ours" and row != ROWS[-1]:
+                    assert watched.count_packets() - before < 50, f"not switched: {row}"
+    return samples
+
+
+def print_rates(samples):
+    def cell(figure, digits):
+        return f"{figure['median']:.{digits}f} ±{100 * (figure['spread'] or 0):.0f}%"
+
+    for kind, digits in ("Gbit/s", 2), ("connections/s", 0):
+        titles = [*COLUMNS, "ours/host", "rootful/host", "ours/without"]
+        print(f"\n{kind:20}" + "".join(f"{title:>14}" for title in titles))
+        for row in ROWS:
+            of = {column: samples[kind, row, column] for column in COLUMNS}
+            figures = [cell(summarise(of[column]), digits) for column in COLUMNS]
+            figures += [cell(compare(*(of[n] for n in t.split("/"))), 2) for t in titles[4:]]
+            print(f"{row:20}" + "".join(f"{figure:>14}" for figure in figures), flush=True)
+
+
+def time_start(node, name, marks):
+    """Milliseconds from creating a pod until its program listens, and until it is reported Ready."""
+    cluster, fifo = node.cluster, node.home / name
+    world.sh(f"mkfifo -m 666 {fifo}")
+    main = container("main", "sh", "-c", f"exec b4ns-load serve 0.0.0.0 80 0 >{fifo}")
+    query = f"--raw=/api/v1/{PODS}?watch=true&fieldSelector=metadata.name%3D{name}"
+    with networks.running(cluster.kubectl("get", query)) as watch:
+        time.sleep(0.5 + random.random())  # the kubelet looks at its containers once a second
+        began = time.monotonic()
+        pod = Pod(node, name, marks, containers=[main], terminationGracePeriodSeconds=0)
+        with fifo.open() as output:
+            output.readline()
+        listening = time.monotonic()
+        next(line for line in watch.stdout if is_ready(json.loads(line)["object"]))
+        ready = time.monotonic()
+    pod.delete()
+    time.sleep(1.5)
+    return (listening - began) * 1e3, (ready - began) * 1e3
+
+
+def print_starts(cluster, rounds):
+    """The second node is not set up, so that a plain pod passes through nothing of ours."""
+    one, two = cluster.workers
+    two.call("b4nsctl", "setup", "kubernetes", "--undo")
+    two.restart("containerd")
+    kinds = {"switched": (one, OPT_IN), "not switched": (one, None), "without us": (two, None)}
+    times = {kind: [] for kind in kinds}
+    for number in range(rounds):
+        for index, (kind, (node, marks)) in enumerate(kinds.items()):
+            times[kind].append(time_start(node, f"start{number}-{index}", marks))
+    print(f"\n{'ms, median':20}{'listening':>14}{'Ready':>14}")
+    for kind, pairs in times.items():
+        medians = [statistics.median(each) for each in zip(*pairs, strict=True)]
+        print(f"{kind:20}" + "".join(f"{median:14.0f}" for median in medians))
+
+
+def main(build, tools, rounds="7", seconds="1"):
+    world.enter()
+    world.install(Path(build))
+    shutil.copytree(Path(__file__).parent.parent / "inside", world.ROOT / "inside")
+    forwards = [HOST_PORTS["without"], HOST_PORTS["without"] + 1]
+    with Cluster(Path(tools), forwards=forwards) as rootless:
+        for node in rootless.workers:
+            node.set_up("--host-ports=8000-8001", settings=node.make_key())
+        rootless.boot()
+        serve_on(rootless.outside, (STREAM, ECHO))
+        ways = {column: place_pods(rootless, column) for column in ("ours", "without")}
+        ways["host"] = place_on_hosts(rootless)
+        with Cluster(Path(tools), rootless=False) as rootful:
+            rootful.boot()
+            serve_on(rootful.outside, (STREAM, ECHO))
+            ways["rootful"] = place_pods(rootful, "rootful")
+            time.sleep(5)  # for kube-proxy and kube-router
+            with stilled():
+                print_rates(take_rounds(ways, int(rounds), int(seconds)))
+    with Cluster(Path(tools)) as cluster:
+        for node in cluster.workers:
+            node.set_up()
+        cluster.boot()
+        print_starts(cluster, 2 * int(rounds))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
