@@ -21,6 +21,7 @@ from engines import (
 )
 from support import need, python
 from testbed import world
+from testbed.engines import NerdctlByAnnotation
 
 
 @pytest.fixture(scope="module", params=kinds())
@@ -69,16 +70,17 @@ def test_plain_p_of_another_container_stays_with_the_engine(engine):
 
 
 def test_offline_stays_offline(engine):
+    # nerdctl's own way never asks for a listener for such a container, which then cannot start.
+    if not isinstance(engine, NerdctlByAnnotation):
+        assert dials(engine, *engine.opt_in, "--network=none") == "ENETUNREACH"
     if engine.program == "nerdctl":
-        # 2.0 has no --internal, which leaves out the routes. With --network=none it never asks for
-        # a listener, so the container cannot start at all.
+        # 2.0 has no --internal, which leaves out the routes.
         engine("network", "create", "closed")
         path = next(engine.home.rglob("nerdctl-closed.conflist"))
         network = json.loads(path.read_text())
         del network["plugins"][0]["ipam"]["routes"]
         path.write_text(json.dumps(network))
     else:
-        assert dials(engine, *engine.opt_in, "--network=none") == "ENETUNREACH"
         engine("network", "create", "--internal", "closed")
     assert dials(engine, *engine.opt_in, "--network=closed") == "ENETUNREACH"
 
@@ -88,7 +90,7 @@ def test_the_default_profile_still_refuses(engine):
     refused = engine.run(["--rm"], code).stdout.split()[0]
     assert refused in ("EPERM", "ENOSYS")
     assert engine.run(["--rm", *engine.opt_in], code).stdout.split() == [refused, "True"]
-    if engine.program != "nerdctl":  # which adds its traps to a profile only
+    if not isinstance(engine, NerdctlByAnnotation):  # which adds its traps to a profile only
         unconfined = engine.run(["--rm", "--privileged", *engine.opt_in], code)
         assert unconfined.stdout.split() == ["0", "True"]
 
@@ -108,10 +110,10 @@ def test_named_network_and_its_names(engine):
 
 
 def test_a_rule_holds_beside_false(engine):
-    if engine.program == "nerdctl":
+    if isinstance(engine, NerdctlByAnnotation):
         pytest.skip("nerdctl runs no hook of ours")
     flags = [
-        *(engine.opt_in if engine.program == "docker" else ()),
+        *(engine.opt_in if engine.program != "podman" else ()),
         "--annotation=bypass4netns=off",
     ]
     assert dials(engine, *flags) == "False"
@@ -123,7 +125,9 @@ def test_a_rule_holds_beside_false(engine):
 
 
 def test_a_port_in_use_fails_the_start(engine):
-    publish = "-p=" if engine.program == "nerdctl" else "--annotation=bypass4netns.publish="
+    publish = "--annotation=bypass4netns.publish="
+    if isinstance(engine, NerdctlByAnnotation):
+        publish = "-p="
     flags = [*engine.opt_in, publish + "8080:80"]
     with kit.listen(("::", 8080)):
         result = engine.run(flags, IDLE, check=False)
@@ -144,7 +148,7 @@ def test_a_port_in_use_fails_the_start(engine):
     ],
 )
 def test_a_mistyped_annotation_fails_the_start(running, annotation, words):
-    if running.program == "nerdctl":
+    if isinstance(running, NerdctlByAnnotation):
         annotation, words = "nerdctl/bypass4netns=ture", "ture"
     flags = ["--rm", *running.opt_in, f"--annotation={annotation}"]
     result = running.run(flags, ["echo", "started"], check=False)
@@ -153,7 +157,9 @@ def test_a_mistyped_annotation_fails_the_start(running, annotation, words):
     assert words in result.stderr
 
 
-@pytest.mark.parametrize("kind", [k for k in kinds("podman", "docker") if k != "podman-runc"])
+@pytest.mark.parametrize(
+    "kind", [k for k in kinds() if k not in ("podman-runc", "nerdctl-annotation")]
+)
 def test_the_engine_and_its_containers_outlive_our_removal(kind, folder):
     make, tools = KINDS[kind]
     need(*tools)
@@ -161,7 +167,8 @@ def test_the_engine_and_its_containers_outlive_our_removal(kind, folder):
     with make() as engine:
         engine.start()
         engine.stop_daemon()
-        engine.call(prefix / "bin/b4nsctl", "setup", engine.program, "--always")
+        always = ["--always"] if kind != "nerdctl" else []
+        engine.call(prefix / "bin/b4nsctl", "setup", engine.program, *always)
         engine.run(["-d", "--name=web", *engine.opt_in, "-p", "8080:80"], SERVER)
         shutil.rmtree(prefix)
         assert visit() == FAST

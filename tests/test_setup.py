@@ -341,7 +341,6 @@ def test_a_bad_file_is_left_alone(user, engine, file, text, words):
     [
         ("b4nsctl setup", "podman, docker"),
         ("b4nsctl setup lxc", "'lxc'"),
-        ("b4nsctl setup nerdctl", "bypass4netnsd"),
         ("b4nsctl setup podman --always --undo", "not both"),
         ("b4ns-hook poststop", "'poststop'"),
         ("b4ns-hook precreate", "it is empty"),

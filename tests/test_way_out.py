@@ -13,12 +13,14 @@ from testbed.daemon import Daemon
 
 
 @pytest.mark.parametrize("systemd", [False, True])
-@pytest.mark.parametrize("kind", [kind for kind in kinds("podman") if kind != "podman-runc"])
+@pytest.mark.parametrize(
+    "kind", [kind for kind in kinds() if kind not in ("podman-runc", "nerdctl-annotation")]
+)
 def test_after_undo_the_daemon_ends_with_the_last_container(kind, systemd):
     need(*["systemctl"] * systemd)
     with started(kind) as engine, engine.under_systemd() if systemd else contextlib.nullcontext():
         engine.run(["-d", "--name=last", *engine.opt_in], IDLE)
-        assert "daemon exits" in engine.call("b4nsctl", "setup", "podman", "--undo").stdout
+        assert "daemon exits" in engine.call("b4nsctl", "setup", engine.program, "--undo").stdout
         assert engine("exec", "last", *DIAL).stdout == "True\n"
         assert dials(engine, *engine.opt_in) == "False"
         engine("stop", "last")

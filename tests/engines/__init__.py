@@ -8,13 +8,14 @@ import socket
 import kit
 from support import need, python
 from testbed import world
-from testbed.engines import Docker, Nerdctl, Podman
+from testbed.engines import Docker, Nerdctl, NerdctlByAnnotation, Podman
 
 KINDS = {
     "podman-crun": (lambda: Podman("crun"), ["podman", "crun"]),
     "podman-runc": (lambda: Podman("runc"), ["podman", "runc"]),
     "docker": (Docker, ["dockerd", "rootlesskit"]),
     "nerdctl": (Nerdctl, ["nerdctl", "containerd", "rootlesskit"]),
+    "nerdctl-annotation": (NerdctlByAnnotation, ["nerdctl", "containerd", "rootlesskit"]),
 }
 CHOSEN = os.environ.get("B4NS_ENGINES", "podman").split(",")  # tests/run-engines has them all
 

@@ -1,12 +1,21 @@
 """Docker's own ways to run a container. Only tests/run-engines has a Docker, and names this file."""
 
+import json
+import os
+import shutil
+import signal
+import struct
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import kit
 import pytest
 from testbed import engines, world
 
-from engines import FAST, SERVER, dials, visit
+from engines import CHOSEN, DIAL, FAST, IDLE, SERVER, dials, is_free, knock, visit
 
 ON = "--runtime=bypass4netns"
+pytestmark = pytest.mark.skipif("docker" not in CHOSEN, reason="B4NS_ENGINES has no docker")
 
 
 @pytest.fixture
@@ -20,7 +29,7 @@ def docker():
 def test_ports_of_each_kind(docker):
     ports = ["-p", "80", "-p", "0.0.0.0:8081:81", "-p", "[::]:8082:82"]
     docker.run(["-d", "--name=web", "--hostname=a", ON, *ports], SERVER)
-    assert visit(int(docker("port", "web", "80").stdout.split()[0].rpartition(":")[2])) == FAST
+    assert visit(host_port(docker, "web")) == FAST
     assert visit(8081) == FAST
     assert visit(8082, kit.HOST6)[0] is False
     assert "bypass4netns.publish=[::]:8082:82" in docker.call("b4nsctl", "status").stdout
@@ -45,13 +54,161 @@ def test_without_a_daemon(docker):
 
 
 def test_beside_podman(docker):
-    docker.stop_daemon()
     with engines.Podman() as podman:
         podman.env["XDG_RUNTIME_DIR"] = docker.env["XDG_RUNTIME_DIR"]
         podman.start()
+        docker.stop_daemon()
         podman.run(["-d", *podman.opt_in, "-p", "8080:80"], SERVER)
         assert "Podman has started the daemon" in docker.run([ON], ["true"], check=False).stderr
         docker.call("b4nsctl", "setup", "docker")
         assert dials(docker, ON) == dials(podman, *podman.opt_in) == "True"
         assert visit() == FAST
         podman.clear()
+
+
+def find_proxies(docker):
+    """The pids of "b4ns-hook api-proxy"."""
+    lines = {pid: kit.attempt(Path(f"/proc/{pid}/cmdline").read_text) for pid in docker.processes()}
+    return sorted(pid for pid, line in lines.items() if line.endswith("api-proxy\0"))
+
+
+def host_port(docker, name):
+    return int(docker("port", name, "80").stdout.split()[0].rpartition(":")[2])
+
+
+@pytest.mark.parametrize("flags", [[], [ON]], ids=["without", "switched"])
+def test_ports_follow_the_gateway(docker, flags):
+    """Docker prefers the network whose name comes first, and then opens every port anew."""
+    ports = ["-p", "8080:80", "-p", "8081:80", "-p", "127.0.0.1:8082:82"]
+    docker.run(["-d", "--name=web", *flags, *ports], SERVER)
+    listed = sorted(docker("port", "web").stdout.splitlines())
+    docker("network", "create", "a")
+    for step in "connect a", "disconnect a", "connect a", "disconnect bridge", "connect bridge":
+        docker("network", *step.split(), "web")
+        assert sorted(docker("port", "web").stdout.splitlines()) == listed, step
+        assert visit()[0] == visit(8081)[0] == visit(8082, "127.0.0.1")[0] == bool(flags), step
+        assert visit(host=kit.HOST6)[0] == bool(flags), step
+        assert docker("exec", "web", *DIAL).stdout == f"{bool(flags)}\n", step
+    docker("rm", "-f", "web")
+    world.wait_until(lambda: not find_proxies(docker), "the proxy to leave")
+    assert is_free(8080)
+    assert "unknown id" not in (docker.runtime_dir / "dockerd-rootless.sh.log").read_text()
+
+
+def test_a_port_that_docker_chose_moves_with_the_gateway(docker):
+    docker.run(["-d", "--name=web", ON, "-p", "80"], SERVER)
+    assert visit(first := host_port(docker, "web")) == FAST
+    docker("network", "create", "a")
+    docker("network", "connect", "a", "web")
+    assert (second := host_port(docker, "web")) != first
+    assert visit(second)
+    assert knock(first) is None
+    assert "in use" in docker.run(["-d", "-p", f"{first}:80"], SERVER, check=False).stderr
+    assert knock(first) is None
+
+
+def test_a_disconnected_container_does_not_get_anothers_clients(docker):
+    docker.run(["-d", "--name=web", ON, "-p", "8080:80"], SERVER)
+    assert visit() == FAST
+    docker("network", "create", "--internal", "closed")
+    docker("network", "connect", "closed", "web")
+    docker("network", "disconnect", "bridge", "web")
+    assert "in use" in docker.run(["-d", "-p", "8080:80"], SERVER, check=False).stderr
+    assert knock(8080) is None
+    docker("network", "connect", "bridge", "web")
+    assert visit() == FAST
+
+
+def test_many_start_and_end_at_once(docker):
+    def live(port):
+        flags = [ON] if port % 2 else []
+        for _ in range(2):
+            docker.run(["-d", f"--name=c{port}", *flags, "-p", f"{port}:80"], SERVER)
+            assert visit(port, "127.0.0.1")[0] == bool(flags)
+            docker("rm", "-f", f"c{port}")
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(live, range(8080, 8086)))
+    world.wait_until(lambda: not find_proxies(docker), "the proxy to leave")
+
+
+@pytest.mark.parametrize("victims", [[0], [1], [0, 1]], ids=["parent", "child", "both"])
+def test_other_containers_outlive_the_proxy(docker, victims):
+    docker.run(["-d", ON, "-p", "8080:80"], SERVER)
+    pids = find_proxies(docker)
+    for index in victims:
+        os.kill(pids[index], signal.SIGTERM if victims[1:] else signal.SIGKILL)
+    world.wait_until(lambda: len(find_proxies(docker)) == (victims == [0]), "the proxy's end")
+    docker.run(["-d", "-p", "8081:80"], SERVER)
+    docker.run(["-d", ON, "-p", "8082:80"], SERVER)
+    assert [visit(port)[0] for port in (8080, 8081, 8082)] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("settings", "environment", "cause"),
+    [
+        ({"userland-proxy": False}, {}, "runs no docker-proxy"),
+        ({}, {"NET": "pasta", "PORT_DRIVER": "implicit"}, "port driver"),
+    ],
+    ids=["no-proxy", "pasta"],
+)
+def test_ports_that_we_cannot_take_work_and_are_explained(settings, environment, cause):
+    with engines.Docker() as docker:
+        docker.settings.write_text(json.dumps(json.loads(docker.settings.read_text()) | settings))
+        docker.env |= {f"DOCKERD_ROOTLESS_ROOTLESSKIT_{k}": v for k, v in environment.items()}
+        docker.start()
+        if settings and docker("info", "-f", "{{.ServerVersion}}").stdout < "28":
+            pytest.skip("without its proxy, this Docker publishes no port at all")
+        docker.run(["-d", "--name=web", ON, "-p", "8080:80"], SERVER)
+        assert visit(8080, "127.0.0.1")[0] is False
+        assert docker("exec", "web", *DIAL).stdout == "True\n"
+        assert "bypass4netns.publish=8080:80" in docker.call("b4nsctl", "status").stdout
+        assert cause in docker.call("b4nsctl", "doctor", check=False).stdout
+        docker.clear()
+
+
+def test_a_port_that_only_rootlesskit_may_open_stays_with_it():
+    with engines.Docker() as docker:
+        program = shutil.copy(shutil.which("rootlesskit"), docker.home / "docker-rootlesskit")
+        # CAP_NET_BIND_SERVICE, permitted and effective, as Docker's manual has setcap write it.
+        os.setxattr(program, "security.capability", struct.pack("<5I", 0x2000001, 1 << 10, 0, 0, 0))
+        docker.env["PATH"] = f"{world.PATH}:{docker.home}"
+        docker.start()
+        docker.run(["-d", "--name=web", ON, "-p", "80:80"], SERVER)
+        docker("network", "create", "a")
+        for step in ["network", "connect", "a"], ["restart"]:
+            assert visit(80)[0] is False
+            docker(*step, "web")
+        assert "80:80" in docker.call("b4nsctl", "status").stdout
+        docker.clear()
+        assert is_free(80)
+
+
+def test_a_restart_of_dockerd(docker):
+    docker.run(["-d", "--name=web", "--restart=always", ON, "-p", "8080:80"], SERVER)
+    docker.stop_dockerd()
+    docker.start_dockerd()
+    assert visit() == FAST
+    docker("network", "create", "a")
+    docker("network", "connect", "a", "web")
+    assert visit() == FAST
+
+
+def test_containers_that_were_made_with_our_runtime_outlive_the_undo():
+    with engines.Docker() as docker:
+        original = docker.settings.read_text()
+        docker.call("b4nsctl", "setup", "docker", "--always")
+        docker.start_dockerd()
+        docker.load()
+        docker.run(["-d", "--name=before", "-p", "8080:80"], SERVER)
+        assert "stays in its settings" in docker.call("b4nsctl", "setup", "docker", "--undo").stdout
+        docker.run(["-d", "--name=after"], IDLE)
+        docker.stop_dockerd()
+        assert "stays in its settings" in docker.call("b4nsctl", "setup", "docker", "--undo").stdout
+        docker.start_dockerd()
+        docker("start", "before", "after")
+        assert visit()[0] is False
+        world.wait_until(lambda: not docker.daemons() + find_proxies(docker), "all of ours to end")
+        docker.clear()
+        docker.call("b4nsctl", "setup", "docker", "--undo")
+        assert docker.settings.read_text() == original

@@ -292,7 +292,24 @@ lock_type = "file"
         self("rm", "-aft0")
 
 
-class Docker(Engine):
+class UnderRootlessKit(Engine):
+    @contextlib.contextmanager
+    def in_cgroup(self) -> Iterator[list[str]]:
+        """Without systemd these name no cgroup, and runc then makes one beside its own."""
+        with super().in_cgroup():
+            group = Path("/sys/fs/cgroup") / f"{self.home.name}-own"
+            (group / "engine").mkdir()
+            move = f"echo $pid >{group}/engine/cgroup.procs || true"
+            world.sh(f"for pid in {' '.join(map(str, self.processes()))}; do {move}; done")
+            try:
+                yield []
+            finally:
+                self.clear()
+                move = move.replace("/engine/", "/")
+                world.sh(f"for pid in $(cat {group}/engine/cgroup.procs); do {move}; done")
+
+
+class Docker(UnderRootlessKit):
     program = "docker"
     opt_in = ("--runtime=bypass4netns",)
 
@@ -302,22 +319,33 @@ class Docker(Engine):
         self.env["DOCKER_HOST"] = f"unix://{self.runtime_dir}/docker.sock"
         write(self.settings, '{\n  "storage-driver": "vfs"\n}\n')
 
-    def start(self) -> None:
-        self.serve("/usr/share/docker.io/contrib/dockerd-rootless.sh")
+    def start_dockerd(self) -> None:
+        self.rootlesskit = self.serve("/usr/share/docker.io/contrib/dockerd-rootless.sh")
         world.wait_until(lambda: not self("version", check=False).returncode, "dockerd", 120)
+
+    def stop_dockerd(self) -> None:
+        os.kill(int((self.runtime_dir / "docker.pid").read_text()), signal.SIGTERM)
+        self.rootlesskit.wait(60)
+
+    def start(self) -> None:
+        self.start_dockerd()
         super().start()
 
 
-class Nerdctl(Engine):
+class Nerdctl(UnderRootlessKit):
     program = "nerdctl"
-    opt_in = ("--annotation=nerdctl/bypass4netns=true",)
 
     def __init__(self) -> None:
         super().__init__()
-        settings = 'snapshotter = "native"\ncgroup_manager = "none"\ncni_path = "/usr/lib/cni"\n'
+        self.opt_in = (f"--runtime={self.home}/.local/bin/b4ns-runc",)
+        settings = 'cgroup_manager = "none"\ncni_path = "/usr/lib/cni"\n'
         write(self.home / ".config/nerdctl/nerdctl.toml", settings)
 
     def start(self) -> None:
+        self.start_containerd()
+        super().start()
+
+    def start_containerd(self) -> None:
         script = f"""
             mkdir -p {self.runtime_dir}/containerd {self.home}/containerd {self.home}/cni
             rm -f /run/containerd /run/xtables.lock /var/lib/containerd /var/lib/cni /etc/containerd
@@ -330,7 +358,18 @@ class Nerdctl(Engine):
         flags += ["--net=slirp4netns", "--disable-host-loopback", "--port-driver=builtin"]
         flags += ["--copy-up=/etc", "--copy-up=/run", "--copy-up=/var/lib", "--propagation=rslave"]
         self.serve("rootlesskit", *flags, "sh", "-ec", script)
+        world.wait_until(lambda: not self("images", check=False).returncode, "containerd", 120)
+
+
+class NerdctlByAnnotation(Nerdctl):
+    """With nerdctl's own support, which needs bypass4netnsd and no set-up."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.opt_in = ("--annotation=nerdctl/bypass4netns=true",)
+
+    def start(self) -> None:
         self.serve("bypass4netnsd")
         world.wait_until((self.runtime_dir / "bypass4netnsd.sock").exists, "bypass4netnsd", 60)
-        world.wait_until(lambda: not self("images", check=False).returncode, "containerd", 120)
+        self.start_containerd()
         self.load()

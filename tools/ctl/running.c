@@ -20,7 +20,7 @@ static const struct engine_cli engines[] = {
 	{ "docker", "docker.sock", "--host=unix://", LIST "'{{.ID}} {{.Names}}'",
 	  "--runtime=bypass4netns" },
 	{ "nerdctl", "containerd-rootless", NULL, LIST "'{{.ID}} {{.Names}}'",
-	  "--annotation bypass4netns=true" },
+	  "--runtime ~/.local/bin/b4ns-runc" },
 };
 
 /* Returns what the engine printed, or NULL if it is not in use or has failed. */

@@ -1,118 +1,137 @@
-/* Docker has no hooks, so we are a runtime that edits config.json and then becomes the real one. */
+/*
+ * What we can learn of Docker's ports. It tells the runtime nothing of them, and its API answers
+ * for a container only once that has started. But for each port it runs a docker-proxy, whose flags
+ * have been the same since Docker 1.
+ */
 #include "docker.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <unistd.h>
+#include <ifaddrs.h>
+#include <netdb.h>
+#include <sched.h>
+#include <sys/un.h>
 
-#include "common/cli.h"
-#include "json-edit.h"
-#include "reservation.h"
-#include "rootlesskit.h"
-#include "runtime.h"
 #include "system.h"
 
-/* Docker tells the runtime nothing of the network, but has written the container's hosts file. */
-static GStrv find_addresses(const struct spec *spec, const char *folder)
+/* Until Docker 27, this called RootlessKit and ran docker-proxy. Now dockerd does both. */
+#define OLD_PROXY "rootlesskit-docker-proxy"
+
+bool docker_has_gateway(pid_t pid)
 {
-	const char *hostname = json_find_string(spec->root, PATH("hostname"));
-	g_autofree char *path = g_build_filename(folder, "hosts", NULL), *text = NULL;
+	g_autofree char *routes = process_read(pid, "net/route");
+
+	return g_regex_match_simple("^\\S+\t00000000\t", routes, G_REGEX_MULTILINE | G_REGEX_RAW,
+				    0);
+}
+
+/* This runs in a thread of its own, since there may be no way back from the namespace. */
+static void *list_addresses(void *path)
+{
 	g_autoptr(GStrvBuilder) addresses = g_strv_builder_new();
-	g_auto(GStrv) lines = NULL;
+	auto_fd network = open(path, O_RDONLY | O_CLOEXEC);
+	struct ifaddrs *all;
+	char ip[NI_MAXHOST];
 
-	g_file_get_contents(path, &text, NULL, NULL);
-	lines = g_strsplit(text && hostname ? text : "", "\n", -1);
-	for (GStrv line = lines; *line; line++) {
-		g_auto(GStrv) words = g_strsplit_set(*line, " \t", -1);
-
-		if (*words && g_strv_contains((const char *const *)words + 1, hostname))
-			g_strv_builder_add(addresses, *words);
-	}
+	if (setns(network, CLONE_NEWNET) < 0 || getifaddrs(&all) < 0)
+		return g_strv_builder_end(addresses);
+	for (const struct ifaddrs *one = all; one; one = one->ifa_next)
+		if (one->ifa_addr && getnameinfo(one->ifa_addr, sizeof(struct sockaddr_in6), ip,
+						 sizeof(ip), NULL, 0, NI_NUMERICHOST) == 0)
+			g_strv_builder_add(addresses, ip);
+	freeifaddrs(all);
 	return g_strv_builder_end(addresses);
 }
 
-static bool has_counterpart(const GArray *forwards, const struct forward *one, const char *ip)
+/* Another Docker on this machine gives out the same addresses. */
+static bool is_our_dockers(pid_t pid)
 {
-	for (guint i = 0; i < forwards->len; i++) {
-		const struct forward *other = &g_array_index(forwards, struct forward, i);
+	g_autofree char *path = g_strdup_printf("/proc/%d/ns/user", pid);
 
-		if (other->host == one->host && other->container == one->container &&
-		    g_str_equal(other->ip, ip))
-			return true;
+	return system_inode(path) == system_inode("/proc/self/ns/user");
+}
+
+static int to_number(const char *text)
+{
+	return (int)strtol(text, NULL, 10);
+}
+
+GArray *docker_list_mappings(pid_t pid)
+{
+	g_autofree char *network = g_strdup_printf("/proc/%d/ns/net", pid);
+	g_auto(GStrv) addresses = g_thread_join(g_thread_new(NULL, list_addresses, network));
+	g_autoptr(GArray) proxies = system_list_commands("docker-proxy");
+	GArray *mappings = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+
+	for (guint i = 0; i < proxies->len; i++) {
+		const struct command *proxy = &g_array_index(proxies, struct command, i);
+		struct mapping mapping = {
+			.host = to_number(system_find_flag(proxy->words, "-host-port")),
+			.container = to_number(system_find_flag(proxy->words, "-container-port")),
+		};
+
+		if (g_str_has_suffix(*proxy->words, OLD_PROXY) ||
+		    !g_str_equal(system_find_flag(proxy->words, "-proto"), "tcp") ||
+		    !g_strv_contains((const char *const *)addresses,
+				     system_find_flag(proxy->words, "-container-ip")) ||
+		    !is_our_dockers(proxy->pid))
+			continue;
+		g_strlcpy(mapping.ip, system_find_flag(proxy->words, "-host-ip"),
+			  sizeof(mapping.ip));
+		g_array_append_val(mappings, mapping);
 	}
-	return false;
+	return mappings;
 }
 
-/* Docker makes two of a port without an address. We cannot serve [::] alone, without IPv4. */
-static bool serve_ports(struct reservation *reservation, const char *folder, GError **error)
+void docker_add_requested(GArray *mappings, const struct spec *spec)
 {
-	g_auto(GStrv) addresses = find_addresses(reservation->spec, folder), ports = NULL;
-	g_autoptr(GArray) all = rootlesskit_list((const char *const *)addresses);
-	g_autoptr(GArray) ours = g_array_new(FALSE, FALSE, sizeof(struct forward));
-	g_autoptr(GStrvBuilder) taken = g_strv_builder_new(), left = g_strv_builder_new();
+	g_autofree char *folder = spec_get_mount_folder(spec, "/etc/hostname"), *text = NULL;
+	g_autofree char *path = folder ? g_build_filename(folder, "hostconfig.json", NULL) : NULL;
+	g_autoptr(JsonObject) settings = path && g_file_get_contents(path, &text, NULL, NULL) ?
+						 json_read_object(text, strlen(text), NULL) :
+						 NULL;
+	JsonObject *all = json_find_object(settings, PATH("PortBindings"));
+	g_autoptr(GList) names = all ? json_object_get_members(all) : NULL;
 
-	for (guint i = 0; i < all->len; i++) {
-		const struct forward *one = &g_array_index(all, struct forward, i);
-		bool any4 = g_str_equal(one->ip, "0.0.0.0"), any6 = g_str_equal(one->ip, "::");
-		bool both = (any4 || any6) && has_counterpart(all, one, any4 ? "::" : "0.0.0.0");
-		g_autofree char *text =
-			reservation_format_port(both ? "" : one->ip, one->host, one->container, 1);
+	for (const GList *name = names; name; name = name->next) {
+		JsonArray *list = json_get_list(all, name->data, JSON_TYPE_OBJECT);
 
-		if (both || !any6)
-			g_array_append_val(ours, *one);
-		if (!both || any4)
-			g_strv_builder_add(any6 ? left : taken, text);
+		for (guint i = 0; i < json_list_length(list); i++) {
+			JsonObject *one = json_array_get_object_element(list, i);
+			struct mapping mapping = { .host = to_number(
+							   json_get_text(one, "HostPort")),
+						   .container = to_number(name->data) };
+
+			if (mapping.host && g_str_has_suffix(name->data, "/tcp"))
+				g_array_append_val(mappings, mapping);
+		}
 	}
-	ports = g_strv_builder_end(taken);
-	reservation->slow_ports = g_strv_builder_end(left);
-	reservation_add_ports(reservation, ports, HOST_CLIENTS_GATEWAY);
-	return !ours->len || rootlesskit_release(ours, error);
 }
 
-static bool edit_bundle(const char *runtime, const char *bundle, const char *id, GError **error)
+/* Only the sending half is shut. So a request that has left is answered, and Go retries others. */
+static void hang_up(pid_t pid, const char *socket)
 {
-	g_autofree char *folder = NULL;
-	g_auto(spec_t) spec = { 0 };
-	g_auto(reservation_t) reservation = { &spec, id };
-	enum choice choice;
+	g_autofree char *path = g_strdup_printf("/proc/%d/fd", pid);
+	g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+	const char *name;
 
-	if (!spec_read_bundle(&spec, bundle, error) || !spec_get_choice(&spec, &choice, error) ||
-	    (choice == CHOICE_OPT_OUT && !reservation_check_opt_out(&choice, false, error)))
-		return false;
-	if (choice == CHOICE_OPT_OUT)
-		return true;
-	folder = spec_get_mount_folder(&spec, "/etc/hostname");
-	if (!reservation_begin(&reservation, choice, false, error))
-		return false;
-	if (folder && !reservation.leaves_ports &&
-	    !g_strcmp0(spec_get_namespace(&spec, "network"), "") &&
-	    !serve_ports(&reservation, folder, error))
-		return false;
-	reservation.killable = runtime_takes_wait_killable(runtime);
-	return reservation_finish(&reservation, error) && spec_write_bundle(&spec, bundle, error);
-}
+	while (folder && (name = g_dir_read_name(folder))) {
+		auto_fd fd = process_fetch_fd(pid, to_number(name));
+		struct sockaddr_un peer = { 0 };
 
-/* containerd shows the last error of the runtime's log. */
-static void log_failure(const char *path, const char *cause)
-{
-	g_autofree char *message = g_strconcat("bypass4netns: ", cause, NULL);
-	g_autofree char *quoted = json_quote(message);
-	auto_fd fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-
-	dprintf(fd, "{\"level\": \"error\", \"msg\": %s}\n", quoted);
-}
-
-int docker_run_runtime(char **argv)
-{
-	const char *bundle = system_find_flag(argv, "--bundle");
-	g_autoptr(GError) error = NULL;
-
-	/* Only the commands that make a container have a bundle, and their last word is its id. */
-	if (*bundle && !edit_bundle(argv[0], bundle, argv[g_strv_length(argv) - 1], &error)) {
-		log_failure(system_find_flag(argv, "--log"), error->message);
-		cli_die(EXIT_FAILURE, "%s", error->message);
+		if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) - 1 }) ==
+			    0 &&
+		    peer.sun_family == AF_UNIX && g_str_equal(peer.sun_path, socket))
+			shutdown(fd, SHUT_WR);
 	}
-	execvp(argv[0], argv);
-	cli_die(EXIT_FAILURE, "cannot run %s: %s", argv[0], g_strerror(errno));
+}
+
+void docker_hang_up(const char *socket)
+{
+	for (const char *const *name = PATH("dockerd", OLD_PROXY); *name; name++) {
+		g_autoptr(GArray) clients = system_list_commands(*name);
+
+		for (guint i = 0; i < clients->len; i++)
+			if (is_our_dockers(g_array_index(clients, struct command, i).pid))
+				hang_up(g_array_index(clients, struct command, i).pid, socket);
+	}
 }

@@ -1,4 +1,13 @@
 #pragma once
 
-/* Runs argv, which is a runtime and its arguments, after changing the bundle that it creates. */
-int docker_run_runtime(char **argv);
+#include "spec.h"
+#include "takeover.h"
+
+/* Whether the process has a way out. Docker opens the ports of no other container. */
+bool docker_has_gateway(pid_t pid);
+/* The struct mapping of each port that Docker now leads to the process's network. */
+GArray *docker_list_mappings(pid_t pid);
+/* Adds those that the container was made with. They have no address, so they stay slow. */
+void docker_add_requested(GArray *mappings, const struct spec *spec);
+/* Has Docker's programs drop the connections to this socket that they keep for later. */
+void docker_hang_up(const char *socket);

@@ -15,6 +15,9 @@ typedef void (*setup_report_fn)(bool ok, const char *finding, const char *fix);
 #define RULES_NEED_US \
 	"bypass4netns is not installed, so it cannot enforce the rules of this container"
 
+/* What nerdctl's check says if its own way works, which does not use our daemon bypass4netns. */
+#define NERDCTL_NEEDS_NO_SET_UP "bypass4netnsd is listening"
+
 /* The set-up of one engine. apply and undo print what they have done; the caller rolls back. */
 struct engine {
 	const char *name;
@@ -31,5 +34,4 @@ struct engine {
 	bool (*is_in_use)(void);     /* although its program is not on PATH; may be NULL */
 };
 
-extern const struct engine kubernetes_engine;
-extern const struct engine podman_engine, docker_engine;
+extern const struct engine podman_engine, docker_engine, nerdctl_engine, kubernetes_engine;

@@ -1,11 +1,12 @@
 /* b4ns-hook: what Podman and Docker run, once "b4nsctl setup" has told them to. */
 #include <stdlib.h>
 
+#include "api-proxy.h"
 #include "common/cli.h"
-#include "docker.h"
 #include "forwarder-wrapper.h"
 #include "podman-runtime.h"
 #include "podman.h"
+#include "runtime-wrapper.h"
 
 int main(int argc, char **argv)
 {
@@ -39,6 +40,8 @@ int main(int argc, char **argv)
 	if (argc >= 3 && g_str_equal(argv[1], "podman-runtime"))
 		podman_run_runtime(argv + 2);
 	if (argc >= 3 && g_str_equal(argv[1], "runtime"))
-		return docker_run_runtime(argv + 2);
+		return runtime_wrapper_main(argv + 2);
+	if (argc == 2 && g_str_equal(argv[1], "api-proxy"))
+		return api_proxy_main();
 	cli_die(EXIT_USAGE, "bad command '%s'; see --help", argc > 1 ? argv[1] : "");
 }

@@ -119,13 +119,14 @@ bool launch_daemon(const char *listener, bool on_host, GError **error)
 		return true;
 	if (pid >= 0 && !on_host)
 		return fail(error, "Podman has started the daemon, and from there it cannot "
-				   "reach Docker's containers: run 'b4nsctl setup docker'");
+				   "reach this container: run 'b4nsctl setup docker' (or nerdctl)");
 	if (pid >= 0 && !stop(listener, error))
 		return false;
 	if (ask_systemd(listener))
 		return true;
 	if (!on_host)
-		return fail(error, "no daemon is listening on %s: run 'b4nsctl setup docker'",
+		return fail(error,
+			    "no daemon is listening on %s: run 'b4nsctl setup docker' (or nerdctl)",
 			    listener);
 	return start(listener, marker, error);
 }

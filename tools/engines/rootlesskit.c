@@ -1,104 +1,75 @@
-/*
- * For each port of -p, dockerd runs a rootlesskit-docker-proxy, which has RootlessKit listen on the
- * host. We have RootlessKit stop; the proxy stays, and at its end only logs that the port is gone.
- */
+/* A client of the API of RootlessKit, which forwards the ports of rootless Docker and nerdctl. */
 #include "rootlesskit.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <unistd.h>
 
+#include "common/fd.h"
 #include "common/passing.h"
-#include "json-edit.h"
-#include "spec.h"
-#include "system.h"
 
-enum { PATIENCE_SECONDS = 30 };
+#define ROOTLESSKIT_ERROR g_quark_from_static_string("rootlesskit")
+#define VERSION "HTTP/1.0" /* whose answers are never chunked, and end with the connection */
 
-static bool is_neighbour(pid_t pid)
+enum { PATIENCE_SECONDS = 60 };
+
+char *rootlesskit_find(void)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/ns/net", pid);
+	const char *folder = g_getenv(ROOTLESSKIT_FOLDER);
 
-	return system_inode(path) == system_inode("/proc/self/ns/net");
+	return folder && *folder ? g_build_filename(folder, ROOTLESSKIT_SOCKET, NULL) : NULL;
 }
 
-GArray *rootlesskit_list(const char *const *addresses)
+int rootlesskit_connect(const char *socket)
 {
-	GArray *forwards = g_array_new(FALSE, FALSE, sizeof(struct forward));
-	g_autoptr(GArray) proxies = system_list_commands("rootlesskit-docker-proxy");
-
-	for (guint i = 0; i < proxies->len; i++) {
-		GStrv words = g_array_index(proxies, struct command, i).words;
-		struct forward forward;
-
-		if (!is_neighbour(g_array_index(proxies, struct command, i).pid) ||
-		    !g_str_equal(system_find_flag(words, "-proto"), "tcp") ||
-		    !g_strv_contains(addresses, system_find_flag(words, "-container-ip")))
-			continue;
-		g_strlcpy(forward.ip, system_find_flag(words, "-host-ip"), sizeof(forward.ip));
-		forward.host = (int)strtol(system_find_flag(words, "-host-port"), NULL, 10);
-		forward.container =
-			(int)strtol(system_find_flag(words, "-container-port"), NULL, 10);
-		g_array_append_val(forwards, forward);
-	}
-	return forwards;
-}
-
-/* With HTTP/1.0 the answer is never chunked, and ends with the connection. Returns its body. */
-static char *ask(const char *method, const char *path, GError **error)
-{
-	const char *folder = g_getenv("ROOTLESSKIT_STATE_DIR"), *body;
-	g_autofree char *address = g_build_filename(folder ? folder : "", "api.sock", NULL);
-	g_autoptr(GString) answer = g_string_new(NULL);
-	auto_fd fd = passing_connect(address, SOCK_STREAM);
 	struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
+	int fd = passing_connect(socket, SOCK_STREAM);
 
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) < 0 ||
-	    dprintf(fd, "%s /v1/ports%s HTTP/1.0\r\n\r\n", method, path) < 0 ||
-	    !fd_read_all(fd, answer, SIZE_MAX)) {
-		fail(error, "cannot reach RootlessKit at %s: %s", address,
-		     g_strerror(fd < 0 ? -fd : errno));
+	if (fd < 0) {
+		errno = -fd;
+		return -1;
+	}
+	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	return fd;
+}
+
+JsonObject *rootlesskit_ask(const char *socket, const char *method, const char *path,
+			    JsonObject *body, GError **error)
+{
+	g_autofree char *json = body ? json_print_object(body, false) : g_strdup(""), *text = NULL;
+	g_autofree char *request =
+		g_strdup_printf("%s %s " VERSION "\r\nContent-Length: %zu\r\n\r\n%s", method, path,
+				strlen(json), json);
+	g_autoptr(GString) response = g_string_new(NULL);
+	g_autoptr(JsonObject) result = NULL;
+	auto_fd fd = rootlesskit_connect(socket);
+	const char *message;
+	char *answer;
+	int status;
+
+	if (fd < 0 || passing_send(fd, request, -1) < 0 || !fd_read_all(fd, response, SIZE_MAX)) {
+		g_set_error(error, ROOTLESSKIT_ERROR, -errno, "cannot reach RootlessKit at %s: %s",
+			    socket, g_strerror(errno));
 		return NULL;
 	}
-	body = strstr(answer->str, "\r\n\r\n");
-	if (body && g_str_has_prefix(answer->str, "HTTP/1.0 2"))
-		return g_strdup(body);
-	fail(error, "RootlessKit refuses %s /v1/ports%s: %s", method, path,
-	     g_strstrip(body ? (char *)body : answer->str));
+	answer = strstr(response->str, "\r\n\r\n");
+	status = answer ? (int)g_ascii_strtoll(response->str + strcspn(response->str, " "), NULL,
+					       10) :
+			  0;
+	answer = g_strstrip(answer ? answer : response->str);
+	text = g_strconcat("{\"answer\":", *answer ? answer : "null", "}", NULL);
+	result = json_read_object(text, strlen(text), NULL);
+	if (result && status / 100 == 2)
+		return g_steal_pointer(&result);
+	message = json_find_string(result, PATH("answer", "message"));
+	g_set_error(error, ROOTLESSKIT_ERROR, status, "%s %s at %s: %s", method, path, socket,
+		    message ? message : answer);
 	return NULL;
 }
 
-static bool is_among(JsonObject *port, const GArray *forwards)
+bool rootlesskit_remove_port(const char *socket, int id, GError **error)
 {
-	JsonObject *spec = json_find_object(port, PATH("spec"));
-	bool tcp = g_str_has_prefix(json_get_text(spec, "proto"), "tcp");
+	g_autofree char *path = g_strdup_printf(ROOTLESSKIT_PORTS "/%d", id);
+	g_autoptr(JsonObject) result = rootlesskit_ask(socket, "DELETE", path, NULL, error);
 
-	for (guint i = 0; tcp && i < forwards->len; i++) {
-		const struct forward *forward = &g_array_index(forwards, struct forward, i);
-
-		if (json_get_number(spec, "parentPort") == forward->host &&
-		    !g_strcmp0(json_find_string(spec, PATH("parentIP")), forward->ip))
-			return true;
-	}
-	return false;
-}
-
-bool rootlesskit_release(const GArray *forwards, GError **error)
-{
-	g_autofree char *body = ask("GET", "", error);
-	g_autofree char *text = body ? g_strconcat("{\"ports\":", body, "}", NULL) : NULL;
-	g_autoptr(JsonObject) root = text ? json_read_object(text, strlen(text), error) : NULL;
-	JsonArray *ports;
-
-	if (!root || !json_read_list(root, "ports", JSON_TYPE_OBJECT, &ports, error))
-		return false;
-	for (guint i = 0; i < json_list_length(ports); i++) {
-		JsonObject *port = json_array_get_object_element(ports, i);
-		g_autofree char *path = g_strdup_printf("/%d", (int)json_get_number(port, "id"));
-		g_autofree char *answer = NULL;
-
-		if (is_among(port, forwards) && !(answer = ask("DELETE", path, error)))
-			return false;
-	}
-	return true;
+	return result != NULL;
 }

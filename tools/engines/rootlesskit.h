@@ -1,14 +1,19 @@
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "json.h"
 
-/* A TCP port that Docker has had RootlessKit open on the host. */
-struct forward {
-	char ip[64];
-	int host, container;
-};
+#define ROOTLESSKIT_FOLDER "ROOTLESSKIT_STATE_DIR"
+#define ROOTLESSKIT_SOCKET "api.sock"
+#define ROOTLESSKIT_PORTS "/v1/ports"
 
-/* The struct forward of each proxy that leads to one of these addresses. */
-GArray *rootlesskit_list(const char *const *addresses);
-bool rootlesskit_release(const GArray *forwards, GError **error);
+/* The socket of the RootlessKit that we run under, or NULL. */
+char *rootlesskit_find(void);
+/* A connection on which no call waits for long, or -1 with errno set. */
+int rootlesskit_connect(const char *socket);
+/*
+ * Makes one request. body may be NULL. The result has what was answered, if anything, as its member
+ * "answer". On failure the error's code is the HTTP status or a negative errno.
+ */
+JsonObject *rootlesskit_ask(const char *socket, const char *method, const char *path,
+			    JsonObject *body, GError **error);
+bool rootlesskit_remove_port(const char *socket, int id, GError **error);

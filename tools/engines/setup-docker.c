@@ -11,6 +11,9 @@
 #include "files.h"
 #include "json-edit.h"
 #include "launch.h"
+#include "rootlesskit.h"
+#include "runtime-wrapper.h"
+#include "setup-rootlesskit.h"
 #include "spec.h"
 #include "system.h"
 
@@ -20,15 +23,9 @@
 #define OWN "bypass4netns"
 #define BEFORE OWN "/before.json" /* missing if there was no file */
 #define AFTER OWN "/after.json"
+#define HOOK OWN "/b4ns-hook" /* a link; without it, our runtime is only the real one */
 #define BOM "\xef\xbb\xbf"
 #define SHELL "/bin/sh"
-/* $0 is b4ns-hook, and the rest is the real runtime's command. */
-#define RUNTIME_SCRIPT                                                                             \
-	"test -x \"$0\" && exec \"$0\" runtime \"$@\"; "                                           \
-	"for word; do case $flag in --log) log=$word;; "                                           \
-	"--bundle) grep -q '" RULE_ANNOTATION "' \"$word/config.json\" && "                        \
-	"{ echo '{\"level\": \"error\", \"msg\": \"" RULES_NEED_US "\"}' >>\"$log\"; exit 1; };; " \
-	"esac; flag=$word; done; exec \"$@\""
 
 enum { HOOK_ARGUMENT = 2 };
 
@@ -161,8 +158,8 @@ static char *compose_runtime(const struct settings *settings, const char *hook, 
 	return g_strdup_printf("{\"path\": \"" SHELL "\", \"runtimeArgs\": %s}", list);
 }
 
-/* At SIGHUP dockerd takes the settings that are in the file, but keeps those that have gone. */
-static void reload(bool some_gone)
+/* 0 if it is not running. */
+static pid_t find_dockerd(void)
 {
 	g_autofree char *path = g_build_filename(g_get_user_runtime_dir(), "docker.pid", NULL);
 	g_autofree char *text = NULL;
@@ -170,7 +167,15 @@ static void reload(bool some_gone)
 		g_file_get_contents(path, &text, NULL, NULL) ? (pid_t)strtol(text, NULL, 10) : 0;
 	g_auto(GStrv) words = process_read_words(pid, "cmdline");
 
-	if (*words && g_str_has_suffix(*words, "dockerd") && (kill(pid, SIGHUP) < 0 || some_gone))
+	return *words && g_str_has_suffix(*words, "dockerd") ? pid : 0;
+}
+
+/* At SIGHUP dockerd takes the settings that are in the file, but keeps those that have gone. */
+static void reload(bool some_gone)
+{
+	pid_t pid = find_dockerd();
+
+	if (pid && (kill(pid, SIGHUP) < 0 || some_gone))
 		puts("Restart dockerd for this to take effect: systemctl --user restart docker");
 }
 
@@ -192,23 +197,32 @@ static bool restore(const char *bytes, GError **error)
 		       !real || files_remove(real, error);
 }
 
-static bool apply(const char *hook, bool always, GError **error)
+/* Has daemon.json name our runtime, and keeps what is needed to take that back. */
+static bool add_runtime(bool always, GError **error)
 {
-	g_autofree char *listener = launch_get_listener(error), *runtime = NULL, *after = NULL;
-	g_auto(settings_t) settings = { 0 }, now = { 0 };
+	g_autofree char *runtime = NULL, *after = NULL;
+	g_auto(settings_t) settings = { 0 };
 
-	if (!listener || !load(&now, place(SETTINGS), error) || !load_original(&settings, error) ||
-	    !(runtime = compose_runtime(&settings, hook, error)))
+	if (!load_original(&settings, error) ||
+	    !(runtime = compose_runtime(&settings, place(HOOK), error)))
 		return false;
 	json_edit_set(settings.text, PATH("runtimes", RUNTIME), runtime);
 	if (always)
 		json_edit_set(settings.text, PATH(DEFAULT), "\"" RUNTIME "\"");
 	after = print(&settings);
+	return files_make_folder(place(OWN), place(OWN), error) &&
+	       put_copy(place(BEFORE), settings.bytes, error) &&
+	       files_write(place(SETTINGS), after, error) && put_copy(place(AFTER), after, error);
+}
+
+static bool apply(const char *hook, bool always, GError **error)
+{
+	g_autofree char *listener = launch_get_listener(error);
+	g_auto(settings_t) now = { 0 };
+
 	/* Docker runs the hook in a network namespace from which it cannot start the daemon. */
-	if (!files_make_folder(place(OWN), place(OWN), error) ||
-	    !put_copy(place(BEFORE), settings.bytes, error) ||
-	    !files_write(place(SETTINGS), after, error) || !put_copy(place(AFTER), after, error) ||
-	    !launch_daemon(listener, true, error))
+	if (!listener || !load(&now, place(SETTINGS), error) || !add_runtime(always, error) ||
+	    !files_link(place(HOOK), hook, error) || !launch_daemon(listener, true, error))
 		return false;
 	printf("Added a runtime to %s. Now:\n\n    docker run %s-p 8080:80 IMAGE\n",
 	       place(SETTINGS), always ? "" : "--runtime=" RUNTIME " ");
@@ -216,56 +230,91 @@ static bool apply(const char *hook, bool always, GError **error)
 	return true;
 }
 
+static char *find_data_folder(const struct settings *settings)
+{
+	g_auto(GStrv) flags = process_read_words(find_dockerd(), "cmdline");
+	const char *given = system_find_flag(flags, "--data-root");
+
+	for (GStrv flag = flags; *flag; flag++)
+		if (g_str_has_prefix(*flag, "--data-root="))
+			given = strchr(*flag, '=') + 1;
+	if (!*given)
+		given = json_get_text(settings->root, "data-root");
+	return *given ? g_strdup(given) : g_build_filename(g_get_user_data_dir(), "docker", NULL);
+}
+
+/* A container keeps its runtime's name. We read Docker's files, since it may not be running. */
+static bool is_in_use(const struct settings *settings)
+{
+	g_autofree char *data = find_data_folder(settings);
+	g_autofree char *all = g_build_filename(data, "containers", NULL);
+	g_autoptr(GDir) folder = g_dir_open(all, 0, NULL);
+	const char *id;
+
+	while (folder && (id = g_dir_read_name(folder))) {
+		g_autofree char *path = g_build_filename(all, id, "hostconfig.json", NULL),
+				*text = NULL;
+
+		if (g_file_get_contents(path, &text, NULL, NULL) &&
+		    strstr(text, "\"Runtime\":\"" RUNTIME "\""))
+			return true;
+	}
+	/* Until its restart, dockerd goes on making such containers. */
+	return is_default(settings) && find_dockerd();
+}
+
 static bool undo(GError **error)
 {
 	g_auto(settings_t) original = { 0 }, now = { 0 };
 	bool changes;
 
-	if (!load(&now, place(SETTINGS), error) || !load_original(&original, error))
+	if (!load(&now, place(SETTINGS), error) || !load_original(&original, error) ||
+	    !files_remove(place(HOOK), error))
 		return false;
 	changes = g_strcmp0(now.bytes, original.bytes) != 0;
+	if (changes && is_in_use(&now)) {
+		if (!add_runtime(false, error))
+			return false;
+		puts("Docker no longer runs us. The runtime " RUNTIME " stays in its settings, as "
+		     "another name for the default, since containers that were made with it need "
+		     "it. Run this again once they are gone.");
+		reload(is_default(&now));
+		return true;
+	}
 	if ((changes && !restore(original.bytes, error)) || !files_remove(place(BEFORE), error) ||
 	    !files_remove(place(AFTER), error) || !files_remove_folders(place(OWN), error))
 		return false;
-	puts(changes ? "Docker's settings are as they were. Containers that were made with our "
-		       "runtime must be made again." :
-		       "Docker was not set up.");
+	puts(changes ? "Docker's settings are as they were." : "Docker was not set up.");
 	if (changes)
 		reload(true);
 	return true;
 }
 
-static bool has_hook(JsonObject *runtime)
+static char *get_hook(JsonObject *runtime)
 {
 	JsonArray *words = json_get_list(runtime, "runtimeArgs", G_TYPE_STRING);
-	g_autofree char *hook =
-		json_list_length(words) > HOOK_ARGUMENT ?
-			g_shell_unquote(json_array_get_string_element(words, HOOK_ARGUMENT), NULL) :
-			NULL;
 
-	return hook && g_file_test(hook, G_FILE_TEST_IS_EXECUTABLE);
+	return json_list_length(words) > HOOK_ARGUMENT ?
+		       g_shell_unquote(json_array_get_string_element(words, HOOK_ARGUMENT), NULL) :
+		       NULL;
 }
 
 static const char *check(GError **error)
 {
-	g_autofree char *listener = launch_get_listener(error);
-	g_autofree char *manager =
-		g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
 	g_auto(settings_t) now = { 0 };
+	g_autofree char *hook = NULL;
 	JsonObject *runtime;
 
-	if (!listener || !load(&now, place(SETTINGS), error))
+	if (!load(&now, place(SETTINGS), error))
 		return NULL;
 	runtime = json_find_object(now.root, PATH("runtimes", RUNTIME));
-	if (!runtime)
+	hook = get_hook(runtime);
+	if (!runtime ||
+	    (!g_strcmp0(hook, place(HOOK)) && !g_file_test(hook, G_FILE_TEST_IS_SYMLINK)))
 		return NULL;
 	if (!g_str_equal(json_get_text(runtime, "path"), SHELL))
 		fail(error, "its set-up is from an earlier version");
-	else if (!has_hook(runtime))
-		fail(error, "b4ns-hook is no longer where the set-up found it");
-	else if (!launch_is_done(listener) && !g_file_test(manager, G_FILE_TEST_EXISTS))
-		fail(error, "no daemon is running that can reach its containers");
-	else
+	else if (setup_check_runtime(hook, error))
 		return !is_default(&now) ? "set up, for --runtime=" RUNTIME :
 					   "set up, for every container";
 	return NULL;
@@ -278,4 +327,33 @@ static bool is_always(void)
 	return load(&now, place(SETTINGS), NULL) && is_default(&now);
 }
 
-const struct engine docker_engine = { "docker", "dockerd", apply, undo, check, is_always };
+/* We learn a container's ports from its docker-proxy processes. */
+static bool has_proxies(void)
+{
+	g_auto(GStrv) flags = process_read_words(find_dockerd(), "cmdline");
+	g_auto(settings_t) now = { 0 };
+	JsonNode *wanted;
+	const char *path;
+
+	load(&now, place(SETTINGS), NULL);
+	wanted = json_find(now.root, PATH("userland-proxy"), G_TYPE_BOOLEAN);
+	path = json_get_text(now.root, "userland-proxy-path");
+	return (!wanted || json_node_get_boolean(wanted)) &&
+	       (!*path || g_str_has_suffix(path, "docker-proxy")) &&
+	       !g_strv_contains((const char *const *)flags, "--userland-proxy=false");
+}
+
+static void examine(G_GNUC_UNUSED const char *fix, setup_report_fn report)
+{
+	g_auto(GStrv) environment = process_read_words(find_dockerd(), "environ");
+	const char *folder = g_environ_getenv(environment, ROOTLESSKIT_FOLDER);
+
+	if (folder)
+		setup_examine_rootlesskit("docker", folder, report);
+	if (!has_proxies())
+		report(true,
+		       "docker: -p stays on the slow path, because Docker runs no docker-proxy",
+		       "leave Docker's userland-proxy and userland-proxy-path at their defaults");
+}
+
+const struct engine docker_engine = { "docker", "dockerd", apply, undo, check, is_always, examine };

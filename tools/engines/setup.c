@@ -6,14 +6,13 @@
 #include <unistd.h>
 
 #include "common/cli.h"
-#include "common/passing.h"
 #include "engine.h"
 #include "files.h"
 #include "launch.h"
 #include "runtime.h"
 #include "system.h"
 
-static const struct engine *const engines[] = { &podman_engine, &docker_engine,
+static const struct engine *const engines[] = { &podman_engine, &docker_engine, &nerdctl_engine,
 						&kubernetes_engine };
 
 static const struct engine *find_engine(const char *name)
@@ -21,19 +20,17 @@ static const struct engine *find_engine(const char *name)
 	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++)
 		if (g_str_equal(engines[i]->name, name))
 			return engines[i];
-	if (g_str_equal(name, "nerdctl"))
-		cli_die(EXIT_USAGE,
-			"nerdctl needs no set-up: run bypass4netnsd, and give containers "
-			"--annotation nerdctl/bypass4netns=true");
-	cli_die(EXIT_USAGE, "bad engine '%s': expected podman, docker or kubernetes", name);
+	cli_die(EXIT_USAGE, "bad engine '%s': expected podman, docker, nerdctl or kubernetes",
+		name);
 }
 
 static bool is_any_set_up(void)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++) {
 		g_autoptr(GError) error = NULL;
+		const char *state = engines[i]->check(&error);
 
-		if (engines[i]->check(&error) || error)
+		if (error || (state && !g_str_equal(state, NERDCTL_NEEDS_NO_SET_UP)))
 			return true;
 	}
 	return false;
@@ -48,7 +45,7 @@ int setup_main(int argc, char **argv)
 		{ "undo", 0, 0, G_OPTION_ARG_NONE, &undo, "Restore the engine's settings", NULL },
 		{ 0 },
 	};
-	GOptionContext *parser = g_option_context_new("setup podman|docker|kubernetes");
+	GOptionContext *parser = g_option_context_new("setup podman|docker|nerdctl|kubernetes");
 	g_autoptr(GError) error = NULL;
 	g_autofree char *hook = NULL;
 	const struct engine *engine;
@@ -60,7 +57,8 @@ int setup_main(int argc, char **argv)
 	g_option_context_add_main_entries(parser, kubernetes_engine.options, NULL);
 	cli_parse_anywhere(parser, &argc, &argv);
 	if (argc != 2)
-		cli_die(EXIT_USAGE, "setup takes one engine: podman, docker or kubernetes");
+		cli_die(EXIT_USAGE,
+			"setup takes one engine: podman, docker, nerdctl or kubernetes");
 	engine = find_engine(argv[1]);
 	for (const GOptionEntry *flag = kubernetes_engine.options; flag->long_name; flag++)
 		if (*(char **)flag->arg_data && (undo || engine != &kubernetes_engine))
@@ -87,17 +85,6 @@ int setup_main(int argc, char **argv)
 	return EXIT_SUCCESS;
 }
 
-static const char *check_nerdctl(G_GNUC_UNUSED GError **error)
-{
-	g_autofree char *path =
-		g_build_filename(g_get_user_runtime_dir(), "bypass4netnsd.sock", NULL);
-	auto_fd fd = passing_connect(path, SOCK_STREAM);
-
-	return fd >= 0 ? "bypass4netnsd is listening" : NULL;
-}
-
-static const struct engine nerdctl_engine = { "nerdctl", "nerdctl", .check = check_nerdctl };
-
 /* Not a fault, since the runtime may be the only one that the engine can use. */
 static void check_runtime(const char *name, setup_report_fn report)
 {
@@ -118,28 +105,26 @@ static void check_runtime(const char *name, setup_report_fn report)
 /* An engine that is not set up is a fault only if none is, since it may not be in use. */
 void setup_check_engines(setup_report_fn report)
 {
-	const struct engine *const all[] = { &podman_engine, &docker_engine, &nerdctl_engine,
-					     &kubernetes_engine };
 	bool any = false;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
-		any |= all[i]->check(NULL) != NULL;
-	for (size_t i = 0; i < G_N_ELEMENTS(all); i++) {
-		g_autofree char *program = g_find_program_in_path(all[i]->program), *finding = NULL;
+	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++)
+		any |= engines[i]->check(NULL) != NULL;
+	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++) {
+		g_autofree char *program = g_find_program_in_path(engines[i]->program),
+				*finding = NULL;
 		g_autofree char *fix =
-			all[i]->apply ? g_strconcat("b4nsctl setup ", all[i]->name,
-						    all[i]->is_always() ? " --always" : "", NULL) :
-					g_strdup("bypass4netnsd &");
+			g_strconcat("b4nsctl setup ", engines[i]->name,
+				    engines[i]->is_always() ? " --always" : "", NULL);
 		g_autoptr(GError) error = NULL;
-		bool present = program || (all[i]->is_in_use && all[i]->is_in_use());
-		const char *state = present ? all[i]->check(&error) : NULL;
+		bool present = program || (engines[i]->is_in_use && engines[i]->is_in_use());
+		const char *state = present ? engines[i]->check(&error) : NULL;
 		const char *problem = error ? error->message : "it is not set up";
 
-		finding = g_strconcat(all[i]->name, ": ", state ? state : problem, NULL);
+		finding = g_strconcat(engines[i]->name, ": ", state ? state : problem, NULL);
 		if (present)
 			report(state || (any && !error), finding, state ? NULL : fix);
-		if (state && all[i]->examine)
-			all[i]->examine(fix, report);
+		if (state && engines[i]->examine)
+			engines[i]->examine(fix, report);
 	}
 	check_runtime("crun", report);
 	check_runtime("runc", report);

@@ -1,0 +1,186 @@
+/*
+ * Moves a container's ports from RootlessKit to the daemon, between the runtime's "create" and its
+ * "start". By then Docker and nerdctl have opened the ports, and no program can be listening yet.
+ */
+#include "takeover.h"
+
+#include "common/client.h"
+#include "launch.h"
+#include "reservation.h"
+#include "rootlesskit.h"
+
+enum { MOST_SLOW_PORTS = 1024 }; /* that the daemon takes */
+
+static void clear_forward(void *data)
+{
+	struct forward *forward = data;
+
+	json_object_unref(forward->spec);
+	g_free(forward->port);
+}
+
+static bool is_any(const char *ip)
+{
+	return !*ip || g_str_equal(ip, "0.0.0.0") || g_str_equal(ip, "::");
+}
+
+static void note_slow(struct takeover *takeover, const char *port)
+{
+	if (takeover->slow->len < MOST_SLOW_PORTS &&
+	    !g_ptr_array_find_with_equal_func(takeover->slow, port, g_str_equal, NULL))
+		g_ptr_array_add(takeover->slow, g_strdup(port));
+}
+
+static bool add_forward(struct takeover *takeover, const struct mapping *mapping, JsonArray *ports)
+{
+	for (guint i = 0; *mapping->ip && i < json_list_length(ports); i++) {
+		JsonObject *port = json_array_get_object_element(ports, i);
+		JsonObject *spec = json_find_object(port, PATH("spec"));
+		const char *child = json_get_text(spec, "childIP");
+		struct forward forward = { spec, (int)json_get_number(port, "id"),
+					   mapping->container, .is_open = true };
+
+		if (json_get_number(spec, "parentPort") != mapping->host ||
+		    !g_str_has_prefix(json_get_text(spec, "proto"), "tcp") ||
+		    !g_str_equal(*child ? child : json_get_text(spec, "parentIP"), mapping->ip))
+			continue;
+		json_object_ref(spec);
+		g_array_append_val(takeover->forwards, forward);
+		return true;
+	}
+	return false;
+}
+
+/* nerdctl opens one port for both families, and Docker one for each. */
+static bool covers_both_families(const GArray *forwards, const struct forward *one)
+{
+	const char *protocol = json_get_text(one->spec, "proto");
+
+	if (!is_any(json_get_text(one->spec, "parentIP")))
+		return false;
+	for (guint i = 0; i < forwards->len; i++) {
+		const struct forward *other = &g_array_index(forwards, struct forward, i);
+
+		if (json_get_number(other->spec, "parentPort") ==
+			    json_get_number(one->spec, "parentPort") &&
+		    other->container == one->container &&
+		    is_any(json_get_text(other->spec, "parentIP")) &&
+		    !g_str_equal(json_get_text(other->spec, "proto"), protocol))
+			return true;
+	}
+	return g_str_equal(protocol, "tcp");
+}
+
+/* We cannot serve [::] alone: to the daemon, that address includes IPv4. */
+static void name_ports(struct takeover *takeover)
+{
+	for (guint i = takeover->forwards->len; i-- > 0;) {
+		struct forward *one = &g_array_index(takeover->forwards, struct forward, i);
+		const char *ip = covers_both_families(takeover->forwards, one) ?
+					 "" :
+					 json_get_text(one->spec, "parentIP");
+
+		one->port = reservation_format_port(ip, json_get_number(one->spec, "parentPort"),
+						    one->container, 1);
+		if (!g_str_equal(ip, "::"))
+			continue;
+		note_slow(takeover, one->port);
+		g_array_remove_index(takeover->forwards, i);
+	}
+}
+
+struct takeover *takeover_new(const char *id, pid_t pid, const GArray *mappings,
+			      const char *rootlesskit)
+{
+	struct takeover *takeover = g_new(struct takeover, 1);
+	/* It refuses if it has no port driver, or if that is pasta's. */
+	g_autoptr(JsonObject) result =
+		mappings->len ? rootlesskit_ask(rootlesskit, "GET", ROOTLESSKIT_PORTS, NULL, NULL) :
+				NULL;
+	JsonArray *ports = json_get_list(result, "answer", JSON_TYPE_OBJECT);
+
+	*takeover = (struct takeover){ g_strdup(id), pid,
+				       g_array_new(FALSE, FALSE, sizeof(struct forward)),
+				       g_ptr_array_new_with_free_func(g_free) };
+	g_array_set_clear_func(takeover->forwards, clear_forward);
+	for (guint i = 0; i < mappings->len; i++) {
+		const struct mapping *one = &g_array_index(mappings, struct mapping, i);
+		g_autofree char *port = reservation_format_port(is_any(one->ip) ? "" : one->ip,
+								one->host, one->container, 1);
+
+		if (!add_forward(takeover, one, ports))
+			note_slow(takeover, port);
+	}
+	name_ports(takeover);
+	return takeover;
+}
+
+/* The ports belong to the container's network, as a pod's do, until its first process ends. */
+bool takeover_publish(const struct takeover *takeover, GError **error)
+{
+	g_autofree char *listener = launch_get_listener(error);
+	g_autofree char *path = client_path("pods", takeover->id, "");
+	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(JsonObject) request = json_object_new(), answer = NULL;
+	g_autoptr(GString) metadata = g_string_new(NULL);
+	JsonArray *slow = json_array_new();
+
+	for (guint i = 0; i < takeover->forwards->len; i++) {
+		const struct forward *one = &g_array_index(takeover->forwards, struct forward, i);
+
+		if (one->is_open && !one->later_id && g_hash_table_add(seen, one->port))
+			g_string_append_printf(metadata, "publish=%s ", one->port);
+	}
+	for (guint i = 0; i < takeover->slow->len; i++)
+		json_array_add_string_element(slow, takeover->slow->pdata[i]);
+	json_object_set_string_member(request, "metadata", metadata->str);
+	json_object_set_array_member(request, "enginePorts", slow);
+	json_object_set_int_member(request, "pid", takeover->pid);
+	json_object_set_int_member(request, "holder", takeover->pid);
+	answer = listener ? client_request(listener, "PUT", path, request, error) : NULL;
+	return answer != NULL;
+}
+
+static bool give_back(struct takeover *takeover, struct forward *forward, const char *rootlesskit,
+		      GError **error)
+{
+	g_autoptr(JsonObject) result =
+		rootlesskit_ask(rootlesskit, "POST", ROOTLESSKIT_PORTS, forward->spec, error);
+
+	forward->later_id = (int)json_get_number(json_find_object(result, PATH("answer")), "id");
+	note_slow(takeover, forward->port);
+	return result != NULL;
+}
+
+bool takeover_carry_out(struct takeover *takeover, const char *rootlesskit, GError **error)
+{
+	GArray *forwards = takeover->forwards;
+
+	for (guint i = 0; i < forwards->len; i++)
+		if (!rootlesskit_remove_port(rootlesskit,
+					     g_array_index(forwards, struct forward, i).id, error))
+			return false;
+	if (takeover_publish(takeover, NULL))
+		return true;
+	/* RootlessKit may have a capability to open ports below 1024, which the daemon lacks. */
+	for (guint i = 0; i < forwards->len; i++)
+		if (!give_back(takeover, &g_array_index(forwards, struct forward, i), rootlesskit,
+			       error))
+			return false;
+	return takeover_publish(takeover, error);
+}
+
+void takeover_give_up(struct takeover *takeover)
+{
+	for (guint i = 0; i < takeover->forwards->len; i++)
+		note_slow(takeover, g_array_index(takeover->forwards, struct forward, i).port);
+	g_array_set_size(takeover->forwards, 0);
+}
+
+void takeover_free(struct takeover *takeover)
+{
+	g_free(takeover->id);
+	g_array_unref(takeover->forwards);
+	g_ptr_array_unref(takeover->slow);
+	g_free(takeover);
+}
