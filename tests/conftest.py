@@ -38,7 +38,7 @@ def servers():
     for name in "ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS":
         world.ENV[name] = os.environ[name] = f"log_path={REPORTS}/report:print_stacktrace=1"
     # glib counts references where ThreadSanitizer cannot see it, so each last free looks like a race.
-    (world.ROOT / "unseen-races").write_text("race_top:^free$\n")
+    (world.ROOT / "unseen-races").write_text("race_top:^__interceptor_free$\n")
     world.ENV["TSAN_OPTIONS"] += f":suppressions={world.ROOT}/unseen-races"
     world.ENV["G_SLICE"] = "always-malloc"  # or glib would hide its objects from the leak check
     with world.remote():

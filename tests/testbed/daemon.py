@@ -86,7 +86,9 @@ class Daemon:
         for entry in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
                 state, _, _, session = (entry / "stat").read_text().rpartition(")")[2].split()[:4]
-                if int(session) == self.process.pid and state != "Z":
+                # A leader can be a zombie while other threads still hold its descriptors.
+                ended = state == "Z" and len(os.listdir(entry / "task")) == 1
+                if int(session) == self.process.pid and not ended:
                     found.append(int(entry.name))
         return found
 
