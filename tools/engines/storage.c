@@ -39,23 +39,25 @@ static bool read_entry(struct stored *stored, const char *root, const char *driv
 	return true;
 }
 
-/* The storage is some folder above the container's root. */
-static void search(struct stored *stored, const struct spec *spec, const char *driver)
+/* Returns whether the storage is some folder above this one, which may be NULL. */
+static bool search(struct stored *stored, const char *start, const char *driver)
 {
-	g_autofree char *root = g_strdup(json_find_string(spec->root, PATH("root", "path")));
+	g_autofree char *root = g_strdup(start);
 	char *slash;
 
 	while (root && (slash = strrchr(root, '/'))) {
 		*slash = '\0';
 		if (read_entry(stored, root, driver, "-containers/volatile-containers.json") ||
 		    read_entry(stored, root, driver, "-containers/containers.json"))
-			return;
+			return true;
 	}
+	return false;
 }
 
 bool storage_look_up(const struct spec *spec, struct stored *stored, GError **error)
 {
 	static const char *const files[] = { "/run/.containerenv", "/etc/hostname" };
+	g_autofree char *here = g_get_current_dir();
 
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
 		g_autofree char *folder = spec_get_mount_folder(spec, files[i]);
@@ -65,7 +67,9 @@ bool storage_look_up(const struct spec *spec, struct stored *stored, GError **er
 		if (g_strv_length(parts) < 3)
 			continue;
 		stored->id = g_strdup(parts[2]);
-		search(stored, spec, parts[1]);
+		/* With a user namespace the root may be elsewhere. Such a Podman runs us in the bundle. */
+		if (!search(stored, json_find_string(spec->root, PATH("root", "path")), parts[1]))
+			search(stored, here, parts[1]);
 		return true;
 	}
 	return fail(error, "cannot tell the container's id, since neither %s nor %s is Podman's",
