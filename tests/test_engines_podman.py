@@ -137,8 +137,32 @@ def test_a_default_route_to_a_sibling_on_a_second_network_is_not_skipped(podman)
 def test_the_hook_corrects_a_wrong_guess(podman):
     podman.run(["-d", "-p", "8081:80"], [*SERVER, ON])  # an argument of the program's
     podman.run(["-d", "-p", "8082:80", "--userns=keep-id", "--user=0"], [*SERVER, ON])
-    podman.run(["-d", "-p", "8083:80", ON, "--hooks-dir=/none"], SERVER)
-    assert [visit(port)[0] for port in (8081, 8082, 8083)] == [False] * 3
+    assert visit(8081)[0] is visit(8082)[0] is False
+
+
+@pytest.mark.parametrize(
+    "flag", ["--hooks-dir=/none", "--conmon=/usr/bin/conmon", "--runtime=/usr/bin/crun", "--tty"]
+)
+def test_flags_that_take_one_of_our_ways_in(podman, flag):
+    podman.run(["-d", "--name=web", ON, flag, "-p", "8080:80"], SERVER)
+    assert visit() == FAST
+    assert podman("exec", "web", *DIAL).stdout == "True\n"
+    result = podman.run(["--annotation=bypass4netns=ture", flag], ["true"], check=False)
+    assert result.returncode and "'ture'" in result.stderr
+
+
+def test_a_descriptor_that_is_passed_in_arrives(podman):
+    flags = ["--rm", ON, "--preserve-fds=1", *(f"--volume={one}" for one in engines.VOLUMES)]
+    argv = ["podman", "run", *flags, engines.IMAGE, "sh", "-c", "echo here >&3"]
+    assert podman.call("sh", "-c", '"$@" 3>&1', "sh", *argv).stdout == "here\n"
+
+
+def test_the_precreate_hook_by_itself(podman):
+    hook = {"path": f"{world.BIN}/b4ns-hook", "args": ["b4ns-hook", "precreate"]}
+    hook = {"version": "1.0.0", "stages": ["precreate"], "when": {"always": True}, "hook": hook}
+    engines.write(podman.home / "hooks/ours.json", json.dumps(hook))
+    with podman.without_us():
+        assert dials(podman, ON, f"--hooks-dir={podman.home}/hooks") == "True"
 
 
 @pytest.mark.parametrize(("runtime", "takes"), [("crun", True), ("runc", False)])
@@ -158,17 +182,18 @@ def test_the_users_own_programs_and_hooks_are_still_run():
     with engines.Podman() as podman:
         podman.env["XDG_CONFIG_HOME"] = str(config := podman.home / "elsewhere")
         own, used = podman.home / "it's mine", podman.home / "used"
-        for name, real in ("crun", "/usr/bin/crun"), ("hook", "cat"):
+        for name, real in ("crun", "/usr/bin/crun"), ("conmon", "/usr/bin/conmon"), ("hook", "cat"):
             engines.write(own / name, f'#!/bin/sh\necho {name} "$*" >>{used}\nexec {real} "$@"\n')
             (own / name).chmod(0o755)
         hook = {"version": "1.0.0", "stages": ["precreate"], "when": {"always": True}}
         engines.write(own / "hook.json", json.dumps(hook | {"hook": {"path": f"{own}/hook"}}))
-        mine = f'hooks_dir=["{own}"]\n[engine.runtimes]\ncrun=["{own}/crun"]\n'
+        mine = f'hooks_dir=["{own}"]\nconmon_path=["{own}/conmon"]\n'
+        mine += f'[engine.runtimes]\ncrun=["{own}/crun"]\n'
         engines.write(podman.settings, podman.settings.read_text() + mine)
         (podman.home / ".config").rename(config)
         podman.start()
         assert dials(podman, ON) == "True"
-        assert " create " in used.read_text() and "hook \n" in used.read_text()
+        assert all(words in used.read_text() for words in (" create ", " -b ", "hook \n"))
         assert "FAIL  podman" not in podman.call("b4nsctl", "doctor", check=False).stdout
         settings = config / "containers/containers.conf"
         settings.write_text(settings.read_text().replace(f"{own}/crun", "/usr/bin/crun"))
@@ -181,15 +206,14 @@ def test_the_doctor_finds_nothing_amiss(podman):
     assert "seccomp.json compiles with our traps" in said
 
 
-def test_a_later_file_that_takes_our_hook_away(podman):
+def test_a_later_file_that_takes_our_conmon_away(podman):
     later = podman.settings.with_name("containers.conf.d") / "zzz.conf"
-    replaces = ", {append = false}" if podman.version >= (4, 8) else ""
-    engines.write(later, f'[engine]\nhooks_dir = ["/none"{replaces}]')
+    engines.write(later, '[engine]\nconmon_path = ["/usr/bin/conmon"]')
     try:
         assert "is overridden" in podman.call("b4nsctl", "setup", "podman", check=False).stderr
         assert "is overridden" in podman.call("b4nsctl", "doctor", check=False).stdout
         podman.run(["-d", ON, "-p", "8080:80"], SERVER)
-        assert visit()[0] is False
+        assert visit() == FAST
     finally:
         later.unlink()
 

@@ -177,7 +177,9 @@ class Scene:
     def quadlet_file(self):
         lines = ["[Container]", f"Image={IMAGE}", "PublishPort=8080:80", "LogDriver=k8s-file"]
         lines += [f"Exec={shlex.join(COMMAND)}", *(f"Volume={one}" for one in VOLUMES)]
-        lines += ["PodmanArgs=--cgroups=disabled"]  # to split them, it needs a host with no version 1
+        lines += [
+            "PodmanArgs=--cgroups=disabled"
+        ]  # to split them, it needs a host with no version 1
         lines += [f"Annotation={one}" for one in self.annotations]
         return "\n".join([*lines, "[Quadlet]", "DefaultDependencies=false", ""])
 

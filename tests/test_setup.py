@@ -11,7 +11,7 @@ from support import assert_one_line, run
 from testbed import world
 from testbed.engines import Engine, write
 
-DEFAULT_HOOKS = ["/usr/share/containers/oci/hooks.d"]
+DEFAULTS = [f"/usr{local}/{lib}/podman" for local in ("/local", "") for lib in ("libexec", "lib")]
 
 
 @pytest.fixture
@@ -27,8 +27,12 @@ def user(folder):
 def pretend_podman(user, version, **host):
     """One that only answers "info". test_engines_podman.py has the real one."""
     host = {"ociRuntime": {"name": "crun", "path": "/usr/bin/crun"}} | host
-    info = json.dumps({"version": {"Version": version}, "host": host})
-    script = f"#!/bin/sh\ncase $* in *info*json) echo '{info}';; *) exit 125;; esac\n"
+    info = json.dumps({"version": {"Version": version}, "host": host | {"conmon": {"path": "%s"}}})
+    script = f"""#!/bin/sh
+        conmon=/its/conmon; cd ${{XDG_CONFIG_HOME:-~/.config}}/containers 2>/dev/null &&
+            test -e containers.conf.d/zz-* && conmon=$PWD/bypass4netns/helpers/conmon
+        case $* in *info*json) printf '{info}' "$conmon";; *) exit 125;; esac
+    """
     write(program := user.nix / "bin/podman", script)
     write(user.nix / "libexec/podman/rootlessport", "")
     program.chmod(0o755)
@@ -46,9 +50,9 @@ def describe(path):
     return status.st_mode, status.st_uid, status.st_gid, content
 
 
-def folders(user, key="hooks_dir"):
+def folders(user):
     drop_in = user.config / "containers/containers.conf.d/zz-bypass4netns.conf"
-    ours, *others = tomllib.loads(drop_in.read_text())["engine"][key]
+    ours, *others = tomllib.loads(drop_in.read_text())["engine"]["helper_binaries_dir"]
     assert ours.startswith(f"{user.config}/containers/bypass4netns/")
     return others
 
@@ -64,28 +68,30 @@ def test_undo_leaves_an_empty_home_empty(user, engine):
 
 
 @pytest.mark.parametrize(
-    ("text", "hooks"),
+    ("text", "expected"),
     [
-        ("", DEFAULT_HOOKS),
-        ('[engine]\n# hooks_dir = ["/no"]\n[machine]\nhooks_dir = ["/no"]', DEFAULT_HOOKS),
-        ("[engine]\nhooks_dir = []", []),
+        ("", DEFAULTS),
         (
-            "\ufeff[engine]  # mine\r\nhooks_dir = [\r\n \"/a\",  # ]\r\n '/b\\',\r\n]",
+            '[engine]\n# helper_binaries_dir = ["/no"]\n[machine]\nhelper_binaries_dir = ["/no"]',
+            DEFAULTS,
+        ),
+        ("[engine]\nhelper_binaries_dir = []", []),
+        (
+            "\ufeff[engine]  # mine\r\nhelper_binaries_dir = [\r\n \"/a\",  # ]\r\n '/b\\',\r\n]",
             ["/a", "/b\\"],
         ),
-        ('engine."hooks_dir" = ["/a \\"#\\u00e9"]', ['/a "#é']),
-        ('engine = {env = ["x"], hooks_dir = ["/a"]}', ["/a"]),
-        ('[engine]\nhooks_dir = ["/a", {append = true}]', [*DEFAULT_HOOKS, "/a"]),
-        ('[engine]\nx = """\nhooks_dir = ["/no"]\n""""\n[[y]]\nz = 1979-05-27', DEFAULT_HOOKS),
+        ('engine."helper_binaries_dir" = ["/a \\"#\\u00e9"]', ['/a "#é']),
+        ('engine = {env = ["x"], helper_binaries_dir = ["/a"]}', ["/a"]),
+        ('[engine]\nhelper_binaries_dir = ["/a", {append = true}]', [*DEFAULTS, "/a"]),
+        ('[engine]\nx = """\nhelper_binaries_dir = ["/no"]\n""""\n[[y]]\nz = 1979-05-27', DEFAULTS),
     ],
 )
-def test_podman_keeps_the_users_folders(user, text, hooks):
+def test_podman_keeps_the_users_folders(user, text, expected):
     write(user.config / "containers/containers.conf", text)
     before = snapshot(user)
     user.setup("podman")
     user.setup("podman", "--always")
-    assert folders(user) == hooks
-    assert "/usr/libexec/podman" in folders(user, "helper_binaries_dir")
+    assert folders(user) == expected
     assert before.items() <= snapshot(user).items()
     user.setup("podman", "--undo")
     assert snapshot(user) == before
@@ -93,7 +99,10 @@ def test_podman_keeps_the_users_folders(user, text, hooks):
 
 def test_podman_reads_drop_ins_in_order(user):
     for name in "b.conf", "a.conf", "c.conf.bak":
-        write(user.config / "containers/containers.conf.d" / name, f'engine.hooks_dir=["/{name}"]')
+        write(
+            user.config / "containers/containers.conf.d" / name,
+            f'engine.helper_binaries_dir=["/{name}"]',
+        )
     user.setup("podman")
     assert folders(user) == ["/b.conf"]
 
@@ -105,32 +114,37 @@ def test_a_podman_that_can_append_keeps_its_own_lists(user):
     drop_in = user.config / "containers/containers.conf.d/zz-bypass4netns.conf"
     own, append = user.config / "containers/bypass4netns", {"append": True}
     assert tomllib.loads(drop_in.read_text())["engine"] == {
-        "hooks_dir": [f"{own}/hooks", append],
+        "conmon_path": [f"{own}/helpers/conmon", "/its/conmon"],
         "env": [f"CONTAINERS_HELPER_BINARY_DIR={own}/helpers", append],
-        "runtimes": {"crun": [f"{own}/runtimes/crun", "/usr/bin/crun"]},
+        "runtimes": {"crun": [f"{own}/helpers/crun", "/usr/bin/crun"]},
     }
     assert {link.name: str(link.readlink()) for link in (own / "helpers/wrapped").iterdir()} == {
+        "conmon": "/its/conmon",
+        "crun": "/usr/bin/crun",
         "pasta": "/its/pasta",
         "rootlessport": f"{user.nix}/libexec/podman/rootlessport",
     }
 
 
-def test_a_home_that_executes_nothing_gets_no_runtime(user):
+def test_a_home_that_executes_nothing_is_refused(user):
     world.sh(f"mkdir {user.config}; mount -t tmpfs -o noexec,uid={world.UID} none {user.config}")
-    user.setup("podman")
-    assert "crun" not in next(user.config.rglob("zz-*.conf")).read_text()
+    assert_one_line(user.setup("podman", check=False), 1, "noexec")
+    assert not os.listdir(user.config)
 
 
 def test_podmans_set_up_of_the_first_release_is_undone(user):
     own = user.config / "containers/bypass4netns"
     made = [own.parent / "containers.conf.d", own / "helpers", own / "hooks", own, own.parent]
     write(own / "folders", "".join(f"{folder}\n" for folder in [*made, user.config]))
-    write(own / "hooks/bypass4netns.json", "{}")
+    write(own / "hooks/bypass4netns.json", '{"args": ["--always"]}')
     write(made[0] / "zz-bypass4netns.conf", "[engine]\n")
     user.call("mkdir", own / "helpers")
     for name in "rootlessport", "pasta":
         (own / "helpers" / name).symlink_to(world.BIN / "b4ns-hook")
     assert user.call(own / "helpers/pasta", "--version").stdout.startswith("pasta")
+    assert (
+        "fix: b4nsctl setup podman --always" in user.call("b4nsctl", "doctor", check=False).stdout
+    )
     user.setup("podman", "--undo")
     assert not snapshot(user)
 
@@ -142,10 +156,10 @@ def test_doctor_sees_a_setting_that_the_drop_in_hides(user):
     assert says("podman: it is not set up")
     user.setup("podman")
     assert says("podman: set up, for --annotation")
-    write(user.config / "containers/containers.conf", 'engine.hooks_dir = ["/new"]')
+    write(user.config / "containers/containers.conf", 'engine.helper_binaries_dir = ["/new"]')
     assert says("hides a change") and says("fix: b4nsctl setup podman\n")
     user.setup("podman", "--always")
-    write(user.config / "containers/containers.conf", 'engine.hooks_dir = ["/newer"]')
+    write(user.config / "containers/containers.conf", 'engine.helper_binaries_dir = ["/newer"]')
     assert says("fix: b4nsctl setup podman --always\n")
 
 
@@ -226,7 +240,7 @@ def test_docker_keeps_a_link_to_a_file_yet_to_be_made(user):
 
 
 def test_podman_writes_through_a_linked_folder(user):
-    write(user.config / "dotfiles/containers.conf", 'engine.hooks_dir = ["/a"]')
+    write(user.config / "dotfiles/containers.conf", 'engine.helper_binaries_dir = ["/a"]')
     (user.config / "containers").symlink_to("dotfiles")
     before = snapshot(user)
     user.setup("podman")
@@ -307,9 +321,7 @@ def test_docker_undo_keeps_later_edits(user):
 
 
 def test_damaged_toml_never_crashes(user):
-    sample = (
-        'a.b = {c = [1, """x"""]}\n[engine]\nhooks_dir = ["/\\u00e9", \'/b\', {append = true}]\n'
-    )
+    sample = 'a.b = {c = [1, """x"""]}\n[engine]\nhelper_binaries_dir = ["/\\u00e9", \'/b\', {append = true}]\n'
     for seed in range(60):
         chance, text = random.Random(seed), list(sample)
         for _ in range(3):
@@ -322,7 +334,12 @@ def test_damaged_toml_never_crashes(user):
 @pytest.mark.parametrize(
     ("engine", "file", "text", "words"),
     [
-        ("podman", "containers/containers.conf", '[engine]\nhooks_dir = ["/a\n', "line 2"),
+        (
+            "podman",
+            "containers/containers.conf",
+            '[engine]\nhelper_binaries_dir = ["/a\n',
+            "line 2",
+        ),
         ("docker", "docker/daemon.json", "{\n// mine\n}", "line 2"),
         ("docker", "docker/daemon.json", "{}".encode("utf-16"), "UTF-8"),
         ("docker", "docker/daemon.json", '{"runtimes": []}', "must be an object"),

@@ -1,5 +1,6 @@
 """What we add to "podman run". Not one of the tests: tests/run engines/overhead.py -s"""
 
+import contextlib
 import random
 import statistics
 import time
@@ -22,20 +23,16 @@ CASES = {
 
 
 def time_run(podman, flags, set_up):
-    drop_in = podman.settings.with_name("containers.conf.d") / "zz-bypass4netns.conf"
-    if not set_up:
-        drop_in.rename(drop_in.with_suffix(".off"))
-    start = time.perf_counter()
-    podman.run(flags, ["true"])
-    seconds = time.perf_counter() - start
-    podman("rm", "-a")
-    if not set_up:
-        drop_in.with_suffix(".off").rename(drop_in)
+    with contextlib.nullcontext() if set_up else podman.without_us():
+        start = time.perf_counter()
+        podman.run(flags, ["true"])
+        seconds = time.perf_counter() - start
+        podman("rm", "-a")
     return seconds * 1000
 
 
 def test_overhead(scale):
-    rounds = scale(15, 61)
+    rounds = scale(21, 61)
     times = {(name, set_up): [] for name in CASES for set_up in (False, True)}
     with started("podman-crun") as podman:
         assert dials(podman, ON) == "True"

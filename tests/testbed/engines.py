@@ -210,9 +210,11 @@ class Engine:
             yield [f"--cgroup-parent=/{group.name}"]
         finally:
             self.clear()
-            for pid in (group / "cgroup.procs").read_text().split():
-                with contextlib.suppress(ProcessLookupError):
-                    Path(f"/sys/fs/cgroup{home}/cgroup.procs").write_text(pid)
+            while "populated 1" in (group / "cgroup.events").read_text():
+                for members in group.rglob("cgroup.procs"):
+                    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                        for pid in members.read_text().split():
+                            Path(f"/sys/fs/cgroup{home}/cgroup.procs").write_text(pid)
             world.sh(f"find {group} -depth -type d -exec rmdir {{}} +")
 
     @contextlib.contextmanager

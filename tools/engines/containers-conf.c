@@ -7,7 +7,6 @@
 #include "fail.h"
 #include "toml.h"
 
-static const char *const default_hooks[] = { "/usr/share/containers/oci/hooks.d", NULL };
 static const char *const default_helpers[] = { "/usr/local/libexec/podman", "/usr/local/lib/podman",
 					       "/usr/libexec/podman", "/usr/lib/podman", NULL };
 
@@ -18,12 +17,17 @@ const char *containers_conf_place(const char *name)
 	return g_intern_string(path);
 }
 
+static bool says(const char *name, const char *words)
+{
+	g_autofree char *text = NULL;
+
+	return g_file_get_contents(containers_conf_place(name), &text, NULL, NULL) &&
+	       strstr(text, words);
+}
+
 bool containers_conf_is_always(void)
 {
-	g_autofree char *hook = NULL;
-
-	return g_file_get_contents(containers_conf_place(PODMAN_HOOK), &hook, NULL, NULL) &&
-	       strstr(hook, "\"--always\"");
+	return says(PODMAN_CONMON, " --always podman-") || says(PODMAN_OLD_HOOK, "\"--always\"");
 }
 
 static int compare(const void *one, const void *other)
@@ -64,13 +68,11 @@ static GPtrArray *list_files(void)
 	return files;
 }
 
-bool containers_conf_read(const char *key, GPtrArray *list, GError **error)
+bool containers_conf_read_helpers(GPtrArray *list, GError **error)
 {
-	const char *const *folder = g_str_equal(key, HOOKS_KEY) ? default_hooks : default_helpers;
-	g_autofree char *dotted = g_strconcat("engine.", key, NULL);
 	g_autoptr(GPtrArray) files = list_files();
 
-	for (; *folder; folder++)
+	for (const char *const *folder = default_helpers; *folder; folder++)
 		g_ptr_array_add(list, g_strdup(*folder));
 	for (guint i = 0; i < files->len; i++) {
 		const char *file = files->pdata[i];
@@ -81,7 +83,7 @@ bool containers_conf_read(const char *key, GPtrArray *list, GError **error)
 			continue;
 		if (!g_file_get_contents(file, &text, NULL, error))
 			return false;
-		if (!toml_read_list(text, dotted, list, error)) {
+		if (!toml_read_list(text, "engine.helper_binaries_dir", list, error)) {
 			g_prefix_error(error, "cannot read %s: ", file);
 			return false;
 		}

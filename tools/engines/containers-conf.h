@@ -8,19 +8,16 @@
 #define PODMAN_DROP_IN_NAME "zz-bypass4netns.conf"
 #define PODMAN_DROP_IN PODMAN_DROP_INS "/" PODMAN_DROP_IN_NAME
 #define PODMAN_OWN "bypass4netns"
-#define PODMAN_HOOKS PODMAN_OWN "/hooks"
-#define PODMAN_HOOK PODMAN_HOOKS "/bypass4netns.json"
 #define PODMAN_HELPERS PODMAN_OWN "/helpers"
-#define PODMAN_RUNTIMES PODMAN_OWN "/runtimes"
-
-#define HOOKS_KEY "hooks_dir"
-#define HELPERS_KEY "helper_binaries_dir"
+#define PODMAN_CONMON PODMAN_HELPERS "/conmon"
+/* What the first release made in its place. */
+#define PODMAN_OLD_HOOK PODMAN_OWN "/hooks/bypass4netns.json"
 
 /* The path of a file in that folder. It lasts as long as the program. */
 const char *containers_conf_place(const char *name);
 
-/* Whether our hook was set up with --always. */
+/* Whether Podman was set up with --always. */
 bool containers_conf_is_always(void);
 
-/* Fills an empty list with what one of those keys has without us, for a Podman before 4.8. */
-bool containers_conf_read(const char *key, GPtrArray *list, GError **error);
+/* Fills an empty list with helper_binaries_dir as it is without us, for a Podman before 4.8. */
+bool containers_conf_read_helpers(GPtrArray *list, GError **error);

@@ -99,8 +99,8 @@ static bool seems_switched(const struct network *network)
 	g_auto(GStrv) words = process_read_words(getppid(), "cmdline");
 	g_autofree char *flags = g_strjoinv(" ", words);
 
-	if (!g_file_test(containers_conf_place(PODMAN_HOOK), G_FILE_TEST_EXISTS) ||
-	    strstr(flags, "--hooks-dir") || strstr(flags, "--module") ||
+	if (!g_file_test(containers_conf_place(PODMAN_CONMON), G_FILE_TEST_EXISTS) ||
+	    strstr(flags, "--conmon") || strstr(flags, "--module") ||
 	    strstr(flags, ANNOTATION "=false"))
 		return false;
 	return (containers_conf_is_always() || strstr(flags, "--annotation=" ANNOTATION) ||

@@ -3,7 +3,7 @@
 #include <glib.h>
 
 #define HELPERS_VARIABLE "CONTAINERS_HELPER_BINARY_DIR"
-/* In the folder of the wrappers, the folder that has a link to each real helper. */
+/* In the folder of the wrappers, the folder that has a link to each real program. */
 #define HELPERS_WRAPPED "wrapped"
 
 /*

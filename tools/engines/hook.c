@@ -4,7 +4,7 @@
 #include "api-proxy.h"
 #include "common/cli.h"
 #include "forwarder-wrapper.h"
-#include "podman-runtime.h"
+#include "podman-wrapper.h"
 #include "podman.h"
 #include "runtime-wrapper.h"
 
@@ -13,7 +13,7 @@ int main(int argc, char **argv)
 	gboolean always = FALSE;
 	const GOptionEntry entries[] = {
 		{ "always", 0, 0, G_OPTION_ARG_NONE, &always,
-		  "With precreate: switch containers that have no annotation too", NULL },
+		  "With Podman: switch containers that have no annotation too", NULL },
 		{ 0 },
 	};
 	g_autofree char *name = g_path_get_basename(argc ? argv[0] : "");
@@ -38,7 +38,9 @@ int main(int argc, char **argv)
 	if (argc == 3 && g_str_equal(argv[1], "refuse"))
 		return podman_refuse(argv[2]);
 	if (argc >= 3 && g_str_equal(argv[1], "podman-runtime"))
-		podman_run_runtime(argv + 2);
+		podman_wrap_runtime(argv + 2, always);
+	if (argc >= 3 && g_str_equal(argv[1], "podman-conmon"))
+		podman_wrap_conmon(argv + 2, always);
 	if (argc >= 3 && g_str_equal(argv[1], "runtime"))
 		return runtime_wrapper_main(argv + 2);
 	if (argc == 2 && g_str_equal(argv[1], "api-proxy"))

@@ -1,4 +1,5 @@
 engines_shared = files(
+  'cache.c',
   'containers-conf.c',
   'helpers.c',
   'launch.c',
@@ -21,7 +22,7 @@ executable(
     'hook.c',
     'nerdctl-ports.c',
     'network.c',
-    'podman-runtime.c',
+    'podman-wrapper.c',
     'podman.c',
     'pods.c',
     'reservation.c',

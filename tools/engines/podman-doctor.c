@@ -3,7 +3,6 @@
 
 #include "containers-conf.h"
 #include "helpers.h"
-#include "podman-info.h"
 #include "spec.h"
 
 #define PUBLISH_INSTEAD "give --annotation " ANNOTATION ".publish=HOST:CONTAINER in place of -p"
@@ -83,22 +82,13 @@ static void examine_builds(JsonObject *host, setup_report_fn report)
 		"podman: builds take the slow path, since it runs %s and not our wrapper", path);
 
 	if (!is_ours(path))
-		report(true, finding,
-		       "set runtime to \"crun\" or \"runc\" in containers.conf, and keep that file "
-		       "where programs may be executed");
+		report(true, finding, "set runtime to \"crun\" or \"runc\" in containers.conf");
 }
 
-void podman_doctor_examine(setup_report_fn report)
+void podman_doctor_examine(JsonObject *info, setup_report_fn report)
 {
-	g_autoptr(GError) error = NULL;
-	g_autoptr(JsonObject) info = podman_info_ask(NULL, false, &error);
 	JsonObject *host = json_find_object(info, PATH("host"));
 
-	if (!info) {
-		g_prefix_error(&error, "podman: ");
-		report(false, error->message, "b4nsctl setup podman --undo");
-		return;
-	}
 	examine_profile(host, report);
 	examine_ports(host, report);
 	examine_builds(host, report);

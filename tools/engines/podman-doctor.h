@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine.h"
+#include "json.h"
 
-/* For a Podman that is set up: reports on its seccomp profile, its ports and its builds. */
-void podman_doctor_examine(setup_report_fn report);
+/* Reports on the seccomp profile, ports and builds of a Podman that is set up, and says info. */
+void podman_doctor_examine(JsonObject *info, setup_report_fn report);

@@ -106,16 +106,6 @@ char *podman_info_find_helper(JsonObject *info, const char *name)
 	if (said)
 		return *said ? g_strdup(said) : NULL;
 	if (!podman_info_can_append(info))
-		containers_conf_read(HELPERS_KEY, listed, NULL);
+		containers_conf_read_helpers(listed, NULL);
 	return helpers_find(name, listed, podman, last);
-}
-
-bool podman_info_has_hooks(const char *folder)
-{
-	g_autofree char *help = run(PATH("podman", "--remote=false", "--help"), NULL, NULL);
-	const char *line = help ? strstr(help, "--hooks-dir") : NULL;
-
-	/* It doubles a quote in a name. */
-	return !line || strchr(folder, '"') ||
-	       g_strstr_len(line, (gssize)strcspn(line, "\n"), folder);
 }

@@ -11,5 +11,3 @@ JsonObject *podman_info_ask(const char *runtime, bool as_before, GError **error)
 bool podman_info_can_append(JsonObject *info);
 /* The forwarder that this Podman runs without us, or NULL. */
 char *podman_info_find_helper(JsonObject *info, const char *name);
-/* False only if Podman shows its folders for hooks, and this one is not among them. */
-bool podman_info_has_hooks(const char *folder);

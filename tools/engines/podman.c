@@ -1,6 +1,6 @@
 /*
- * Podman's precreate hook. It sees every container, since one that has not opted in may yet join
- * the network of one that has, and listen on a port that only we can serve now.
+ * Prepares Podman's containers. It sees every container, since one that has not opted in may yet
+ * join the network of one that has, and listen on a port that only we can serve now.
  */
 #include "podman.h"
 
@@ -12,14 +12,17 @@
 #include "json-edit.h"
 #include "pods.h"
 #include "reservation.h"
+#include "runtime.h"
 #include "storage.h"
 #include "system.h"
 
-/* Podman gives a hook no environment. What systemd meant for Podman must not reach the daemon. */
+/* Podman passes on little of its environment. What systemd meant for Podman must not reach the
+ * daemon. */
 static void adopt_environment(void)
 {
 	g_auto(GStrv) entries = process_read_words(getppid(), "environ");
 
+	unsetenv("LISTEN_FDS");
 	for (GStrv entry = entries; *entry; entry++) {
 		g_auto(GStrv) pair = g_strsplit(*entry, "=", 2);
 
@@ -34,16 +37,20 @@ static void adopt_environment(void)
  * its container runs only unswitched, and keeps of them only what the user may have given too. To
  * ask for switching opens nothing, and "podman build --annotation" puts that in an image.
  */
-static bool check_image(struct spec *spec, JsonObject *manifest, GError **error)
+static bool check_image(struct spec *spec, GError **error)
 {
 	g_autoptr(GList) names = spec_list_annotations(spec);
+	g_auto(stored_t) stored = { 0 };
 
 	for (const GList *item = names; item; item = item->next) {
 		const char *name = item->data;
-		const char *value = json_find_string(manifest, PATH("annotations", name));
+		const char *value;
 
-		if (g_str_equal(name, ANNOTATION) || !value ||
-		    g_strcmp0(value, spec_get_annotation(spec, name)) != 0)
+		if (g_str_equal(name, ANNOTATION) ||
+		    (!stored.id && !storage_look_up(spec, &stored, NULL)))
+			continue;
+		value = json_find_string(stored.manifest, PATH("annotations", name));
+		if (!value || g_strcmp0(value, spec_get_annotation(spec, name)) != 0)
 			continue;
 		if (!spec_says_false(spec))
 			return fail(error,
@@ -72,7 +79,7 @@ static bool serve_pod(struct reservation *reservation, struct network *network, 
 
 	if (network->taken)
 		return true;
-	if (network->occupied || !pods_is_infra_process(owner) || reservation->leaves_ports) {
+	if (network->occupied || !pods_is_infra(owner) || reservation->leaves_ports) {
 		network->occupied = true;
 		g_strfreev(reservation->slow_ports);
 		reservation->slow_ports = g_strdupv(network->ports);
@@ -95,7 +102,7 @@ static bool serve_ports(struct reservation *reservation, struct network *network
 	}
 	if (reservation->leaves_ports)
 		return true;
-	reservation_add_ports(reservation, network->ports, HOST_CLIENTS_CONTAINER);
+	reservation_add_ports(reservation, network->ports);
 	return forwarder_release(network, error);
 }
 
@@ -107,24 +114,28 @@ static void add_own_hook(struct spec *spec, const char *command, const char *arg
 	spec_add_hook(spec, PATH(self, command, argument), PATH(variable));
 }
 
-static bool supervise(struct spec *spec, struct stored *stored, enum choice choice,
+static bool supervise(struct spec *spec, const struct podman_start *start, enum choice choice,
 		      struct network *network, GError **error)
 {
 	const char *namespace = spec_get_namespace(spec, "network");
-	g_auto(reservation_t) reservation = { spec };
+	g_auto(reservation_t) reservation = { spec, start->id, start->name };
+	g_auto(stored_t) stored = { 0 };
 
-	if (!stored->id && !storage_look_up(spec, stored, error))
-		return false;
-	reservation.id = stored->id;
-	reservation.name = stored->name;
+	if (!start->id) {
+		if (!storage_look_up(spec, &stored, error))
+			return false;
+		reservation.id = stored.id;
+		reservation.name = stored.name;
+	}
+	reservation.killable = start->runtime && runtime_takes_wait_killable(start->runtime);
 	reservation.slow_ports = network ? g_strdupv(network->slow_ports) : NULL;
 	if (!reservation_begin(&reservation, choice, true, error) ||
 	    !serve_ports(&reservation, network, find_owner(namespace), error) ||
 	    !reservation_finish(&reservation, error))
 		return false;
 	if (choice == CHOICE_SWITCH && !reservation.leaves_ports && network &&
-	    pods_is_infra_process(find_owner(namespace)))
-		pods_remember(find_owner(namespace), stored->id);
+	    pods_is_infra(find_owner(namespace)))
+		pods_remember(find_owner(namespace), reservation.id);
 	/* Podman sets up such a network, and its forwarder, only after the runtime has made it. */
 	if (namespace && !*namespace && spec_get_namespace(spec, "user") &&
 	    !reservation.leaves_ports)
@@ -132,38 +143,21 @@ static bool supervise(struct spec *spec, struct stored *stored, enum choice choi
 	return true;
 }
 
-/* Its ports must be ours before a member that does not ask can listen on them. */
-static bool is_infra_of_switched_pod(const struct spec *spec, struct stored *stored)
-{
-	JsonArray *words =
-		json_get_list(json_find_object(spec->root, PATH("process")), "args", G_TYPE_STRING);
-	guint count = json_list_length(words);
-
-	return count && spec_get_namespace(spec, "network") &&
-	       pods_is_infra(json_array_get_string_element(words, 0),
-			     count > 1 ? json_array_get_string_element(words, 1) : NULL) &&
-	       (stored->id || storage_look_up(spec, stored, NULL)) && pods_has_asked(stored);
-}
-
-static bool decide(struct spec *spec, bool always, GError **error)
+static bool decide(struct spec *spec, const struct podman_start *start, GError **error)
 {
 	const char *namespace = spec_get_namespace(spec, "network");
 	g_autoptr(network_t) network = network_open(namespace, false);
-	g_autoptr(GList) annotations = spec_list_annotations(spec);
-	bool by_default = always && namespace;
-	g_auto(stored_t) stored = { 0 };
+	/* A pod's ports must be ours before a member that does not ask can listen on them. */
+	bool by_default = namespace && (start->always || pods_has_asked(start->bundle));
 	enum choice choice;
 
-	if ((annotations && storage_look_up(spec, &stored, NULL) &&
-	     !check_image(spec, stored.manifest, error)) ||
-	    !spec_get_choice(spec, &choice, error) ||
+	if (!check_image(spec, error) || !spec_get_choice(spec, &choice, error) ||
 	    (choice == CHOICE_OPT_OUT && by_default &&
 	     !reservation_check_opt_out(&choice, true, error)))
 		return false;
-	if ((choice == CHOICE_NONE ? by_default || is_infra_of_switched_pod(spec, &stored) :
-				     choice != CHOICE_OPT_OUT) ||
+	if ((choice == CHOICE_NONE ? by_default : choice != CHOICE_OPT_OUT) ||
 	    (network && network->taken))
-		return supervise(spec, &stored, choice, network, error) &&
+		return supervise(spec, start, choice, network, error) &&
 		       forwarder_settle(network, error);
 	if (!network || !find_owner(namespace))
 		return forwarder_settle(network, error);
@@ -172,7 +166,7 @@ static bool decide(struct spec *spec, bool always, GError **error)
 }
 
 /*
- * Podman discards what a precreate hook prints, so the runtime must fail in our place. runc shows a
+ * What we print may never reach Podman's user, so the runtime must fail in our place. runc shows a
  * hook's stderr. crun shows only its path, so for crun the message is a second hook's path.
  */
 static void fail_later(struct spec *spec, const char *cause)
@@ -197,6 +191,24 @@ int podman_refuse(const char *message)
 	return EXIT_FAILURE;
 }
 
+void podman_prepare(const struct podman_start *start)
+{
+	g_autoptr(GError) error = NULL;
+	g_autofree char *before = NULL;
+	g_auto(spec_t) spec = { 0 };
+
+	adopt_environment();
+	if (!spec_read_bundle(&spec, start->bundle, &error))
+		cli_die(EXIT_FAILURE, "%s", error->message);
+	before = g_strdup(spec.text->str);
+	if (!decide(&spec, start, &error))
+		fail_later(&spec, error->message);
+	g_clear_error(&error);
+	if (!g_str_equal(before, spec.text->str) &&
+	    !spec_write_bundle(&spec, start->bundle, &error))
+		cli_die(EXIT_FAILURE, "%s", error->message);
+}
+
 int podman_precreate(bool always)
 {
 	g_autoptr(GError) error = NULL;
@@ -205,7 +217,7 @@ int podman_precreate(bool always)
 	adopt_environment();
 	if (!spec_read(&spec, STDIN_FILENO, &error))
 		cli_die(EXIT_USAGE, "bad config.json on stdin: %s", error->message);
-	if (!decide(&spec, always, &error))
+	if (!decide(&spec, &(struct podman_start){ always }, &error))
 		fail_later(&spec, error->message);
 	return fputs(spec.text->str, stdout) < 0 || fflush(stdout) != 0;
 }

@@ -12,17 +12,12 @@
 
 #define LINK "bypass4netns-member"
 
-bool pods_is_infra(const char *program, const char *argument)
-{
-	return !g_strcmp0(program, "/pause") ||
-	       (!g_strcmp0(program, "/catatonit") && !g_strcmp0(argument, "-P"));
-}
-
-bool pods_is_infra_process(pid_t pid)
+bool pods_is_infra(pid_t pid)
 {
 	g_auto(GStrv) words = process_read_words(pid, "cmdline");
 
-	return *words && pods_is_infra(words[0], words[1]);
+	return *words && (g_str_equal(*words, "/pause") ||
+			  (g_str_equal(*words, "/catatonit") && !g_strcmp0(words[1], "-P")));
 }
 
 /* A container's parent is its conmon, which was given the folder. */
@@ -48,9 +43,9 @@ void pods_remember(pid_t infra, const char *member)
 		g_debug("cannot make %s", link);
 }
 
-bool pods_has_asked(const struct stored *infra)
+bool pods_has_asked(const char *bundle)
 {
-	g_autofree char *link = infra->folder ? g_build_filename(infra->folder, LINK, NULL) : NULL;
+	g_autofree char *link = bundle ? g_build_filename(bundle, LINK, NULL) : NULL;
 
 	return link && g_file_test(link, G_FILE_TEST_EXISTS);
 }

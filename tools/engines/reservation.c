@@ -6,11 +6,14 @@
 #include <unistd.h>
 
 #include "bypass4netns.h"
+#include "cache.h"
 #include "common/client.h"
+#include "json-edit.h"
 #include "launch.h"
 #include "system.h"
 
 #define PUBLISH ANNOTATION ".publish"
+#define SELF "/proc/self/exe"
 
 void reservation_clear(struct reservation *reservation)
 {
@@ -108,22 +111,20 @@ bool reservation_begin(struct reservation *reservation, enum choice choice, bool
 }
 
 /* Ours come first: the user's words then override them, and a comment cannot swallow them. */
-static char *add_ports(const char *metadata, GStrv ports, enum host_clients clients)
+static char *add_ports(const char *metadata, GStrv ports)
 {
-	GString *text = g_string_new(NULL);
+	GString *text = g_string_new("host-clients=container ");
 
-	if (clients == HOST_CLIENTS_CONTAINER)
-		g_string_append(text, "host-clients=container ");
 	for (; ports && *ports; ports++)
 		g_string_append_printf(text, "publish=%s ", *ports);
 	return g_string_free(g_string_append(text, metadata), FALSE);
 }
 
-void reservation_add_ports(struct reservation *reservation, GStrv ports, enum host_clients clients)
+void reservation_add_ports(struct reservation *reservation, GStrv ports)
 {
 	g_autofree char *before = reservation->metadata;
 
-	reservation->metadata = add_ports(before, ports, clients);
+	reservation->metadata = add_ports(before, ports);
 }
 
 /* Under a filter of our own, asking might be the end of us. */
@@ -136,23 +137,17 @@ static bool kernel_lacks_x32(void)
 #endif
 }
 
-bool reservation_finish(struct reservation *reservation, GError **error)
+static bool merge(const struct reservation *reservation, GError **error)
 {
 	g_autoptr(profile_t) profile = spec_get_profile(reservation->spec, error);
-	g_autofree char *metadata = NULL, *cause = NULL;
+	g_autofree char *cause = NULL;
 
 	if (!profile)
 		return false;
 	if (b4ns_oci_profile_add_traps(profile, reservation->listener, reservation->traps, &cause) <
 	    0)
 		return fail(error, "cannot use the container's seccomp profile: %s", cause);
-	if (!reserve(reservation, true, error))
-		return false;
-	metadata =
-		g_strconcat("reservation=", reservation->token, " ", reservation->metadata, NULL);
-	b4ns_oci_profile_set_metadata(profile, g_strchomp(metadata));
-	/* Compiling the traps is most of what we add to a start, and half of that is for this ABI.
-	 */
+	/* A runtime takes long to compile the traps, and half of that time is for this ABI. */
 	if (kernel_lacks_x32())
 		b4ns_oci_profile_remove_architecture(profile, "SCMP_ARCH_X32");
 	if (reservation->killable)
@@ -160,11 +155,46 @@ bool reservation_finish(struct reservation *reservation, GError **error)
 	return spec_set_profile(reservation->spec, profile, error);
 }
 
+/* Nearly all containers have the same profile. */
+static bool merge_once(const struct reservation *reservation, GError **error)
+{
+	GString *text = reservation->spec->text;
+	g_autofree char *base = json_edit_get(text, PATH("linux", "seccomp"));
+	g_autofree char *question =
+		g_strdup_printf("%u %d %s %s", reservation->traps, reservation->killable,
+				reservation->listener, base ? base : "");
+	g_autofree char *merged = base ? cache_get(SELF, question) : NULL;
+
+	if (merged) {
+		json_edit_set(text, PATH("linux", "seccomp"), merged);
+		return true;
+	}
+	if (!merge(reservation, error))
+		return false;
+	merged = json_edit_get(text, PATH("linux", "seccomp"));
+	if (base)
+		cache_put(SELF, question, merged);
+	return true;
+}
+
+bool reservation_finish(struct reservation *reservation, GError **error)
+{
+	g_autofree char *metadata = NULL, *quoted = NULL;
+
+	if (!merge_once(reservation, error) || !reserve(reservation, true, error))
+		return false;
+	metadata =
+		g_strconcat("reservation=", reservation->token, " ", reservation->metadata, NULL);
+	quoted = json_quote(g_strchomp(metadata));
+	json_edit_set(reservation->spec->text, PATH("linux", "seccomp", "listenerMetadata"),
+		      quoted);
+	return true;
+}
+
 bool reservation_publish_network(const char *id, pid_t pid, GStrv ports, GStrv slow_ports,
 				 GError **error)
 {
-	g_autofree char *listener = launch_get_listener(error),
-			*metadata = add_ports("", ports, HOST_CLIENTS_CONTAINER);
+	g_autofree char *listener = launch_get_listener(error), *metadata = add_ports("", ports);
 	g_autofree char *path = client_path("pods", id, "");
 	g_autoptr(JsonObject) request = new_request(metadata, slow_ports, pid), answer = NULL;
 

@@ -2,9 +2,6 @@
 
 #include "spec.h"
 
-/* As which address the engine's forwarder shows a client that is on the host. */
-enum host_clients { HOST_CLIENTS_GATEWAY, HOST_CLIENTS_CONTAINER };
-
 /* What the daemon holds for a container until its runtime hands it over. */
 struct reservation {
 	struct spec *spec;
@@ -31,8 +28,8 @@ bool reservation_check_opt_out(enum choice *choice, bool on_host, GError **error
 /* Finds or starts the daemon, which checks the settings. The engine may still have the ports. */
 bool reservation_begin(struct reservation *reservation, enum choice choice, bool on_host,
 		       GError **error);
-/* Adds ports that the engine has let go of. */
-void reservation_add_ports(struct reservation *reservation, GStrv ports, enum host_clients clients);
+/* Adds ports that Podman has let go of. */
+void reservation_add_ports(struct reservation *reservation, GStrv ports);
 /* Reserves the ports, and puts the traps into the container's profile. */
 bool reservation_finish(struct reservation *reservation, GError **error);
 

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cache.h"
 #include "json.h"
 
 #define WAIT_KILLABLE "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"
@@ -58,7 +59,14 @@ static bool lists_flag(const char *program)
 bool runtime_takes_wait_killable(const char *program)
 {
 	g_autofree char *name = g_path_get_basename(program);
+	g_autofree char *known = cache_get(program, WAIT_KILLABLE);
+	bool takes;
 
-	return kernel_takes_flag() &&
-	       (lists_flag(program) || (!strstr(name, "runc") && is_recent_crun(program)));
+	if (!kernel_takes_flag())
+		return false;
+	if (known)
+		return g_str_equal(known, "yes");
+	takes = lists_flag(program) || (!strstr(name, "runc") && is_recent_crun(program));
+	cache_put(program, WAIT_KILLABLE, takes ? "yes" : "no");
+	return takes;
 }

@@ -15,33 +15,38 @@
 
 #define place containers_conf_place
 
-/* $0 is b4ns-hook. */
-#define HOOK_SCRIPT \
-	"test -x \"$0\" && exec \"$0\" \"$@\"; exec sed '/" RULE_ANNOTATION "/q1' # " RULES_NEED_US
+enum { ROOTLESSPORT, PASTA, CONMON, CRUN, RUNC, PROGRAMS };
 
-/* Each gets a link to b4ns-hook. Podman passes over one that leads nowhere. */
-static const char *const forwarders[] = { "rootlessport", "pasta" };
-/* Each gets a script, which spares the runtime's other commands the start of b4ns-hook. */
-static const char *const runtimes[] = { "crun", "runc" };
+/*
+ * The forwarders get a link to b4ns-hook; Podman passes over one that leads nowhere. The others get
+ * a script, which starts b4ns-hook only for a new container, and does without it once it has gone.
+ */
+static const char *const names[PROGRAMS] = { "rootlessport", "pasta", "conmon", "crun", "runc" };
 
 /* What Podman uses without us. A program that it lacks is NULL. */
 typedef struct {
 	bool can_append;
-	char *forwarders[G_N_ELEMENTS(forwarders)], *runtimes[G_N_ELEMENTS(runtimes)];
+	char *paths[PROGRAMS];
 } survey_t;
 
 static void survey_clear(survey_t *survey)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(forwarders); i++)
-		g_free(survey->forwarders[i]);
-	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
-		g_free(survey->runtimes[i]);
+	for (size_t i = 0; i < PROGRAMS; i++)
+		g_free(survey->paths[i]);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(survey_t, survey_clear)
 
-static const char *place_in(const char *folder, const char *name)
+static const char *place_wrapper(size_t program)
 {
-	g_autofree char *path = g_build_filename(folder, name, NULL);
+	g_autofree char *path = g_build_filename(PODMAN_HELPERS, names[program], NULL);
+
+	return place(path);
+}
+
+static const char *place_link(size_t program)
+{
+	g_autofree char *path =
+		g_build_filename(PODMAN_HELPERS, HELPERS_WRAPPED, names[program], NULL);
 
 	return place(path);
 }
@@ -63,11 +68,14 @@ static bool take_survey(survey_t *survey, GError **error)
 	if (!info)
 		return false;
 	survey->can_append = podman_info_can_append(info);
-	for (size_t i = 0; i < G_N_ELEMENTS(forwarders); i++)
-		survey->forwarders[i] = podman_info_find_helper(info, forwarders[i]);
-	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
-		survey->runtimes[i] = find_runtime(info, runtimes[i]);
-	return true;
+	for (size_t i = ROOTLESSPORT; i <= PASTA; i++)
+		survey->paths[i] = podman_info_find_helper(info, names[i]);
+	for (size_t i = CRUN; i <= RUNC; i++)
+		survey->paths[i] = find_runtime(info, names[i]);
+	survey->paths[CONMON] = g_strdup(json_find_string(info, PATH("host", "conmon", "path")));
+	return survey->paths[CONMON] ||
+	       fail(error,
+		    "this Podman names no conmon, so we do not know how to reach its containers");
 }
 
 static void add_item(GString *text, const char *item)
@@ -77,138 +85,117 @@ static void add_item(GString *text, const char *item)
 	g_string_append_printf(text, "  %s,\n", quoted);
 }
 
-static bool repeat_list(GString *text, const char *key, const char *ours, GError **error)
+/* Podman searches the variable's folder before its own, which a list cannot be told to do. */
+static bool add_helpers(GString *text, bool can_append, GError **error)
 {
+	g_autofree char *variable = g_strconcat(HELPERS_VARIABLE "=", place(PODMAN_HELPERS), NULL);
 	g_autoptr(GPtrArray) others = g_ptr_array_new_with_free_func(g_free);
 
-	if (!containers_conf_read(key, others, error))
+	if (!can_append && !containers_conf_read_helpers(others, error))
 		return false;
-	g_string_append_printf(text, "%s = [\n", key);
-	add_item(text, ours);
+	g_string_append(text, can_append ? "env = [\n" : "helper_binaries_dir = [\n");
+	add_item(text, can_append ? variable : place(PODMAN_HELPERS));
 	for (guint i = 0; i < others->len; i++)
-		if (!g_str_equal(others->pdata[i], ours))
+		if (!g_str_equal(others->pdata[i], place(PODMAN_HELPERS)))
 			add_item(text, others->pdata[i]);
-	g_string_append(text, "]\n");
+	g_string_append(text, can_append ? "  {append = true},\n]\n" : "]\n");
 	return true;
 }
 
-static void append_to_list(GString *text, const char *key, const char *ours)
+static void add_program(GString *text, const char *key, const survey_t *survey, size_t program)
 {
+	if (!survey->paths[program])
+		return;
 	g_string_append_printf(text, "%s = [\n", key);
-	add_item(text, ours);
-	g_string_append(text, "  {append = true},\n]\n");
+	add_item(text, place_wrapper(program));
+	add_item(text, survey->paths[program]);
+	g_string_append(text, "]\n");
 }
 
-/* Podman searches the variable's folder before its own, which no list can be made to do. */
 static char *compose_drop_in(const survey_t *survey, GError **error)
 {
-	g_autofree char *helpers = g_strconcat(HELPERS_VARIABLE "=", place(PODMAN_HELPERS), NULL);
 	g_autoptr(GString) text = g_string_new(
 		"# From 'b4nsctl setup podman'; 'b4nsctl setup podman --undo' removes it.\n"
 		"# It repeats some of Podman's other settings. If you change those, run setup again.\n"
 		"[engine]\n");
 
-	if (survey->can_append) {
-		append_to_list(text, HOOKS_KEY, place(PODMAN_HOOKS));
-		append_to_list(text, "env", helpers);
-	} else if (!repeat_list(text, HOOKS_KEY, place(PODMAN_HOOKS), error) ||
-		   !repeat_list(text, HELPERS_KEY, place(PODMAN_HELPERS), error)) {
+	if (!add_helpers(text, survey->can_append, error))
 		return NULL;
-	}
+	add_program(text, "conmon_path", survey, CONMON);
 	g_string_append(text, "\n[engine.runtimes]\n");
-	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
-		const char *script = place_in(PODMAN_RUNTIMES, runtimes[i]);
-
-		/* The home may be mounted with noexec. */
-		if (!survey->runtimes[i] || access(script, X_OK) < 0)
-			continue;
-		g_string_append_printf(text, "%s = [\n", runtimes[i]);
-		add_item(text, script);
-		add_item(text, survey->runtimes[i]);
-		g_string_append(text, "]\n");
-	}
+	for (size_t i = CRUN; i <= RUNC; i++)
+		add_program(text, names[i], survey, i);
 	return g_strdup(text->str);
 }
 
-/* The hook takes Podman's own XDG_RUNTIME_DIR, and this one only if Podman has none. */
-static char *compose_hook(const char *hook, bool always)
+static char *compose_script(size_t program, const char *real, const char *hook, bool always)
 {
-	const char *folder = g_getenv("XDG_RUNTIME_DIR");
-	g_autofree char *variable =
-		folder && *folder ? g_strconcat("XDG_RUNTIME_DIR=", folder, NULL) :
-				    g_strdup_printf("XDG_RUNTIME_DIR=/run/user/%u", getuid());
-	g_autofree char *path = json_quote(hook), *entry = json_quote(variable);
-	g_autofree char *script = json_quote(HOOK_SCRIPT);
-
-	return g_strdup_printf("{\n"
-			       "  \"version\": \"1.0.0\",\n"
-			       "  \"stages\": [\"precreate\"],\n"
-			       "  \"when\": {\"always\": true},\n"
-			       "  \"hook\": {\n"
-			       "    \"path\": \"/bin/sh\",\n"
-			       "    \"args\": [\"sh\", \"-c\", %s, %s, %s\"precreate\"],\n"
-			       "    \"env\": [%s]\n"
-			       "  }\n"
-			       "}\n",
-			       script, path, always ? "\"--always\", " : "", entry);
-}
-
-static char *compose_runtime(const char *hook, const char *name, const char *path)
-{
-	g_autofree char *quoted_hook = g_shell_quote(hook), *quoted_path = g_shell_quote(path);
+	g_autofree char *quoted_hook = g_shell_quote(hook), *quoted_real = g_shell_quote(real);
+	bool is_conmon = program == CONMON;
 
 	return g_strdup_printf(
 		"#!/bin/sh\n"
 		"# From 'b4nsctl setup podman'. See b4ns-hook(1).\n"
-		"b4ns_hook=%s b4ns_runtime=%s\n"
-		"test -x \"$b4ns_runtime\" || b4ns_runtime=%s\n"
-		"case \" $* \" in *' create '*)\n"
-		"\ttest -x \"$b4ns_hook\" && exec \"$b4ns_hook\" podman-runtime \"$b4ns_runtime\" \"$@\"\n"
-		"esac\n"
-		"exec \"$b4ns_runtime\" \"$@\"\n",
-		quoted_hook, quoted_path, name);
+		"b4ns_hook=%s b4ns_real=%s b4ns_flag= b4ns_config=\n"
+		"test -x \"$b4ns_real\" || b4ns_real=%s\n"
+		"for b4ns_word; do\n"
+		"\ttest \"$b4ns_flag\" = %s && test -e \"$b4ns_word/config.json\" &&\n"
+		"\t\tb4ns_config=$b4ns_word/config.json\n"
+		"\ttest \"$b4ns_word\" = --exec-process-spec && exec \"$b4ns_real\" \"$@\"\n"
+		"\tb4ns_flag=$b4ns_word\n"
+		"done\n"
+		"if test \"$b4ns_config\" && test -x \"$b4ns_hook\"; then\n"
+		"\texec \"$b4ns_hook\" %spodman-%s \"$b4ns_real\" \"$@\"\n"
+		"elif test \"$b4ns_config\" && grep -q '" RULE_ANNOTATION
+		"' \"$b4ns_config\"; then\n"
+		"\techo '" RULES_NEED_US "' >&2\n"
+		"\texit 1\n"
+		"fi\n"
+		"exec \"$b4ns_real\" \"$@\"\n",
+		quoted_hook, quoted_real, names[program], is_conmon ? "-b" : "--bundle",
+		always ? "--always " : "", is_conmon ? "conmon" : "runtime");
 }
 
-static bool wrap_runtime(const char *name, const char *real, const char *hook, GError **error)
+static bool write_script(const char *path, const char *text, GError **error)
 {
-	const char *path = place_in(PODMAN_RUNTIMES, name);
-	g_autofree char *script = real ? compose_runtime(hook, name, real) : NULL;
-
-	if (!script)
-		return files_remove(path, error);
-	return files_write(path, script, error) &&
-	       (chmod(path, 0700) == 0 ||
-		fail(error, "cannot make %s executable: %s", path, g_strerror(errno)));
+	if (!files_write(path, text, error))
+		return false;
+	return (chmod(path, 0700) == 0 && access(path, X_OK) == 0) ||
+	       fail(error, "Podman could not execute %s: %s; is it mounted with noexec?", path,
+		    g_strerror(errno));
 }
 
-static bool wrap_forwarder(const char *name, const char *real, const char *hook, GError **error)
+/* Removes the wrapper of each program that the survey lacks. */
+static bool wrap_programs(const survey_t *survey, const char *hook, bool always, GError **error)
 {
-	const char *wrapper = place_in(PODMAN_HELPERS, name);
-	const char *wrapped = place_in(PODMAN_HELPERS "/" HELPERS_WRAPPED, name);
+	for (size_t i = 0; i < PROGRAMS; i++) {
+		const char *real = survey->paths[i], *wrapper = place_wrapper(i);
+		g_autofree char *script =
+			real && i >= CONMON ? compose_script(i, real, hook, always) : NULL;
 
-	return real ? files_link(wrapped, real, error) && files_link(wrapper, hook, error) :
-		      files_remove(wrapper, error) && files_remove(wrapped, error);
-}
-
-/* An empty survey removes the wrappers. */
-static bool wrap_programs(const survey_t *survey, const char *hook, GError **error)
-{
-	for (size_t i = 0; i < G_N_ELEMENTS(forwarders); i++)
-		if (!wrap_forwarder(forwarders[i], survey->forwarders[i], hook, error))
+		if (!real && (!files_remove(wrapper, error) || !files_remove(place_link(i), error)))
 			return false;
-	for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
-		if (!wrap_runtime(runtimes[i], survey->runtimes[i], hook, error))
+		if (real && (!files_link(place_link(i), real, error) ||
+			     !(script ? write_script(wrapper, script, error) :
+					files_link(wrapper, hook, error))))
 			return false;
-	return true;
+	}
+	return files_remove(place(PODMAN_OLD_HOOK), error);
 }
 
-static bool check_in_force(GError **error)
+/* Returns what Podman says with the set-up in force. */
+static JsonObject *check_in_force(GError **error)
 {
-	return podman_info_has_hooks(place(PODMAN_HOOKS)) ||
-	       fail(error,
-		    "%s is overridden, by a later file or through CONTAINERS_CONF; "
-		    "put %s in " HOOKS_KEY " there",
-		    place(PODMAN_DROP_IN), place(PODMAN_HOOKS));
+	g_autoptr(JsonObject) info = podman_info_ask(NULL, false, error);
+
+	if (!info || !g_strcmp0(json_find_string(info, PATH("host", "conmon", "path")),
+				place(PODMAN_CONMON)))
+		return g_steal_pointer(&info);
+	fail(error,
+	     "%s is overridden, by a later file or through CONTAINERS_CONF; "
+	     "put %s first in conmon_path there",
+	     place(PODMAN_DROP_IN), place(PODMAN_CONMON));
+	return NULL;
 }
 
 /* A build cannot start the daemon, and one that Podman starts cannot reach Buildah's containers. */
@@ -221,20 +208,20 @@ static bool start_daemon(GError **error)
 
 static bool apply(const char *hook, bool always, GError **error)
 {
-	static const char *const folders[] = { PODMAN_HOOKS, PODMAN_HELPERS "/" HELPERS_WRAPPED,
-					       PODMAN_RUNTIMES, PODMAN_DROP_INS };
-	g_autofree char *drop_in = NULL, *definition = compose_hook(hook, always);
 	g_auto(survey_t) survey = { 0 };
+	g_autofree char *drop_in =
+		take_survey(&survey, error) ? compose_drop_in(&survey, error) : NULL;
+	g_autoptr(JsonObject) info = NULL;
 
-	if (!take_survey(&survey, error))
+	if (!drop_in ||
+	    !files_make_folder(place(PODMAN_OWN), place(PODMAN_HELPERS "/" HELPERS_WRAPPED),
+			       error) ||
+	    !files_make_folder(place(PODMAN_OWN), place(PODMAN_DROP_INS), error) ||
+	    !wrap_programs(&survey, hook, always, error) ||
+	    !files_write(place(PODMAN_DROP_IN), drop_in, error))
 		return false;
-	for (size_t i = 0; i < G_N_ELEMENTS(folders); i++)
-		if (!files_make_folder(place(PODMAN_OWN), place(folders[i]), error))
-			return false;
-	if (!wrap_programs(&survey, hook, error) || !(drop_in = compose_drop_in(&survey, error)) ||
-	    !files_write(place(PODMAN_HOOK), definition, error) ||
-	    !files_write(place(PODMAN_DROP_IN), drop_in, error) || !check_in_force(error) ||
-	    !start_daemon(error))
+	info = check_in_force(error);
+	if (!info || !start_daemon(error))
 		return false;
 	printf("Wrote %s. Now:\n\n    podman run %s-p 8080:80 IMAGE\n", place(PODMAN_DROP_IN),
 	       always ? "" : "--annotation bypass4netns=true ");
@@ -246,8 +233,7 @@ static bool undo(GError **error)
 	bool was_set_up = g_file_test(place(PODMAN_DROP_IN), G_FILE_TEST_EXISTS);
 
 	if (!files_remove(place(PODMAN_DROP_IN), error) ||
-	    !files_remove(place(PODMAN_HOOK), error) ||
-	    !wrap_programs(&(survey_t){ 0 }, NULL, error) ||
+	    !wrap_programs(&(survey_t){ 0 }, NULL, false, error) ||
 	    !files_remove_folders(place(PODMAN_OWN), error))
 		return false;
 	puts(was_set_up ? "Podman's settings are as they were." : "Podman was not set up.");
@@ -256,22 +242,20 @@ static bool undo(GError **error)
 
 static const char *check(G_GNUC_UNUSED GError **error)
 {
-	if (!g_file_test(place(PODMAN_DROP_IN), G_FILE_TEST_EXISTS) ||
-	    !g_file_test(place(PODMAN_HOOK), G_FILE_TEST_EXISTS))
+	if (!g_file_test(place(PODMAN_DROP_IN), G_FILE_TEST_EXISTS))
 		return NULL;
 	return containers_conf_is_always() ? "set up, for every container" :
 					     "set up, for --annotation bypass4netns=true";
 }
 
-static bool check_forwarder(const char *name, const char *real, GError **error)
+static bool check_wrapper(size_t program, const char *real, GError **error)
 {
-	g_autofree char *noted =
-		g_file_read_link(place_in(PODMAN_HELPERS "/" HELPERS_WRAPPED, name), NULL);
+	g_autofree char *noted = g_file_read_link(place_link(program), NULL);
 
 	if (g_strcmp0(noted, real) != 0)
-		return fail(error, "%s has moved, come or gone since the set-up", name);
-	return !real || g_file_test(place_in(PODMAN_HELPERS, name), G_FILE_TEST_IS_EXECUTABLE) ||
-	       fail(error, "b4ns-hook is no longer where the set-up found it");
+		return fail(error, "%s has moved, come or gone since the set-up", names[program]);
+	return !real || g_file_test(place_wrapper(program), G_FILE_TEST_IS_EXECUTABLE) ||
+	       fail(error, "%s leads nowhere, or cannot be executed", place_wrapper(program));
 }
 
 static bool check_current(GError **error)
@@ -279,8 +263,7 @@ static bool check_current(GError **error)
 	g_autofree char *found = NULL, *wanted = NULL;
 	g_auto(survey_t) survey = { 0 };
 
-	if (!take_survey(&survey, error) || !check_in_force(error) ||
-	    !(wanted = compose_drop_in(&survey, error)) ||
+	if (!take_survey(&survey, error) || !(wanted = compose_drop_in(&survey, error)) ||
 	    !files_read(place(PODMAN_DROP_IN), &found, error))
 		return false;
 	if (g_strcmp0(found, wanted) != 0)
@@ -288,8 +271,8 @@ static bool check_current(GError **error)
 			    "%s is for another version of Podman or of us, or hides a change to "
 			    "Podman's settings",
 			    place(PODMAN_DROP_IN));
-	for (size_t i = 0; i < G_N_ELEMENTS(forwarders); i++)
-		if (!check_forwarder(forwarders[i], survey.forwarders[i], error))
+	for (size_t i = 0; i < PROGRAMS; i++)
+		if (!check_wrapper(i, survey.paths[i], error))
 			return false;
 	return true;
 }
@@ -297,14 +280,14 @@ static bool check_current(GError **error)
 static void examine(const char *fix, setup_report_fn report)
 {
 	g_autoptr(GError) error = NULL;
-	g_autofree char *finding = NULL;
+	g_autoptr(JsonObject) info = check_current(&error) ? check_in_force(&error) : NULL;
 
-	if (check_current(&error)) {
-		podman_doctor_examine(report);
+	if (info) {
+		podman_doctor_examine(info, report);
 		return;
 	}
-	finding = g_strconcat("podman: ", error->message, NULL);
-	report(false, finding, fix);
+	g_prefix_error(&error, "podman: ");
+	report(false, error->message, fix);
 }
 
 const struct engine podman_engine = {

@@ -178,16 +178,6 @@ bool spec_set_profile(struct spec *spec, const struct b4ns_oci_profile *profile,
 	return true;
 }
 
-bool spec_set_killable(struct spec *spec, GError **error)
-{
-	g_autoptr(profile_t) profile = spec_get_profile(spec, error);
-
-	if (!profile)
-		return false;
-	b4ns_oci_profile_set_killable(profile, B4NS_OCI_KILLABLE_ALWAYS);
-	return spec_set_profile(spec, profile, error);
-}
-
 JsonArray *spec_new_list(const char *const *strings)
 {
 	JsonArray *list = json_array_new();

@@ -48,8 +48,6 @@ bool spec_get_choice(const struct spec *spec, enum choice *choice, GError **erro
 /* A container with no profile, such as a privileged one, gets one that allows everything. */
 struct b4ns_oci_profile *spec_get_profile(const struct spec *spec, GError **error);
 bool spec_set_profile(struct spec *spec, const struct b4ns_oci_profile *profile, GError **error);
-/* Adds SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV to its profile. */
-bool spec_set_killable(struct spec *spec, GError **error);
 /* Adds a createRuntime hook. argv[0] is its path. */
 void spec_add_hook(struct spec *spec, const char *const *argv, const char *const *environment);
 JsonArray *spec_new_list(const char *const *strings);

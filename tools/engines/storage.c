@@ -7,7 +7,6 @@ void storage_clear(struct stored *stored)
 {
 	g_free(stored->id);
 	g_free(stored->name);
-	g_free(stored->folder);
 	g_clear_pointer(&stored->manifest, json_object_unref);
 }
 
@@ -29,8 +28,6 @@ static bool read_entry(struct stored *stored, const char *root, const char *driv
 
 	if (!entry)
 		return false;
-	stored->folder =
-		g_strconcat(root, "/", driver, "-containers/", stored->id, "/userdata", NULL);
 	if (json_read_list(entry, "names", G_TYPE_STRING, &names, NULL) && json_list_length(names))
 		stored->name = g_strdup(json_array_get_string_element(names, 0));
 	manifest = image ? read_file(root, driver, rest) : NULL;
@@ -39,25 +36,23 @@ static bool read_entry(struct stored *stored, const char *root, const char *driv
 	return true;
 }
 
-/* Returns whether the storage is some folder above this one, which may be NULL. */
-static bool search(struct stored *stored, const char *start, const char *driver)
+/* The storage is some folder above the container's root. */
+static void search(struct stored *stored, const struct spec *spec, const char *driver)
 {
-	g_autofree char *root = g_strdup(start);
+	g_autofree char *root = g_strdup(json_find_string(spec->root, PATH("root", "path")));
 	char *slash;
 
 	while (root && (slash = strrchr(root, '/'))) {
 		*slash = '\0';
 		if (read_entry(stored, root, driver, "-containers/volatile-containers.json") ||
 		    read_entry(stored, root, driver, "-containers/containers.json"))
-			return true;
+			return;
 	}
-	return false;
 }
 
 bool storage_look_up(const struct spec *spec, struct stored *stored, GError **error)
 {
 	static const char *const files[] = { "/run/.containerenv", "/etc/hostname" };
-	g_autofree char *here = g_get_current_dir();
 
 	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
 		g_autofree char *folder = spec_get_mount_folder(spec, files[i]);
@@ -67,9 +62,7 @@ bool storage_look_up(const struct spec *spec, struct stored *stored, GError **er
 		if (g_strv_length(parts) < 3)
 			continue;
 		stored->id = g_strdup(parts[2]);
-		/* With a user namespace the root may be elsewhere. Such a Podman runs us in the bundle. */
-		if (!search(stored, json_find_string(spec->root, PATH("root", "path")), parts[1]))
-			search(stored, here, parts[1]);
+		search(stored, spec, parts[1]);
 		return true;
 	}
 	return fail(error, "cannot tell the container's id, since neither %s nor %s is Podman's",

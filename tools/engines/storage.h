@@ -6,7 +6,6 @@
 struct stored {
 	char *id;
 	char *name;	      /* may be NULL */
-	char *folder;	      /* its own, which Podman calls userdata; may be NULL */
 	JsonObject *manifest; /* of its image; may be NULL */
 };
 
