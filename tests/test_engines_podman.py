@@ -163,6 +163,8 @@ def test_the_precreate_hook_by_itself(podman):
     engines.write(podman.home / "hooks/ours.json", json.dumps(hook))
     with podman.without_us():
         assert dials(podman, ON, f"--hooks-dir={podman.home}/hooks") == "True"
+        flags = ["--annotation=bypass4netns=ture", f"--hooks-dir={podman.home}/hooks"]
+        assert "'ture'" in podman.run(flags, ["true"], check=False).stderr
 
 
 @pytest.mark.parametrize(("runtime", "takes"), [("crun", True), ("runc", False)])
@@ -218,6 +220,16 @@ def test_a_later_file_that_takes_our_conmon_away(podman):
         later.unlink()
 
 
+def test_status_names_the_ports_of_a_forwarder_that_we_do_not_know(podman):
+    if podman.version >= (6,):
+        pytest.skip("slirp4netns went with Podman 6")
+    flags = ["--network=slirp4netns:port_handler=slirp4netns", "-p", "8080-8081:80-81"]
+    podman.run(["-d", ON, *flags], SERVER)
+    assert visit(8081)[0] is False
+    lines = podman.call("b4nsctl", "status").stdout.splitlines()
+    assert [line.split()[5] for line in lines if "engine's own" in line] == ["[::]:80", "[::]:81"]
+
+
 def test_ports_that_pesto_forwards_are_slow_and_the_doctor_says_so(podman):
     if podman.version < (6,):
         pytest.skip("pesto came with Podman 6")
@@ -229,7 +241,7 @@ def test_ports_that_pesto_forwards_are_slow_and_the_doctor_says_so(podman):
         assert visit()[0] is False and visit(8081) == FAST
         assert podman("exec", "web", *DIAL).stdout == "True\n"
         assert "rootless_port_forwarder" in podman.call("b4nsctl", "doctor", check=False).stdout
-        print(podman.call("b4nsctl", "status").stdout)
+        assert "[::]:80 is behind the engine's own" in podman.call("b4nsctl", "status").stdout
         podman.clear()
     finally:
         choice.unlink()

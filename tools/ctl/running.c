@@ -3,23 +3,23 @@
 
 #include "common/cli.h"
 
-#define LIST "ps --no-trunc --format "
+#define LIST "ps --no-trunc --format '{{.Ports}}|"
 #define PATIENCE_SECONDS "10"
 
 struct engine_cli {
 	const char *name;
 	const char *mark;    /* in $XDG_RUNTIME_DIR, once the rootless engine has run */
 	const char *address; /* a flag that takes the mark, or NULL */
-	const char *list;    /* prints a line of "ID NAME [IS_INFRA [POD]]" for each container */
+	const char *list;    /* prints a line of "PORTS|ID NAME [IS_INFRA [POD]]" for each */
 	const char *opt_in;
 };
 
 static const struct engine_cli engines[] = {
-	{ "podman", "libpod", NULL, LIST "'{{.ID}} {{.Names}} {{.IsInfra}} {{.PodName}}' --pod",
+	{ "podman", "libpod", NULL, LIST "{{.ID}} {{.Names}} {{.IsInfra}} {{.PodName}}' --pod",
 	  "--annotation bypass4netns=true" },
-	{ "docker", "docker.sock", "--host=unix://", LIST "'{{.ID}} {{.Names}}'",
+	{ "docker", "docker.sock", "--host=unix://", LIST "{{.ID}} {{.Names}}'",
 	  "--runtime=bypass4netns" },
-	{ "nerdctl", "containerd-rootless", NULL, LIST "'{{.ID}} {{.Names}}'",
+	{ "nerdctl", "containerd-rootless", NULL, LIST "{{.ID}} {{.Names}}'",
 	  "--runtime ~/.local/bin/b4ns-runc" },
 };
 
@@ -55,16 +55,20 @@ static void add_containers(GPtrArray *all, const struct engine_cli *engine)
 	g_auto(GStrv) lines = g_strsplit(output ? output : "", "\n", -1);
 
 	for (GStrv line = lines; *line; line++) {
-		g_auto(GStrv) fields = g_strsplit(*line, " ", 4);
+		size_t ports = strcspn(*line, "|");
+		g_auto(GStrv) fields = g_strsplit(*line + ports + ((*line)[ports] != 0), " ", 4);
 		guint count = g_strv_length(fields);
 		struct running *one;
 
 		if (count < 2)
 			continue;
 		one = g_new(struct running, 1);
-		*one = (struct running){ engine, g_strdup(fields[0]), g_strdup(fields[1]),
+		*one = (struct running){ engine,
+					 g_strdup(fields[0]),
+					 g_strdup(fields[1]),
 					 g_strdup(count > 3 ? fields[3] : ""),
-					 count > 2 && g_str_equal(fields[2], "true") };
+					 count > 2 && g_str_equal(fields[2], "true"),
+					 g_strndup(*line, ports) };
 		g_ptr_array_add(all, one);
 	}
 }
@@ -105,6 +109,20 @@ GPtrArray *running_list_called(const char *word)
 			g_ptr_array_add(numbered, one);
 	}
 	return g_ptr_array_ref(!named->len && numbered->len == 1 ? numbered : named);
+}
+
+bool running_publishes(const struct running *container, unsigned int port)
+{
+	for (const char *at = container->ports; (at = strstr(at, "->"));) {
+		char *rest;
+		guint64 first = g_ascii_strtoull(at + strlen("->"), &rest, 10);
+		guint64 last = *rest == '-' ? g_ascii_strtoull(rest + 1, &rest, 10) : first;
+
+		if (first <= port && port <= last && g_str_has_prefix(rest, "/tcp"))
+			return true;
+		at = rest;
+	}
+	return false;
 }
 
 static char *advise(const struct running *container)

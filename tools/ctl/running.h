@@ -8,6 +8,7 @@ struct running {
 	char *id, *name;
 	char *pod;     /* its name, or "" */
 	bool is_infra; /* it only holds its pod's namespaces */
+	char *ports;   /* as its engine lists them */
 };
 
 /* Asks each engine that is in use, once. The list holds struct running, and lasts. */
@@ -16,5 +17,7 @@ const GPtrArray *running_list(void);
 const struct running *running_find_id(const char *id);
 /* Those with this name or in this pod, or else the only one whose id starts so. NULL means all. */
 GPtrArray *running_list_called(const char *word);
+/* Whether its engine has published this TCP port of the container's. */
+bool running_publishes(const struct running *container, unsigned int port);
 /* An item of "unswitched" in b4nsctl's JSON. */
 JsonObject *running_describe_unswitched(const struct running *container);

@@ -113,7 +113,11 @@ static void show_slow_listener(JsonObject *listener)
 {
 	const char *address = json_get_text(listener, "address");
 
-	if (json_get_number(listener, "code") == B4NS_REASON_NOT_PUBLISHED)
+	if (json_get_flag(listener, "engineForwards"))
+		say("  slow path   the listener on %s is behind the engine's own port forwarder; "
+		    "see 'b4nsctl doctor', and PORTS THAT STAY SLOW in bypass4netns-engines(7)",
+		    address);
+	else if (json_get_number(listener, "code") == B4NS_REASON_NOT_PUBLISHED)
 		say("  inside      the listener on %s serves the container's own network, as %s",
 		    address, json_get_text(listener, "reason"));
 	else

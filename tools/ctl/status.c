@@ -34,6 +34,21 @@ static bool collect(const char *socket, JsonArray *containers, JsonArray *waitin
 	return true;
 }
 
+/* The daemon has not heard of a port that a forwarder has which the hook does not know. */
+static void mark_forwarded(JsonObject *container, const struct running *member)
+{
+	JsonArray *listeners = json_get_list(container, "slowListeners", JSON_TYPE_OBJECT);
+
+	for (guint i = 0; i < json_list_length(listeners); i++) {
+		JsonObject *listener = json_array_get_object_element(listeners, i);
+		const char *port = strrchr(json_get_text(listener, "address"), ':');
+
+		if (port && json_get_number(listener, "code") == B4NS_REASON_NOT_PUBLISHED &&
+		    running_publishes(member, (unsigned int)g_ascii_strtoull(port + 1, NULL, 10)))
+			json_object_set_boolean_member(listener, "engineForwards", true);
+	}
+}
+
 /* Gives the members their engine's names, and returns the set of their ids. */
 static GHashTable *name_members(JsonArray *containers)
 {
@@ -50,6 +65,7 @@ static GHashTable *name_members(JsonArray *containers)
 			if (!known)
 				continue;
 			g_hash_table_add(ids, known->id);
+			mark_forwarded(json_array_get_object_element(containers, i), known);
 			json_object_set_string_member(member, "name", known->name);
 			json_object_set_string_member(member, "pod", known->pod);
 		}

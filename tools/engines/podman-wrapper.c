@@ -6,17 +6,22 @@
 #include "podman-wrapper.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/cli.h"
 #include "containers-conf.h"
 #include "helpers.h"
+#include "json-edit.h"
 #include "podman.h"
 #include "reservation.h"
 #include "runtime.h"
 #include "system.h"
 
 #define BUILD_PREFIX "buildah-"
+
+enum { START_SECONDS = 30 };
 
 G_NORETURN static void become(char **argv, char **environment)
 {
@@ -53,6 +58,29 @@ static char *unwrap(const char *runtime)
 						       g_find_program_in_path(name);
 }
 
+static int find_pipe(char **environment, const char *name)
+{
+	const char *number = g_environ_getenv(environment, name);
+
+	return number ? (int)strtol(number, NULL, 10) : -1;
+}
+
+/* As conmon reports a runtime's failure. Its stderr reaches no user of Podman's API, nor of -t. */
+G_NORETURN static void fail_as_conmon(char **environment, const char *cause)
+{
+	g_autofree char *line = g_strconcat("bypass4netns: ", cause, NULL);
+	g_autofree char *valid = g_utf8_make_valid(line, -1), *quoted = json_quote(valid);
+	int start = find_pipe(environment, "_OCI_STARTPIPE");
+
+	/* Podman first moves this process to a cgroup. */
+	if (start >= 0)
+		fd_wait(start, START_SECONDS);
+	if (dprintf(find_pipe(environment, "_OCI_SYNCPIPE"), "{\"data\": -1, \"message\": %s}\n",
+		    quoted) < 0)
+		cli_die(EXIT_FAILURE, "%s", cause);
+	_exit(EXIT_SUCCESS);
+}
+
 void podman_wrap_conmon(char **argv, bool always)
 {
 	g_auto(GStrv) environment = g_get_environ();
@@ -60,14 +88,15 @@ void podman_wrap_conmon(char **argv, bool always)
 	struct podman_start start = { always, system_find_flag(argv, "-b"),
 				      system_find_flag(argv, "-c"), system_find_flag(argv, "-n"),
 				      system_find_flag(argv, "-r") };
+	g_autoptr(GError) error = NULL;
 
 	/* The container must not be prepared twice. */
 	for (char **word = argv; real && *word; word++)
 		if (*word == start.runtime)
 			*word = real;
 	start.runtime = system_find_flag(argv, "-r");
-	if (*start.bundle && *start.id)
-		podman_prepare(&start);
+	if (*start.bundle && *start.id && !podman_prepare(&start, &error))
+		fail_as_conmon(environment, error->message);
 	become(argv, environment);
 }
 
@@ -77,10 +106,11 @@ void podman_wrap_runtime(char **argv, bool always)
 	struct podman_start start = { always, system_find_flag(argv, "--bundle"),
 				      argv[g_strv_length(argv) - 1], NULL, argv[0] };
 	g_autoptr(GError) error = NULL;
+	bool is_build = g_str_has_prefix(start.id, BUILD_PREFIX);
 
-	if (*start.bundle && !g_str_has_prefix(start.id, BUILD_PREFIX))
-		podman_prepare(&start);
-	else if (*start.bundle && !prepare_build(&start, &error))
+	if (*start.bundle && !is_build && !podman_prepare(&start, &error))
+		cli_die(EXIT_FAILURE, "%s", error->message);
+	if (*start.bundle && is_build && !prepare_build(&start, &error))
 		cli_say(B4NS_LOG_WARNING, "this step takes the slow path: %s", error->message);
 	become(argv, environment);
 }

@@ -166,7 +166,7 @@ static bool decide(struct spec *spec, const struct podman_start *start, GError *
 }
 
 /*
- * What we print may never reach Podman's user, so the runtime must fail in our place. runc shows a
+ * Podman discards what a precreate hook prints, so the runtime must fail in our place. runc shows a
  * hook's stderr. crun shows only its path, so for crun the message is a second hook's path.
  */
 static void fail_later(struct spec *spec, const char *cause)
@@ -191,22 +191,17 @@ int podman_refuse(const char *message)
 	return EXIT_FAILURE;
 }
 
-void podman_prepare(const struct podman_start *start)
+bool podman_prepare(const struct podman_start *start, GError **error)
 {
-	g_autoptr(GError) error = NULL;
 	g_autofree char *before = NULL;
 	g_auto(spec_t) spec = { 0 };
 
 	adopt_environment();
-	if (!spec_read_bundle(&spec, start->bundle, &error))
-		cli_die(EXIT_FAILURE, "%s", error->message);
+	if (!spec_read_bundle(&spec, start->bundle, error))
+		return false;
 	before = g_strdup(spec.text->str);
-	if (!decide(&spec, start, &error))
-		fail_later(&spec, error->message);
-	g_clear_error(&error);
-	if (!g_str_equal(before, spec.text->str) &&
-	    !spec_write_bundle(&spec, start->bundle, &error))
-		cli_die(EXIT_FAILURE, "%s", error->message);
+	return decide(&spec, start, error) && (g_str_equal(before, spec.text->str) ||
+					       spec_write_bundle(&spec, start->bundle, error));
 }
 
 int podman_precreate(bool always)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 
 /* A container that Podman is starting. A precreate hook is told none of the strings. */
@@ -10,8 +11,8 @@ struct podman_start {
 	const char *runtime;
 };
 
-/* Edits its config.json. If that cannot be done, the runtime will fail with the cause. */
-void podman_prepare(const struct podman_start *start);
+/* Edits its config.json. */
+bool podman_prepare(const struct podman_start *start, GError **error);
 /* The same as a precreate hook: config.json from stdin to stdout. */
 int podman_precreate(bool always);
 /* Hooks that those add for the runtime. */
