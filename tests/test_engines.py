@@ -59,6 +59,8 @@ def test_a_client_on_the_hosts_loopback_appears_as_through_the_engine(engine):
     engine.run(["-d", "-p", "8080:80", *engine.opt_in], SERVER)
     switched, address = visit(8081, "127.0.0.1")
     assert not switched and not address.startswith("127.")
+    if isinstance(engine, NerdctlByAnnotation):
+        address = kit.HOST  # its profile does not trap accept
     assert visit(8080, "127.0.0.1") == [True, address]
 
 

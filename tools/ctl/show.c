@@ -153,6 +153,16 @@ static void show_heading(const char *id, JsonObject *named)
 	say("%s%s%s%s%s", id, *name ? " " : "", name, *pod ? " in pod " : "", pod);
 }
 
+/* One container is there twice if its ports have a registration of their own. */
+static bool has_several(JsonArray *members)
+{
+	for (guint i = 1; i < json_list_length(members); i++)
+		if (!g_str_equal(json_get_text(json_array_get_object_element(members, i), "id"),
+				 json_get_text(json_array_get_object_element(members, 0), "id")))
+			return true;
+	return false;
+}
+
 /* Several members have only their pod's name in common. */
 static void show_container_heading(JsonObject *container)
 {
@@ -167,7 +177,8 @@ static void show_container_heading(JsonObject *container)
 			json_object_set_string_member(shared, "pod", pod);
 	}
 	show_heading(json_get_text(container, "id"),
-		     count == 1 ? json_array_get_object_element(members, 0) : shared);
+		     count && !has_several(members) ? json_array_get_object_element(members, 0) :
+						      shared);
 }
 
 static void show_container(JsonObject *container)
@@ -180,7 +191,7 @@ static void show_container(JsonObject *container)
 	JsonObject *counters = json_find_object(container, PATH("counters"));
 
 	show_container_heading(container);
-	if (json_list_length(members) > 1)
+	if (has_several(members))
 		show_each(container, "members", show_member);
 	show_each(container, "members", show_problem);
 	show_each(container, "ports", show_port);

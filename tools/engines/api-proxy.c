@@ -170,15 +170,16 @@ static void run(struct proxy *proxy)
 	docker_ports_clear(&proxy->ports);
 }
 
-/* The name never leads nowhere. If the second name exists, an earlier proxy has been killed. */
+/* The name never leads nowhere. */
 static bool step_in(struct proxy *proxy)
 {
 	g_autofree char *fresh = g_strconcat(proxy->path, ".new", NULL);
 
 	unlink(fresh);
+	unlink(proxy->real);
 	proxy->listener = passing_listen(fresh, SOCK_STREAM);
 	proxy->inode = system_inode(fresh);
-	return proxy->listener >= 0 && (link(proxy->path, proxy->real) == 0 || errno == EEXIST) &&
+	return proxy->listener >= 0 && link(proxy->path, proxy->real) == 0 &&
 	       rename(fresh, proxy->path) == 0;
 }
 
@@ -224,7 +225,8 @@ bool api_proxy_take(struct takeover *takeover, GError **error)
 	result = rootlesskit_ask(socket, "POST", TAKE, request, &failure);
 	if (result || failure->code == 400)
 		return result || fail(error, "%s", failure->message);
-	if (lock >= 0 && self && system_start(PATH(self, self, "api-proxy"), -1, -1, false, NULL)) {
+	if (failure->code == 404 && lock >= 0 && self &&
+	    system_start(PATH(self, self, "api-proxy"), -1, -1, false, NULL)) {
 		result = rootlesskit_ask(socket, "POST", TAKE, request, error);
 		return result != NULL;
 	}
