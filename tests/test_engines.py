@@ -84,7 +84,9 @@ def test_offline_stays_offline(engine):
         path.write_text(json.dumps(network))
     else:
         engine("network", "create", "--internal", "closed")
-    assert dials(engine, *engine.opt_in, "--network=closed") == "ENETUNREACH"
+    failure = dials(engine, "--network=closed")  # Docker 20 has a route, and drops the packets
+    assert dials(engine, *engine.opt_in, "--network=closed") == failure
+    assert failure in ("ENETUNREACH", "timeout")
 
 
 def test_the_default_profile_still_refuses(engine):

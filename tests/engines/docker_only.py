@@ -113,6 +113,8 @@ def test_a_disconnected_container_does_not_get_anothers_clients(docker):
     docker("network", "create", "--internal", "closed")
     docker("network", "connect", "closed", "web")
     docker("network", "disconnect", "bridge", "web")
+    if "default" in docker("exec", "web", "ip", "route").stdout:
+        pytest.skip("this Docker keeps a gateway and the ports on an internal network")
     assert "in use" in docker.run(["-d", "-p", "8080:80"], SERVER, check=False).stderr
     assert knock(8080) is None
     docker("network", "connect", "bridge", "web")
@@ -156,6 +158,8 @@ def test_ports_that_we_cannot_take_work_and_are_explained(settings, environment,
     with engines.Docker() as docker:
         docker.settings.write_text(json.dumps(json.loads(docker.settings.read_text()) | settings))
         docker.env |= {f"DOCKERD_ROOTLESS_ROOTLESSKIT_{k}": v for k, v in environment.items()}
+        if environment and "pasta" not in docker.call("rootlesskit", "--help").stdout:
+            pytest.skip("pasta came with RootlessKit 2")
         docker.start()
         if settings and docker("info", "-f", "{{.ServerVersion}}").stdout < "28":
             pytest.skip("without its proxy, this Docker publishes no port at all")

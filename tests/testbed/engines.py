@@ -11,6 +11,7 @@ import signal
 import subprocess
 import tarfile
 import tempfile
+import unittest
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -320,6 +321,16 @@ class Docker(UnderRootlessKit):
         self.settings = self.home / ".config/docker/daemon.json"
         self.env["DOCKER_HOST"] = f"unix://{self.runtime_dir}/docker.sock"
         write(self.settings, '{\n  "storage-driver": "vfs"\n}\n')
+
+    @property
+    def compose(self) -> Sequence[str]:
+        return ("docker-compose",)
+
+    def __call__(self, *words: object, check: bool = True) -> Result:
+        annotates = any(str(word).startswith("--annotation") for word in words)
+        if annotates and "--annotation" not in self("run", "--help").stdout:
+            raise unittest.SkipTest("annotations came with Docker 24")
+        return super().__call__(*words, check=check)
 
     def start_dockerd(self) -> None:
         self.rootlesskit = self.serve("/usr/share/docker.io/contrib/dockerd-rootless.sh")
