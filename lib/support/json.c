@@ -168,13 +168,18 @@ static bool check_frame(const char *text, size_t length, GError **error)
 	return !problem || fail(error, "line %u: %s", frame.line + 1, problem);
 }
 
+bool json_check_object(const char *text, size_t length, GError **error)
+{
+	return check_frame(text, length, error) && check_grammar(text, error);
+}
+
 JsonObject *json_read_object(const char *text, size_t length, GError **error)
 {
 	g_autoptr(JsonParser) parser = json_parser_new();
 	g_autoptr(GError) failure = NULL;
 	JsonNode *root;
 
-	if (!check_frame(text, length, error) || !check_grammar(text, error))
+	if (!json_check_object(text, length, error))
 		return NULL;
 	if (!json_parser_load_from_data(parser, text, (gssize)length, &failure)) {
 		const char *rest = failure->message;

@@ -13,6 +13,8 @@ struct json_frame {
 
 /* Goes on through text. Returns NULL, or what is wrong with it. */
 const char *json_frame_scan(struct json_frame *frame, const char *text, size_t length);
+/* Whether the text is one object and nothing else. This is much quicker than to read it. */
+bool json_check_object(const char *text, size_t length, GError **error);
 /* The text must be one object and nothing else. Returns NULL and sets error otherwise. */
 JsonObject *json_read_object(const char *text, size_t length, GError **error);
 

@@ -155,6 +155,7 @@ class Engine:
         finally:
             manager.terminate()
             manager.wait(60)
+            (self.runtime_dir / "systemd/private").unlink(missing_ok=True)
             world.sh(f"rm -r /run/systemd; find {group} -depth -type d -exec rmdir {{}} +")
 
     def processes(self) -> list[int]:

@@ -8,7 +8,7 @@
 /* A container's config.json, on its way to the runtime. */
 struct spec {
 	GString *text;
-	JsonObject *root; /* as it came */
+	JsonObject *root; /* as it came, less the profile's rules */
 };
 
 /* What a container's annotations ask for. */
