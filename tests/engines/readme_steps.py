@@ -6,10 +6,11 @@ import re
 import subprocess
 
 import pytest
-from engines import FAST, SERVER, visit
 from support import SOURCE, need
 from testbed import world
 from testbed.engines import IMAGE, VOLUMES, Podman, write
+
+from engines import FAST, SERVER, visit
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin"
 
