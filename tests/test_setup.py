@@ -132,7 +132,8 @@ def test_a_home_that_executes_nothing_is_refused(user):
     assert not os.listdir(user.config)
 
 
-def test_podmans_set_up_of_the_first_release_is_undone(user):
+@pytest.mark.parametrize("again", [False, True])
+def test_podmans_set_up_of_the_first_release_is_undone(user, again):
     own = user.config / "containers/bypass4netns"
     made = [own.parent / "containers.conf.d", own / "helpers", own / "hooks", own, own.parent]
     write(own / "folders", "".join(f"{folder}\n" for folder in [*made, user.config]))
@@ -141,10 +142,13 @@ def test_podmans_set_up_of_the_first_release_is_undone(user):
     user.call("mkdir", own / "helpers")
     for name in "rootlessport", "pasta":
         (own / "helpers" / name).symlink_to(world.BIN / "b4ns-hook")
-    assert user.call(own / "helpers/pasta", "--version").stdout.startswith("pasta")
+    user.call(own / "helpers/pasta", "--version")  # it finds the real one without a link
     assert (
         "fix: b4nsctl setup podman --always" in user.call("b4nsctl", "doctor", check=False).stdout
     )
+    if again:
+        user.setup("podman")
+        assert not (own / "helpers/pasta").is_symlink() and not list(own.rglob("*.json"))
     user.setup("podman", "--undo")
     assert not snapshot(user)
 

@@ -206,9 +206,9 @@ static bool sort_range(struct sorting *sorting, const char *range)
 	return sort_port(sorting, parts[1], numbers[0], numbers[2], numbers[1] - numbers[0] + 1);
 }
 
-void forwarder_wrap_pasta(char **argv)
+void forwarder_wrap_pasta(char *real, char **argv)
 {
-	char *program = find_real("pasta");
+	char *program = real && g_path_is_absolute(real) ? real : find_real("pasta");
 	struct sorting sorting = begin_sorting(program);
 	const char *path = NULL;
 	bool has_ports = false;

@@ -23,7 +23,7 @@ int main(int argc, char **argv)
 	if (g_str_equal(name, "rootlessport"))
 		forwarder_wrap_rootlessport(argv);
 	if (g_str_equal(name, "pasta"))
-		forwarder_wrap_pasta(argv);
+		forwarder_wrap_pasta(NULL, argv);
 
 	parser = g_option_context_new("precreate | runtime PROGRAM [ARGUMENT...]");
 	g_option_context_set_summary(parser, "Has Podman's and Docker's containers switched. "
@@ -39,6 +39,8 @@ int main(int argc, char **argv)
 		return podman_refuse(argv[2]);
 	if (argc >= 3 && g_str_equal(argv[1], "podman-runtime"))
 		podman_wrap_runtime(argv + 2, always);
+	if (argc >= 3 && g_str_equal(argv[1], "podman-pasta"))
+		forwarder_wrap_pasta(argv[2], argv + 2);
 	if (argc >= 3 && g_str_equal(argv[1], "podman-conmon"))
 		podman_wrap_conmon(argv + 2, always);
 	if (argc >= 3 && g_str_equal(argv[1], "runtime"))

@@ -18,8 +18,8 @@
 enum { ROOTLESSPORT, PASTA, CONMON, CRUN, RUNC, PROGRAMS };
 
 /*
- * The forwarders get a link to b4ns-hook; Podman passes over one that leads nowhere. The others get
- * a script, which starts b4ns-hook only for a new container, and does without it once it has gone.
+ * rootlessport gets a link to b4ns-hook; Podman passes over one that leads nowhere. The others get
+ * a script, which starts b4ns-hook only where that has work, and does without it once it has gone.
  */
 static const char *const names[PROGRAMS] = { "rootlessport", "pasta", "conmon", "crun", "runc" };
 
@@ -128,37 +128,50 @@ static char *compose_drop_in(const survey_t *survey, GError **error)
 	return g_strdup(text->str);
 }
 
+/* Each sets b4ns_work, to the file that has the container's rules, if b4ns-hook is needed. */
+#define PASTA_TEST "test \"$b4ns_flag\" = -t && test \"$b4ns_word\" != none && b4ns_work=/dev/null"
+#define BUNDLE_TEST(flag)                                                           \
+	"test \"$b4ns_flag\" = " flag " && test -e \"$b4ns_word/config.json\" &&\n" \
+	"\t\tb4ns_work=$b4ns_word/config.json"
+#define EXEC_TEST "test \"$b4ns_word\" = --exec-process-spec && exec \"$b4ns_real\" \"$@\""
+
 static char *compose_script(size_t program, const char *real, const char *hook, bool always)
 {
+	static const struct {
+		const char *command, *test;
+	} kinds[PROGRAMS] = {
+		[PASTA] = { "pasta", PASTA_TEST },
+		[CONMON] = { "conmon", BUNDLE_TEST("-b") "\n\t" EXEC_TEST },
+		[CRUN] = { "runtime", BUNDLE_TEST("--bundle") },
+		[RUNC] = { "runtime", BUNDLE_TEST("--bundle") },
+	};
 	g_autofree char *quoted_hook = g_shell_quote(hook), *quoted_real = g_shell_quote(real);
-	bool is_conmon = program == CONMON;
 
-	return g_strdup_printf(
-		"#!/bin/sh\n"
-		"# From 'b4nsctl setup podman'. See b4ns-hook(1).\n"
-		"b4ns_hook=%s b4ns_real=%s b4ns_flag= b4ns_config=\n"
-		"test -x \"$b4ns_real\" || b4ns_real=%s\n"
-		"for b4ns_word; do\n"
-		"\ttest \"$b4ns_flag\" = %s && test -e \"$b4ns_word/config.json\" &&\n"
-		"\t\tb4ns_config=$b4ns_word/config.json\n"
-		"\ttest \"$b4ns_word\" = --exec-process-spec && exec \"$b4ns_real\" \"$@\"\n"
-		"\tb4ns_flag=$b4ns_word\n"
-		"done\n"
-		"if test \"$b4ns_config\" && test -x \"$b4ns_hook\"; then\n"
-		"\texec \"$b4ns_hook\" %spodman-%s \"$b4ns_real\" \"$@\"\n"
-		"elif test \"$b4ns_config\" && grep -q '" RULE_ANNOTATION
-		"' \"$b4ns_config\"; then\n"
-		"\techo '" RULES_NEED_US "' >&2\n"
-		"\texit 1\n"
-		"fi\n"
-		"exec \"$b4ns_real\" \"$@\"\n",
-		quoted_hook, quoted_real, names[program], is_conmon ? "-b" : "--bundle",
-		always ? "--always " : "", is_conmon ? "conmon" : "runtime");
+	return g_strdup_printf("#!/bin/sh\n"
+			       "# From 'b4nsctl setup podman'. See b4ns-hook(1).\n"
+			       "b4ns_hook=%s b4ns_real=%s b4ns_flag= b4ns_work=\n"
+			       "test -x \"$b4ns_real\" || b4ns_real=%s\n"
+			       "for b4ns_word; do\n"
+			       "\t%s\n"
+			       "\tb4ns_flag=$b4ns_word\n"
+			       "done\n"
+			       "if test \"$b4ns_work\" && test -x \"$b4ns_hook\"; then\n"
+			       "\texec \"$b4ns_hook\" %spodman-%s \"$b4ns_real\" \"$@\"\n"
+			       "elif test \"$b4ns_work\" && grep -q '" RULE_ANNOTATION
+			       "' \"$b4ns_work\"; then\n"
+			       "\techo '" RULES_NEED_US "' >&2\n"
+			       "\texit 1\n"
+			       "fi\n"
+			       "exec \"$b4ns_real\" \"$@\"\n",
+			       quoted_hook, quoted_real, names[program], kinds[program].test,
+			       always ? "--always " : "", kinds[program].command);
 }
 
 static bool write_script(const char *path, const char *text, GError **error)
 {
-	if (!files_write(path, text, error))
+	/* The first release had a link here, to b4ns-hook. */
+	if ((g_file_test(path, G_FILE_TEST_IS_SYMLINK) && !files_remove(path, error)) ||
+	    !files_write(path, text, error))
 		return false;
 	return (chmod(path, 0700) == 0 && access(path, X_OK) == 0) ||
 	       fail(error, "Podman could not execute %s: %s; is it mounted with noexec?", path,
@@ -171,7 +184,7 @@ static bool wrap_programs(const survey_t *survey, const char *hook, bool always,
 	for (size_t i = 0; i < PROGRAMS; i++) {
 		const char *real = survey->paths[i], *wrapper = place_wrapper(i);
 		g_autofree char *script =
-			real && i >= CONMON ? compose_script(i, real, hook, always) : NULL;
+			real && i != ROOTLESSPORT ? compose_script(i, real, hook, always) : NULL;
 
 		if (!real && (!files_remove(wrapper, error) || !files_remove(place_link(i), error)))
 			return false;
