@@ -79,7 +79,7 @@ def test_a_full_node_works_and_leaves_nothing_behind(cluster):
         ports = [{"hostPort": 9000 + number, "containerPort": 80}]
         main = container("main", "b4ns-load", "serve", "0.0.0.0", 80, 0, ports=ports)
         pods.append(Pod(one, f"pod{number}", containers=[main]))
-    addresses = [(pod.wait(600).ip, 80) for pod in pods]
+    addresses = [(pod.wait(240).ip, 80) for pod in pods]
     addresses += [(one.address, 9000 + number) for number in range(110)]
     knock = "on_host(echoes(dial(each)))"
     cluster.until(lambda: caller.do(f"all({knock} for each in {addresses})") is True, "all pods")
@@ -87,6 +87,6 @@ def test_a_full_node_works_and_leaves_nothing_behind(cluster):
     print("with 110 pods: descriptors, threads and ports", measure())
 
     cluster.ask("DELETE", f"{PODS}?fieldSelector=spec.nodeName%3D{one.hostname}")
-    cluster.until(lambda: len(cluster.get(PODS)["items"]) == 1, "the pods to go", 600)
+    cluster.until(lambda: len(cluster.get(PODS)["items"]) == 1, "the pods to go", 240)
     cluster.until(lambda: not any(one.status()[key] for key in ("containers", "waiting")), "none")
     cluster.until(lambda: all(a <= b for a, b in zip(measure(), empty, strict=True)), str(empty))

@@ -142,6 +142,10 @@ class Node(Machine):
   restrict_oom_score_adj = true
 [{CRI}.containerd]
   snapshotter = "native"
+[{CRI}.containerd.runtimes.runc]
+  runtime_type = "io.containerd.runc.v2"
+[{CRI}.containerd.runtimes.runc.options]
+  NoNewKeyring = true  # a user may have only 200
 [{CRI}.cni]
   bin_dir = "/usr/lib/cni"
   conf_dir = "{self.home}/cni"
