@@ -10,7 +10,6 @@ import os
 import random
 import shutil
 import signal
-import statistics
 import subprocess
 import sys
 import time
@@ -18,8 +17,8 @@ from pathlib import Path
 
 from bench.results import compare, summarise
 from testbed import networks, world
-from testbed.kubernetes import Cluster, is_ready
-from testbed.workloads import OPT_IN, PODS, Pod, add_service, agent, container
+from testbed.kubernetes import Cluster
+from testbed.workloads import OPT_IN, Pod, add_service, agent, container
 
 STREAM, ECHO = 5201, 7002
 HOST_PORTS = {"ours": 8000, "without": 8100, "rootful": 8100, "host": 8200}
@@ -116,7 +115,7 @@ def measure(kind, way, seconds):
         assert "error" not in report, (way, report["error"])
         time.sleep(0.1)  # the server opens its listener anew
         return report["end"]["sum_received"]["bits_per_second"] / 1e9
-    return float(client.output(["b4ns-load", "churn", address, echo, seconds]).split()[0])
+    return float(client.output(["b4ns-load", "churn", address, echo, seconds / 2]).split()[0])
 
 
 @contextlib.contextmanager
@@ -149,54 +148,50 @@ def take_rounds(ways, rounds, seconds):
     return samples
 
 
-def print_rates(samples):
-    def cell(figure, digits):
-        return f"{figure['median']:.{digits}f} ±{100 * (figure['spread'] or 0):.0f}%"
+def show(figure, digits):
+    return f"{figure['median']:.{digits}f} ±{100 * (figure['spread'] or 0):.0f}%"
 
+
+def print_rates(samples):
     for kind, digits in ("Gbit/s", 2), ("connections/s", 0):
         titles = [*COLUMNS, "ours/host", "rootful/host", "ours/without"]
         print(f"\n{kind:20}" + "".join(f"{title:>14}" for title in titles))
         for row in ROWS:
             of = {column: samples[kind, row, column] for column in COLUMNS}
-            figures = [cell(summarise(of[column]), digits) for column in COLUMNS]
-            figures += [cell(compare(*(of[n] for n in t.split("/"))), 2) for t in titles[4:]]
+            figures = [show(summarise(of[column]), digits) for column in COLUMNS]
+            figures += [show(compare(*(of[n] for n in t.split("/"))), 2) for t in titles[4:]]
             print(f"{row:20}" + "".join(f"{figure:>14}" for figure in figures), flush=True)
 
 
 def time_start(node, name, marks):
-    """Milliseconds from creating a pod until its program listens, and until it is reported Ready."""
-    cluster, fifo = node.cluster, node.home / name
+    """Milliseconds from creating a pod until its program listens.
+
+    The kubelet reports that only at its next look, once a second, which would hide any difference.
+    """
+    fifo = node.home / name
     world.sh(f"mkfifo -m 666 {fifo}")
     main = container("main", "sh", "-c", f"exec b4ns-load serve 0.0.0.0 80 0 >{fifo}")
-    query = f"--raw=/api/v1/{PODS}?watch=true&fieldSelector=metadata.name%3D{name}"
-    with networks.running(cluster.kubectl("get", query)) as watch:
-        time.sleep(0.5 + random.random())  # the kubelet looks at its containers once a second
-        began = time.monotonic()
-        pod = Pod(node, name, marks, containers=[main], terminationGracePeriodSeconds=0)
-        with fifo.open() as output:
-            output.readline()
-        listening = time.monotonic()
-        next(line for line in watch.stdout if is_ready(json.loads(line)["object"]))
-        ready = time.monotonic()
-    pod.delete()
-    time.sleep(1.5)
-    return (listening - began) * 1e3, (ready - began) * 1e3
+    began = time.monotonic()
+    Pod(node, name, marks, containers=[main])
+    with fifo.open() as output:
+        assert output.readline()
+    listening = time.monotonic()
+    time.sleep(0.5)
+    return (listening - began) * 1e3
 
 
 def print_starts(cluster, rounds):
     """The second node is not set up, so that a plain pod passes through nothing of ours."""
     one, two = cluster.workers
-    two.call("b4nsctl", "setup", "kubernetes", "--undo")
-    two.restart("containerd")
-    kinds = {"switched": (one, OPT_IN), "not switched": (one, None), "without us": (two, None)}
+    kinds = {"switched": (one, OPT_IN), "without us": (two, None)}
     times = {kind: [] for kind in kinds}
     for number in range(rounds):
         for index, (kind, (node, marks)) in enumerate(kinds.items()):
             times[kind].append(time_start(node, f"start{number}-{index}", marks))
-    print(f"\n{'ms, median':20}{'listening':>14}{'Ready':>14}")
-    for kind, pairs in times.items():
-        medians = [statistics.median(each) for each in zip(*pairs, strict=True)]
-        print(f"{kind:20}" + "".join(f"{median:14.0f}" for median in medians))
+    assert len(one.status()["containers"]) == rounds
+    print("\nms until a new pod listens")
+    for kind, values in times.items():
+        print(f"{kind:20}{show(summarise(values), 0):>14}")
 
 
 def main(build, tools, rounds="7", seconds="1"):
@@ -219,10 +214,9 @@ def main(build, tools, rounds="7", seconds="1"):
             with stilled():
                 print_rates(take_rounds(ways, int(rounds), int(seconds)))
     with Cluster(Path(tools)) as cluster:
-        for node in cluster.workers:
-            node.set_up()
+        cluster.workers[0].set_up()
         cluster.boot()
-        print_starts(cluster, 2 * int(rounds))
+        print_starts(cluster, 3 * int(rounds))
 
 
 if __name__ == "__main__":
