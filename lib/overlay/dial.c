@@ -8,8 +8,8 @@
  * agrees, we reset that one, and both programs get the host connection. Whatever goes wrong before
  * then, we send the ACK, and the program has the connection that it would have had without us.
  *
- * A SYN through the overlay costs half as much as a short connection. So at a high rate, only the
- * first connections of each period send one, and the rest draw from the answers to those.
+ * All that costs more than a short connection through the overlay. So at a high rate, only the
+ * first connections of each period ask, and the rest draw from the answers to those.
  */
 #include "overlay/dial.h"
 
@@ -35,7 +35,7 @@ enum {
 	PATIENCE_US = 100 * 1000,
 	ACK_IS_HELD_US = 150 * 1000, /* the kernel sends it by itself after 200 ms */
 	PERIOD_US = 200 * 1000,
-	ASKED_IN_A_PERIOD = 64,
+	ASKED_IN_A_PERIOD = 32,
 	REST_AFTER_SILENCE_US = 5 * G_USEC_PER_SEC,
 };
 
@@ -43,7 +43,7 @@ enum {
 struct way {
 	struct address node, server;
 	struct in6_addr caller;
-	uint64_t listener;
+	struct ticket ticket;
 };
 
 /* What has become of the connections to one address in this period. */
@@ -67,7 +67,7 @@ struct dial {
 	int fd; /* the host socket */
 	uint64_t host_cookie;
 	bool has_begun; /* the program's socket is connecting */
-	bool has_asked, has_changed_port;
+	bool has_asked, has_changed_port, is_agreed;
 	gint64 began;
 	struct timer *expiry;
 };
@@ -165,19 +165,25 @@ static struct reply give_up(struct call *call, struct dial *dial)
 /* The program's socket is left as a new one would be, in case the host's cannot take its place. */
 static void take_back_handshake(struct call *call, struct dial *dial)
 {
+	struct destination *destination = get_destination(dial->dials, &dial->dialled);
+	struct way way = dial->way;
+
 	sock_disconnect(call->sock.fd);
 	sock_get_int(call->sock.fd, SOL_SOCKET, SO_ERROR);
 	sock_set_int(call->sock.fd, IPPROTO_TCP, TCP_QUICKACK, 1);
 	dial->has_begun = false;
-	dial->way.listener = dial->exchange.answer.listener;
-	g_array_append_val(get_destination(dial->dials, &dial->dialled)->ways, dial->way);
+	way.ticket = dial->exchange.answer.ticket;
+	destination->has_kept |= !way.ticket.issued;
+	g_array_append_val(destination->ways, way);
 }
 
 static struct reply install(struct call *call, struct dial *dial)
 {
 	struct b4ns_container *container = call->container;
-	int sealed =
-		seal_connection(container->context->seal, dial->fd, IPPROTO_TCP, &dial->way.node);
+	struct seal *seal = container->context->seal;
+	int sealed = (dial->is_agreed && seal_is_on(seal, dial->fd)) ?
+			     1 :
+			     seal_connection(seal, dial->fd, IPPROTO_TCP, &dial->way.node);
 	struct record *record = records_find(container->records, dial->host_cookie);
 	int result;
 
@@ -189,12 +195,16 @@ static struct reply install(struct call *call, struct dial *dial)
 		take_back_handshake(call, dial);
 	container->state->has_unsealed |= !sealed;
 	call->task->sealed = sealed ? dial->host_cookie : 0;
+	dial->is_agreed = true;
 	result = install_socket(call, &dial->fd, dial->host_cookie);
+	if (result < 0 && dial->fd >= 0) /* the restart tries again */
+		return reply_cancelled();
 	if (result > 0)
 		return keep(call, dial, result, 0);
 	/* Even a call that was cancelled may have left the socket in place. */
 	if (call->sock.side == SIDE_HOST)
-		exchange_send(call->sock.fd, &dial->key, &dial->exchange, MESSAGE_CONFIRMATION);
+		exchange_send(call->sock.fd, &dial->key, &dial->exchange,
+			      dial->has_asked ? MESSAGE_CONFIRMATION : MESSAGE_REQUEST);
 	end_dial(dial);
 	if (result < 0)
 		return reply_cancelled();
@@ -202,7 +212,7 @@ static struct reply install(struct call *call, struct dial *dial)
 	return handshake_carry_on(call, -EINPROGRESS);
 }
 
-static bool ask(struct dial *dial)
+static bool compose_request(struct dial *dial)
 {
 	struct request *request = &dial->exchange.request;
 	struct address own;
@@ -213,9 +223,9 @@ static bool ask(struct dial *dial)
 	request->caller_port = htons(own.port);
 	request->server = dial->way.server.ip;
 	request->server_port = htons(dial->way.server.port);
-	request->listener = dial->way.listener;
-	dial->has_asked = true;
-	return exchange_send(dial->fd, &dial->key, &dial->exchange, MESSAGE_REQUEST);
+	request->node = own.ip;
+	request->ticket = dial->way.ticket;
+	return true;
 }
 
 static bool call_node(const struct call *call, const struct dial *dial)
@@ -262,6 +272,8 @@ static struct reply advance(struct call *call, struct dial *dial)
 {
 	int result;
 
+	if (dial->is_agreed)
+		return install(call, dial);
 	if (!dial->has_asked) {
 		int own = dial->has_begun ? sock_get_state(call->sock.fd) : TCP_ESTABLISHED;
 		int host = sock_get_state(dial->fd);
@@ -271,7 +283,12 @@ static struct reply advance(struct call *call, struct dial *dial)
 		if (own == TCP_SYN_SENT || host == TCP_SYN_SENT)
 			return wait_for(call, dial, host == TCP_SYN_SENT ? dial->fd : call->sock.fd,
 					EPOLLOUT);
-		if (!ask(dial))
+		if (!compose_request(dial))
+			return give_up(call, dial);
+		if (!dial->has_begun)
+			return install(call, dial);
+		dial->has_asked = true;
+		if (!exchange_send(dial->fd, &dial->key, &dial->exchange, MESSAGE_REQUEST))
 			return give_up(call, dial);
 	}
 	result = exchange_receive(dial->fd, &dial->key, &dial->exchange, MESSAGE_ANSWER);
@@ -279,7 +296,7 @@ static struct reply advance(struct call *call, struct dial *dial)
 		return wait_for(call, dial, dial->fd, EPOLLIN);
 	if (result < 0 || g_get_monotonic_time() >= dial->began + ACK_IS_HELD_US)
 		return give_up(call, dial);
-	if (dial->exchange.answer.listener)
+	if (dial->exchange.answer.ticket.listener)
 		return install(call, dial);
 	return change_port(call, dial) ? wait_for(call, dial, dial->fd, EPOLLOUT) :
 					 give_up(call, dial);
@@ -326,7 +343,12 @@ static struct reply begin(struct call *call, const struct b4ns_verdict *verdict,
 	int reason = outbound_prepare(call, verdict, &dial->fd, &dial->host_cookie);
 	int begun = -EINPROGRESS;
 
-	if (!reason && !dial->way.listener && call_is_waiting(call)) {
+	/* Only now is it sure that the address and the socket were the caller's. */
+	if (!call_is_waiting(call)) {
+		end_dial(dial);
+		return reply_cancelled();
+	}
+	if (!reason && !dial->way.ticket.listener) {
 		sock_set_int(call->sock.fd, IPPROTO_TCP, TCP_QUICKACK, 0);
 		begun = handshake_begin(call, &call->address);
 		call_reblock(call);
@@ -337,8 +359,6 @@ static struct reply begin(struct call *call, const struct b4ns_verdict *verdict,
 	if (reason)
 		return keep(call, dial, reason, begun);
 	options_replay_reuse(call->sock.fd, dial->fd);
-	if (!call_is_waiting(call) && !dial->has_begun)
-		return give_up(call, dial);
 	if (!call_node(call, dial))
 		return keep(call, dial, B4NS_REASON_NO_HOST_ROUTE, begun);
 	return advance(call, dial);

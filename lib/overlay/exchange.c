@@ -1,6 +1,7 @@
 /*
  * The messages between two nodes' supervisors. Each ends in an HMAC of the whole exchange so far,
- * which has a nonce from either side, so none can be forged or used again.
+ * which has a nonce from either side, so none can be forged or used again. A request with a ticket
+ * has no nonce of the server's, and is good only for a moment and from its own address and port.
  */
 #include "overlay/exchange.h"
 
@@ -10,7 +11,7 @@
 
 #define PROTOCOL "bypass4netns overlay 1"
 
-G_STATIC_ASSERT(sizeof(struct exchange) == 80 + 40 + 16);
+G_STATIC_ASSERT(sizeof(struct exchange) == 104 + 48 + 16);
 
 static const struct part {
 	size_t start, size;

@@ -1,7 +1,7 @@
 /*
  * The server's side of a connection between nodes; dial.c explains the whole. Two host ports serve
  * all containers. Nothing passes from them to a container unless a holder of the key asks, and the
- * caller's SYN has reached that container's listener through the overlay.
+ * caller's SYN has reached that container's listener through the overlay, now or a moment ago.
  */
 #include "overlay/serve.h"
 
@@ -17,7 +17,9 @@
 enum {
 	MAX_VISITS = 1024,
 	VISIT_US = 2 * G_USEC_PER_SEC,
-	LOCK_PATIENCE_US = 5 * 1000,
+	TICKET_US = 2 * G_USEC_PER_SEC,
+	ANSWER_PATIENCE_US = 5 * 1000, /* the caller can still take the ordinary way */
+	DELIVERY_PATIENCE_US = 100 * 1000,
 	RETRY_US = 100 * 1000,
 	COMPLAIN_AFTER_TRIES = 20, /* the supervisor before us may be on its way out */
 };
@@ -138,12 +140,13 @@ static struct b4ns_container *find_container(struct overlay *overlay, const stru
 }
 
 /* The container's own thread may be stuck, and the other containers must not wait for that. */
-static struct b4ns_container *enter(const struct visit *visit, pthread_mutex_t **lock)
+static struct b4ns_container *enter(const struct visit *visit, gint64 patience,
+				    pthread_mutex_t **lock)
 {
 	const struct request *request = &visit->exchange.request;
 	struct server key = { { request->server, ntohs(request->server_port) }, visit->container };
 	struct b4ns_container *container = find_container(visit->overlay, &key);
-	gint64 until = g_get_real_time() + (visit->container ? 20 : 1) * LOCK_PATIENCE_US;
+	gint64 until = g_get_real_time() + patience;
 	struct timespec deadline = { until / G_USEC_PER_SEC, until % G_USEC_PER_SEC * 1000 };
 
 	if (!container || pthread_mutex_timedlock(&container->lock, &deadline) != 0)
@@ -152,38 +155,60 @@ static struct b4ns_container *enter(const struct visit *visit, pthread_mutex_t *
 	return container->has_ended ? NULL : container;
 }
 
+/* It is not if a NAT lies between the hosts, or if someone has copied the request. */
+static bool is_from_its_source(const struct visit *visit)
+{
+	const struct request *request = &visit->exchange.request;
+	struct address real;
+
+	return sock_get_peer(visit->fd, &real) &&
+	       address_equal(&real,
+			     &(struct address){ request->node, ntohs(request->caller_port) });
+}
+
 static bool answer(struct visit *visit)
 {
 	const struct request *request = &visit->exchange.request;
 	struct address server = { request->server, ntohs(request->server_port) };
 	struct address handshake = { request->caller, ntohs(request->handshake_port) };
+	struct ticket *ticket = &visit->exchange.answer.ticket;
 	auto_unlock lock = NULL;
-	struct b4ns_container *container = enter(visit, &lock);
+	struct b4ns_container *container = enter(visit, ANSWER_PATIENCE_US, &lock);
 	const struct listener *listener =
 		container ? find_listener(listeners_refresh(container, server.port), &server) :
 			    NULL;
 
-	if (!listener || !config_choice(container->config, CHOICE_PEERS))
+	if (!listener || !config_choice(container->config, CHOICE_PEERS) ||
+	    !diag_find(network_get_diag(container->network), &server, &handshake))
 		return false;
-	if (request->listener ?
-		    request->listener != listener->cookie :
-		    !diag_find(network_get_diag(container->network), &server, &handshake))
-		return false;
-	visit->container = listener->family == visit->family ? container : NULL;
-	visit->exchange.answer.listener = visit->container ? listener->cookie : 0;
+	if (listener->family == visit->family) {
+		visit->container = container;
+		*ticket = (struct ticket){ listener->cookie,
+					   is_from_its_source(visit) ? g_get_monotonic_time() : 0 };
+	}
 	return true;
+}
+
+static bool has_good_ticket(const struct visit *visit, const struct b4ns_container *container)
+{
+	const struct ticket *ticket = &visit->exchange.request.ticket;
+	gint64 now = g_get_monotonic_time();
+
+	return ticket->issued <= now && ticket->issued > now - TICKET_US &&
+	       listeners_find(container, ticket->listener) && is_from_its_source(visit);
 }
 
 static void deliver(struct visit *visit)
 {
 	const struct request *request = &visit->exchange.request;
 	auto_unlock lock = NULL;
-	struct b4ns_container *container = enter(visit, &lock);
+	struct b4ns_container *container = enter(visit, DELIVERY_PATIENCE_US, &lock);
 
-	if (!container)
+	if (!container || (!visit->container && !has_good_ticket(visit, container)))
 		return;
 	/* Or Nagle's algorithm would hold the caller's first write until our delayed ACK. */
-	sock_set_int(visit->fd, IPPROTO_TCP, TCP_QUICKACK, 1);
+	if (visit->container)
+		sock_set_int(visit->fd, IPPROTO_TCP, TCP_QUICKACK, 1);
 	g_clear_pointer(&visit->watch, watch_free);
 	queue_add(container->queue,
 		  &(struct arrival){ fd_steal(&visit->fd),
@@ -215,23 +240,28 @@ static void complain_of_key(struct overlay *overlay, int fd)
 		    ip_format(&node.ip).text);
 }
 
-static void on_message(void *data, G_GNUC_UNUSED uint32_t events)
+/* Returns whether another message is to come. */
+static bool hear(struct visit *visit)
 {
-	struct visit *visit = data;
 	const struct overlay_key *key = &visit->overlay->key;
 	int result = exchange_receive(visit->fd, key, &visit->exchange,
 				      visit->container ? MESSAGE_CONFIRMATION : MESSAGE_REQUEST);
 
-	if (result == -EAGAIN)
-		return;
 	if (result == -EKEYREJECTED)
 		complain_of_key(visit->overlay, visit->fd);
-	if (result == 0 && visit->container)
-		deliver(visit);
-	else if (result == 0 && answer(visit) &&
-		 exchange_send(visit->fd, key, &visit->exchange, MESSAGE_ANSWER))
-		return;
-	end_visit(visit);
+	if (result < 0)
+		return result == -EAGAIN;
+	if (!visit->container && !visit->exchange.request.ticket.listener)
+		return answer(visit) &&
+		       exchange_send(visit->fd, key, &visit->exchange, MESSAGE_ANSWER);
+	deliver(visit);
+	return false;
+}
+
+static void on_message(void *visit, G_GNUC_UNUSED uint32_t events)
+{
+	if (!hear(visit))
+		end_visit(visit);
 }
 
 /* Strangers must not push out a visit that has been answered, since its caller relies on us. */
@@ -263,10 +293,11 @@ static void on_visitor(void *data, G_GNUC_UNUSED uint32_t events)
 	visit = g_new(struct visit, 1);
 	*visit = (struct visit){ overlay, port->family, fd_steal(&fd), .link.data = visit };
 	g_queue_push_tail_link(&overlay->visits, &visit->link);
-	timer_start(loop, &visit->timer, g_get_monotonic_time() + VISIT_US, end_visit, visit);
-	visit->watch = watch_new(loop, WATCH_EVENTS, visit->fd, EPOLLIN, on_message, visit);
+	if (hear(visit))
+		visit->watch = watch_new(loop, WATCH_EVENTS, visit->fd, EPOLLIN, on_message, visit);
 	if (visit->watch)
-		on_message(visit, 0);
+		timer_start(loop, &visit->timer, g_get_monotonic_time() + VISIT_US, end_visit,
+			    visit);
 	else
 		end_visit(visit);
 }

@@ -19,7 +19,7 @@
 #include "sys/kernel.h"
 #include "sys/loop.h"
 
-enum { MAX_IDLE = 8 };
+enum { MAX_IDLE = 8, USUAL_WAIT_US = 2000 };
 
 struct waiting {
 	struct address source; /* of the placeholder; with the port below, the key */
@@ -27,6 +27,7 @@ struct waiting {
 	struct queue *queue;
 	int placeholder;
 	struct watch *watch;
+	struct timer *timer;
 	struct arrival arrival;
 };
 
@@ -36,7 +37,7 @@ struct queue {
 	/* Used placeholders, by IPv6. A new one takes a helper process. */
 	int idle[2][MAX_IDLE];
 	size_t idle_count[2];
-	bool has_complained;
+	bool has_deferring_listener, has_complained;
 };
 
 static gboolean same_placeholder(const void *a, const void *b)
@@ -61,6 +62,7 @@ static void waiting_free(void *data)
 	bool ipv6 = ip_family(&waiting->arrival.dialled.ip) == AF_INET6;
 
 	watch_free(waiting->watch);
+	timer_cancel(&waiting->timer);
 	reset(&waiting->arrival.fd);
 	if (waiting->placeholder >= 0 && sock_disconnect(waiting->placeholder) == 0 &&
 	    queue->idle_count[ipv6] < MAX_IDLE)
@@ -107,7 +109,7 @@ bool queue_is_open(const struct listener *listener)
 static void on_placeholder(void *data, uint32_t events);
 
 /*
- * A listener with TCP_DEFER_ACCEPT waits for data or an end, so the placeholder ends at once. It is
+ * A listener with TCP_DEFER_ACCEPT waits for data or an end, so the placeholder ends. It is
  * reset if the listener is closed. While the backlog is full, the kernel repeats its SYN.
  */
 static bool follow(struct waiting *waiting)
@@ -129,6 +131,11 @@ static void on_placeholder(void *data, G_GNUC_UNUSED uint32_t events)
 
 	if (!follow(waiting))
 		g_hash_table_remove(waiting->queue->waiting, waiting);
+}
+
+static void on_still_waiting(void *waiting)
+{
+	on_placeholder(waiting, 0);
 }
 
 static bool connect_placeholder(struct queue *queue, struct waiting *waiting)
@@ -154,11 +161,18 @@ void queue_add(struct queue *queue, struct arrival *arrival)
 				     .placeholder = -1,
 				     .arrival = *arrival };
 	arrival->fd = -1;
-	if (g_hash_table_size(queue->waiting) < MAX_QUEUED && connect_placeholder(queue, waiting) &&
-	    follow(waiting))
-		g_hash_table_add(queue->waiting, waiting);
-	else
+	if (g_hash_table_size(queue->waiting) >= MAX_QUEUED ||
+	    !connect_placeholder(queue, waiting)) {
 		waiting_free(waiting);
+		return;
+	}
+	g_hash_table_add(queue->waiting, waiting);
+	/* Most are accepted so soon that they need not be followed. */
+	if (queue->has_deferring_listener)
+		on_still_waiting(waiting);
+	else
+		timer_start(queue->container->loop, &waiting->timer,
+			    g_get_monotonic_time() + USUAL_WAIT_US, on_still_waiting, waiting);
 }
 
 /* The client has not passed the engine's firewall, so we judge it by those rules. */
@@ -230,6 +244,8 @@ bool queue_exchange(struct queue *queue, const struct sock *listener, const stru
 	struct waiting *waiting = g_hash_table_lookup(queue->waiting, &key);
 	bool found = waiting && prepare(queue->container, listener, &waiting->arrival);
 
+	if (found && !waiting->timer && sock_get_int(listener->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT))
+		queue->has_deferring_listener = true;
 	if (found) {
 		*arrival = waiting->arrival;
 		waiting->arrival.fd = -1;
