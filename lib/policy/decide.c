@@ -73,7 +73,7 @@ const char *b4ns_reason_describe(enum b4ns_reason reason)
 		[B4NS_REASON_UNPROVEN] =
 			"no probe has shown that the network lets the container reach it",
 		[B4NS_REASON_ENGINE_OPTION] =
-			"slirp4netns or pasta was told to send this traffic another way",
+			"the network stack is unknown, or was told to send this traffic another way",
 		[B4NS_REASON_ENGINE_FIREWALL] =
 			"the engine's network namespace has firewall or NAT rules that may apply",
 		[B4NS_REASON_TRAFFIC_CONTROL] =

@@ -36,11 +36,7 @@ def test_ports_of_each_kind(docker):
 
 
 def test_always_reaches_a_running_dockerd(docker):
-    def default():
-        return docker("info", "-f", "{{.DefaultRuntime}}").stdout
-
     docker.call("b4nsctl", "setup", "docker", "--always")
-    world.wait_until(lambda: default() == "bypass4netns\n", "dockerd to reload")
     assert dials(docker) == "True"
     assert dials(docker, "--annotation=bypass4netns=false") == "False"
     assert "Restart dockerd" in docker.call("b4nsctl", "setup", "docker").stdout
@@ -168,6 +164,20 @@ def test_ports_that_we_cannot_take_work_and_are_explained(settings, environment,
         assert docker("exec", "web", *DIAL).stdout == "True\n"
         assert "bypass4netns.publish=8080:80" in docker.call("b4nsctl", "status").stdout
         assert cause in docker.call("b4nsctl", "doctor", check=False).stdout
+        docker.clear()
+
+
+def test_an_unknown_network_stack_is_explained():
+    with engines.Docker() as docker:
+        if "gvisor" not in docker.call("rootlesskit", "--help").stdout:
+            pytest.skip("gvisor-tap-vsock came with RootlessKit 3")
+        docker.env["DOCKERD_ROOTLESS_ROOTLESSKIT_NET"] = "gvisor-tap-vsock"
+        docker.start()
+        docker.run(["-d", "--name=web", ON, "-p", "8080:80"], SERVER)
+        assert visit() == FAST
+        assert docker("exec", "web", *DIAL).stdout == "False\n"
+        assert "the network stack is unknown" in docker.call("b4nsctl", "status").stdout
+        assert "gvisor-tap-vsock" in docker.call("b4nsctl", "doctor", check=False).stdout
         docker.clear()
 
 

@@ -96,7 +96,7 @@ static void show_advice(JsonObject *item)
 		[B4NS_REASON_RESOURCES] = "raise the daemon's limit on open files",
 		[B4NS_REASON_PUBLISHED_LATE] = "restart the program",
 		[B4NS_REASON_ENGINE_OPTION] =
-			"start the container without that option of slirp4netns or pasta",
+			"use slirp4netns or pasta, with no option that diverts traffic",
 		[B4NS_REASON_ENGINE_FIREWALL] =
 			"remove or narrow those rules, and use nftables, not legacy iptables",
 		[B4NS_REASON_TRAFFIC_CONTROL] = "remove the link's qdisc",

@@ -27,7 +27,7 @@
 #define BOM "\xef\xbb\xbf"
 #define SHELL "/bin/sh"
 
-enum { HOOK_ARGUMENT = 2 };
+enum { HOOK_ARGUMENT = 2, RELOAD_US = 10 * G_USEC_PER_SEC, RETRY_US = 20 * 1000 };
 
 /* A daemon.json. */
 struct settings {
@@ -170,12 +170,30 @@ static pid_t find_dockerd(void)
 	return *words && g_str_has_suffix(*words, "dockerd") ? pid : 0;
 }
 
+/* So that the user's next command finds our runtime. Docker's API is HTTP as RootlessKit's is. */
+static bool await_runtime(bool as_default)
+{
+	g_autofree char *socket = g_build_filename(g_get_user_runtime_dir(), "docker.sock", NULL);
+	gint64 deadline = g_get_monotonic_time() + RELOAD_US;
+
+	for (; g_get_monotonic_time() < deadline; g_usleep(RETRY_US)) {
+		g_autoptr(JsonObject) result = rootlesskit_ask(socket, "GET", "/info", NULL, NULL);
+		JsonObject *info = json_find_object(result, PATH("answer"));
+
+		if (!info ||
+		    (json_find_object(info, PATH("Runtimes", RUNTIME)) &&
+		     (!as_default || g_str_equal(json_get_text(info, "DefaultRuntime"), RUNTIME))))
+			return true;
+	}
+	return false;
+}
+
 /* At SIGHUP dockerd takes the settings that are in the file, but keeps those that have gone. */
-static void reload(bool some_gone)
+static void reload(bool some_gone, bool as_default)
 {
 	pid_t pid = find_dockerd();
 
-	if (pid && (kill(pid, SIGHUP) < 0 || some_gone))
+	if (pid && (kill(pid, SIGHUP) < 0 || some_gone || !await_runtime(as_default)))
 		puts("Restart dockerd for this to take effect: systemctl --user restart docker");
 }
 
@@ -226,7 +244,7 @@ static bool apply(const char *hook, bool always, GError **error)
 		return false;
 	printf("Added a runtime to %s. Now:\n\n    docker run %s-p 8080:80 IMAGE\n",
 	       place(SETTINGS), always ? "" : "--runtime=" RUNTIME " ");
-	reload(is_default(&now) && !always);
+	reload(is_default(&now) && !always, always);
 	return true;
 }
 
@@ -278,7 +296,7 @@ static bool undo(GError **error)
 		puts("Docker no longer runs us. The runtime " RUNTIME " stays in its settings, as "
 		     "another name for the default, since containers that were made with it need "
 		     "it. Run this again once they are gone.");
-		reload(is_default(&now));
+		reload(is_default(&now), false);
 		return true;
 	}
 	if ((changes && !restore(original.bytes, error)) || !files_remove(place(BEFORE), error) ||
@@ -286,7 +304,7 @@ static bool undo(GError **error)
 		return false;
 	puts(changes ? "Docker's settings are as they were." : "Docker was not set up.");
 	if (changes)
-		reload(true);
+		reload(true, false);
 	return true;
 }
 

@@ -36,5 +36,6 @@ void setup_examine_rootlesskit(const char *engine, const char *folder, setup_rep
 	if (network && !g_strv_contains(PATH("slirp4netns", "pasta"), network))
 		report(true, outbound, "have RootlessKit use slirp4netns or pasta");
 	if (info && !ports)
-		report(true, inbound, "have RootlessKit use the port driver builtin");
+		report(true, inbound,
+		       "have RootlessKit use slirp4netns and the port driver builtin");
 }
