@@ -12,7 +12,7 @@ import pytest
 from engines import DIAL, FAST, SERVER, is_free, kinds, knock, lend, started, visit
 from support import need
 from testbed import world
-from testbed.engines import IMAGE, VOLUMES, NerdctlByAnnotation, write
+from testbed.engines import IMAGE, VOLUMES, write
 
 SCRIPT = world.ROOT / "inside/server.py"
 COMMAND = ["python3", "-SBu", str(SCRIPT)]
@@ -20,8 +20,6 @@ COMMAND = ["python3", "-SBu", str(SCRIPT)]
 
 def up(scene):
     """The port answers, and the container can connect out."""
-    if isinstance(scene.engine, NerdctlByAnnotation):
-        visit()  # listen is not trapped there, so a client that comes just before it is relayed
     answer = visit()
     assert answer == FAST if scene.switched else answer[0] is False, answer
     assert scene.engine("exec", scene.find_web(), *DIAL).stdout == f"{scene.switched}\n"

@@ -76,6 +76,9 @@ def visit(port=8080, host=kit.HOST):
         world.wait_until(
             lambda: answers.append(knock(port, host)) or answers[-1], f"port {port}", 60
         )
+        # nerdctl's own profile does not trap listen, so a client just before that is relayed.
+        if answers[-1] == [True, kit.HOST] and host == kit.HOST:
+            return knock(port, host)
     return answers[-1]
 
 
