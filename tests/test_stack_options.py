@@ -7,7 +7,7 @@ from support import need
 from testbed import world
 from testbed.bridge import Engine
 
-REASON = "slirp4netns or pasta"
+REASON = "was told to send this traffic another way"
 ALL = ECHO, FAR_ECHO, ECHO6
 IPV4 = ECHO, FAR_ECHO
 

@@ -81,3 +81,4 @@ def test_a_wrong_setting_lets_nothing_connect(podman):
     flags = [*plug_in(podman, CORRECTED), "--annotation=bypass4netns.deny=everything"]
     result = podman.run(flags, DIAL, check=False)
     assert result.returncode and result.stdout in ("", "ENOSYS\n")
+    podman("rm", "-aft0", check=False)  # the first to notice that conmon has gone fails
