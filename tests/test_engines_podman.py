@@ -202,6 +202,30 @@ def test_the_users_own_programs_and_hooks_are_still_run():
         assert "hides a change" in podman.call("b4nsctl", "doctor", check=False).stdout
 
 
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_forwarder_that_is_a_script(hidden):
+    """One whose process we cannot find keeps its ports."""
+    need("podman", "crun")
+    with engines.Podman() as podman:
+        name = "pasta" if podman.version >= (5,) else "rootlessport"
+        if hidden and name != "pasta":
+            pytest.skip("rootlessport is our own process")
+        words = '$(echo "$@" | sed "s/--netns /--netns=/")' if hidden else '"$@"'
+        real = "/usr/bin/pasta" if name == "pasta" else "/usr/lib/podman/rootlessport"
+        engines.write(script := podman.home / "own" / name, f"#!/bin/sh\nexec {real} {words}\n")
+        script.chmod(0o755)
+        mine = f'helper_binaries_dir=["{script.parent}", "/usr/lib/podman"]'
+        engines.write(podman.settings, podman.settings.read_text() + mine)
+        podman.start()
+        volumes = [f"--volume={one}" for one in engines.VOLUMES]
+        podman("create", "--name=web", ON, "-p", "8080:80", *volumes, engines.IMAGE, *SERVER)
+        podman("start", "web")
+        assert visit()[0] is not hidden
+        assert ("slow path" in podman.call("b4nsctl", "status").stdout) is hidden
+        podman.clear()
+    world.wait_until(lambda: is_free(8080), "the port to be given back")
+
+
 def test_the_doctor_finds_nothing_amiss(podman):
     said = podman.call("b4nsctl", "doctor", check=False).stdout
     assert "FAIL  podman" not in said and "slow path" not in said

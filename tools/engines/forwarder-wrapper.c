@@ -125,6 +125,7 @@ static void note(const char *path, struct sorting *sorting, struct job given, ch
 	g_auto(GStrv) ports = g_strv_builder_end(sorting->ports);
 	g_auto(GStrv) slow_ports = g_strv_builder_end(sorting->slow_ports);
 	g_autoptr(GError) error = NULL;
+	int exit_pipe = (int)system_inode("/proc/self/fd/3");
 	struct network *network;
 
 	/* pasta has yet to copy our own routes. */
@@ -136,6 +137,7 @@ static void note(const char *path, struct sorting *sorting, struct job given, ch
 	network->given = given;
 	network->rest = (struct job){ g_strv_builder_end(sorting->command), input };
 	network->pid = getpid();
+	network->exit_pipe = given.input ? exit_pipe : 0;
 	network->needed = needed;
 	network->taken = network->waiting && *ports;
 	network->withheld = !network->waiting && *ports && seems_switched(network);

@@ -39,11 +39,12 @@ static bool end_rootlessport(int process, int exit_pipe)
 
 static bool restart_rootlessport(struct network *network, const struct job *job, GError **error)
 {
-	g_autofree char *running = g_strdup_printf("/proc/%d/exe", network->pid);
+	g_autofree char *running = g_strdup_printf("/proc/%d/fd/%d", network->pid, EXIT_FD);
 	auto_fd process = process_open(network->pid);
 	auto_fd input = system_file_of(job->input), exit_pipe = -1;
 
-	if (system_inode(running) != system_inode(job->command[0]))
+	/* It has ended. */
+	if ((int)system_inode(running) != network->exit_pipe)
 		return true;
 	exit_pipe = (int)syscall(SYS_pidfd_getfd, process, EXIT_FD, 0);
 	if (exit_pipe < 0 || !end_rootlessport(process, exit_pipe))
@@ -55,15 +56,15 @@ static bool restart_rootlessport(struct network *network, const struct job *job,
 	return network->pid;
 }
 
-/* It has left its parent, so only its command line tells which one it is. */
+/* It has left its parent, so only its arguments tell which one it is. A script may have run it. */
 static pid_t find_pasta(const struct network *network)
 {
-	g_autoptr(GArray) all = system_list_commands(network->given.command[1]);
+	g_autoptr(GArray) all = system_list_commands("");
 
 	for (guint i = 0; i < all->len; i++) {
 		const struct command *one = &g_array_index(all, struct command, i);
 
-		if (g_strv_contains((const char *const *)one->words, network->path))
+		if (g_str_equal(system_find_flag(one->words, "--netns"), network->path))
 			return one->pid;
 	}
 	return 0;
@@ -84,6 +85,12 @@ static bool restart(struct network *network, const struct job *job, GError **err
 		return true;
 	g_prefix_error(error, "cannot move the ports of -p: ");
 	return false;
+}
+
+bool forwarder_can_release(const struct network *network)
+{
+	return network->taken || network->withheld ||
+	       (network->given.input ? network->exit_pipe : find_pasta(network));
 }
 
 bool forwarder_release(struct network *network, GError **error)

@@ -24,7 +24,7 @@ static const struct {
 	FIELD(ports, LIST),	  FIELD(slow_ports, LIST),   FIELD(given.command, LIST),
 	FIELD(given.input, TEXT), FIELD(rest.command, LIST), FIELD(rest.input, TEXT),
 	FIELD(withheld, NUMBER),  FIELD(pid, NUMBER),	     FIELD(needed, NUMBER),
-	FIELD(taken, NUMBER),	  FIELD(occupied, NUMBER),
+	FIELD(taken, NUMBER),	  FIELD(occupied, NUMBER),   FIELD(exit_pipe, NUMBER),
 };
 
 /* An earlier namespace with this inode had another path. */

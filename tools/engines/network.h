@@ -25,6 +25,7 @@ struct network {
 	struct job rest;  /* the same without ports */
 	int needed;	  /* whether that is any work */
 	int pid;	  /* of rootlessport */
+	int exit_pipe;	  /* the inode of its descriptor 3, by which we know it */
 
 	int withheld; /* the forwarder was started with the rest, on a guess */
 	int taken;    /* ports are the daemon's */

@@ -71,6 +71,12 @@ static pid_t find_owner(const char *namespace)
 		       0;
 }
 
+static void leave_ports(struct reservation *reservation, const struct network *network)
+{
+	g_strfreev(reservation->slow_ports);
+	reservation->slow_ports = g_strdupv(network->ports);
+}
+
 /* A pod's ports can be ours only while nothing that we do not see might listen on them. */
 static bool serve_pod(struct reservation *reservation, struct network *network, pid_t owner,
 		      GError **error)
@@ -81,8 +87,7 @@ static bool serve_pod(struct reservation *reservation, struct network *network, 
 		return true;
 	if (network->occupied || !pods_is_infra(owner) || reservation->leaves_ports) {
 		network->occupied = true;
-		g_strfreev(reservation->slow_ports);
-		reservation->slow_ports = g_strdupv(network->ports);
+		leave_ports(reservation, network);
 		return network_save(network, error);
 	}
 	return forwarder_release(network, error) &&
@@ -94,6 +99,10 @@ static bool serve_ports(struct reservation *reservation, struct network *network
 {
 	if (!network || !network->ports || !*network->ports)
 		return true;
+	if (!forwarder_can_release(network)) {
+		leave_ports(reservation, network);
+		return true;
+	}
 	if (owner) {
 		if (!serve_pod(reservation, network, owner, error))
 			return false;
