@@ -187,7 +187,14 @@ class Scene:
 
     def take(self, command):
         words = command.split()
-        self.engine.call(*(part for word in words for part in self.words.get(word, [word])))
+        argv = [part for word in words for part in self.words.get(word, [word])]
+        try:
+            self.engine.call(*argv)
+        except RuntimeError as error:
+            # By itself, Podman may start the next pasta before the last one has let go of the port.
+            if self.switched or "restart" not in words or "Failed to bind port" not in str(error):
+                raise
+            self.engine.call(*argv)
 
 
 def list_cases():
