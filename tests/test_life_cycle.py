@@ -175,9 +175,10 @@ class Scene:
     def quadlet_file(self):
         lines = ["[Container]", f"Image={IMAGE}", "PublishPort=8080:80", "LogDriver=k8s-file"]
         lines += [f"Exec={shlex.join(COMMAND)}", *(f"Volume={one}" for one in VOLUMES)]
-        lines += [
-            "PodmanArgs=--cgroups=disabled"
-        ]  # to split them, it needs a host with no version 1
+        # Quadlet's own choice, split, fails on a host with any version 1 cgroups. runc cannot disable
+        # them, and crun would make one that our exec, from outside the unit, may not enter.
+        has_crun = getattr(self.engine, "runtime", None) == "crun"
+        lines += [f"PodmanArgs=--cgroups={'disabled' if has_crun else 'enabled'}"]
         lines += [f"Annotation={one}" for one in self.annotations]
         return "\n".join([*lines, "[Quadlet]", "DefaultDependencies=false", ""])
 

@@ -251,6 +251,7 @@ class Podman(Engine):
 
     def __init__(self, runtime: str = "crun") -> None:
         super().__init__()
+        self.runtime = runtime
         self.settings = self.home / ".config/containers/containers.conf"
         write(self.settings.with_name("storage.conf"), '[storage]\ndriver = "vfs"\n')
         write(
