@@ -3,6 +3,7 @@ program_include = include_directories('.')
 common_sources = files(
   'common/cli.c',
   'common/fd.c',
+  'common/http.c',
   'common/passing.c',
   'common/process.c',
 )
@@ -26,7 +27,6 @@ worker_sources = files(
   'fdstore.c',
   'filter.c',
   'holder.c',
-  'http.c',
   'log.c',
   'loop.c',
   'nerdctl.c',

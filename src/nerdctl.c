@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/http.h"
 #include "endpoint.h"
-#include "http.h"
 #include "log.h"
 #include "registry.h"
 

@@ -4,7 +4,7 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
-#include "http.h"
+#include "common/http.h"
 #include "registry.h"
 
 enum { MOST_SOCKETS = 10000 };

@@ -219,7 +219,9 @@ def tangled_base(rng):
 
 
 @x86_only
-def test_what_libseccomp_takes_as_a_base_it_takes_with_our_traps(folder, scale):
+def test_what_libseccomp_takes_as_a_base_it_takes_with_our_traps(folder, scale, monkeypatch):
+    # libseccomp leaks a rule that it refuses.
+    monkeypatch.setitem(world.ENV, "LSAN_OPTIONS", "detect_leaks=0")
     merged = 0
     for seed in range(count := scale(120, 3000)):
         rng = random.Random(seed)

@@ -1,6 +1,6 @@
 /* An API request: the same verdict whole and in pieces, and any cause can be sent back as JSON. */
+#include "common/http.h"
 #include "fuzz.h"
-#include "http.h"
 #include "json.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -16,10 +16,10 @@
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/http.h"
 #include "common/passing.h"
 #include "docker-ports.h"
 #include "docker.h"
-#include "http.h"
 #include "rootlesskit.h"
 #include "system.h"
 

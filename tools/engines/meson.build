@@ -13,7 +13,6 @@ engines_shared = files(
 executable(
   'b4ns-hook',
   files(
-    '../../src/http.c',
     'api-proxy.c',
     'docker-ports.c',
     'docker.c',
