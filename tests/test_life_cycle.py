@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import shlex
+from pathlib import Path
 
 import pytest
 from engines import DIAL, FAST, SERVER, is_free, kinds, knock, lend, started, visit
@@ -198,6 +199,17 @@ class Scene:
             self.engine.call(*argv)
 
 
+def is_cleaning_up(engine):
+    """conmon has the command that it will run among its own arguments."""
+    running = engine("ps", "-q", "--no-trunc").stdout.encode().split()
+    for pid in engine.processes():
+        with contextlib.suppress(OSError):
+            words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[:-1]
+            if b"cleanup" in words and b"--exec" not in words and words[-1] not in running:
+                return True
+    return False
+
+
 def list_cases():
     """tests/run-engines, which sets B4NS_ENGINES, runs them all."""
     everything = "B4NS_ENGINES" in os.environ
@@ -236,7 +248,14 @@ def test_life_cycle(engine, mode, name):
             pytest.skip("Quadlet came with Podman 4.4")
         if name == "quadlet":
             stack.enter_context(engine.under_systemd())
+        # Podman 4.3 races with its own clean-up, without us too: a start may get the dead network,
+        # and a restarted pod of "kube play" may be stopped again.
+        races = engine.program == "podman" and engine.version < (5,)
         for command, state in TABLE[name]:
+            if races and name == "kube" and "restart" in command:
+                continue
+            if races:
+                world.wait_until(lambda: not is_cleaning_up(engine), "Podman's clean-up", 60)
             print(command)
             scene.take(command)
             if state:
