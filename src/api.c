@@ -215,7 +215,6 @@ static bool change_ports(struct request *request, bool publish, GError **error)
 			ports);
 	cli_say(B4NS_LOG_INFO, "%s: %spublished %s", b4ns_container_get_name(container),
 		publish ? "" : "un", ports);
-	status_describe_container(request->answer, request->daemon, container, false);
 	return true;
 }
 
