@@ -201,7 +201,8 @@ class Scene:
 
 def is_cleaning_up(engine):
     """conmon has the command that it will run among its own arguments."""
-    running = engine("ps", "-q", "--no-trunc").stdout.encode().split()
+    states = "--filter=status=running", "--filter=status=paused"
+    running = engine("ps", "-aq", "--no-trunc", *states).stdout.encode().split()
     for pid in engine.processes():
         with contextlib.suppress(OSError):
             words = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[:-1]
