@@ -12,6 +12,16 @@
 enum { STACK_SIZE = 512 * 1024, PATIENCE_US = 2 * G_USEC_PER_SEC };
 
 static atomic_uint running;
+/* Each thread joins the one that ended before it, so whoever joins this one has outlived all. */
+static _Atomic pthread_t last_ended;
+
+static void join_last(pthread_t next)
+{
+	pthread_t last = atomic_exchange(&last_ended, next);
+
+	if (last)
+		pthread_join(last, NULL);
+}
 
 /*
  * A program waits for each of our short bursts of work, and until we have received its call a
@@ -41,6 +51,7 @@ static void *serve(void *container)
 	ask_for_short_slices();
 	b4ns_container_serve(container);
 	b4ns_container_unref(container);
+	join_last(pthread_self());
 	running--;
 	return NULL;
 }
@@ -54,7 +65,6 @@ void threads_start(struct b4ns_container *container)
 	if (!error) {
 		pthread_attr_init(&attributes);
 		pthread_attr_setstacksize(&attributes, STACK_SIZE);
-		pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
 		running++;
 		error = pthread_create(&thread, &attributes, serve, b4ns_container_ref(container));
 		pthread_attr_destroy(&attributes);
@@ -80,10 +90,13 @@ GPtrArray *threads_stop(struct b4ns_context *context, bool *all_ended)
 	deadline = g_get_monotonic_time() + PATIENCE_US;
 	while (!(*all_ended = !running) && g_get_monotonic_time() < deadline)
 		g_usleep(200);
+	/* A thread that is exiting still takes locks, such as the allocator's. */
+	join_last(0);
 	return stopped;
 }
 
 void threads_reset(void)
 {
 	running = 0;
+	last_ended = 0;
 }

@@ -159,6 +159,19 @@ def test_a_dead_or_stopped_holder_holds_up_nobody(harm):
             assert not is_free(int(ports[:5]))
 
 
+def test_a_holder_is_forked_only_when_no_thread_can_hold_a_lock(scale):
+    """The holder's fallback worker would wait for that lock for ever."""
+    with supervised(LOAD, "-p8080:80") as container:
+        daemon = container.daemon
+        for _ in range(scale(20, 200)):
+            check(container)
+            (old,) = daemon.holders()
+            os.kill(old, signal.SIGKILL)
+            world.wait_until(lambda old=old: daemon.holders() - {old}, "a new holder")
+            daemon.crash()
+        check(container), check(container)
+
+
 def test_a_stopped_holder_wakes_when_the_worker_dies():
     with supervised(LOAD, "-p8080:80") as container:
         check(container)
