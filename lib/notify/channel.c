@@ -26,7 +26,7 @@ struct channels *channels_new(struct b4ns_container *container, watch_fn serve)
 				       .loop = container->context->loop,
 				       .serve = serve,
 				       .free_slots = g_ptr_array_new(),
-				       .tasks = tasks_new(),
+				       .tasks = tasks_new(container->loop),
 				       .kinds = g_hash_table_new_full(g_int64_hash, g_int64_equal,
 								      g_free, NULL) };
 	return channels;

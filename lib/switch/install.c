@@ -18,7 +18,6 @@
 #include "sockets/records.h"
 #include "switch/registration.h"
 #include "switch/switching.h"
-#include "sys/alive.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
 
@@ -63,6 +62,7 @@ static void find_copies(struct call *call, uint64_t old_cookie, uint64_t inode, 
 	struct search search = { copies, call->task->tid, procfs_read_tgid(call->task->tid, false),
 				 .budget = MAX_SCANNED };
 
+	g_clear_pointer(&copies->registrations, g_array_unref);
 	*copies = (struct copies){ call->sock.cookie, old_cookie, inode,
 				   g_array_set_size(copies->own, 0), .complete = true };
 	if (procfs_foreach_fd(call->task->tid, &search.budget, visit_descriptor, &search) < 0 ||
@@ -119,9 +119,16 @@ static int swap(struct call *call, int fresh, const struct fdinfo *info,
 	call->flags = flags;
 
 	result = put(call, fresh, call_fd(call), info);
-	if (result == 0)
-		records_remove(call->container->records, call->sock.cookie);
-	return result;
+	if (result != 0)
+		return result;
+	records_remove(call->container->records, call->sock.cookie);
+	/*
+	 * They would end with the old socket, but a listing or a helper of another thread may have
+	 * that open for a while. Until then the program would be told of a hang-up.
+	 */
+	if (registrations)
+		registrations_apply(call, registrations, EPOLL_CTL_DEL, call->sock.fd);
+	return 0;
 }
 
 /* Lets go of the old socket and takes the new; returns whether someone else still has the old. */
@@ -156,6 +163,8 @@ static int put_back(struct call *call, const struct copies *copies)
 	if (old < 0 || sock_get_u64(old, SO_COOKIE) != copies->old_cookie ||
 	    task_read_fdinfo(call->task, call_fd(call), &info) < 0)
 		return 0;
+	if (copies->registrations)
+		registrations_apply(call, copies->registrations, EPOLL_CTL_ADD, old);
 	result = put(call, old, call_fd(call), &info);
 	if (result != 0)
 		return MIN(result, 0);
@@ -208,23 +217,6 @@ static void register_duplicates(struct call *call)
 	copies->other_fd = g_array_index(copies->own, int, 0);
 }
 
-/*
- * A helper that another thread has just started has a copy of our table for a moment. Until that
- * is closed, the old socket's epoll entries would report it as hung up.
- */
-static void await_end(const struct call *call, uint64_t cookie)
-{
-	enum { STEP_US = 200, STEPS = 100 };
-
-	for (int step = 0; step < STEPS; step++) {
-		g_autoptr(GArray) alive = alive_list(call->container->switching->survivors);
-
-		if (!alive || !cookies_contain(alive, cookie))
-			return;
-		g_usleep(STEP_US);
-	}
-}
-
 bool install_is_unshared(struct call *call)
 {
 	const struct copies *copies = &call->task->copies;
@@ -255,8 +247,7 @@ int install_socket(struct call *call, int *fresh, uint64_t cookie)
 		find_copies(call, old_cookie, info.inode, !going_back);
 		if (call->duplicates_unseen)
 			register_duplicates(call);
-		if (registered && !call->task->copies.other_pid && !call->task->copies.own->len)
-			await_end(call, old_cookie);
+		call->task->copies.registrations = g_steal_pointer(&registrations);
 	}
 	if (going_back && registered)
 		call_note(call, RECORD_SEARCH);
@@ -281,8 +272,6 @@ int install_beside(struct call *call, int *fresh, int *old)
 	result = swap(call, *fresh, &info, registrations);
 	if (result != 0)
 		return result;
-	if (registrations)
-		registrations_apply(call, registrations, EPOLL_CTL_DEL, call->sock.fd);
 	*old = fd_steal(&call->sock.fd);
 	sock_adopt(&call->sock, call->container, fd_steal(fresh));
 	copies->cookie = call->sock.cookie;

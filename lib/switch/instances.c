@@ -14,6 +14,7 @@
 enum {
 	KEPT_FOR_US = G_USEC_PER_SEC, /* one can also arrive over a UNIX socket */
 	GLANCE_SIZE = 8192,
+	USUAL_LINE_SIZE = 80,
 	/* We let the kernel make an instance, and do not hear when it has. */
 	MADE_WITHIN_US = G_USEC_PER_SEC / 10,
 };
@@ -88,49 +89,58 @@ int instances_with_number(struct call *call, uint32_t *found)
 	return ask_about_all(call, found);
 }
 
-/* Returns whether the text can have the entry, or a negative errno if that is no instance. */
-static int glance(struct call *call, int number, const char *needle, guint *entries)
+static void visit_lines_with(const char *text, const char *needle, int number,
+			     const struct glance *glance)
+{
+	for (const char *found = text; (found = strstr(found, needle)); found++) {
+		const char *line = memrchr(text, '\n', (size_t)(found - text));
+		struct epoll_entry entry;
+
+		if (line && procfs_parse_epoll_entry(line + 1, &entry))
+			glance->visit(number, &entry, glance->data);
+	}
+}
+
+/* Returns false if that is no instance. */
+static bool glance_at(struct call *call, int number, const char *needle, struct glance *glance)
 {
 	char text[GLANCE_SIZE];
-	ssize_t length =
-		task_read_fdinfo_text(call->task, FDINFO_INSTANCE, number, text, sizeof(text));
+	int length = fdinfos_read(call->task->fdinfos, call->task->tid, number, text, sizeof(text));
 	struct fdinfo info;
 
 	if (length < 0 || !procfs_parse_fdinfo(text, &info) ||
 	    info.mount != call->container->context->epoll_mount)
-		return -EINVAL;
+		return false;
 	/* Other kinds of file on that mount have lines of their own. */
 	if (!info.is_epoll)
-		return strchr(procfs_field(text, "ino"), '\n') == text + length - 1 ? false :
-										      -EINVAL;
-	for (const char *line = text; (line = strstr(line + 1, "tfd:"));)
-		++*entries;
-	return (size_t)length == sizeof(text) - 1 || strstr(text, needle);
+		return strchr(procfs_field(text, "ino"), '\n') == text + length - 1;
+	glance->entries += (guint)length / USUAL_LINE_SIZE;
+	if (length == sizeof(text) - 1)
+		glance->unread |= 1U << number;
+	else
+		visit_lines_with(text, needle, number, glance);
+	return true;
 }
 
-static int glance_at_each(struct call *call, const char *needle, uint32_t *found, guint *entries)
+static bool glance_at_each(struct call *call, const char *needle, struct glance *glance)
 {
-	*found = *entries = 0;
-	for (int number = 0; number < FIRST_TRAPPED_INSTANCE; number++) {
-		int result = call->task->instances & 1U << number ?
-				     glance(call, number, needle, entries) :
-				     false;
-
-		if (result < 0)
-			return result;
-		*found |= (uint32_t)result << number;
-	}
-	return 0;
+	glance->unread = glance->entries = 0;
+	for (int number = 0; number < FIRST_TRAPPED_INSTANCE; number++)
+		if ((call->task->instances & 1U << number) &&
+		    !glance_at(call, number, needle, glance))
+			return false;
+	return true;
 }
 
-int instances_with_inode(struct call *call, uint64_t inode, uint32_t *found, guint *entries)
+int instances_glance(struct call *call, struct glance *glance)
 {
 	char needle[sizeof("ino:ffffffffffffffff ")];
+	uint32_t likely;
 	int result;
 
-	g_snprintf(needle, sizeof(needle), "ino:%" G_GINT64_MODIFIER "x ", inode);
-	if (are_kept(call) && glance_at_each(call, needle, found, entries) == 0)
+	g_snprintf(needle, sizeof(needle), "ino:%" G_GINT64_MODIFIER "x ", glance->inode);
+	if (are_kept(call) && glance_at_each(call, needle, glance))
 		return 0;
-	result = ask_about_all(call, found);
-	return result < 0 ? result : glance_at_each(call, needle, found, entries);
+	result = ask_about_all(call, &likely);
+	return result < 0 || glance_at_each(call, needle, glance) ? result : -EINVAL;
 }

@@ -4,9 +4,17 @@
 
 /* Notes that the caller is about to make an epoll instance. */
 void instances_expect_new(struct call *call);
-/*
- * These set a bit for each of the caller's instances below FIRST_TRAPPED_INSTANCE that may have an
- * entry for its socket: under any number, counting the entries that were read; or under its own.
- */
-int instances_with_inode(struct call *call, uint64_t inode, uint32_t *found, guint *entries);
+
+/* A look at the caller's instances below FIRST_TRAPPED_INSTANCE. */
+struct glance {
+	uint64_t inode;
+	/* Is given at least the entries with that inode, and may be given one twice. */
+	void (*visit)(int instance, const struct epoll_entry *entry, void *data);
+	void *data;
+	guint entries;	 /* about how many were read */
+	uint32_t unread; /* a bit for each instance that is too large for this */
+};
+
+int instances_glance(struct call *call, struct glance *glance);
+/* Sets a bit for each of them that has an entry under the number of the call's socket. */
 int instances_with_number(struct call *call, uint32_t *found);

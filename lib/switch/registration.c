@@ -34,22 +34,26 @@ struct search {
 	bool failed;
 };
 
+static void visit_entry(int instance, const struct epoll_entry *entry, void *data)
+{
+	struct search *search = data;
+	struct registration found = { instance, entry->fd, entry->events, entry->data };
+
+	if (entry->inode != search->inode || entry->device != search->device)
+		return;
+	/* A one-shot entry that has fired: ADD cannot make one of those. */
+	search->failed |= !(entry->events & ALWAYS_REPORTED);
+	g_array_append_val(search->found, found);
+}
+
 static void read_instance(struct search *search, int instance)
 {
 	g_autoptr(GArray) entries = procfs_read_epoll(search->call->task->tid, instance);
 
 	search->failed |= !entries;
 	search->entries = entries ? entries->len : 0;
-	for (guint i = 0; i < search->entries; i++) {
-		const struct epoll_entry *entry = &g_array_index(entries, struct epoll_entry, i);
-		struct registration found = { instance, entry->fd, entry->events, entry->data };
-
-		if (entry->inode != search->inode || entry->device != search->device)
-			continue;
-		/* A one-shot entry that has fired: ADD cannot make one of those. */
-		search->failed |= !(entry->events & ALWAYS_REPORTED);
-		g_array_append_val(search->found, found);
-	}
+	for (guint i = 0; i < search->entries; i++)
+		visit_entry(instance, &g_array_index(entries, struct epoll_entry, i), search);
 }
 
 static bool visit_descriptor(int fd, const struct fdinfo *info, void *data)
@@ -122,27 +126,25 @@ static void check_untrapped(struct search *search)
 {
 	struct call *call = search->call;
 	unsigned int *credit = &call->container->switching->untrapped_credit;
-	uint32_t found;
-	guint entries = 0;
+	struct glance glance = { search->inode, visit_entry, search };
 
 	call->duplicates_unseen = *credit > 0;
 	*credit -= call->duplicates_unseen;
 	if (call->duplicates_unseen && call_fd(call) >= FIRST_TRAPPED_TARGET)
 		return;
-	if ((call->duplicates_unseen ?
-		     instances_with_number(call, &found) :
-		     instances_with_inode(call, search->inode, &found, &entries)) < 0) {
+	if ((call->duplicates_unseen ? instances_with_number(call, &glance.unread) :
+				       instances_glance(call, &glance)) < 0) {
 		search_table(search);
 		return;
 	}
 	for (int number = 0; number < FIRST_TRAPPED_INSTANCE; number++) {
-		if (found & 1U << number) {
+		if (glance.unread & 1U << number) {
 			read_instance(search, number);
-			entries = MAX(entries, search->entries);
+			glance.entries = MAX(glance.entries, search->entries);
 		}
 	}
-	if (entries >= LARGE_INSTANCE && !call->duplicates_unseen)
-		*credit = entries;
+	if (glance.entries >= LARGE_INSTANCE && !call->duplicates_unseen)
+		*credit = glance.entries;
 }
 
 /* A restarted call takes the last result, or a fast timer would never let it finish. */

@@ -15,6 +15,7 @@ enum {
 	MAX_PROBES = 512, /* addresses whose answers are kept */
 	MAX_ADDRESSES = 16,
 	MAX_TASKS = 64,	       /* threads whose handles are cached */
+	MAX_FDINFOS = 128,     /* and files of /proc that stay open for them */
 	MAX_SCANNED = 131072,  /* descriptors looked at in one search */
 	MAX_ROUTES = 4096,     /* cached answers; also the entries read from one netlink dump */
 	MAX_SEND = 256 * 1024, /* bytes copied for one send that we make for the caller */

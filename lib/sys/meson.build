@@ -5,6 +5,7 @@ library_sources += files(
   'closes.c',
   'credentials.c',
   'diag.c',
+  'fdinfos.c',
   'helper.c',
   'loop.c',
   'namespace.c',

@@ -17,6 +17,7 @@
 struct tasks {
 	GHashTable *by_tid;
 	GQueue recent;
+	struct fdinfos *fdinfos;
 };
 
 static void task_free(void *data)
@@ -25,24 +26,25 @@ static void task_free(void *data)
 
 	fd_clear(&task->pidfd);
 	fd_clear(&task->threads);
-	for (size_t i = 0; i < FDINFO_USES; i++)
-		fd_clear(&task->fdinfos[i].file);
 	g_array_unref(task->copies.own);
+	g_clear_pointer(&task->copies.registrations, g_array_unref);
 	g_clear_pointer(&task->searched.registrations, g_array_unref);
 	g_free(task);
 }
 
-struct tasks *tasks_new(void)
+struct tasks *tasks_new(struct loop *loop)
 {
 	struct tasks *tasks = g_new0(struct tasks, 1);
 
 	tasks->by_tid = g_hash_table_new_full(NULL, NULL, NULL, task_free);
+	tasks->fdinfos = fdinfos_new(loop);
 	return tasks;
 }
 
 void tasks_free(struct tasks *tasks)
 {
 	g_hash_table_unref(tasks->by_tid);
+	fdinfos_free(tasks->fdinfos);
 	g_free(tasks);
 }
 
@@ -82,8 +84,7 @@ struct task *tasks_get(struct tasks *tasks, pid_t tid)
 		task = g_new0(struct task, 1);
 		task->tid = tid;
 		task->pidfd = task->threads = -1;
-		for (size_t i = 0; i < FDINFO_USES; i++)
-			task->fdinfos[i].file = -1;
+		task->fdinfos = tasks->fdinfos;
 		task->link.data = task;
 		task->copies.own = g_array_new(FALSE, FALSE, sizeof(int));
 		g_hash_table_insert(tasks->by_tid, GINT_TO_POINTER(tid), task);
@@ -152,29 +153,13 @@ int process_take_fd(pid_t pid, int fd)
 	return take_through(pidfd, fd);
 }
 
-/* The file describes whatever has that number now, and programs reuse their numbers. */
-ssize_t task_read_fdinfo_text(struct task *task, enum fdinfo_use use, int fd, char *text,
-			      size_t size)
-{
-	int *file = &task->fdinfos[use].file;
-	ssize_t length =
-		task->fdinfos[use].number == fd ? procfs_read_start(*file, text, size) : -1;
-
-	if (length >= 0)
-		return length;
-	fd_clear(file);
-	*file = procfs_open_fdinfo(task->tid, fd);
-	task->fdinfos[use].number = fd;
-	return procfs_read_start(*file, text, size);
-}
-
 int task_read_fdinfo(struct task *task, int fd, struct fdinfo *info)
 {
 	char text[FDINFO_HEAD];
-	ssize_t length = task_read_fdinfo_text(task, FDINFO_SOCKET, fd, text, sizeof(text));
+	int length = fdinfos_read(task->fdinfos, task->tid, fd, text, sizeof(text));
 
 	if (length < 0)
-		return (int)length;
+		return length;
 	return procfs_parse_fdinfo(text, info) ? 0 : -EPROTO;
 }
 

@@ -3,6 +3,7 @@
 #include <linux/seccomp.h>
 
 #include "policy/address.h"
+#include "sys/fdinfos.h"
 #include "sys/procfs.h"
 
 /* The last call that we made for a thread, and its result: see call_recall(). */
@@ -26,6 +27,7 @@ struct copies {
 	pid_t other_pid;	    /* another process that has one, or 0 */
 	int other_fd;
 	bool complete;
+	GArray *registrations; /* that the old socket needs again if it is put back, or NULL */
 };
 
 /* The same for a search of the whole table for a socket's epoll registrations. */
@@ -35,18 +37,13 @@ struct searched {
 	GArray *registrations;
 };
 
-/* A thread keeps one fdinfo file open for each. */
-enum fdinfo_use { FDINFO_SOCKET, FDINFO_INSTANCE, FDINFO_USES };
-
 /* A thread that makes trapped calls. */
 struct task {
 	pid_t tid;
 	int pidfd;
-	bool by_leader; /* the kernel is too old to give a pidfd for a thread */
-	int threads;	/* /proc/TID/task */
-	struct {
-		int file, number;
-	} fdinfos[FDINFO_USES];
+	bool by_leader;		 /* the kernel is too old to give a pidfd for a thread */
+	int threads;		 /* /proc/TID/task */
+	struct fdinfos *fdinfos; /* shared by all of the container's */
 	GList link;
 
 	struct memo memo;
@@ -61,7 +58,7 @@ struct task {
 
 struct tasks;
 
-struct tasks *tasks_new(void);
+struct tasks *tasks_new(struct loop *loop);
 void tasks_free(struct tasks *tasks);
 /* The task lasts until the next call of this. */
 struct task *tasks_get(struct tasks *tasks, pid_t tid);
@@ -70,9 +67,6 @@ struct task *tasks_get(struct tasks *tasks, pid_t tid);
 int task_take_fd(struct task *task, int fd);
 int process_take_fd(pid_t pid, int fd);
 int task_read_fdinfo(struct task *task, int fd, struct fdinfo *info);
-/* As much as fits, with a NUL. Returns its length, or a negative errno. */
-ssize_t task_read_fdinfo_text(struct task *task, enum fdinfo_use use, int fd, char *text,
-			      size_t size);
 /* True as well if we cannot tell. */
 bool task_has_threads(struct task *task);
 /* Whether it has no free descriptor below its limit. This reads the whole table. */

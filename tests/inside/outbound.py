@@ -224,6 +224,15 @@ def a_registration_outlasts_the_numbers_that_made_it():
 
 
 @case()
+def a_replaced_socket_that_is_still_open_somewhere_reports_nothing():
+    poll, (courier, _) = select.epoll(), socket.socketpair()
+    sock = register_and_connect(poll, lambda s: socket.send_fds(courier, [b"x"], [s.fileno()]))
+    select.select([], [sock], [], 10), sock.send(b"x")
+    select.select([sock], [], [], 10)
+    same(poll.poll(0), [(sock.fileno(), select.EPOLLIN)])
+
+
+@case()
 def a_search_of_many_descriptors_outlasts_a_fast_timer():
     sock, _ = socket.socket(), [os.dup(0) for _ in range(900)]
     fails("ECONNREFUSED", sock.connect, REFUSED)
@@ -279,9 +288,11 @@ def duplicates_follow():
 
 @case()
 def a_copy_in_another_process_keeps_it_inside():
-    sock = socket.socket()
+    sock, poll = socket.socket(), select.epoll()
+    poll.register(sock, select.EPOLLOUT)
     in_child(lambda: sock.connect(ECHO))
     assert os.get_blocking(sock.fileno())
+    same(poll.poll(10), [(sock.fileno(), select.EPOLLOUT)])
     echoes(kept(sock))
 
 
