@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "api/life.h"
+#include "network/legacy.h"
 #include "network/routes.h"
 #include "overlay/serve.h"
 #include "peers/directory.h"
@@ -59,6 +60,7 @@ int b4ns_context_new(struct b4ns_context **context)
 	made->store = store_new();
 	made->rescue = rescue_new(made->store);
 	made->numbers = numbers_new();
+	made->legacy_looks = legacy_looks_new();
 	made->baselines = baselines_new();
 	made->callers = callers_new();
 	made->loop = loop_new(on_woken, made);
@@ -84,6 +86,7 @@ void b4ns_context_free(struct b4ns_context *context)
 	overlay_free(context->overlay);
 	directory_free(context->directory);
 	callers_free(context->callers);
+	legacy_looks_free(context->legacy_looks);
 	baselines_free(context->baselines);
 	g_clear_pointer(&context->seal, seal_free);
 	g_clear_pointer(&context->routes, routes_free);

@@ -28,7 +28,8 @@ struct b4ns_context {
 	struct rescue *rescue;
 	struct closes *closes;
 	struct routes *routes; /* network/: the host's */
-	struct seal *seal;     /* sockets/ */
+	struct legacy_looks *legacy_looks;
+	struct seal *seal; /* sockets/ */
 	struct baselines *baselines;
 	struct callers *callers;
 	struct directory *directory; /* peers/ */

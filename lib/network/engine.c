@@ -106,8 +106,8 @@ static bool watch_namespace(struct engine *engine, bool is_host)
 	if (is_host)
 		open_sockets(&sockets);
 	else if (namespace_run(engine->namespace, open_all_sockets, &sockets, sizeof(sockets)) == 0)
-		engine->firewall = firewall_new(loop, engine->namespace, &sockets.firewall,
-						note_rules, engine);
+		engine->firewall = firewall_new(loop, engine->client->looks, engine->namespace,
+						&sockets.firewall, note_rules, engine);
 	if (sockets.queries >= 0 && sockets.events >= 0)
 		engine->routes =
 			routes_new(loop, &sockets.queries, &sockets.events, note_links, engine);

@@ -13,6 +13,7 @@ struct engine;
 struct engine_client {
 	struct loop *loop;
 	struct routes *host;
+	struct legacy_looks *looks;
 	timer_fn links_changed, rules_changed;
 	void *data;
 };

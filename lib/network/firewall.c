@@ -19,12 +19,13 @@ enum { LOOK_EVERY_US = 50 * 1000, DOCKERS_DNS = 0x7f00000b };
 
 struct firewall {
 	struct loop *loop;
+	struct legacy_looks *looks;
 	int namespace;
 	struct firewall_fds fds;
 	struct watch *watches[FIREWALL_PROTOCOLS];
 	struct ruleset *ruleset; /* what has been read since the last change, or NULL */
 	bool known, has_rules, has_legacy;
-	gint64 next_look; /* at legacy iptables */
+	gint64 last_look; /* at legacy iptables */
 	timer_fn changed;
 	void *data;
 };
@@ -77,12 +78,12 @@ static void close_fds(struct firewall *firewall)
 	legacy_close(&firewall->fds.legacy);
 }
 
-struct firewall *firewall_new(struct loop *loop, int namespace, const struct firewall_fds *fds,
-			      timer_fn changed, void *data)
+struct firewall *firewall_new(struct loop *loop, struct legacy_looks *looks, int namespace,
+			      const struct firewall_fds *fds, timer_fn changed, void *data)
 {
 	struct firewall *firewall = g_new(struct firewall, 1);
 
-	*firewall = (struct firewall){ loop, namespace, .changed = changed, .data = data };
+	*firewall = (struct firewall){ loop, looks, namespace, .changed = changed, .data = data };
 	take_fds(firewall, fds);
 	return firewall;
 }
@@ -115,19 +116,20 @@ static bool has_all_fds(const struct firewall *firewall)
 
 void firewall_look(struct firewall *firewall, bool now)
 {
-	gint64 time = g_get_monotonic_time();
+	gint64 since = g_get_monotonic_time() - (now ? 0 : LOOK_EVERY_US);
 	struct firewall_fds fresh;
 
-	if (firewall->has_legacy || (!now && time < firewall->next_look))
+	if (firewall->has_legacy || firewall->last_look > since)
 		return;
-	firewall->next_look = time + LOOK_EVERY_US;
+	firewall->last_look = since;
 	if (!has_all_fds(firewall) &&
 	    namespace_run(firewall->namespace, firewall_open, &fresh, sizeof(fresh)) == 0) {
 		close_fds(firewall);
 		take_fds(firewall, &fresh);
 		forget(firewall);
 	}
-	firewall->has_legacy = legacy_is_used(&firewall->fds.legacy);
+	firewall->has_legacy =
+		legacy_is_used(&firewall->fds.legacy, firewall->looks, &firewall->last_look);
 	if (firewall->has_legacy)
 		forget(firewall);
 }

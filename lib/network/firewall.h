@@ -17,8 +17,8 @@ struct firewall;
 /* A helper_fn that fills a struct firewall_fds. */
 int firewall_open(void *data);
 /* Takes the descriptors in fds, and borrows the namespace's. */
-struct firewall *firewall_new(struct loop *loop, int namespace, const struct firewall_fds *fds,
-			      timer_fn changed, void *data);
+struct firewall *firewall_new(struct loop *loop, struct legacy_looks *looks, int namespace,
+			      const struct firewall_fds *fds, timer_fn changed, void *data);
 void firewall_free(struct firewall *firewall);
 
 /* Looks for legacy iptables, which changes without an event, unless it has just done so. */

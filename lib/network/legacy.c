@@ -14,6 +14,20 @@
 #include <linux/netfilter_ipv6/ip6_tables.h>
 
 #include "sys/fd.h"
+#include "sys/lock.h"
+#include "sys/sock.h"
+
+enum { LOOKS = 16 };
+
+struct look {
+	uint64_t namespace;
+	gint64 when;
+};
+
+struct legacy_looks {
+	pthread_mutex_t lock;
+	struct look latest[LOOKS];
+};
 
 static const struct family {
 	const char *list, *module, *table_modules;
@@ -54,12 +68,11 @@ bool legacy_is_complete(const struct legacy *legacy)
 	return true;
 }
 
-/* Nobody uses a table whose module is not loaded, and asking for it would load that. */
-static bool can_exist(const struct family *family, const char *table)
+static bool is_loaded(const struct family *family, const char *table)
 {
 	g_autofree char *module = g_strconcat(family->table_modules, table, NULL);
 
-	return access(module, F_OK) == 0 || access(family->module, F_OK) < 0;
+	return access(module, F_OK) == 0;
 }
 
 /* An empty table has a policy for each hook, and one last entry. IPv6 has the same requests. */
@@ -95,18 +108,74 @@ static bool has_rules(const struct family *family, int fd, const char *table)
 	return false;
 }
 
-bool legacy_is_used(const struct legacy *legacy)
+/* Nobody uses a table whose module is not loaded, and asking for it would load that. */
+static bool any_has_rules(const struct family *family, int fd)
 {
 	static const char *const tables[] = { "filter", "nat", "mangle", "raw" };
+	bool has_modules = access(family->module, F_OK) == 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+		if ((!has_modules || is_loaded(family, tables[i])) &&
+		    has_rules(family, fd, tables[i]))
+			return true;
+	return false;
+}
+
+static bool look_now(const struct legacy *legacy)
+{
 	char first;
 
-	for (size_t i = 0; i < LEGACY_FAMILIES; i++) {
-		if (legacy->lists[i] >= 0 && pread(legacy->lists[i], &first, 1, 0) > 0)
+	for (size_t i = 0; i < LEGACY_FAMILIES; i++)
+		if ((legacy->lists[i] >= 0 && pread(legacy->lists[i], &first, 1, 0) > 0) ||
+		    (legacy->sockets[i] >= 0 && any_has_rules(&families[i], legacy->sockets[i])))
 			return true;
-		for (size_t j = 0; legacy->sockets[i] >= 0 && j < G_N_ELEMENTS(tables); j++)
-			if (can_exist(&families[i], tables[j]) &&
-			    has_rules(&families[i], legacy->sockets[i], tables[j]))
-				return true;
+	return false;
+}
+
+struct legacy_looks *legacy_looks_new(void)
+{
+	struct legacy_looks *looks = g_new0(struct legacy_looks, 1);
+
+	looks->lock = MUTEX_INIT;
+	return looks;
+}
+
+void legacy_looks_free(struct legacy_looks *looks)
+{
+	g_free(looks);
+}
+
+/* Notes a look if it is the namespace's latest, and returns the time of the latest. */
+static gint64 note_look(struct legacy_looks *looks, struct look look)
+{
+	WITH_LOCK(&looks->lock);
+	struct look *place = looks->latest;
+
+	for (struct look *each = place; each < looks->latest + LOOKS; each++)
+		if (place->namespace != look.namespace &&
+		    (each->namespace == look.namespace || each->when < place->when))
+			place = each;
+	if (place->namespace != look.namespace || place->when < look.when)
+		*place = look;
+	return place->when;
+}
+
+bool legacy_is_used(const struct legacy *legacy, struct legacy_looks *looks, gint64 *when)
+{
+	/* Without a socket there is only the list, which is quickly read. */
+	struct look look = { legacy->sockets[0] < 0 ?
+				     0 :
+				     sock_get_u64(legacy->sockets[0], SO_NETNS_COOKIE) };
+	gint64 latest = look.namespace ? note_look(looks, look) : 0;
+
+	if (latest > *when) {
+		*when = latest;
+		return false;
 	}
+	*when = look.when = g_get_monotonic_time();
+	if (look_now(legacy))
+		return true;
+	if (look.namespace)
+		note_look(looks, look);
 	return false;
 }

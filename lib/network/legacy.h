@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 
 enum { LEGACY_FAMILIES = 2 };
@@ -10,9 +11,16 @@ struct legacy {
 	int sockets[LEGACY_FAMILIES]; /* where the list is closed to us */
 };
 
+/* When some namespaces were last found not to use them. Any thread may use this. */
+struct legacy_looks;
+
+struct legacy_looks *legacy_looks_new(void);
+void legacy_looks_free(struct legacy_looks *looks);
+
 /* Runs in a helper in the namespace. */
 void legacy_open(struct legacy *legacy);
 void legacy_close(struct legacy *legacy);
 /* False if we were short of descriptors, or if the kernel has loaded a module since. */
 bool legacy_is_complete(const struct legacy *legacy);
-bool legacy_is_used(const struct legacy *legacy);
+/* Anybody's look after *when will do, and *when becomes the time of the look that was taken. */
+bool legacy_is_used(const struct legacy *legacy, struct legacy_looks *looks, gint64 *when);

@@ -131,8 +131,12 @@ struct network *network_new(struct b4ns_container *container, container_fn chang
 
 	*network = (struct network){ container,	      changed,	       cut, .identity.anchor = -1,
 				     .namespace = -1, .port_limit = -1 };
-	network->client = (struct engine_client){ container->loop, container->context->routes,
-						  note_engines_links, begin_grace, network };
+	network->client = (struct engine_client){ container->loop,
+						  container->context->routes,
+						  container->context->legacy_looks,
+						  note_engines_links,
+						  begin_grace,
+						  network };
 	network->tunnels = g_hash_table_new_full(address_key_hash, address_key_equal, g_free, NULL);
 	return network;
 }
@@ -309,7 +313,8 @@ static int open_watchers(struct network *network, int namespace)
 
 	if (result < 0)
 		return result;
-	network->firewall = firewall_new(loop, namespace, &opened.firewall, note_change, network);
+	network->firewall = firewall_new(loop, network->client.looks, namespace, &opened.firewall,
+					 note_change, network);
 	if (queries < 0 || events < 0)
 		return MIN(queries, events);
 	network->cookie = sock_get_u64(queries, SO_NETNS_COOKIE);

@@ -4,7 +4,8 @@
  *
  * Reading all of them would be the largest cost of a switch. So setting a rare one is trapped, and
  * those are read only once the container has used them. A sysctl changes an option with no call at
- * all, so we still read every one, unless the container is connecting in quick succession.
+ * all, so those that have one are read too, unless the container is connecting in quick succession.
+ * Once a second we read every one, to learn what a process without our profile sets.
  */
 #include "sockets/options.h"
 
@@ -22,8 +23,9 @@
 enum {
 	VALUE_SIZE = 16,
 	BASELINE_LIFE_US = G_USEC_PER_SEC, /* sysctls can change */
-	FULL_REPLAY_EVERY_US = 100 * 1000, /* on average, at most */
-	FULL_REPLAYS_IN_A_ROW = 10,
+	READ_ALL_EVERY_US = G_USEC_PER_SEC,
+	READ_SYSCTLS_EVERY_US = 100 * 1000, /* on average, at most */
+	READ_SYSCTLS_IN_A_ROW = 10,
 	LOCK_SNDBUF = 1,
 	LOCK_RCVBUF = 2,
 };
@@ -32,7 +34,11 @@ enum option_flag {
 	STAYS = 1 << 0,	  /* it is about one namespace, needs privilege, or would bend the route */
 	DRIFTS = 1 << 1,  /* a connection changes what is read back */
 	FOLLOWS = 1 << 2, /* setting the row above changes this one */
+	SYSCTL = 1 << 3,  /* its default is a sysctl of the network namespace */
 };
+
+/* Which of the options whose setting is trapped are read. */
+enum extent { READ_ALL, READ_USED_AND_SYSCTLS, READ_USED };
 
 struct option {
 	const char *text;
@@ -51,9 +57,9 @@ struct option {
 	}
 
 static const struct option options[] = {
-	INT(IPPROTO_IPV6, IPV6_V6ONLY, 0),
+	INT(IPPROTO_IPV6, IPV6_V6ONLY, SYSCTL),
 	INT(IPPROTO_IPV6, IPV6_TCLASS, 0),
-	INT(IPPROTO_IPV6, IPV6_UNICAST_HOPS, DRIFTS),
+	INT(IPPROTO_IPV6, IPV6_UNICAST_HOPS, DRIFTS | SYSCTL),
 	INT(IPPROTO_IPV6, IPV6_MINHOPCOUNT, 0),
 	INT(IPPROTO_IPV6, IPV6_MTU_DISCOVER, 0),
 	INT(IPPROTO_IPV6, IPV6_DONTFRAG, 0),
@@ -63,15 +69,15 @@ static const struct option options[] = {
 	INT(IPPROTO_IPV6, IPV6_RECVTCLASS, 0),
 	INT(IPPROTO_IPV6, IPV6_RECVORIGDSTADDR, 0),
 	INT(IPPROTO_IPV6, IPV6_RECVPATHMTU, 0),
-	INT(IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0),
+	INT(IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, SYSCTL),
 	INT(IPPROTO_IPV6, IPV6_ADDR_PREFERENCES, STAYS),
 	INT(IPPROTO_IPV6, IPV6_FLOWINFO_SEND, STAYS),
 
 	INT(IPPROTO_IP, IP_TOS, 0),
 	INT(SOL_SOCKET, SO_PRIORITY, FOLLOWS),
-	INT(IPPROTO_IP, IP_TTL, 0),
+	INT(IPPROTO_IP, IP_TTL, SYSCTL),
 	INT(IPPROTO_IP, IP_MINTTL, 0),
-	INT(IPPROTO_IP, IP_MTU_DISCOVER, 0),
+	INT(IPPROTO_IP, IP_MTU_DISCOVER, SYSCTL),
 	INT(IPPROTO_IP, IP_RECVERR, 0),
 	INT(IPPROTO_IP, IP_PKTINFO, 0),
 	INT(IPPROTO_IP, IP_RECVTOS, 0),
@@ -109,15 +115,15 @@ static const struct option options[] = {
 	INT(IPPROTO_TCP, TCP_NODELAY, 0),
 	INT(IPPROTO_TCP, TCP_CORK, 0),
 	INT(IPPROTO_TCP, TCP_MAXSEG, DRIFTS),
-	INT(IPPROTO_TCP, TCP_KEEPIDLE, 0),
-	INT(IPPROTO_TCP, TCP_KEEPINTVL, 0),
-	INT(IPPROTO_TCP, TCP_KEEPCNT, 0),
-	INT(IPPROTO_TCP, TCP_SYNCNT, 0),
-	INT(IPPROTO_TCP, TCP_LINGER2, 0),
+	INT(IPPROTO_TCP, TCP_KEEPIDLE, SYSCTL),
+	INT(IPPROTO_TCP, TCP_KEEPINTVL, SYSCTL),
+	INT(IPPROTO_TCP, TCP_KEEPCNT, SYSCTL),
+	INT(IPPROTO_TCP, TCP_SYNCNT, SYSCTL),
+	INT(IPPROTO_TCP, TCP_LINGER2, SYSCTL),
 	INT(IPPROTO_TCP, TCP_DEFER_ACCEPT, 0),
 	INT(IPPROTO_TCP, TCP_WINDOW_CLAMP, DRIFTS),
 	INT(IPPROTO_TCP, TCP_QUICKACK, DRIFTS),
-	SIZED(IPPROTO_TCP, TCP_CONGESTION, VALUE_SIZE, 0),
+	SIZED(IPPROTO_TCP, TCP_CONGESTION, VALUE_SIZE, SYSCTL),
 	INT(IPPROTO_TCP, TCP_USER_TIMEOUT, 0),
 	INT(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 0),
 	INT(IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS, 0),
@@ -126,8 +132,8 @@ static const struct option options[] = {
 	INT(IPPROTO_TCP, TCP_FASTOPEN_NO_COOKIE, 0),
 	INT(IPPROTO_TCP, TCP_SAVE_SYN, 0),
 	INT(IPPROTO_TCP, TCP_INQ, 0),
-	INT(IPPROTO_TCP, TCP_RTO_MAX_MS, 0),
-	INT(IPPROTO_TCP, TCP_RTO_MIN_US, 0),
+	INT(IPPROTO_TCP, TCP_RTO_MAX_MS, SYSCTL),
+	INT(IPPROTO_TCP, TCP_RTO_MIN_US, SYSCTL),
 	INT(IPPROTO_TCP, TCP_DELACK_MAX_US, 0),
 	INT(IPPROTO_TCP, TCP_REPAIR, STAYS),
 
@@ -156,7 +162,8 @@ struct baselines {
 };
 
 struct replays {
-	gint64 paid_until; /* each full replay takes its share of the time */
+	gint64 next_read_all;
+	gint64 paid_until; /* each reading of the sysctls takes its share of the time */
 };
 
 struct replay {
@@ -166,7 +173,7 @@ struct replay {
 	void *data;
 	int missed;
 	struct state *state; /* learns which options are in use; may be NULL */
-	bool used_only;
+	enum extent extent;
 	struct replayed found;
 };
 
@@ -284,6 +291,12 @@ static void check(struct replay *replay, const char *option, int result)
 		replay->report(option, -result, replay->data);
 }
 
+static bool may_differ(const struct replay *replay, const struct option *option)
+{
+	return replay->extent == READ_ALL || is_used(replay->state, option) ||
+	       (replay->extent == READ_USED_AND_SYSCTLS && (option->flags & SYSCTL));
+}
+
 static void replay_table(struct replay *replay, const struct baseline *baseline)
 {
 	bool set_previous = false;
@@ -294,8 +307,7 @@ static void replay_table(struct replay *replay, const struct baseline *baseline)
 		struct value value = { 0 };
 
 		if (usual->readable && !(option->flags & replay->skip) &&
-		    (!replay->used_only || !baseline->trapped[i] ||
-		     is_used(replay->state, option))) {
+		    (!baseline->trapped[i] || may_differ(replay, option))) {
 			value = read_value(replay->from, option);
 			/* Only a raw socket that passes for TCP lacks this one. */
 			if (!value.readable && option->level == IPPROTO_TCP &&
@@ -331,7 +343,7 @@ static void replay_buffers(struct replay *replay, const struct baseline *baselin
 	socklen_t length = sizeof(locks);
 
 	if (getsockopt(replay->from, SOL_SOCKET, SO_BUF_LOCK, &locks, &length) == 0 && !locks &&
-	    replay->used_only)
+	    replay->extent != READ_ALL)
 		return;
 	length = sizeof(memory);
 	getsockopt(replay->from, SOL_SOCKET, SO_MEMINFO, memory, &length);
@@ -365,15 +377,18 @@ static void remember_missed(const char *option, G_GNUC_UNUSED int error, void *d
 	*(const char **)data = option;
 }
 
-static bool is_full_replay_due(struct replays *replays)
+static enum extent choose_extent(struct replays *replays)
 {
 	gint64 now = g_get_monotonic_time();
-	gint64 until = MAX(replays->paid_until, now) + FULL_REPLAY_EVERY_US;
+	gint64 until = MAX(replays->paid_until, now) + READ_SYSCTLS_EVERY_US;
 
-	if (until - now > (gint64)FULL_REPLAYS_IN_A_ROW * FULL_REPLAY_EVERY_US)
-		return false;
+	if (until - now > (gint64)READ_SYSCTLS_IN_A_ROW * READ_SYSCTLS_EVERY_US)
+		return READ_USED;
 	replays->paid_until = until;
-	return true;
+	if (now < replays->next_read_all)
+		return READ_USED_AND_SYSCTLS;
+	replays->next_read_all = now + READ_ALL_EVERY_US;
+	return READ_ALL;
 }
 
 const char *options_replay(struct b4ns_container *container, const struct sock *from, int to,
@@ -387,7 +402,7 @@ const char *options_replay(struct b4ns_container *container, const struct sock *
 				 .report = remember_missed,
 				 .data = (void *)&missed,
 				 .state = container->state,
-				 .used_only = !is_full_replay_due(container->replays) };
+				 .extent = choose_extent(container->replays) };
 
 	if (!baseline || (record && (record->flags & RECORD_ODD_OPTION)))
 		return "an option that cannot be read back";

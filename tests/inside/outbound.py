@@ -128,6 +128,24 @@ def the_containers_sysctls_carry_over():
         same(sock.getsockopt(IPPROTO_IP, socket.IP_TTL), 9)
 
 
+@case(caps=["NET_ADMIN"])
+def each_sysctl_that_shows_in_an_option_carries_over_at_once():
+    settings = {
+        "ipv4/ip_default_ttl": (9, IPPROTO_IP, socket.IP_TTL),
+        "ipv4/ip_no_pmtu_disc": (1, IPPROTO_IP, 10),  # IP_MTU_DISCOVER
+        "ipv4/tcp_fin_timeout": (7, IPPROTO_TCP, socket.TCP_LINGER2),
+        "ipv4/tcp_congestion_control": ("reno", IPPROTO_TCP, socket.TCP_CONGESTION),
+        "ipv6/bindv6only": (1, socket.IPPROTO_IPV6, socket.IPV6_V6ONLY),
+        "ipv6/auto_flowlabels": (2, socket.IPPROTO_IPV6, 70),  # IPV6_AUTOFLOWLABEL
+    }
+    switched(dial(ECHO6))
+    for name, (value, level, option) in settings.items():
+        with open(f"/proc/sys/net/{name}", "w") as file:
+            file.write(str(value))
+        want = socket.socket(socket.AF_INET6).getsockopt(level, option)
+        same((name, switched(dial(ECHO6)).getsockopt(level, option)), (name, want))
+
+
 @case()
 def what_cannot_be_copied_stays():
     key = sockaddr(("203.0.113.9", 0)).raw.ljust(128, b"\0") + struct.pack("xxHi80s", 3, 0, b"key")
