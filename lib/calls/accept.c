@@ -36,21 +36,31 @@ static bool has_room(const struct call *call)
 
 /*
  * The kernel can add the descriptor and answer in one step. But if we are killed within that, the
- * program is given 0. So we take two, which the next supervisor can finish, unless the filter lets
- * a signal come between them. That shows when it happens, and leaves one descriptor behind.
+ * program is given 0, and it may close the socket while we still have it, which leaves it in its
+ * epoll sets. So we take two steps, which the next supervisor can finish, unless the filter lets a
+ * signal come between them. That shows when it happens, and leaves one descriptor behind.
  */
-static int give(struct call *call, int client)
+static int give(struct call *call, int *client)
 {
 	struct state *state = call->container->state;
 	bool close_on_exec = flags_of(call) & SOCK_CLOEXEC;
+	uint64_t cookie;
 	int number;
 
-	if (state->answers_can_be_lost || !call->slot->accepting)
-		return channel_answer_with_fd(call->channel, call->slot, client, close_on_exec);
-	number = channel_add_fd(call->channel, call->slot, client, close_on_exec);
-	if (number < 0 || channel_answer(call->channel, call->slot, number))
-		return MIN(number, 0);
+	sock_clear(&call->sock);
+	if (state->answers_can_be_lost)
+		return channel_answer_with_fd(call->channel, call->slot, *client, close_on_exec);
+	number = channel_add_fd(call->channel, call->slot, *client, close_on_exec);
+	if (number < 0)
+		return number;
+	cookie = sock_get_u64(*client, SO_COOKIE);
+	fd_clear(client);
+	if (channel_answer(call->channel, call->slot, number))
+		return 0;
 	state->answers_can_be_lost = true;
+	*client = task_take_fd(call->task, number);
+	if (sock_get_u64(*client, SO_COOKIE) != cookie)
+		fd_clear(client);
 	return -ENOENT;
 }
 
@@ -100,13 +110,13 @@ static struct reply hand_over(struct call *call, int *client, const struct raw_a
 	if (result == -EFAULT)
 		return reply_result(result);
 	if (result == 0)
-		result = give(call, *client);
+		result = give(call, client);
 	if (result == 0)
 		return (struct reply){ REPLY_SENT, 0 };
 
 	container->switching->was_out_of_fds = result == -EMFILE;
 	listener = listeners_find(container, call->sock.cookie);
-	if (listener) {
+	if (listener && *client >= 0) {
 		if (!local.port)
 			local = publish_arrival(container, listener->inside.address.port,
 						ip_family(&peer.ip));

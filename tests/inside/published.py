@@ -37,6 +37,16 @@ def accept_and_getpeername_agree():
 
 
 @case(**WEB)
+def an_accepted_socket_ends_when_it_is_closed():
+    server, poll = switched(listen()), select.epoll()
+    for _ in range(500):
+        with dial(("127.0.0.1", 80)):
+            fd, _ = server._accept()  # the quickest way
+            poll.register(fd, select.EPOLLOUT), os.close(fd)
+            same(poll.poll(0), [])
+
+
+@case(**WEB)
 def dual_stack():
     switched(serve(listen(("::", 80))))
     reachable(), reachable(HOST6)
