@@ -18,19 +18,23 @@ struct listing {
 	int count;
 };
 
-/* The container's calls wait for no more than this one socket. */
-static int describe(struct b4ns_container *container, int fd, struct sock *sock,
+/*
+ * The container's calls wait for no more than this one socket. It is taken only once we have the
+ * lock, since the program's close has no effect while we hold it.
+ */
+static int describe(struct b4ns_container *container, pid_t pid, int fd, struct sock *sock,
 		    struct b4ns_socket *socket)
 {
 	auto_unlock lock = NULL;
 	int result = life_enter(container, &lock);
 
-	if (result < 0) {
-		fd_clear(&fd);
-		return result;
-	}
-	result = sock_adopt(sock, container, fd);
-	return result < 0 || socket_describe(container, sock, socket) ? result : -ENOENT;
+	if (result == 0)
+		result = sock_adopt(sock, container, process_take_fd(pid, fd));
+	if (result == 0 && !socket_describe(container, sock, socket))
+		result = -ENOENT;
+	if (result < 0)
+		sock_clear(sock);
+	return result;
 }
 
 int b4ns_container_lookup_socket(struct b4ns_container *container, pid_t pid, int fd,
@@ -38,8 +42,7 @@ int b4ns_container_lookup_socket(struct b4ns_container *container, pid_t pid, in
 {
 	g_auto(sock_t) sock = SOCK_INIT;
 	struct b4ns_socket socket;
-	int result =
-		pid > 0 ? describe(container, process_take_fd(pid, fd), &sock, &socket) : -ESRCH;
+	int result = pid > 0 ? describe(container, pid, fd, &sock, &socket) : -ESRCH;
 
 	if (result == 0 && visit)
 		CALL_BACK(visit(&socket, data));

@@ -85,7 +85,11 @@ int publish_bind_source(struct b4ns_container *container, int fd, int family,
 
 	if (ip_is_loopback(&source) && publish_lacks_accept_trap(container))
 		steer_exempt(fd);
-	return from_loopback && ip_is_loopback(&target->ip) ? 0 : sock_bind_ip(fd, family, &source);
+	/* Unbound, a socket calls one of the host's addresses from one of the same kind. */
+	if (from_loopback ? ip_is_loopback(&target->ip) :
+			    ip_is_routable(&source) && ip_equal(&source, &target->ip))
+		return 0;
+	return sock_bind_ip(fd, family, &source);
 }
 
 static bool begin(int fd, int family, const struct address *target)
