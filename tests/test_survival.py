@@ -69,7 +69,7 @@ socket.socket.accept = lambda s: (socket.socket(fileno=raw("accept", s.fileno(),
 def check(container):
     assert container.readline() == "well"
     with world.remote():
-        assert kit.visit(kit.HOST, 8080) == "hello"
+        assert kit.attempt(kit.visit, kit.HOST, 8080) == "hello", container.errors
     container.say("")
 
 

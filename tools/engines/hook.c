@@ -25,7 +25,8 @@ int main(int argc, char **argv)
 	if (g_str_equal(name, "pasta"))
 		forwarder_wrap_pasta(NULL, argv);
 
-	parser = g_option_context_new("precreate | runtime PROGRAM [ARGUMENT...]");
+	parser = g_option_context_new(
+		"precreate | {podman-conmon|podman-runtime|runtime} PROGRAM [ARGUMENT...]");
 	g_option_context_set_summary(parser, "Has Podman's and Docker's containers switched. "
 					     "'b4nsctl setup' makes the engines run it.");
 	g_option_context_set_description(parser, "See b4ns-hook(1) and bypass4netns-engines(7).");

@@ -52,7 +52,7 @@ static bool check_image(struct spec *spec, GError **error)
 		value = json_find_string(stored.manifest, PATH("annotations", name));
 		if (!value || g_strcmp0(value, spec_get_annotation(spec, name)) != 0)
 			continue;
-		if (!spec_says_false(spec))
+		if (!spec_says(spec, ANNOTATION, "false"))
 			return fail(error,
 				    "the image has the annotation %s=%s, which only you may give; "
 				    "run it with --annotation " ANNOTATION "=false",

@@ -6,8 +6,6 @@
 #include "runtime-wrapper.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "api-proxy.h"
@@ -93,16 +91,6 @@ static bool start(char **argv, const char *id, GError **error)
 		take_ports(&spec, id, (pid_t)strtol(pid, NULL, 10), error));
 }
 
-/* containerd shows the last error of the runtime's log. */
-static void log_failure(const char *path, const char *cause)
-{
-	g_autofree char *message = g_strconcat("bypass4netns: ", cause, NULL);
-	g_autofree char *quoted = json_quote(message);
-	auto_fd fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-
-	dprintf(fd, "{\"level\": \"error\", \"msg\": %s}\n", quoted);
-}
-
 int runtime_wrapper_main(char **argv)
 {
 	guint count = g_strv_length(argv);
@@ -114,10 +102,8 @@ int runtime_wrapper_main(char **argv)
 		create(argv, id, &error);
 	else if (count > 2 && g_str_equal(argv[count - 2], "start"))
 		start(argv, id, &error);
-	if (error) {
-		log_failure(system_find_flag(argv, "--log"), error->message);
-		cli_die(EXIT_FAILURE, "%s", error->message);
-	}
+	if (error)
+		runtime_refuse(argv, error->message);
 	execvp(argv[0], argv);
 	cli_die(EXIT_FAILURE, "cannot run %s: %s", argv[0], g_strerror(errno));
 }

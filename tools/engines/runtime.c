@@ -1,16 +1,22 @@
 /*
+ * What our wrappers know about OCI runtimes.
+ *
  * Without SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, a signal can cancel a call that the daemon is
  * working on. A runtime that does not know the flag refuses to start the container, so we ask.
  */
 #include "runtime.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/seccomp.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "cache.h"
-#include "json.h"
+#include "common/cli.h"
+#include "json-edit.h"
+#include "system.h"
 
 #define WAIT_KILLABLE "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"
 
@@ -69,4 +75,14 @@ bool runtime_takes_wait_killable(const char *program)
 	takes = lists_flag(program) || (!strstr(name, "runc") && is_recent_crun(program));
 	cache_put(program, WAIT_KILLABLE, takes ? "yes" : "no");
 	return takes;
+}
+
+void runtime_refuse(char **argv, const char *cause)
+{
+	g_autofree char *message = g_strconcat("bypass4netns: ", cause, NULL);
+	g_autofree char *quoted = json_quote(message);
+	int fd = open(system_find_flag(argv, "--log"), O_WRONLY | O_CREAT | O_APPEND, 0600);
+
+	dprintf(fd, "{\"level\": \"error\", \"msg\": %s}\n", quoted);
+	cli_die(EXIT_FAILURE, "%s", cause);
 }

@@ -74,8 +74,7 @@ static bool take_survey(survey_t *survey, GError **error)
 		survey->paths[i] = find_runtime(info, names[i]);
 	survey->paths[CONMON] = g_strdup(json_find_string(info, PATH("host", "conmon", "path")));
 	return survey->paths[CONMON] ||
-	       fail(error,
-		    "this Podman names no conmon, so we do not know how to reach its containers");
+	       fail(error, "'podman info' gives no path for conmon, which set-up has to wrap");
 }
 
 static void add_item(GString *text, const char *item)

@@ -123,11 +123,11 @@ void spec_remove_annotation(struct spec *spec, const char *name)
 	json_object_remove_member(json_find_object(spec->root, PATH("annotations")), name);
 }
 
-bool spec_says_false(const struct spec *spec)
+bool spec_says(const struct spec *spec, const char *name, const char *truth)
 {
-	g_autofree char *value = g_strdup(spec_get_annotation(spec, ANNOTATION));
+	g_autofree char *value = g_strdup(spec_get_annotation(spec, name));
 
-	return value && !g_strcmp0(text_spell_boolean(g_strstrip(value)), "false");
+	return value && !g_strcmp0(text_spell_boolean(g_strstrip(value)), truth);
 }
 
 static enum choice choose(const struct spec *spec, struct b4ns_oci_settings *settings)
@@ -140,7 +140,7 @@ static enum choice choose(const struct spec *spec, struct b4ns_oci_settings *set
 	if (!*json_get_text(profile, "listenerPath"))
 		b4ns_oci_settings_add_metadata(settings, json_get_text(profile, "listenerMetadata"),
 					       NULL);
-	if (spec_says_false(spec) && b4ns_oci_settings_opt_out(settings))
+	if (spec_says(spec, ANNOTATION, "false") && b4ns_oci_settings_opt_out(settings))
 		return CHOICE_OPT_OUT;
 	return g_strcmp0(b4ns_oci_settings_get(settings, "switch"), "false") ? CHOICE_SWITCH :
 									       CHOICE_RULES_ONLY;

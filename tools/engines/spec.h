@@ -40,8 +40,8 @@ const char *spec_get_namespace(const struct spec *spec, const char *type);
 /* The names of those that are ours. */
 GList *spec_list_annotations(const struct spec *spec);
 void spec_remove_annotation(struct spec *spec, const char *name);
-/* Whether it has the annotation bypass4netns=false, in any spelling of that value. */
-bool spec_says_false(const struct spec *spec);
+/* Whether this annotation is "true" or "false", as asked, in any spelling of that value. */
+bool spec_says(const struct spec *spec, const char *name, const char *truth);
 /* Fails on an annotation that is wrong, or whose name is nearly one of ours. */
 bool spec_get_choice(const struct spec *spec, enum choice *choice, GError **error);
 

@@ -1,7 +1,5 @@
 /* b4ns-kube: the runtime of a node's containerd. It edits config.json, then runs the real one. */
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "common/cli.h"
@@ -12,7 +10,6 @@
 #include "reservation.h"
 #include "runtime.h"
 #include "system.h"
-#include "text.h"
 
 #define CRI "io.kubernetes.cri."
 
@@ -37,13 +34,6 @@ static bool can_be_switched(const struct spec *spec)
 	       network != system_inode("/proc/self/ns/net");
 }
 
-static bool says(const struct spec *spec, const char *name, const char *truth)
-{
-	g_autofree char *value = g_strdup(spec_get_annotation(spec, name));
-
-	return value && !g_strcmp0(text_spell_boolean(g_strstrip(value)), truth);
-}
-
 /* Whoever writes a manifest is not the node's owner, whose settings an annotation would override.
  */
 static bool confine_annotations(struct spec *spec, GError **error)
@@ -57,12 +47,12 @@ static bool confine_annotations(struct spec *spec, GError **error)
 		if (g_str_equal(key, ".publish") || g_str_equal(key, ".p"))
 			return fail(error, "a pod cannot have the annotation %s: use a hostPort",
 				    name);
-		if (g_str_equal(key, ".udp") && !says(spec, name, "false"))
+		if (g_str_equal(key, ".udp") && !spec_says(spec, name, "false"))
 			return fail(error,
 				    "a pod cannot have the annotation %s: only the node's owner "
 				    "can turn that on",
 				    name);
-		if ((!*key || g_str_equal(key, ".switch")) && says(spec, name, "true"))
+		if ((!*key || g_str_equal(key, ".switch")) && spec_says(spec, name, "true"))
 			spec_remove_annotation(spec, name);
 	}
 	return true;
@@ -153,17 +143,6 @@ static bool prepare(char **argv, GError **error)
 	return choice == CHOICE_OPT_OUT || supervise(&spec, choice, argv, error);
 }
 
-/* containerd shows the last error of the runtime's log, and the kubelet makes an event of it. */
-static G_NORETURN void refuse(char **argv, const char *cause)
-{
-	g_autofree char *message = g_strconcat("bypass4netns: ", cause, NULL);
-	g_autofree char *quoted = json_quote(message);
-	int fd = open(system_find_flag(argv, "--log"), O_WRONLY | O_CREAT | O_APPEND, 0600);
-
-	dprintf(fd, "{\"level\": \"error\", \"msg\": %s}\n", quoted);
-	cli_die(EXIT_FAILURE, "%s", cause);
-}
-
 int main(int argc, char **argv)
 {
 	const GOptionEntry entries[] = {
@@ -195,7 +174,7 @@ int main(int argc, char **argv)
 		g_setenv("XDG_RUNTIME_DIR", flags.runtime_dir, TRUE);
 	argv++;
 	if (*system_find_flag(argv, "--bundle") && !prepare(argv, &error))
-		refuse(argv, error->message);
+		runtime_refuse(argv, error->message);
 	execvpe(argv[0], argv, environment);
 	cli_die(EXIT_FAILURE, "cannot run %s: %s", argv[0], g_strerror(errno));
 }
