@@ -21,22 +21,24 @@
 
 /*
  * A socket keeps its port number through a disconnect, so one without a port has never been used.
- * A port that the program chose must stay taken in the container, and means something to the peer.
+ * Only a later bind that defers the port can take it from one that has listened. A port that the
+ * program chose must stay taken in the container, and means something to the peer.
  */
-static bool may_lose_port(const struct call *call)
+static bool may_be_replaced(const struct call *call)
 {
 	if (call->container->state->standalone) /* there is no other way out */
 		return true;
 	if (sock_is_udp(&call->sock))
-		return !call_is_noted(call, RECORD_LISTENER);
-	return call_is_noted(call, RECORD_PORT_PICKED);
+		return !call->sock.local.port || !call_is_noted(call, RECORD_LISTENER);
+	return !call_is_noted(call, RECORD_LISTENER) &&
+	       (!call->sock.local.port || call_is_noted(call, RECORD_PORT_PICKED));
 }
 
 static bool read_source(const struct call *call, const struct b4ns_verdict *verdict,
 			struct address *source)
 {
 	*source = call->sock.local;
-	return (!source->port || may_lose_port(call)) &&
+	return may_be_replaced(call) &&
 	       (ip_is_any(&source->ip) || ip_equal(&source->ip, &verdict->source) ||
 		verdict->action == B4NS_ACTION_SUPPLY);
 }

@@ -38,7 +38,7 @@ def relayed(facts):
 
 def early_shutdown(facts):
     return any(
-        name == "shutdown" and sock and sock[:2] == ["closed", False]
+        name == "shutdown" and sock and sock[STATE] == "closed"
         for name, _, sock, _ in facts.steps[:-1]
     )
 
@@ -79,8 +79,17 @@ def late_reuse(facts):
 
 def port_not_taken(facts):
     """The kernel finds a port taken by a connection that for us is on the host."""
-    connections = [s for s in facts.steps[-1][3].values() if s[ON_HOST] and s[STATE] != "listening"]
+    sockets = [s for *_, before in facts.steps for s in before.values()]  # closed ones linger
+    connections = [s for s in sockets if s[ON_HOST] and s[STATE] != "listening"]
     return facts.kernel == "EADDRINUSE" and any(s[PORT] == "published" for s in connections)
+
+
+def caller_gone(facts):
+    """A client that we had switched was reset before its connection was accepted."""
+    return facts.name == "accept" and any(
+        name == "disconnect" and sock and sock[ON_HOST] and sock[STATE] != "listening"
+        for name, _, sock, _ in facts.steps
+    )
 
 
 KNOWN = {
@@ -89,6 +98,7 @@ KNOWN = {
     "left-behind": left_behind,
     "reuse-flags": lambda facts: reuse_flags(facts) or late_reuse(facts),
     "relayed": relayed,
+    "caller-gone": caller_gone,
     "early-shutdown": early_shutdown,
 }
 
@@ -112,7 +122,19 @@ def udp_left_behind(facts):
     )
 
 
-KNOWN_UDP = {"udp-second-life": udp_second_life, "left-behind": udp_left_behind}
+def udp_reuse_flags(facts):
+    return (
+        [facts.name, *facts.arguments] == ["get", "reuseaddr"]
+        and facts.socket[ON_HOST]
+        and facts.ours == "00000000"
+    )
+
+
+KNOWN_UDP = {
+    "udp-second-life": udp_second_life,
+    "left-behind": udp_left_behind,
+    "reuse-flags": udp_reuse_flags,
+}
 
 
 def explain_tcp(mismatch, known=KNOWN):
