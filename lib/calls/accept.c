@@ -143,7 +143,7 @@ static struct reply wait_for_client(struct call *call)
 	timeout = call->deadline ? 0 : sock_get_timeout(call->sock.fd, SO_RCVTIMEO);
 	if (timeout)
 		call->deadline = g_get_monotonic_time() + timeout;
-	return hold_for_socket(call, EPOLLIN, try_to_accept);
+	return hold_for_client(call, try_to_accept);
 }
 
 static struct reply try_to_accept(struct call *call, int woken)

@@ -21,6 +21,7 @@ struct held {
 	struct call call;
 	resume_fn resume;
 	struct helper *helper;
+	bool for_handshake;
 	int other; /* what is waited on, if that is not the socket */
 	struct watch *watch;
 	struct timer *timer;
@@ -84,7 +85,10 @@ static void wake(struct held *held, int result, int interruption)
 
 static void on_ready(void *data, G_GNUC_UNUSED uint32_t events)
 {
-	wake(data, 0, 0);
+	struct held *held = data;
+
+	if (!held->for_handshake || !sock_is_connecting(held->call.sock.fd))
+		wake(held, 0, 0);
 }
 
 /* What the kernel's own call would not be waiting in, no signal may end. */
@@ -184,9 +188,16 @@ static struct reply hold(struct call *call, struct held model, int fd, uint32_t 
 	return (struct reply){ REPLY_LATER, 0 };
 }
 
-struct reply hold_for_socket(struct call *call, uint32_t events, resume_fn resume)
+struct reply hold_for_client(struct call *call, resume_fn resume)
 {
-	return hold(call, (struct held){ .resume = resume, .other = -1 }, call->sock.fd, events);
+	return hold(call, (struct held){ .resume = resume, .other = -1 }, call->sock.fd, EPOLLIN);
+}
+
+/* After an early shutdown, or with a queued error, a socket is ready all through its handshake. */
+struct reply hold_for_handshake(struct call *call, resume_fn resume)
+{
+	return hold(call, (struct held){ .resume = resume, .for_handshake = true, .other = -1 },
+		    call->sock.fd, EPOLLOUT | EPOLLET);
 }
 
 struct reply hold_until_ready(struct call *call, int other, uint32_t events, resume_fn resume)

@@ -14,7 +14,8 @@ struct held_calls *held_new(void);
 void held_free(struct held_calls *calls);
 
 /* These take the call over, and return the reply for its handler to return. */
-struct reply hold_for_socket(struct call *call, uint32_t events, resume_fn resume);
+struct reply hold_for_client(struct call *call, resume_fn resume);
+struct reply hold_for_handshake(struct call *call, resume_fn resume);
 /* Until another socket is ready. Takes that one, which may be a negative errno. */
 struct reply hold_until_ready(struct call *call, int other, uint32_t events, resume_fn resume);
 /*

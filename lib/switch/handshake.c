@@ -29,7 +29,7 @@ static int poke(struct call *call)
 				     .length = sizeof(wrong.in6) };
 
 	/* In no other state would it wait, and the program had better not see the flag change. */
-	if (sock_get_state(call->sock.fd) == TCP_SYN_SENT)
+	if (sock_is_connecting(call->sock.fd))
 		call_unblock(call);
 	return connect_at_once(call, &wrong);
 }
@@ -63,7 +63,7 @@ static struct reply await(struct call *call, int woken)
 	int result = woken < 0 ? (int)call->pending : poke(call);
 
 	if (woken == 0 && result == -EALREADY)
-		return hold_for_socket(call, EPOLLOUT, await);
+		return hold_for_handshake(call, await);
 	/* Another thread's call has finished the connection, or dissolved it. */
 	if (result == -EISCONN)
 		result = 0;
@@ -82,9 +82,7 @@ struct reply handshake_carry_on(struct call *call, int result)
 		return reply_continue();
 	call->deadline = timeout ? g_get_monotonic_time() + timeout : 0;
 	call->pending = result;
-	return sock_get_state(call->sock.fd) == TCP_SYN_SENT ?
-		       hold_for_socket(call, EPOLLOUT, await) :
-		       await(call, 0);
+	return sock_is_connecting(call->sock.fd) ? hold_for_handshake(call, await) : await(call, 0);
 }
 
 /* What is a second call to the socket is still the first to a thread that we take over. */

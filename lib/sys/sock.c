@@ -45,6 +45,13 @@ int sock_get_state(int fd)
 	return state;
 }
 
+bool sock_is_connecting(int fd)
+{
+	int state = sock_get_state(fd);
+
+	return state == TCP_SYN_SENT || state == TCP_SYN_RECV;
+}
+
 bool sock_get_local(int fd, struct address *address)
 {
 	struct raw_address raw = { .length = sizeof(raw.storage) };

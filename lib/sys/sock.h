@@ -13,6 +13,8 @@ uint64_t sock_get_u64(int fd, int name);
 int64_t sock_get_timeout(int fd, int name);
 int sock_set_int(int fd, int level, int name, int value);
 int sock_get_state(int fd);
+/* Whether a blocking connect would wait. */
+bool sock_is_connecting(int fd);
 
 bool sock_get_local(int fd, struct address *address);
 /* Unlike getpeername, answers from the first SYN until the socket is disconnected. */

@@ -331,6 +331,21 @@ def bound_sources():
 
 
 @case()
+def a_former_listener_connects_only_if_the_kernel_lets_it():
+    def former_listener():
+        sock = socket.socket()
+        sock.setsockopt(IPPROTO_IP, 24, 1)  # IP_BIND_ADDRESS_NO_PORT
+        sock.listen(), sock.shutdown(socket.SHUT_RDWR), sock.bind((SELF, 0))
+        return sock
+
+    with listen(("0.0.0.0", 9000)):
+        same(
+            attempt(former_listener().connect, ECHO),
+            attempt(former_listener().connect, (SELF, 9000)),
+        )
+
+
+@case()
 def close_reaches_the_peer():
     def peers():
         table = outside("remote", shell, f"ss -Htn state established src {FAR_ECHO[0]}")
@@ -376,6 +391,19 @@ def a_waiting_connect_times_out_hears_signals_and_holds_up_nobody():
 def the_same_when_strict():
     with_company()
     check_waiting()
+
+
+@case(flags=["--strict=always"])
+def a_connect_hears_signals_on_a_socket_that_always_polls_as_hung_up():
+    with_company()
+    sock = socket.socket()
+    sock.bind(("0.0.0.0", 40000))
+    fails("ENOTCONN", sock.shutdown, socket.SHUT_RDWR)
+    sock.setsockopt(SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 10, 0))
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    fails("EINTR", raw, "connect", sock.fileno(), sockaddr(SILENT), 16)
+    kept(sock)
 
 
 def check_one_connection_each(*more):
