@@ -22,8 +22,10 @@ static void relive_listening(int fresh)
 /* Nothing can listen on port 0, so this is refused at once, within the container. */
 static void relive_connecting(const struct sock *old, int fresh)
 {
-	struct address nobody = { ip_loopback(old->family), 0 };
+	struct address nobody = { 0 };
 
+	sock_get_local(fresh, &nobody);
+	nobody = (struct address){ ip_loopback(ip_family(&nobody.ip)), 0 };
 	sock_connect(fresh, old->family, &nobody);
 	if (sock_is_dissolved(old->fd))
 		sock_disconnect(fresh);

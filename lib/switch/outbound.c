@@ -60,6 +60,8 @@ static int record_names(struct call *call, const struct b4ns_verdict *verdict, i
 			(call->sock.family == AF_INET6 ? RECORD_INET6 : 0);
 	if (verdict->inside && sock_get_int(call->sock.fd, IPPROTO_IPV6, IPV6_V6ONLY))
 		record->flags |= RECORD_V6ONLY;
+	if (verdict->udp && sock_get_int(call->sock.fd, SOL_SOCKET, SO_REUSEADDR))
+		record->flags |= RECORD_REUSEADDR;
 	record->peer = verdict->destination;
 	record->local = (struct address){ ip_is_any(&source->ip) ? verdict->source : source->ip,
 					  source->port };

@@ -27,6 +27,10 @@ static void relive_datagram(struct call *call, const struct record *record, int 
 	} else if ((name.port || !ip_is_any(&name.ip)) && sock_bind(fresh, family, &name) < 0) {
 		sock_bind(fresh, family, &(struct address){ name.ip, 0 });
 	}
+	if (!(record->flags & RECORD_SWITCHED))
+		options_replay_reuse(call->sock.fd, fresh);
+	if (record->flags & RECORD_REUSEADDR)
+		sock_set_int(fresh, SOL_SOCKET, SO_REUSEADDR, 1);
 	/* The first connect fixes the source address, for any later one too. */
 	if (!dissolves && sock_peer(&call->sock, &peer))
 		sock_connect(fresh, family, &peer);

@@ -45,6 +45,17 @@ def without_the_flag_udp_stays():
 
 
 @case(**UDP)
+def a_socket_that_returns_has_its_reuse_flag_again():
+    for early in True, False:
+        sock = datagram()
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, early)
+        sock.connect(ECHO)
+        early or sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        disconnect(switched(sock))
+        same(kept(sock).getsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR), 1)
+
+
+@case(**UDP)
 def a_connected_socket_is_switched_with_its_options_and_registration():
     for address in ECHO, ECHO6, ("::ffff:" + REMOTE, 7000):
         sock, poller = datagram(family=family_of(address)), select.epoll()

@@ -346,6 +346,18 @@ def a_former_listener_connects_only_if_the_kernel_lets_it():
 
 
 @case()
+def a_refused_socket_with_a_mapped_source_listens_only_if_the_kernel_lets_it():
+    def listen_after_refusal(host):
+        sock = socket.socket(socket.AF_INET6)
+        sock.bind((f"::ffff:{SELF}", 0))
+        fails("ECONNREFUSED", sock.connect, (f"::ffff:{host}", REFUSED[1]))
+        (kept if host == SELF else switched)(sock)
+        return attempt(sock.listen)
+
+    same(listen_after_refusal(REMOTE), listen_after_refusal(SELF))
+
+
+@case()
 def close_reaches_the_peer():
     def peers():
         table = outside("remote", shell, f"ss -Htn state established src {FAR_ECHO[0]}")
