@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import time
+from pathlib import Path
 
 import kit
 import pytest
@@ -151,6 +152,11 @@ def test_floods_starve_nobody():
 
 
 def footprint(daemon):
+    def has_fdinfo():
+        links = Path(f"/proc/{daemon.worker}/fd").iterdir()
+        return any("/fdinfo/" in kit.attempt(os.readlink, link) for link in links)
+
+    world.wait_until(lambda: not has_fdinfo(), "the files that it keeps for a second to be closed")
     pids = daemon.processes()
     return sum(open_fds(pid) for pid in pids), sum(status_number(pid, "VmRSS") for pid in pids)
 
