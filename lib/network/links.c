@@ -42,6 +42,7 @@ static void read_link(const struct nlmsghdr *message, void *data)
 		.ifindex = header->ifi_index,
 		.is_up = (header->ifi_flags & IFF_UP) && (header->ifi_flags & IFF_LOWER_UP),
 		.master = read_number(message, IFLA_MASTER, 0),
+		.mtu = read_number(message, IFLA_MTU, 0),
 		.peer_id = read_number(message, IFLA_LINK_NETNSID, -1),
 		.peer_ifindex = read_number(message, IFLA_LINK, header->ifi_index),
 	};

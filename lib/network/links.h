@@ -19,7 +19,7 @@ struct link {
 	int ifindex;
 	char name[LINK_NAME_SIZE];
 	bool is_up; /* and has a carrier */
-	int master;
+	int master, mtu;
 	int peer_id, peer_ifindex; /* of a LINK_VETH_OUT: see routes_namespace_id() */
 };
 

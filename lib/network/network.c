@@ -47,6 +47,8 @@ struct network {
 	bool connected, selective, limited;
 	bool loads_legacy; /* a program has tried to load legacy iptables rules */
 	uint32_t tap_rate;
+	int mtu;		    /* of the uplink */
+	int route_mss[2];	    /* the lowest that any route sets, for IPv4 and IPv6 */
 	enum b4ns_reason filtered;  /* as the callback last heard */
 	struct timer *stale;	    /* runs from a change until we have caught up */
 	struct timer *grace;	    /* and this until established connections are looked at */
@@ -252,6 +254,12 @@ static void follow_uplink(struct network *network)
 	if (state->uplink.ifindex && !state->standalone && !network->engine)
 		find_engine(&link, network);
 	network->connected = link.is_up;
+	network->mtu = link.mtu;
+	for (int i = 0; i < 2; i++) {
+		struct in6_addr any = ip_any(i ? AF_INET6 : AF_INET);
+
+		network->route_mss[i] = routes_find_mss(network->routes, &any);
+	}
 }
 
 static enum b4ns_reason find_filtered(struct network *network)
@@ -481,6 +489,26 @@ void network_translate(struct network *network, struct tuple *flow)
 bool network_find_node(struct network *network, const struct in6_addr *ip, struct in6_addr *node)
 {
 	return network->engine && engine_find_node(network->engine, ip, node);
+}
+
+enum admission network_judge_client(struct network *network, G_GNUC_UNUSED const struct tuple *flow)
+{
+	return network_why_filtered(network) == B4NS_REASON_FIREWALL ? ADMIT_UNKNOWN : ADMIT;
+}
+
+/* An MTU of Ethernet's or more is an engine's default, and says nothing about the path. */
+int network_get_mss(struct network *network, const struct in6_addr *peer)
+{
+	enum { ETHERNET_MTU = 1500, LEAST_MAXSEG = 88, MOST_MAXSEG = 32767 };
+	int family = ip_family(peer), mss = network->route_mss[family == AF_INET6];
+
+	if (!network->mtu)
+		return 0;
+	if (mss <= MOST_MAXSEG && !ip_is_any(peer))
+		mss = routes_find_mss(network->routes, peer);
+	if (network->mtu < ETHERNET_MTU)
+		mss = MIN(mss, mss_for_mtu(network->mtu, family));
+	return mss > MOST_MAXSEG ? 0 : MAX(mss, LEAST_MAXSEG);
 }
 
 bool network_carries(struct network *network, const struct tuple *flow, bool passes_engine)

@@ -45,7 +45,24 @@ bool network_would_skip_tunnel(struct network *network, const struct address *ta
 bool network_admits(struct network *network, const struct tuple *flow, uint16_t port);
 void network_translate(struct network *network, struct tuple *flow);
 bool network_find_node(struct network *network, const struct in6_addr *ip, struct in6_addr *node);
-/* Whether an established flow would still get through if it had not been switched. */
+
+enum admission { ADMIT, ADMIT_REJECT, ADMIT_DROP, ADMIT_UNKNOWN };
+
+/*
+ * What the container's own rules and routes do with a new connection that arrives on its uplink.
+ * flow->peer is the client as the server sees it, and flow->local the container's address and port.
+ * The first three answers are certain. It may call changed.
+ */
+enum admission network_judge_client(struct network *network, const struct tuple *flow);
+/*
+ * The TCP_MAXSEG that keeps to an MTU or MSS which has been lowered in the container, or 0. For an
+ * "any" address it is the lowest for any peer of that family.
+ */
+int network_get_mss(struct network *network, const struct in6_addr *peer);
+/*
+ * Whether an established flow, in or out, would still get through if it had not been switched.
+ * passes_engine is false for one that the engine's forwarder would have brought.
+ */
 bool network_carries(struct network *network, const struct tuple *flow, bool passes_engine);
 /* These are NULL while the namespace is not open. */
 struct diag *network_get_diag(const struct network *network);

@@ -172,6 +172,32 @@ struct route routes_forward(struct routes *routes, int ifindex, const struct tup
 	return route;
 }
 
+static void read_mss(const struct nlmsghdr *message, void *data)
+{
+	const struct rtmsg *header = mnl_nlmsg_get_payload(message);
+	const struct nlattr *metrics = netlink_find(message, sizeof(*header), RTA_METRICS, 0);
+	const struct nlattr *mtu = netlink_find_nested(metrics, RTAX_MTU, sizeof(int));
+	const struct nlattr *advmss = netlink_find_nested(metrics, RTAX_ADVMSS, sizeof(int));
+	int *mss = data;
+
+	if (mtu && header->rtm_type == RTN_UNICAST)
+		*mss = MIN(*mss, mss_for_mtu((int)mnl_attr_get_u32(mtu), header->rtm_family));
+	if (advmss && header->rtm_type == RTN_UNICAST)
+		*mss = MIN(*mss, (int)mnl_attr_get_u32(advmss));
+}
+
+int routes_find_mss(struct routes *routes, const struct in6_addr *ip)
+{
+	union netlink_request request;
+	int mss = G_MAXINT;
+
+	begin_lookup(&request, ip);
+	if (ip_is_any(ip))
+		request.header.nlmsg_flags |= NLM_F_DUMP;
+	routes_ask(routes, &request, read_mss, &mss);
+	return mss;
+}
+
 int routes_change(struct routes *routes, union netlink_request *request)
 {
 	WITH_LOCK(&routes->lock);

@@ -6,6 +6,11 @@
 
 struct routes;
 
+static inline int mss_for_mtu(int mtu, int family)
+{
+	return mtu - (family == AF_INET ? 40 : 60);
+}
+
 /* Takes both sockets. Returns NULL and sets errno on failure. changed may be NULL. */
 struct routes *routes_new(struct loop *loop, int *queries, int *events, timer_fn changed,
 			  void *data);
@@ -17,6 +22,11 @@ struct route routes_lookup(struct routes *routes, const struct in6_addr *ip);
 struct route routes_default(struct routes *routes, int family);
 /* How the namespace would pass on a flow that arrives by this link. This is not cached. */
 struct route routes_forward(struct routes *routes, int ifindex, const struct tuple *flow);
+/*
+ * The MSS that the route to this address sets through its mtu or advmss, or G_MAXINT. For an "any"
+ * address, the lowest of its family's routes. This is not cached.
+ */
+int routes_find_mss(struct routes *routes, const struct in6_addr *ip);
 /* As netlink_ask(), on its socket. visit must not ask anything itself. */
 int routes_ask(struct routes *routes, union netlink_request *request, netlink_fn visit, void *data);
 /* Makes a request that has NLM_F_ACK. */
