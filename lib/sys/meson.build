@@ -7,6 +7,7 @@ library_sources += files(
   'diag.c',
   'fdinfos.c',
   'helper.c',
+  'label.c',
   'loop.c',
   'namespace.c',
   'netlink.c',

@@ -26,6 +26,7 @@ static void task_free(void *data)
 
 	fd_clear(&task->pidfd);
 	fd_clear(&task->threads);
+	fd_clear(&task->label);
 	g_array_unref(task->copies.own);
 	g_clear_pointer(&task->copies.registrations, g_array_unref);
 	g_clear_pointer(&task->searched.registrations, g_array_unref);
@@ -83,7 +84,7 @@ struct task *tasks_get(struct tasks *tasks, pid_t tid)
 		make_room(tasks);
 		task = g_new0(struct task, 1);
 		task->tid = tid;
-		task->pidfd = task->threads = -1;
+		task->pidfd = task->threads = task->label = -1;
 		task->fdinfos = tasks->fdinfos;
 		task->link.data = task;
 		task->copies.own = g_array_new(FALSE, FALSE, sizeof(int));
@@ -161,6 +162,16 @@ int task_read_fdinfo(struct task *task, int fd, struct fdinfo *info)
 	if (length < 0)
 		return length;
 	return procfs_parse_fdinfo(text, info) ? 0 : -EPROTO;
+}
+
+int task_read_label(struct task *task, int sample, struct label *label)
+{
+	*label->text = '\0';
+	if (!label_is_on(sample) || label_of_thread(task->label, label) == 0)
+		return 0;
+	fd_clear(&task->label);
+	task->label = procfs_open(task->tid, O_RDONLY, "attr/current");
+	return label_of_thread(task->label, label);
 }
 
 /* The folder has two links, and one more for each thread; none more if its thread is gone. */

@@ -4,6 +4,7 @@
 
 #include "policy/address.h"
 #include "sys/fdinfos.h"
+#include "sys/label.h"
 #include "sys/procfs.h"
 
 /* The last call that we made for a thread, and its result: see call_recall(). */
@@ -43,6 +44,7 @@ struct task {
 	int pidfd;
 	bool by_leader;		 /* the kernel is too old to give a pidfd for a thread */
 	int threads;		 /* /proc/TID/task */
+	int label;		 /* /proc/TID/attr/current */
 	struct fdinfos *fdinfos; /* shared by all of the container's */
 	GList link;
 
@@ -67,6 +69,8 @@ struct task *tasks_get(struct tasks *tasks, pid_t tid);
 int task_take_fd(struct task *task, int fd);
 int process_take_fd(pid_t pid, int fd);
 int task_read_fdinfo(struct task *task, int fd, struct fdinfo *info);
+/* sample is any socket, which tells whether there are labels. */
+int task_read_label(struct task *task, int sample, struct label *label);
 /* True as well if we cannot tell. */
 bool task_has_threads(struct task *task);
 /* Whether it has no free descriptor below its limit. This reads the whole table. */
