@@ -318,6 +318,7 @@ enum b4ns_reason {
 	B4NS_REASON_TRAFFIC_CONTROL,
 	B4NS_REASON_LANDLOCK,
 	B4NS_REASON_TUNNEL,
+	B4NS_REASON_LABEL,
 };
 
 /* Returns a static phrase that explains the reason to a person, or NULL past the last reason. */

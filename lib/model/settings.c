@@ -22,6 +22,7 @@ static const struct {
 	[CHOICE_HOST_CLIENTS] = { "host-clients", { "gateway", "container" } },
 	[CHOICE_SKIP_TUNNELS] = { "skip-tunnels", { "false", "true" } },
 	[CHOICE_ACCEPT_TRAPS] = { "accept-traps", { "false", "true" } },
+	[CHOICE_HOST_LISTENERS] = { "host-listeners", { "false", "true" } },
 };
 
 static gboolean same_host(const void *a, const void *b)

@@ -78,9 +78,11 @@ const char *b4ns_reason_describe(enum b4ns_reason reason)
 			"the engine's network namespace has firewall or NAT rules that may apply",
 		[B4NS_REASON_TRAFFIC_CONTROL] =
 			"the container's link has a rate limit or a filter (tc)",
-		[B4NS_REASON_LANDLOCK] = "the program may have Landlock rules for TCP",
+		[B4NS_REASON_LANDLOCK] = "the program may have Landlock rules for its network",
 		[B4NS_REASON_TUNNEL] =
 			"the ordinary way to the other node may be an encrypting tunnel",
+		[B4NS_REASON_LABEL] =
+			"SELinux does not let us make a socket with the program's label",
 	};
 
 	return (size_t)reason < G_N_ELEMENTS(phrases) ? phrases[reason] : NULL;
