@@ -14,7 +14,8 @@ import time
 
 import kit
 import pytest
-from support import assert_one_line, need, open_fds, python, run
+from bench import baseline
+from support import assert_one_line, cpu_ticks, need, open_fds, python, run
 from testbed import world
 from testbed.container import Spec
 from testbed.daemon import Daemon
@@ -41,8 +42,10 @@ def under_signals(function, *args):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
-def time_connect(address):
+def time_connect(address, shut=False):
     with socket.socket() as sock:
+        if shut:
+            attempt(sock.shutdown, socket.SHUT_RDWR)
         sock.setblocking(False)
         began = time.monotonic()
         return errno.errorcode[sock.connect_ex(address)], time.monotonic() - began
@@ -85,10 +88,10 @@ def make_key(name, text=b"k" * 32):
 
 
 class Site:
-    def __init__(self, lan, *flags, runtime="crun"):
+    def __init__(self, lan, *flags, runtime="crun", **options):
         self.node = Node(lan, routed=True)
         with self.node.inside():
-            self.daemon = lan.enter_context(Daemon(*flags))
+            self.daemon = lan.enter_context(Daemon(*flags, **options))
         lan.callback(lambda: print(self.node.address, self.daemon.log))  # shown on failure
         profile = self.daemon.profile("--metadata=accept-traps -p 8080:80")
         self.box = self.node.run(Spec(profile=profile, runtime=runtime), python(PUPPET))
@@ -175,6 +178,15 @@ def test_a_dropped_syn_delays_only_the_first_connect(pair):
     assert caller.call(server.ip, 86, 0.2) == "timeout"
 
 
+def test_a_socket_that_is_always_ready_makes_nobody_spin(pair):
+    caller, server = pair
+    server.rules("forward", "tcp dport 100-119 drop")
+    before = cpu_ticks([caller.daemon.worker])
+    for port in range(100, 120):
+        assert caller.do(f"time_connect(('{server.ip}', {port}), True)")[0] == "EINPROGRESS"
+    assert cpu_ticks([caller.daemon.worker]) - before < 15  # of the 200 that its waits would last
+
+
 def test_many_connections_under_signals_leave_nothing_open(pair, scale):
     caller, server = pair
     before = [open_fds(site.daemon.worker) for site in pair]
@@ -244,24 +256,37 @@ def test_a_stranger_gets_nothing_from_the_nodes_ports(pair):
     assert caller.call(server.ip)["client"]
 
 
-def test_a_request_needs_a_handshake_or_a_fresh_ticket_from_its_own_source(pair):
-    """As a node that has the key would send them, or someone who has copied one."""
+def test_a_request_needs_a_handshake(pair):
+    """As a node that has the key would send it. The last release could name a listener instead."""
     caller, server = pair
     secret = hmac.digest(b"k" * 32, b"bypass4netns overlay 1", "sha256")
     listener = server.do("servers[80].getsockopt(socket.SOL_SOCKET, 57, 8).hex()")
-
-    def ask(cookie, age, port_offset=0):
+    for reserved in bytes(16), bytes.fromhex(listener) + struct.pack("=q", int(time.monotonic() * 1e6)):
         with caller.node.inside(), kit.dial((server.node.address, 8473)) as sock:
             ips = caller.ip, server.ip, caller.node.address
             text = bytes(16) + b"".join(socket.inet_pton(10, f"::ffff:{ip}") for ip in ips)
-            text += bytes.fromhex(cookie) + struct.pack("=q", int((time.monotonic() - age) * 1e6))
-            text += struct.pack("!4H", 40000, sock.getsockname()[1] + port_offset, 80, 0)
+            text += reserved + struct.pack("!4H", 40000, sock.getsockname()[1], 80, 0)
             sock.sendall(text + hmac.digest(secret, text, "sha256")[:16])
-            return kit.attempt(sock.makefile().readline)
+            assert kit.attempt(sock.makefile().readline) == "ECONNRESET"
 
-    assert json.loads(ask(listener, 0))["peer"] == caller.ip
-    refused = [ask("00" * 8, 0), ask("ff" * 8, 0), ask(listener, 3), ask(listener, 0, 1)]
-    assert refused == ["ECONNRESET"] * 4
+
+@pytest.mark.rebuilds
+def test_a_node_of_the_last_release_works_with_this_one(folder):
+    need("git")
+    try:
+        prefix = baseline.find("655b96f")
+    except ValueError:
+        pytest.skip("that release is not in this copy's git history")
+    baseline.build(prefix)
+    world.sh(f"cp -a {prefix} {folder}/old; chmod -R a+rX {folder}/old")
+    with Lan() as lan:
+        key = make_key("plain.key")
+        sites = Site(lan, key), Site(lan, key, program=folder / "old/bin/bypass4netns")
+        for caller, server in sites, reversed(sites):
+            caller.finds(server.ip)
+            switched, kept = (str((way, way, caller.ip)) for way in (True, False))
+            tally = caller.do(f"churn(('{server.ip}', 80), 300)")
+            assert set(tally) <= {switched, kept} and switched in tally, tally
 
 
 def test_open_connections_outlive_both_daemons(pair):

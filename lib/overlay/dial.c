@@ -9,7 +9,7 @@
  * then, we send the ACK, and the program has the connection that it would have had without us.
  *
  * All that costs more than a short connection through the overlay. So at a high rate, only the
- * first connections of each period ask, and the rest draw from the answers to those.
+ * first connections of each period are switched.
  */
 #include "overlay/dial.h"
 
@@ -39,12 +39,7 @@ enum {
 	REST_AFTER_SILENCE_US = 5 * G_USEC_PER_SEC,
 };
 
-/* Where a connection ends up. */
-struct way {
-	struct address node, server;
-	struct in6_addr caller;
-	struct ticket ticket;
-};
+enum wait { WAIT_NONE, WAIT_OWN_HANDSHAKE, WAIT_HOST_HANDSHAKE, WAIT_ANSWER };
 
 /* What has become of the connections to one address in this period. */
 struct destination {
@@ -52,8 +47,6 @@ struct destination {
 	bool is_ipv4;		/* its listener was, the last time */
 	gint64 period_ends;
 	unsigned int asked;
-	bool has_kept; /* so the ways are no fair sample */
-	GArray *ways;
 };
 
 /* It is kept apart from the call, which a signal may cancel and restart. */
@@ -61,13 +54,14 @@ struct dial {
 	uint64_t cookie; /* of the program's socket; first, as the key */
 	struct dials *dials;
 	struct address dialled;
-	struct way way;
+	struct address node, server; /* where the connection ends up */
 	struct overlay_key key;
 	struct exchange exchange;
 	int fd; /* the host socket */
 	uint64_t host_cookie;
 	bool has_begun; /* the program's socket is connecting */
 	bool has_asked, has_changed_port, is_agreed;
+	enum wait wait;
 	gint64 began;
 	struct timer *expiry;
 };
@@ -88,19 +82,13 @@ static void dial_free(void *data)
 	g_free(dial);
 }
 
-static void destination_free(void *data)
-{
-	g_array_unref(((struct destination *)data)->ways);
-	g_free(data);
-}
-
 struct dials *dials_new(struct b4ns_container *container)
 {
 	struct dials *dials = g_new(struct dials, 1);
 
 	*dials = (struct dials){
 		container, g_hash_table_new_full(g_int64_hash, g_int64_equal, dial_free, NULL),
-		g_hash_table_new_full(address_key_hash, address_key_equal, destination_free, NULL)
+		g_hash_table_new_full(address_key_hash, address_key_equal, g_free, NULL)
 	};
 	return dials;
 }
@@ -121,15 +109,12 @@ static struct destination *get_destination(struct dials *dials, const struct add
 		if (g_hash_table_size(dials->destinations) >= MAX_PROBES)
 			g_hash_table_remove_all(dials->destinations);
 		destination = g_new(struct destination, 1);
-		*destination =
-			(struct destination){ *dialled, .ways = g_array_new(FALSE, FALSE,
-									    sizeof(struct way)) };
+		*destination = (struct destination){ *dialled };
 		g_hash_table_add(dials->destinations, destination);
 	}
 	if (now >= destination->period_ends)
 		*destination =
-			(struct destination){ *dialled, destination->is_ipv4, now + PERIOD_US,
-					      .ways = g_array_set_size(destination->ways, 0) };
+			(struct destination){ *dialled, destination->is_ipv4, now + PERIOD_US };
 	return destination;
 }
 
@@ -145,7 +130,6 @@ static struct reply keep(struct call *call, struct dial *dial, enum b4ns_reason 
 {
 	bool has_begun = dial->has_begun;
 
-	get_destination(dial->dials, &dial->dialled)->has_kept = true;
 	event_kept(call->container, reason, "a connection to", &dial->dialled);
 	end_dial(dial);
 	if (has_begun)
@@ -165,16 +149,10 @@ static struct reply give_up(struct call *call, struct dial *dial)
 /* The program's socket is left as a new one would be, in case the host's cannot take its place. */
 static void take_back_handshake(struct call *call, struct dial *dial)
 {
-	struct destination *destination = get_destination(dial->dials, &dial->dialled);
-	struct way way = dial->way;
-
 	sock_disconnect(call->sock.fd);
 	sock_get_int(call->sock.fd, SOL_SOCKET, SO_ERROR);
 	sock_set_int(call->sock.fd, IPPROTO_TCP, TCP_QUICKACK, 1);
 	dial->has_begun = false;
-	way.ticket = dial->exchange.answer.ticket;
-	destination->has_kept |= !way.ticket.issued;
-	g_array_append_val(destination->ways, way);
 }
 
 static struct reply install(struct call *call, struct dial *dial)
@@ -183,14 +161,14 @@ static struct reply install(struct call *call, struct dial *dial)
 	struct seal *seal = container->context->seal;
 	int sealed = (dial->is_agreed && seal_is_on(seal, dial->fd)) ?
 			     1 :
-			     seal_connection(seal, dial->fd, IPPROTO_TCP, &dial->way.node);
+			     seal_connection(seal, dial->fd, IPPROTO_TCP, &dial->node);
 	struct record *record = records_find(container->records, dial->host_cookie);
 	int result;
 
 	if (sealed < 0 || !record)
 		return keep(call, dial, B4NS_REASON_OPTION, -EINPROGRESS);
 	record->flags |= RECORD_TRANSLATED;
-	record->host = dial->way.server;
+	record->host = dial->server;
 	if (dial->has_begun)
 		take_back_handshake(call, dial);
 	container->state->has_unsealed |= !sealed;
@@ -203,8 +181,7 @@ static struct reply install(struct call *call, struct dial *dial)
 		return keep(call, dial, result, 0);
 	/* Even a call that was cancelled may have left the socket in place. */
 	if (call->sock.side == SIDE_HOST)
-		exchange_send(call->sock.fd, &dial->key, &dial->exchange,
-			      dial->has_asked ? MESSAGE_CONFIRMATION : MESSAGE_REQUEST);
+		exchange_send(call->sock.fd, &dial->key, &dial->exchange, MESSAGE_CONFIRMATION);
 	end_dial(dial);
 	if (result < 0)
 		return reply_cancelled();
@@ -219,30 +196,28 @@ static bool compose_request(struct dial *dial)
 
 	if (!sock_get_local(dial->fd, &own))
 		return false;
-	request->caller = dial->way.caller;
 	request->caller_port = htons(own.port);
-	request->server = dial->way.server.ip;
-	request->server_port = htons(dial->way.server.port);
+	request->server = dial->server.ip;
+	request->server_port = htons(dial->server.port);
 	request->node = own.ip;
-	request->ticket = dial->way.ticket;
 	return true;
 }
 
 static bool call_node(const struct call *call, const struct dial *dial)
 {
-	return (call->sock.family == AF_INET6 || ip_family(&dial->way.node.ip) == AF_INET) &&
-	       sock_connect(dial->fd, call->sock.family, &dial->way.node) == -EINPROGRESS;
+	return (call->sock.family == AF_INET6 || ip_family(&dial->node.ip) == AF_INET) &&
+	       sock_connect(dial->fd, call->sock.family, &dial->node) == -EINPROGRESS;
 }
 
 static bool change_port(const struct call *call, struct dial *dial)
 {
-	bool is_ipv4 = dial->way.node.port == dial->key.port + PORT_FOR_IPV6;
+	bool is_ipv4 = dial->node.port == dial->key.port + PORT_FOR_IPV6;
 
 	if (dial->has_changed_port || sock_disconnect(dial->fd) < 0)
 		return false;
 	sock_get_int(dial->fd, SOL_SOCKET, SO_ERROR);
 	get_destination(dial->dials, &dial->dialled)->is_ipv4 = is_ipv4;
-	dial->way.node.port = dial->key.port + is_ipv4;
+	dial->node.port = dial->key.port + is_ipv4;
 	dial->has_changed_port = true;
 	dial->has_asked = false;
 	return call_node(call, dial);
@@ -250,7 +225,7 @@ static bool change_port(const struct call *call, struct dial *dial)
 
 static struct reply resume(struct call *call, int woken);
 
-static struct reply wait_for(struct call *call, struct dial *dial, int fd, uint32_t events)
+static struct reply wait_for(struct call *call, struct dial *dial, enum wait wait)
 {
 	struct destination *destination;
 	int copy;
@@ -261,54 +236,56 @@ static struct reply wait_for(struct call *call, struct dial *dial, int fd, uint3
 		destination->period_ends = dial->began + REST_AFTER_SILENCE_US;
 		return give_up(call, dial);
 	}
-	copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	copy = fcntl(wait == WAIT_OWN_HANDSHAKE ? call->sock.fd : dial->fd, F_DUPFD_CLOEXEC, 0);
 	if (copy < 0)
 		return keep(call, dial, B4NS_REASON_RESOURCES, -EINPROGRESS);
 	call->deadline = dial->began + PATIENCE_US;
-	return hold_until_ready(call, copy, events, resume);
+	dial->wait = wait;
+	return hold_until_ready(call, copy, wait == WAIT_ANSWER ? EPOLLIN : EPOLLOUT, resume);
 }
 
-static struct reply advance(struct call *call, struct dial *dial)
+/*
+ * After an early shutdown, or with a queued error, a socket polls as ready all the time. So if what
+ * has just woken us is still not there, we stop waiting for it, or we would spin.
+ */
+static struct reply advance(struct call *call, struct dial *dial, enum wait woken_for)
 {
 	int result;
 
 	if (dial->is_agreed)
 		return install(call, dial);
 	if (!dial->has_asked) {
-		int own = dial->has_begun ? sock_get_state(call->sock.fd) : TCP_ESTABLISHED;
-		int host = sock_get_state(dial->fd);
+		int own = sock_get_state(call->sock.fd), host = sock_get_state(dial->fd);
+		enum wait wait = host == TCP_SYN_SENT ? WAIT_HOST_HANDSHAKE : WAIT_OWN_HANDSHAKE;
 
 		if (own == TCP_CLOSE || host == TCP_CLOSE)
 			return give_up(call, dial);
 		if (own == TCP_SYN_SENT || host == TCP_SYN_SENT)
-			return wait_for(call, dial, host == TCP_SYN_SENT ? dial->fd : call->sock.fd,
-					EPOLLOUT);
-		if (!compose_request(dial))
-			return give_up(call, dial);
-		if (!dial->has_begun)
-			return install(call, dial);
+			return wait == woken_for ? give_up(call, dial) : wait_for(call, dial, wait);
 		dial->has_asked = true;
-		if (!exchange_send(dial->fd, &dial->key, &dial->exchange, MESSAGE_REQUEST))
+		if (!compose_request(dial) ||
+		    !exchange_send(dial->fd, &dial->key, &dial->exchange, MESSAGE_REQUEST))
 			return give_up(call, dial);
 	}
 	result = exchange_receive(dial->fd, &dial->key, &dial->exchange, MESSAGE_ANSWER);
-	if (result == -EAGAIN)
-		return wait_for(call, dial, dial->fd, EPOLLIN);
+	if (result == -EAGAIN && woken_for != WAIT_ANSWER)
+		return wait_for(call, dial, WAIT_ANSWER);
 	if (result < 0 || g_get_monotonic_time() >= dial->began + ACK_IS_HELD_US)
 		return give_up(call, dial);
-	if (dial->exchange.answer.ticket.listener)
+	if (dial->exchange.answer.is_accepted)
 		return install(call, dial);
-	return change_port(call, dial) ? wait_for(call, dial, dial->fd, EPOLLOUT) :
+	return change_port(call, dial) ? wait_for(call, dial, WAIT_HOST_HANDSHAKE) :
 					 give_up(call, dial);
 }
 
-static struct reply resume(struct call *call, G_GNUC_UNUSED int woken)
+static struct reply resume(struct call *call, int woken)
 {
 	struct dial *dial = g_hash_table_lookup(call->container->dials->open, &call->sock.cookie);
 
 	call->deadline = 0;
 	/* Or another thread has had the same socket. */
-	return dial ? advance(call, dial) : handshake_carry_on(call, -EINPROGRESS);
+	return dial ? advance(call, dial, woken == 0 ? dial->wait : WAIT_NONE) :
+		      handshake_carry_on(call, -EINPROGRESS);
 }
 
 /* Returns 0, or the reason why the SYN that has just been sent leads to no other node. */
@@ -321,18 +298,17 @@ static enum b4ns_reason find_way(const struct call *call, const struct b4ns_verd
 	if (!sock_get_local(call->sock.fd, &flow.local))
 		return verdict->reason;
 	network_translate(container->network, &flow);
-	if (!network_find_node(container->network, &flow.peer.ip, &dial->way.node.ip))
+	if (!network_find_node(container->network, &flow.peer.ip, &dial->node.ip))
 		return verdict->reason;
 	if (config_ignores(container->config, &flow.peer.ip) ||
 	    config_ignores(container->config, &dial->dialled.ip))
 		return B4NS_REASON_IGNORED;
 	if (!config_choice(container->config, CHOICE_SKIP_TUNNELS) &&
-	    network_would_skip_tunnel(container->network, &flow.peer, &dial->way.node.ip))
+	    network_would_skip_tunnel(container->network, &flow.peer, &dial->node.ip))
 		return B4NS_REASON_TUNNEL;
-	dial->way.node.port =
-		dial->key.port + get_destination(dial->dials, &dial->dialled)->is_ipv4;
-	dial->way.caller = flow.local.ip;
-	dial->way.server = flow.peer;
+	dial->node.port = dial->key.port + get_destination(dial->dials, &dial->dialled)->is_ipv4;
+	dial->exchange.request.caller = flow.local.ip;
+	dial->server = flow.peer;
 	dial->exchange.request.handshake_port = htons(flow.local.port);
 	return B4NS_REASON_NONE;
 }
@@ -348,7 +324,7 @@ static struct reply begin(struct call *call, const struct b4ns_verdict *verdict,
 		end_dial(dial);
 		return reply_cancelled();
 	}
-	if (!reason && !dial->way.ticket.listener) {
+	if (!reason) {
 		sock_set_int(call->sock.fd, IPPROTO_TCP, TCP_QUICKACK, 0);
 		begun = handshake_begin(call, &call->address);
 		call_reblock(call);
@@ -361,7 +337,7 @@ static struct reply begin(struct call *call, const struct b4ns_verdict *verdict,
 	options_replay_reuse(call->sock.fd, dial->fd);
 	if (!call_node(call, dial))
 		return keep(call, dial, B4NS_REASON_NO_HOST_ROUTE, begun);
-	return advance(call, dial);
+	return advance(call, dial, WAIT_NONE);
 }
 
 /* An address in the overlay is "local" to the engine, and a service's is one that it translates. */
@@ -387,31 +363,21 @@ bool overlay_dial(struct call *call, const struct b4ns_verdict *verdict, struct 
 	struct dial *dial = g_hash_table_lookup(dials->open, &call->sock.cookie);
 	struct destination *destination;
 	struct overlay_key key;
-	struct way way = { 0 };
 
 	if (dial && address_equal(&dial->dialled, &verdict->destination)) {
-		*reply = advance(call, dial);
+		*reply = advance(call, dial, WAIT_NONE);
 		return true;
 	}
 	if (dial || !overlay_get_key(call->container->context->overlay, &key) ||
 	    !may_lead_to_node(call, verdict))
 		return false;
 	destination = get_destination(dials, &verdict->destination);
-	if (destination->asked < ASKED_IN_A_PERIOD)
-		destination->asked++;
-	else if (destination->has_kept || !destination->ways->len)
+	if (destination->asked == ASKED_IN_A_PERIOD)
 		return false;
-	else
-		way = g_array_index(destination->ways, struct way,
-				    g_random_int_range(0, (gint32)destination->ways->len));
+	destination->asked++;
 	dial = g_new(struct dial, 1);
-	*dial = (struct dial){ call->sock.cookie,
-			       dials,
-			       verdict->destination,
-			       way,
-			       key,
-			       .fd = -1,
-			       .began = g_get_monotonic_time() };
+	*dial = (struct dial){ call->sock.cookie, dials,    verdict->destination,
+			       .key = key,	  .fd = -1, .began = g_get_monotonic_time() };
 	g_hash_table_add(dials->open, dial);
 	timer_start(call->container->loop, &dial->expiry, dial->began + G_USEC_PER_SEC, end_dial,
 		    dial);

@@ -1,7 +1,6 @@
 /*
  * The messages between two nodes' supervisors. Each ends in an HMAC of the whole exchange so far,
- * which has a nonce from either side, so none can be forged or used again. A request with a ticket
- * has no nonce of the server's, and is good only for a moment and from its own address and port.
+ * which has a nonce from either side, so none can be forged or used again.
  */
 #include "overlay/exchange.h"
 

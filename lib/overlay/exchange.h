@@ -18,35 +18,24 @@ struct overlay_key {
 	uint16_t port; /* 0 if there is no key */
 };
 
-/* The server's leave to connect again without a handshake. Only that node reads it. */
-struct ticket {
-	uint64_t listener;
-	int64_t issued;
-};
-
 /* Ports are in network order, and IPv4 addresses are mapped. */
 struct request {
 	uint8_t nonce[NONCE_SIZE];
 	struct in6_addr caller, server;
-	struct in6_addr
-		node; /* with caller_port, the source of the connection that this comes on */
-	struct ticket ticket; /* from an earlier answer; or 0 if a handshake is under way */
+	struct in6_addr node; /* with caller_port, the source of this connection */
+	uint8_t reserved[16]; /* zero */
 	uint16_t handshake_port, caller_port, server_port, unused;
 	uint8_t signature[SIGNATURE_SIZE];
 };
 
 struct response {
 	uint8_t nonce[NONCE_SIZE];
-	/* Without a listener, the caller is to ask on the other port. Without a time, it has none.
-	 */
-	struct ticket ticket;
+	uint64_t is_accepted; /* if 0, the caller is to ask on the other port */
+	uint8_t reserved[8];  /* zero */
 	uint8_t signature[SIGNATURE_SIZE];
 };
 
-/*
- * All that two supervisors say before the programs' data. A refusal is a reset. A request that has
- * a ticket is sent once the caller has been given the socket, and nothing follows it.
- */
+/* All that two supervisors say before the programs' data. A refusal is a reset. */
 struct exchange {
 	struct request request;		      /* from the caller's node */
 	struct response answer;		      /* from the server's */

@@ -1,7 +1,7 @@
 /*
  * The server's side of a connection between nodes; dial.c explains the whole. Two host ports serve
  * all containers. Nothing passes from them to a container unless a holder of the key asks, and the
- * caller's SYN has reached that container's listener through the overlay, now or a moment ago.
+ * caller's SYN has reached that container's listener through the overlay.
  */
 #include "overlay/serve.h"
 
@@ -15,9 +15,8 @@
 #include "sys/loop.h"
 
 enum {
-	MAX_VISITS = 1024,
-	VISIT_US = 2 * G_USEC_PER_SEC,
-	TICKET_US = 2 * G_USEC_PER_SEC,
+	MAX_CALLERS = 1024,
+	CALLER_US = 2 * G_USEC_PER_SEC,
 	ANSWER_PATIENCE_US = 5 * 1000, /* the caller can still take the ordinary way */
 	DELIVERY_PATIENCE_US = 100 * 1000,
 	RETRY_US = 100 * 1000,
@@ -40,7 +39,7 @@ struct overlay {
 
 	/* Only for the main thread, which is also the one that frees containers. */
 	struct host_listener ports[PORTS];
-	GQueue visits;
+	GQueue callers;
 	bool has_complained;
 };
 
@@ -51,7 +50,7 @@ struct server {
 };
 
 /* A connection from another node, until it is confirmed. */
-struct visit {
+struct node_caller {
 	struct overlay *overlay;
 	int family, fd;
 	struct watch *watch;
@@ -140,12 +139,12 @@ static struct b4ns_container *find_container(struct overlay *overlay, const stru
 }
 
 /* The container's own thread may be stuck, and the other containers must not wait for that. */
-static struct b4ns_container *enter(const struct visit *visit, gint64 patience,
+static struct b4ns_container *enter(const struct node_caller *caller, gint64 patience,
 				    pthread_mutex_t **lock)
 {
-	const struct request *request = &visit->exchange.request;
-	struct server key = { { request->server, ntohs(request->server_port) }, visit->container };
-	struct b4ns_container *container = find_container(visit->overlay, &key);
+	const struct request *request = &caller->exchange.request;
+	struct server key = { { request->server, ntohs(request->server_port) }, caller->container };
+	struct b4ns_container *container = find_container(caller->overlay, &key);
 	gint64 until = g_get_real_time() + patience;
 	struct timespec deadline = { until / G_USEC_PER_SEC, until % G_USEC_PER_SEC * 1000 };
 
@@ -155,25 +154,13 @@ static struct b4ns_container *enter(const struct visit *visit, gint64 patience,
 	return container->has_ended ? NULL : container;
 }
 
-/* It is not if a NAT lies between the hosts, or if someone has copied the request. */
-static bool is_from_its_source(const struct visit *visit)
+static bool answer(struct node_caller *caller)
 {
-	const struct request *request = &visit->exchange.request;
-	struct address real;
-
-	return sock_get_peer(visit->fd, &real) &&
-	       address_equal(&real,
-			     &(struct address){ request->node, ntohs(request->caller_port) });
-}
-
-static bool answer(struct visit *visit)
-{
-	const struct request *request = &visit->exchange.request;
+	const struct request *request = &caller->exchange.request;
 	struct address server = { request->server, ntohs(request->server_port) };
 	struct address handshake = { request->caller, ntohs(request->handshake_port) };
-	struct ticket *ticket = &visit->exchange.answer.ticket;
 	auto_unlock lock = NULL;
-	struct b4ns_container *container = enter(visit, ANSWER_PATIENCE_US, &lock);
+	struct b4ns_container *container = enter(caller, ANSWER_PATIENCE_US, &lock);
 	const struct listener *listener =
 		container ? find_listener(listeners_refresh(container, server.port), &server) :
 			    NULL;
@@ -181,52 +168,40 @@ static bool answer(struct visit *visit)
 	if (!listener || !config_choice(container->config, CHOICE_PEERS) ||
 	    !diag_find(network_get_diag(container->network), &server, &handshake))
 		return false;
-	if (listener->family == visit->family) {
-		visit->container = container;
-		*ticket = (struct ticket){ listener->cookie,
-					   is_from_its_source(visit) ? g_get_monotonic_time() : 0 };
-	}
+	caller->exchange.answer.is_accepted = listener->family == caller->family;
+	if (caller->exchange.answer.is_accepted)
+		caller->container = container;
 	return true;
 }
 
-static bool has_good_ticket(const struct visit *visit, const struct b4ns_container *container)
+static void deliver(struct node_caller *caller)
 {
-	const struct ticket *ticket = &visit->exchange.request.ticket;
-	gint64 now = g_get_monotonic_time();
-
-	return ticket->issued <= now && ticket->issued > now - TICKET_US &&
-	       listeners_find(container, ticket->listener) && is_from_its_source(visit);
-}
-
-static void deliver(struct visit *visit)
-{
-	const struct request *request = &visit->exchange.request;
+	const struct request *request = &caller->exchange.request;
 	auto_unlock lock = NULL;
-	struct b4ns_container *container = enter(visit, DELIVERY_PATIENCE_US, &lock);
+	struct b4ns_container *container = enter(caller, DELIVERY_PATIENCE_US, &lock);
 
-	if (!container || (!visit->container && !has_good_ticket(visit, container)))
+	if (!container)
 		return;
 	/* Or Nagle's algorithm would hold the caller's first write until our delayed ACK. */
-	if (visit->container)
-		sock_set_int(visit->fd, IPPROTO_TCP, TCP_QUICKACK, 1);
-	g_clear_pointer(&visit->watch, watch_free);
+	sock_set_int(caller->fd, IPPROTO_TCP, TCP_QUICKACK, 1);
+	g_clear_pointer(&caller->watch, watch_free);
 	queue_add(container->queue,
-		  &(struct arrival){ fd_steal(&visit->fd),
+		  &(struct arrival){ fd_steal(&caller->fd),
 				     { request->caller, ntohs(request->caller_port) },
 				     { request->server, ntohs(request->server_port) } });
 }
 
-static void end_visit(void *data)
+static void end_caller(void *data)
 {
-	struct visit *visit = data;
+	struct node_caller *caller = data;
 
-	g_queue_unlink(&visit->overlay->visits, &visit->link);
-	watch_free(visit->watch);
-	timer_cancel(&visit->timer);
-	if (visit->fd >= 0)
-		sock_disconnect(visit->fd);
-	fd_clear(&visit->fd);
-	g_free(visit);
+	g_queue_unlink(&caller->overlay->callers, &caller->link);
+	watch_free(caller->watch);
+	timer_cancel(&caller->timer);
+	if (caller->fd >= 0)
+		sock_disconnect(caller->fd);
+	fd_clear(&caller->fd);
+	g_free(caller);
 }
 
 static void complain_of_key(struct overlay *overlay, int fd)
@@ -241,65 +216,66 @@ static void complain_of_key(struct overlay *overlay, int fd)
 }
 
 /* Returns whether another message is to come. */
-static bool hear(struct visit *visit)
+static bool hear(struct node_caller *caller)
 {
-	const struct overlay_key *key = &visit->overlay->key;
-	int result = exchange_receive(visit->fd, key, &visit->exchange,
-				      visit->container ? MESSAGE_CONFIRMATION : MESSAGE_REQUEST);
+	const struct overlay_key *key = &caller->overlay->key;
+	int result = exchange_receive(caller->fd, key, &caller->exchange,
+				      caller->container ? MESSAGE_CONFIRMATION : MESSAGE_REQUEST);
 
 	if (result == -EKEYREJECTED)
-		complain_of_key(visit->overlay, visit->fd);
+		complain_of_key(caller->overlay, caller->fd);
 	if (result < 0)
 		return result == -EAGAIN;
-	if (!visit->container && !visit->exchange.request.ticket.listener)
-		return answer(visit) &&
-		       exchange_send(visit->fd, key, &visit->exchange, MESSAGE_ANSWER);
-	deliver(visit);
+	if (!caller->container)
+		return answer(caller) &&
+		       exchange_send(caller->fd, key, &caller->exchange, MESSAGE_ANSWER);
+	deliver(caller);
 	return false;
 }
 
-static void on_message(void *visit, G_GNUC_UNUSED uint32_t events)
+static void on_message(void *caller, G_GNUC_UNUSED uint32_t events)
 {
-	if (!hear(visit))
-		end_visit(visit);
+	if (!hear(caller))
+		end_caller(caller);
 }
 
-/* Strangers must not push out a visit that has been answered, since its caller relies on us. */
+/* Strangers must not push out a caller that has been answered, since it relies on us. */
 static bool make_room(struct overlay *overlay)
 {
-	if (overlay->visits.length < MAX_VISITS)
+	if (overlay->callers.length < MAX_CALLERS)
 		return true;
-	for (GList *item = overlay->visits.head; item; item = item->next) {
-		if (!((struct visit *)item->data)->container) {
-			end_visit(item->data);
+	for (GList *item = overlay->callers.head; item; item = item->next) {
+		if (!((struct node_caller *)item->data)->container) {
+			end_caller(item->data);
 			return true;
 		}
 	}
 	return false;
 }
 
-static void on_visitor(void *data, G_GNUC_UNUSED uint32_t events)
+static void on_connection(void *data, G_GNUC_UNUSED uint32_t events)
 {
 	struct host_listener *port = data;
 	struct overlay *overlay = port->overlay;
 	struct loop *loop = overlay->context->loop;
 	auto_fd fd = accept4(port->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	struct visit *visit;
+	struct node_caller *caller;
 
 	if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED)
 		watch_rest(port->watch, RETRY_US);
 	if (fd < 0 || !make_room(overlay))
 		return;
-	visit = g_new(struct visit, 1);
-	*visit = (struct visit){ overlay, port->family, fd_steal(&fd), .link.data = visit };
-	g_queue_push_tail_link(&overlay->visits, &visit->link);
-	if (hear(visit))
-		visit->watch = watch_new(loop, WATCH_EVENTS, visit->fd, EPOLLIN, on_message, visit);
-	if (visit->watch)
-		timer_start(loop, &visit->timer, g_get_monotonic_time() + VISIT_US, end_visit,
-			    visit);
+	caller = g_new(struct node_caller, 1);
+	*caller = (struct node_caller){ overlay, port->family, fd_steal(&fd), .link.data = caller };
+	g_queue_push_tail_link(&overlay->callers, &caller->link);
+	if (hear(caller))
+		caller->watch =
+			watch_new(loop, WATCH_EVENTS, caller->fd, EPOLLIN, on_message, caller);
+	if (caller->watch)
+		timer_start(loop, &caller->timer, g_get_monotonic_time() + CALLER_US, end_caller,
+			    caller);
 	else
-		end_visit(visit);
+		end_caller(caller);
 }
 
 static int open_port(int family, uint16_t number)
@@ -327,7 +303,7 @@ static void start_listening(void *data)
 	auto_fd fd = open_port(port->family, number);
 
 	if (fd >= 0)
-		port->watch = watch_new(loop, WATCH_EVENTS, fd, EPOLLIN, on_visitor, port);
+		port->watch = watch_new(loop, WATCH_EVENTS, fd, EPOLLIN, on_connection, port);
 	if (port->watch)
 		port->fd = fd_steal(&fd);
 	if (port->watch || fd == -EAFNOSUPPORT)
@@ -343,8 +319,8 @@ void overlay_set_key(struct overlay *overlay, const struct overlay_key *key)
 {
 	WITH_LOCK(&overlay->lock);
 
-	while (overlay->visits.head)
-		end_visit(overlay->visits.head->data);
+	while (overlay->callers.head)
+		end_caller(overlay->callers.head->data);
 	overlay->key = key ? *key : (struct overlay_key){ 0 };
 	overlay->has_complained = false;
 	for (struct host_listener *port = overlay->ports; port < overlay->ports + PORTS; port++) {
