@@ -25,9 +25,9 @@ static const char allowed_calls[] =
 	"clock_nanosleep_time64 timer_create timer_settime timer_settime64 timer_delete "
 	"timerfd_create timerfd_settime timerfd_settime64 "
 	"timerfd_gettime timerfd_gettime64 rt_sigaction rt_sigprocmask rt_sigreturn sigreturn "
-	"rt_sigtimedwait rt_sigtimedwait_time64 sigaltstack signalfd4 restart_syscall tgkill kill "
+	"rt_sigtimedwait rt_sigtimedwait_time64 sigaltstack signalfd4 restart_syscall tgkill tkill kill membarrier "
 	/* descriptors and files */
-	"read write writev pread64 pwrite64 lseek _llseek close close_range dup dup3 fcntl fcntl64 ioctl "
+	"read readv write writev fgetxattr pread64 pwrite64 lseek _llseek close close_range dup dup3 fcntl fcntl64 ioctl "
 	"open openat access faccessat faccessat2 readlink readlinkat getdents64 stat stat64 lstat "
 	"lstat64 fstat fstat64 newfstatat fstatat64 statx unlink unlinkat mkdir mkdirat fchmod ftruncate "
 	"ftruncate64 memfd_create pipe2 splice poll ppoll ppoll_time64 epoll_create1 epoll_ctl "
