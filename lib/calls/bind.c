@@ -24,6 +24,13 @@ static int bind_as_caller(void *data)
 	return or_errno(bind(call->sock.fd, &call->address.any, call->address.length));
 }
 
+/* The helper may not have been allowed to become like the caller. */
+static struct reply report_bound(struct call *call, int result)
+{
+	call->acted = result != -EPERM;
+	return call->acted ? reply_result(result) : call_fail(call, result);
+}
+
 static struct reply bind_in_place(struct call *call)
 {
 	struct b4ns_container *container = call->container;
@@ -34,13 +41,13 @@ static struct reply bind_in_place(struct call *call)
 	/* Only there does the result not depend on who calls. */
 	if (call->sock.side == SIDE_CONTAINER &&
 	    !network_port_is_privileged(container->network, ntohs(call->address.in.sin_port)) &&
-	    !landlock_may_confine(container->landlock, call->task->tid)) {
+	    !call_may_be_confined(call)) {
 		call->acted = call_is_waiting(call);
 		return call->acted ? reply_result(bind_as_caller(call)) : reply_cancelled();
 	}
 	for_helper = *call;
 	for_helper.address = call_address_for_helper(call);
-	return hold_for_helper(call, NULL, bind_as_caller, &for_helper, NULL);
+	return hold_for_helper(call, NULL, bind_as_caller, &for_helper, report_bound);
 }
 
 /* UDP has no listen, and nerdctl's profile does not trap it, so this is our last chance. */

@@ -72,7 +72,7 @@ static struct reply connect_other(struct call *call)
 	if (!(internet && !instant ? must_connect(call) : call->must_act) ||
 	    call_has_short_address(call))
 		return reply_continue();
-	if (instant)
+	if (instant && !call_may_be_confined(call))
 		return call_is_waiting(call) ? reply_result(connect_as_caller(&attempt)) :
 					       reply_cancelled();
 
@@ -121,8 +121,12 @@ static struct reply act(struct call *call, struct b4ns_verdict *verdict)
 	int begun = 0, result;
 	struct reply reply;
 
-	if (verdict->action == B4NS_ACTION_SUPPLY && verdict->rewrite)
-		redirect_follow(verdict, call->sock.family);
+	if (verdict->action == B4NS_ACTION_SUPPLY && verdict->rewrite) {
+		struct label label;
+
+		task_read_label(call->task, call->sock.fd, &label);
+		redirect_follow(verdict, &label, call->sock.family);
+	}
 	if (verdict->action == B4NS_ACTION_REFUSE)
 		return refuse(call, verdict->error);
 	if (verdict->action == B4NS_ACTION_KEEP)
@@ -160,20 +164,6 @@ static struct reply resume_connect(struct call *call, G_GNUC_UNUSED int woken)
 	return connect_tcp(call);
 }
 
-/* Runs under the caller's Landlock rules, which go by the port. No connection reaches a group. */
-static int ask_landlock(void *data)
-{
-	struct sockaddr_in group = { AF_INET,
-				     htons(*(uint16_t *)data),
-				     { htonl(INADDR_ALLHOSTS_GROUP) } };
-	int fd = sock_make(AF_INET, IPPROTO_TCP);
-
-	return fd < 0 || (connect(fd, (struct sockaddr *)&group, sizeof(group)) < 0 &&
-			  errno == EACCES) ?
-		       -EACCES :
-		       0;
-}
-
 static struct reply resume_after_landlock(struct call *call, int result)
 {
 	call->acted = false;
@@ -182,15 +172,29 @@ static struct reply resume_after_landlock(struct call *call, int result)
 }
 
 /* Returns false if we cannot leave the whole call to the kernel, which knows the caller's rules. */
-static bool leave_to_landlock(const struct call *call, struct b4ns_verdict *verdict)
+static bool leave_to_kernel(const struct call *call, struct b4ns_verdict *verdict)
 {
 	if (must_connect(call) || verdict->exclusive || verdict->rewrite)
 		return false;
 	if (verdict->action != B4NS_ACTION_KEEP) {
 		b4ns_verdict_keep(verdict);
-		verdict->reason = B4NS_REASON_LANDLOCK;
+		verdict->reason = call_why_confined(call);
 	}
 	return true;
+}
+
+/* Returns 0 if the caller's rules allow the port or will be asked anyway, or else an errno. */
+static int check_port(struct call *call, struct b4ns_verdict *verdict)
+{
+	if (call->landlock_agrees)
+		return 0;
+	if (call_may_be_confined(call))
+		return leave_to_kernel(call, verdict) ? 0 : -ENOTSUP;
+	/* SELinux will see only the port that we connect to. */
+	if (verdict->rewrite || verdict->exclusive ||
+	    verdict->target.port != verdict->destination.port)
+		return outbound_ask_label_about_port(call, verdict->destination.port);
+	return 0;
 }
 
 static struct reply connect_anew(struct call *call)
@@ -199,6 +203,7 @@ static struct reply connect_anew(struct call *call)
 	struct address destination;
 	bool valid = read_destination(call, &destination);
 	struct reply reply;
+	int result;
 
 	if (valid) {
 		verdict_init(&verdict, call->container, &destination, false);
@@ -208,19 +213,17 @@ static struct reply connect_anew(struct call *call)
 		verdict_consult(&verdict);
 		if (verdict.action == B4NS_ACTION_REFUSE)
 			return refuse(call, verdict.error);
-		if (!call->landlock_agrees &&
-		    landlock_may_confine(call->container->landlock, call->task->tid) &&
-		    !leave_to_landlock(call, &verdict))
-			return hold_for_helper(call, NULL, ask_landlock, &destination.port,
-					       resume_after_landlock);
-	}
-	/* A host socket has had its one connection. */
-	if (call->sock.side == SIDE_HOST) {
-		int result = switch_back(call);
-
+		result = check_port(call, &verdict);
+		if (result == -ENOTSUP)
+			return outbound_ask_about_port(call, destination.port,
+						       resume_after_landlock);
 		if (result < 0)
 			return reply_result(result);
 	}
+	/* A host socket has had its one connection. */
+	result = call->sock.side == SIDE_HOST ? switch_back(call) : 0;
+	if (result < 0)
+		return reply_result(result);
 	return valid ? act(call, &verdict) : connect_in_place(call);
 }
 

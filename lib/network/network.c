@@ -595,6 +595,12 @@ int network_make_socket(struct network *network, int family, int protocol)
 	return spares_take(&network->spares, network->namespace, family, protocol);
 }
 
+int network_make_labelled(struct network *network, const struct label *label, int family,
+			  int protocol)
+{
+	return spares_take_labelled(&network->spares, network->namespace, label, family, protocol);
+}
+
 int network_make_caller(struct network *network, int family, int protocol)
 {
 	if (network->limited && network->engine && !engine_get_stack(network->engine))

@@ -3,6 +3,7 @@
 #include "model/container.h"
 #include "policy/decide.h"
 #include "sys/helper.h"
+#include "sys/label.h"
 #include "sys/procfs.h"
 
 struct network;
@@ -83,6 +84,8 @@ struct in6_addr network_own_address(const struct network *network, int family);
 int network_run(const struct network *network, helper_fn work, void *data, size_t size);
 /* A new non-blocking socket of the container's, or a negative errno. */
 int network_make_socket(struct network *network, int family, int protocol);
+int network_make_labelled(struct network *network, const struct label *label, int family,
+			  int protocol);
 /* The same for calling the container's own address, but from across its veth if tc limits that. */
 int network_make_caller(struct network *network, int family, int protocol);
 /*

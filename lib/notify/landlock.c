@@ -5,6 +5,9 @@
  * any that has restricted itself is free, and we leave the others' calls to the kernel.
  *
  * Where a race forbids that, a credential helper makes the call, under the same rulesets.
+ *
+ * SELinux's port rules go by the socket's label, so they hold whoever calls. Only a socket that has
+ * another label than its caller needs the same care as Landlock's rules.
  */
 #include "notify/landlock.h"
 
@@ -15,6 +18,7 @@
 #include <sys/syscall.h>
 
 #include "sys/fd.h"
+#include "sys/label.h"
 #include "sys/procfs.h"
 #include "sys/store.h"
 
@@ -165,6 +169,23 @@ bool landlock_may_confine(const struct landlock *landlock, pid_t tid)
 	memcpy(&since, state->confined_since, sizeof(since));
 	return read_process(procfs_read_tgid(tid, false)).start >= since &&
 	       (state->confines_privileged || has_no_new_privs(tid));
+}
+
+bool call_may_be_confined(struct call *call)
+{
+	struct label own, sockets;
+
+	return landlock_may_confine(call->container->landlock, call->task->tid) ||
+	       task_read_label(call->task, call->sock.fd, &own) < 0 ||
+	       (call->sock.side != SIDE_HOST &&
+		(label_of_socket(call->sock.fd, &sockets) < 0 || !label_equal(&own, &sockets)));
+}
+
+enum b4ns_reason call_why_confined(const struct call *call)
+{
+	return landlock_may_confine(call->container->landlock, call->task->tid) ?
+		       B4NS_REASON_LANDLOCK :
+		       B4NS_REASON_LABEL;
 }
 
 GArray *landlock_find_rulesets(const struct landlock *landlock, pid_t tid)

@@ -93,10 +93,10 @@ static void take_caller(void *data, G_GNUC_UNUSED uint32_t events)
 }
 
 /* Returns the program's end. */
-static int begin_pairing(struct pairing *pairing, int family)
+static int begin_pairing(struct pairing *pairing, const struct label *label, int family)
 {
 	struct b4ns_container *container = pairing->container;
-	auto_fd fd = network_make_socket(container->network, family, IPPROTO_TCP);
+	auto_fd fd = network_make_labelled(container->network, label, family, IPPROTO_TCP);
 	struct address place = { ip_loopback(AF_INET) };
 
 	pairing->listener = network_make_socket(container->network, AF_INET, IPPROTO_TCP);
@@ -114,7 +114,8 @@ static int begin_pairing(struct pairing *pairing, int family)
 	return pairing->watch ? fd_steal(&fd) : -ENOBUFS;
 }
 
-static int relay_to(struct b4ns_container *container, int family, int *server)
+static int relay_to(struct b4ns_container *container, const struct label *label, int family,
+		    int *server)
 {
 	struct pairing *pairing;
 	int fd;
@@ -125,7 +126,7 @@ static int relay_to(struct b4ns_container *container, int family, int *server)
 	pairing = g_new(struct pairing, 1);
 	*pairing = (struct pairing){ container, .server = fd_steal(server) };
 	g_hash_table_add(container->pairings->all, pairing);
-	fd = begin_pairing(pairing, family);
+	fd = begin_pairing(pairing, label, family);
 	if (fd < 0)
 		end_pairing(pairing);
 	else
@@ -133,7 +134,7 @@ static int relay_to(struct b4ns_container *container, int family, int *server)
 	return fd;
 }
 
-void redirect_follow(struct b4ns_verdict *verdict, int family)
+void redirect_follow(struct b4ns_verdict *verdict, const struct label *label, int family)
 {
 	struct b4ns_container *container = verdict->container;
 	const char *path = verdict->rewrite->path;
@@ -148,9 +149,10 @@ void redirect_follow(struct b4ns_verdict *verdict, int family)
 		b4ns_verdict_refuse(verdict, ECONNREFUSED);
 		return;
 	}
-	supplied = config_choice(container->config, CHOICE_TCP_TRAPS) ?
+	/* SELinux would not let a socket with the program's label connect to the user's server. */
+	supplied = config_choice(container->config, CHOICE_TCP_TRAPS) && !*label->text ?
 			   fd_steal(&server) :
-			   relay_to(container, family, &server);
+			   relay_to(container, label, family, &server);
 	if (supplied < 0)
 		b4ns_verdict_refuse(verdict, -supplied);
 	else

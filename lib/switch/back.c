@@ -74,11 +74,21 @@ static void relive(struct call *call, int fresh)
 		relive_connecting(&call->sock, fresh);
 }
 
+int switch_back_make_socket(struct call *call)
+{
+	struct label label;
+
+	/* The caller's label, since a socket that the embedder supplied has the embedder's. */
+	if (task_read_label(call->task, call->sock.fd, &label) < 0)
+		return -EACCES;
+	return network_make_labelled(call->container->network, &label, call->sock.family,
+				     call->sock.protocol);
+}
+
 int switch_back(struct call *call)
 {
 	struct b4ns_container *container = call->container;
-	auto_fd fresh =
-		network_make_socket(container->network, call->sock.family, call->sock.protocol);
+	auto_fd fresh = switch_back_make_socket(call);
 	int result;
 
 	if (fresh < 0)

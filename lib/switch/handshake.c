@@ -21,6 +21,7 @@ static int connect_at_once(struct call *call, const struct raw_address *address)
 /*
  * While a connection is under way, connect ignores the address: it finishes the connection, or
  * collects its error. An address of the wrong family does all that, and can begin nothing.
+ * SELinux judges its port all the same.
  */
 static int poke(struct call *call)
 {
@@ -28,6 +29,7 @@ static int poke(struct call *call)
 					     call->sock.family == AF_INET ? AF_INET6 : AF_INET,
 				     .length = sizeof(wrong.in6) };
 
+	wrong.in.sin_port = call->address.in.sin_port;
 	/* In no other state would it wait, and the program had better not see the flag change. */
 	if (sock_is_connecting(call->sock.fd))
 		call_unblock(call);

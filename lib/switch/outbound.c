@@ -18,6 +18,7 @@
 #include "switch/switching.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
+#include "sys/label.h"
 
 /*
  * A socket keeps its port number through a disconnect, so one without a port has never been used.
@@ -141,6 +142,15 @@ static int seal_and_install(struct call *call, const struct b4ns_verdict *verdic
 	return install_socket(call, fresh, cookie);
 }
 
+static int make_host_socket(const struct call *call, int *fresh, uint64_t *cookie)
+{
+	*fresh = label_make_like(call->sock.fd, call->sock.family, call->sock.protocol);
+	if (*fresh < 0)
+		return *fresh == -EACCES ? B4NS_REASON_LABEL : B4NS_REASON_RESOURCES;
+	*cookie = sock_get_u64(*fresh, SO_COOKIE);
+	return 0;
+}
+
 int outbound_connect(struct call *call, const struct b4ns_verdict *verdict, int *begun)
 {
 	auto_fd fresh = -1;
@@ -150,10 +160,9 @@ int outbound_connect(struct call *call, const struct b4ns_verdict *verdict, int 
 
 	if (!read_source(call, verdict, &source))
 		return B4NS_REASON_SOURCE;
-	fresh = sock_make(call->sock.family, call->sock.protocol);
-	if (fresh < 0)
-		return B4NS_REASON_RESOURCES;
-	cookie = sock_get_u64(fresh, SO_COOKIE);
+	result = make_host_socket(call, &fresh, &cookie);
+	if (result != 0)
+		return result;
 	/* Only now is it sure that the address and the socket were the caller's. */
 	if (!call_is_waiting(call))
 		return -ENOENT;
@@ -186,11 +195,9 @@ int outbound_prepare(struct call *call, const struct b4ns_verdict *verdict, int 
 
 	if (!read_source(call, verdict, &source))
 		return B4NS_REASON_SOURCE;
-	*fresh = sock_make(call->sock.family, call->sock.protocol);
-	if (*fresh < 0)
-		return B4NS_REASON_RESOURCES;
-	*cookie = sock_get_u64(*fresh, SO_COOKIE);
-	result = replay(call, *fresh, NULL);
+	result = make_host_socket(call, fresh, cookie);
+	if (result == 0)
+		result = replay(call, *fresh, NULL);
 	return result != 0 ? result : record_names(call, verdict, *fresh, *cookie, &source);
 }
 
@@ -210,4 +217,47 @@ int outbound_supply(struct call *call, struct b4ns_verdict *verdict)
 	state->has_unsealed |= !verdict->harmless;
 	state->has_supplied = true;
 	return install_socket(call, &fresh, 0);
+}
+
+struct question {
+	int fd; /* if negative, whoever asks makes one */
+	int protocol;
+	uint16_t port;
+};
+
+/* The rules go by the port. TCP cannot connect to a group, and UDP's connect sends nothing. */
+static int try_port(void *data)
+{
+	const struct question *question = data;
+	struct address group = {
+		ip_from_bytes(AF_INET, &(in_addr_t){ htonl(INADDR_ALLHOSTS_GROUP) }), question->port
+	};
+	int fd = question->fd < 0 ? sock_make(AF_INET, question->protocol) : question->fd;
+
+	return fd < 0 || sock_connect(fd, AF_INET, &group) == -EACCES ? -EACCES : 0;
+}
+
+struct reply outbound_ask_about_port(struct call *call, uint16_t port, resume_fn resume)
+{
+	auto_fd fd = label_make_like(call->sock.fd, AF_INET, call->sock.protocol);
+	g_autoptr(GArray) also = g_array_new(FALSE, FALSE, sizeof(int));
+
+	/* A UDP socket without a port also needs the right to bind one. */
+	if (sock_is_udp(&call->sock) && call->sock.local.port)
+		sock_bind(fd, AF_INET, &(struct address){ ip_any(AF_INET), 0 });
+	return hold_for_helper(call, g_array_append_vals(also, &fd, fd >= 0), try_port,
+			       &(struct question){ fd, call->sock.protocol, port }, resume);
+}
+
+int outbound_ask_label_about_port(struct call *call, uint16_t port)
+{
+	struct label label;
+	auto_fd fd = -1;
+
+	if (task_read_label(call->task, call->sock.fd, &label) < 0)
+		return -ENOTSUP;
+	if (!*label.text)
+		return 0;
+	fd = label_make_socket(&label, AF_INET, IPPROTO_TCP);
+	return fd < 0 ? -ENOTSUP : try_port(&(struct question){ fd, IPPROTO_TCP, port });
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/verdict.h"
-#include "notify/call.h"
+#include "notify/held.h"
 
 /* Each of these installs the socket that a verdict calls for. Results are as for install_socket().
  */
@@ -16,3 +16,8 @@ int outbound_prepare(struct call *call, const struct b4ns_verdict *verdict, int 
 
 /* Sends the ACK that a cancelled outbound_connect() has left held back. Returns whether it had. */
 bool outbound_acknowledge(struct call *call);
+
+/* Has a helper ask the kernel whether the caller may connect to port. resume gets 0 or an errno. */
+struct reply outbound_ask_about_port(struct call *call, uint16_t port, resume_fn resume);
+/* The same at once, but only by the caller's label. Gives -ENOTSUP if that cannot be had. */
+int outbound_ask_label_about_port(struct call *call, uint16_t port);

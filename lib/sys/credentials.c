@@ -1,7 +1,8 @@
 /*
  * A credential helper makes one call for a thread, where the result depends on who calls: a UNIX
  * socket's path and credentials, a netlink socket's capabilities. It takes on the thread's root,
- * working directory, umask, ids, user namespace and capabilities, or does nothing at all.
+ * working directory, umask, ids, user namespace, capabilities and SELinux context, or does nothing
+ * at all.
  *
  * The raw system calls are deliberate: libc's would signal threads that the copy does not have.
  */
@@ -18,6 +19,7 @@
 #include <sys/syscall.h>
 
 #include "sys/fd.h"
+#include "sys/label.h"
 #include "sys/procfs.h"
 
 #ifdef SYS_setresuid32
@@ -141,8 +143,10 @@ static bool enter(bool needed, int user_namespace)
 static bool become(const struct job *job)
 {
 	struct identity identity;
+	struct transition transition;
 
-	if (!enter(job->enters_owner, job->of.owner) || !read_identity(job->of.proc, &identity) ||
+	if (label_prepare_transition(&transition, job->of.proc) < 0 ||
+	    !enter(job->enters_owner, job->of.owner) || !read_identity(job->of.proc, &identity) ||
 	    fchdir(job->of.root) < 0 || chroot(".") < 0)
 		return false;
 	/* If it may not be searched, relative paths fail from the root instead. */
@@ -150,7 +154,8 @@ static bool become(const struct job *job)
 	umask(identity.umask);
 
 	return take_ids(&identity) && enter(job->enters_own, job->of.own) &&
-	       limit_capabilities(identity.capabilities);
+	       limit_capabilities(identity.capabilities) &&
+	       (label_make_transition(&transition) || job->of.label_is_optional);
 }
 
 static void close_all_but(const GArray *keep)

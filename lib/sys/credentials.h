@@ -1,6 +1,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "sys/helper.h"
@@ -8,7 +9,8 @@
 /* Descriptors through which a helper can become like a thread. */
 struct credentials {
 	int proc, root, cwd;
-	int own, owner; /* user namespaces: the thread's, and the container's */
+	int own, owner;		/* user namespaces: the thread's, and the container's */
+	bool label_is_optional; /* only the socket's label decides the call */
 };
 
 /* Takes owner, which may be negative. Clear the credentials even if this fails. */

@@ -1,7 +1,6 @@
 /* Gives a program a UDP socket of the container's again, with the host socket's port and peer. */
 #include "udp/back.h"
 
-#include "network/network.h"
 #include "ports/listener.h"
 #include "sockets/options.h"
 #include "sockets/records.h"
@@ -54,7 +53,7 @@ int switch_back_datagram(struct call *call, bool dissolves)
 	struct b4ns_container *container = call->container;
 	const struct record *found = records_find(container->records, call->sock.cookie);
 	struct record record = found ? *found : (struct record){ 0 };
-	auto_fd fresh = network_make_socket(container->network, call->sock.family, IPPROTO_UDP);
+	auto_fd fresh = switch_back_make_socket(call);
 	auto_fd old = -1;
 	int result;
 

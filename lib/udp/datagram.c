@@ -9,6 +9,7 @@
 
 #include "model/config.h"
 #include "model/event.h"
+#include "notify/landlock.h"
 #include "notify/message.h"
 #include "notify/sending.h"
 #include "ports/listener.h"
@@ -145,6 +146,35 @@ static bool may_go_out(const struct call *call)
 	       (sock_is_dissolved(call->sock.fd) || call->container->state->standalone);
 }
 
+static struct reply resume_after_asking(struct call *call, int result)
+{
+	call->acted = false;
+	call->landlock_agrees = result == 0;
+	if (result < 0)
+		return reply_result(result);
+	return call->kind == CALL_CONNECT ? datagram_connect(call) : datagram_send(call);
+}
+
+static bool must_ask(struct call *call)
+{
+	return !call->landlock_agrees && call_may_be_confined(call);
+}
+
+/* The kernel knows the caller's rules, so it gets the whole call if it can do that alone. */
+static struct reply leave_to_rules(struct call *call, const struct b4ns_verdict *verdict)
+{
+	if (call->sock.side == SIDE_HOST || call->must_act || call->container->state->standalone)
+		return outbound_ask_about_port(call, verdict->destination.port,
+					       resume_after_asking);
+	if (call->kind == CALL_CONNECT)
+		event_kept(call->container,
+			   verdict->action == B4NS_ACTION_SWITCH ? call_why_confined(call) :
+								   verdict->reason,
+			   "a datagram socket for", &verdict->destination);
+	call_unnote(call, RECORD_PORT_PICKED);
+	return reply_continue();
+}
+
 struct reply datagram_connect(struct call *call)
 {
 	g_auto(verdict_t) verdict = { .supplied = -1 };
@@ -156,6 +186,8 @@ struct reply datagram_connect(struct call *call)
 
 	if (result < 0)
 		return reply_cancelled();
+	if (verdict.container && must_ask(call))
+		return leave_to_rules(call, &verdict);
 	if (serves_on(call, &verdict) && !dissolves)
 		return connect_published(call);
 	if (serves_on(call, &verdict) && !has_left_group(call))
@@ -219,6 +251,8 @@ static struct reply send_from_inside(struct call *call, struct b4ns_verdict *ver
 	bool unused = !call->sock.local.port || call_is_noted(call, RECORD_PORT_PICKED);
 	int result, proxy;
 
+	if (must_ask(call))
+		return leave_to_rules(call, verdict);
 	result = unused && !has_unread(call) ? go_out(call, verdict) : B4NS_REASON_SOURCE;
 	if (result < 0)
 		return reply_cancelled();

@@ -12,6 +12,7 @@
 #include "network/network.h"
 #include "ports/relay.h"
 #include "sys/fd.h"
+#include "sys/label.h"
 #include "sys/loop.h"
 #include "udp/guard.h"
 
@@ -183,7 +184,7 @@ int proxies_get(struct proxies *proxies, const struct sock *inside, bool may_mak
 	struct proxy *proxy = g_hash_table_lookup(proxies->all, &inside->cookie);
 
 	if (!proxy && may_make) {
-		auto_fd fd = sock_make(inside->family, IPPROTO_UDP);
+		auto_fd fd = label_make_like(inside->fd, inside->family, IPPROTO_UDP);
 
 		/* As its own first send would have done. */
 		if (!inside->local.port)
