@@ -3,11 +3,12 @@ project(
   'c',
   version: '0.1.0',
   license: 'BSD-3-Clause',
-  meson_version: '>= 1.0.0',
+  meson_version: '>= 0.63.0',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
 )
 
 cc = meson.get_compiler('c')
+# The versions here and below are those of RHEL 9.
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DB4NS_VERSION="@0@"'.format(meson.project_version()),
@@ -23,6 +24,14 @@ add_project_arguments(
   ),
   language: 'c',
 )
+
+if cc.get_define('__GLIBC__', prefix: '#include <errno.h>') == ''
+  names = ''
+  foreach line : run_command(cc.cmd_array(), '-E', '-dM', '-include', 'errno.h', '-xc', '/dev/null', check: true).stdout().split('\n')
+    names += line.startswith('#define E') ? 'X(@0@)'.format(line.split()[1]) : ''
+  endforeach
+  add_project_arguments('-DERRNO_NAMES=' + names, '-include', meson.project_source_root() / 'lib/support/musl.h', language: 'c')
+endif
 
 if get_option('fuzzers')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
