@@ -238,7 +238,14 @@ ONLY_FAR = {
             f"policy drop; ip6 daddr ::/0 accept; ip saddr != {FAR} ip daddr != {FAR} accept",
         )
     ),
-    "mark": table(hook("prerouting", f"ip daddr {FAR} meta mark set 1")),
+    "element-limit": table(
+        f"set few {{ type ipv4_addr; limit rate 1/hour; elements = {{ {FAR} }}; }}\n"
+        + hook("forward", f"ip daddr @few accept; ip daddr {FAR} drop")
+    ),
+    "element-quota": table(
+        f"set few {{ type ipv4_addr; quota 1 kbytes; elements = {{ {FAR} }}; }}\n"
+        + hook("forward", f"ip daddr @few accept; ip daddr {FAR} drop")
+    ),
     "later-mark": table(
         hook("postrouting", "meta mark 1 drop") + hook("forward", f"ip daddr {FAR} meta mark set 1")
     ),
@@ -257,6 +264,42 @@ def test_a_rule_keeps_only_what_it_may_apply_to(puppet, name):
     puppet.engine.sh(ONLY_FAR[name])
     puppet.keeps(FAR_ECHO, REASON)
     assert (puppet.side(ECHO), puppet.side(ECHO6)) == ("host", "host")
+
+
+def test_a_mark_counts_only_if_it_may_change_the_route(puppet):
+    """Calico's first rule clears some bits of the mark, and later ones set them."""
+    puppet.engine.sh(f"""iptables -t raw -A PREROUTING -j MARK --set-xmark 0/0xf0000
+        iptables -t raw -A PREROUTING -d {FAR} -j MARK --set-xmark 0x40000/0x40000""")
+    assert puppet.do(f"call({FAR_ECHO})") == "host"
+    puppet.engine.sh("ip rule add pref 9 fwmark 0x40000 prohibit")
+    try:
+        puppet.keeps(FAR_ECHO, REASON)
+        assert puppet.side(ECHO) == "host"
+    finally:
+        puppet.engine.sh("ip rule del pref 9")
+
+
+def test_a_dormant_table_does_nothing(puppet):
+    puppet.engine.sh(table("flags dormant\n" + hook("forward", "drop")))
+    assert puppet.do(f"call({ECHO})") == "host"
+    puppet.engine.sh("nft 'add table inet engine { flags dormant; }'")  # so nothing masquerades
+    puppet.keeps(ECHO, REASON)
+
+
+@pytest.mark.parametrize(
+    ("family", "rules", "cut", "spared"),
+    [
+        ("bridge", hook("input", "meta protocol arp drop"), ECHO, ECHO6),
+        ("bridge", hook("output", "ether type arp drop"), ECHO, ECHO6),
+        ("arp", hook("input", "arp operation request drop"), ECHO, ECHO6),
+        ("inet", hook("input", "icmpv6 type nd-neighbor-solicit drop"), ECHO6, ECHO),
+    ],
+    ids=["bridge-input", "bridge-output", "arp", "neighbour-discovery"],
+)
+def test_a_rule_against_finding_the_gateway_counts(puppet, family, rules, cut, spared):
+    puppet.engine.sh(f"nft 'table {family} t {{ {rules} }}'")
+    puppet.keeps(cut, REASON)
+    assert puppet.side(spared) == "host"
 
 
 def test_a_new_element_of_a_set_counts(puppet):

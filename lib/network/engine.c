@@ -17,7 +17,7 @@
 #include "sys/namespace.h"
 #include "sys/sock.h"
 
-enum { UNSTEADY_ANSWER_US = 100 * 1000 };
+enum { VOLATILE_ANSWER_US = 100 * 1000 };
 
 struct engine {
 	const struct engine_client *client;
@@ -36,8 +36,9 @@ struct engine {
 	struct spares spares;
 	bool is_current; /* what follows has been read since the last change of links or routes */
 	struct uplink uplink;
-	struct link inner, outer;
-	bool has_qdisc, has_odd_routing;
+	struct link port, inner, outer; /* inner is the bridge of the port, if it has one */
+	bool has_qdisc;
+	unsigned int selectors;
 	struct engine *next; /* behind its uplink; NULL if we cannot tell */
 	GHashTable *answers; /* a set of struct answer */
 };
@@ -141,12 +142,12 @@ static void catch_up(struct engine *engine)
 	}
 	uplink_learn(&engine->uplink, routes, accept_uplink, engine);
 	engine->outer = links_get(routes, engine->uplink.ifindex);
-	engine->inner = links_get(routes, engine->link.peer_ifindex);
-	if (engine->inner.master)
-		engine->inner = links_get(routes, engine->inner.master);
+	engine->port = links_get(routes, engine->link.peer_ifindex);
+	engine->inner = engine->port.master ? links_get(routes, engine->port.master) : engine->port;
 	engine->has_qdisc = qdiscs_exist(routes, engine->inner.ifindex) ||
-			    qdiscs_exist(routes, engine->outer.ifindex);
-	engine->has_odd_routing = routes_get_selectivity(routes) == SELECTS_BY_PACKET;
+			    qdiscs_exist(routes, engine->outer.ifindex) || engine->inner.has_xdp ||
+			    engine->outer.has_xdp;
+	engine->selectors = routes_find_selectors(routes);
 }
 
 /* A container can make a namespace and a veth into it, but cannot give that a way to the host. */
@@ -213,7 +214,8 @@ pid_t engine_get_stack(const struct engine *engine)
 
 bool engine_limits_link(const struct engine *engine)
 {
-	return engine->routes && qdiscs_exist(engine->routes, engine->link.peer_ifindex);
+	return engine->routes && (qdiscs_exist(engine->routes, engine->link.peer_ifindex) ||
+				  links_get(engine->routes, engine->link.peer_ifindex).has_xdp);
 }
 
 int engine_make_socket(struct engine *engine, int family, int protocol)
@@ -231,58 +233,85 @@ void engine_complete_hop(const struct engine *engine, struct hop *hop)
 	hop->gateway_is_real = hop->mirrors_host && engine->stack.options.keeps_gateway;
 }
 
-static enum b4ns_reason find_answer(struct engine *engine, const struct tuple *flow,
-				    const struct route *route)
+static struct endpoint container_end_at(const struct engine *engine, const struct address *address)
 {
-	struct path path = { &engine->inner, &engine->outer, route->source };
-	struct route forward = routes_forward(engine->routes, engine->inner.ifindex, flow);
-
-	if (engine->has_qdisc || (engine->next && engine_limits_link(engine->next)))
-		return B4NS_REASON_TRAFFIC_CONTROL;
-	if (firewall_has_ipsec(engine->firewall, &flow->peer.ip))
-		return B4NS_REASON_TUNNEL;
-	/* Without masquerading no reply may find its way back, which is one way to cut a network
-	 * off. */
-	if (engine->has_odd_routing || forward.ifindex != route->ifindex ||
-	    !ip_equal(&forward.gateway, &route->gateway) ||
-	    firewall_evaluate(engine->firewall, flow, &path, true) != MAY_MASQUERADE)
-		return B4NS_REASON_ENGINE_FIREWALL;
-	return B4NS_REASON_NONE;
+	return (struct endpoint){ *address, false, &engine->inner,
+				  engine->port.master ? &engine->port : NULL };
 }
 
-static enum b4ns_reason find_inbound_answer(struct engine *engine, const struct tuple *flow,
-					    uint16_t port)
+static struct path path_out(const struct engine *engine, const struct tuple *flow,
+			    const struct in6_addr *masquerade)
 {
-	struct path path = { &engine->outer, &engine->inner };
+	return (struct path){ container_end_at(engine, &flow->local),
+			      { flow->peer, false, &engine->outer },
+			      flow->udp,
+			      *masquerade };
+}
 
-	path.dialled = (struct address){
-		uplink_default(&engine->uplink, ip_family(&flow->peer.ip))->source, port
-	};
-	if (ip_family(&path.dialled.ip) != ip_family(&flow->peer.ip))
-		path.dialled.ip = ip_any(ip_family(&flow->peer.ip));
-	return firewall_evaluate(engine->firewall, &(struct tuple){ flow->local, flow->peer },
-				 &path, true) ?
-		       B4NS_REASON_ENGINE_FIREWALL :
-		       B4NS_REASON_NONE;
+/* Sets the answer's reason, unless the flow passes, and is masqueraded if it leaves. */
+static void ask_firewall(struct engine *engine, struct answer *answer, const struct path *path)
+{
+	unsigned int outcomes = firewall_evaluate(engine->firewall, path,
+						  answer->port ? NEW_CLIENT : NEW_UNTOUCHED);
+	unsigned int expected = MAY_ACCEPT | (answer->port ? 0 : MAY_MASQUERADE);
+	unsigned int harmless = MAY_CHANGE | (answer->port ? MAY_LOG : 0) |
+				(engine->selectors & SELECTS_MARK ? 0 : MAY_MARK);
+
+	if ((outcomes & ~harmless) != expected)
+		answer->reason = B4NS_REASON_ENGINE_FIREWALL;
+	if (outcomes & MAY_CHANGE)
+		answer->until = g_get_monotonic_time() + VOLATILE_ANSWER_US;
+}
+
+static void answer_outbound(struct engine *engine, struct answer *answer, const struct route *route)
+{
+	const struct tuple *flow = &answer->flow;
+	struct route forward = routes_lookup_flow(engine->routes, engine->inner.ifindex, flow);
+	struct path path = path_out(engine, flow, &route->source);
+
+	if (engine->has_qdisc || (engine->next && engine_limits_link(engine->next)))
+		answer->reason = B4NS_REASON_TRAFFIC_CONTROL;
+	else if (firewall_has_ipsec(engine->firewall, flow))
+		answer->reason = B4NS_REASON_TUNNEL;
+	else if ((engine->selectors & (SELECTS_SOURCE_PORT | SELECTS_TOS | SELECTS_USER)) ||
+		 forward.ifindex != route->ifindex || !ip_equal(&forward.gateway, &route->gateway))
+		answer->reason = B4NS_REASON_ENGINE_FIREWALL;
+	else /* Without masquerading no reply comes back, which is one way to cut a network off. */
+		ask_firewall(engine, answer, &path);
+}
+
+static void answer_inbound(struct engine *engine, struct answer *answer)
+{
+	const struct tuple *flow = &answer->flow;
+	int family = ip_family(&flow->peer.ip);
+	struct path path = { { flow->peer, false, &engine->outer },
+			     container_end_at(engine, &flow->local),
+			     flow->udp,
+			     .dialled = { uplink_default(&engine->uplink, family)->source,
+					  answer->port } };
+
+	if (ip_family(&path.dialled.ip) != family)
+		path.dialled.ip = ip_any(family);
+	ask_firewall(engine, answer, &path);
 }
 
 /* route is for a flow that leaves, and port for one from outside. */
 static enum b4ns_reason get_answer(struct engine *engine, const struct tuple *flow,
 				   const struct route *route, uint16_t port)
 {
-	struct answer *answer, fresh = { *flow, port };
-	gint64 now = g_get_monotonic_time();
+	struct answer *answer, fresh = { *flow, port, B4NS_REASON_NONE, G_MAXINT64 };
 
 	firewall_look(engine->firewall, false);
 	answer = g_hash_table_lookup(engine->answers, &fresh);
-	if (answer && now < answer->until)
+	if (answer && g_get_monotonic_time() < answer->until)
 		return answer->reason;
 	if (g_hash_table_size(engine->answers) >= MAX_ROUTES)
 		g_hash_table_remove_all(engine->answers);
-	fresh.reason =
-		route ? find_answer(engine, flow, route) : find_inbound_answer(engine, flow, port);
-	fresh.until =
-		firewall_is_unsteady(engine->firewall) ? now + UNSTEADY_ANSWER_US : G_MAXINT64;
+	firewall_read_events(engine->firewall);
+	if (route)
+		answer_outbound(engine, &fresh, route);
+	else
+		answer_inbound(engine, &fresh);
 	g_hash_table_add(engine->answers, g_memdup2(&fresh, sizeof(fresh)));
 	return fresh.reason;
 }
@@ -321,49 +350,55 @@ static bool has_overlay(const struct engine *engine)
 	return false;
 }
 
-static bool may_block_in_overlay(struct engine *engine, const struct tuple *flow,
-				 const struct route *route)
+bool engine_blocks(struct engine *engine, const struct tuple *flow)
 {
-	struct link link = links_get(engine->routes, route->ifindex);
-	struct path path = { &engine->inner, &link, flow->local.ip };
-
-	return link.kind == LINK_OVERLAY &&
-	       (firewall_evaluate(engine->firewall, flow, &path, false) & MAY_BLOCK);
-}
-
-bool engine_may_block(struct engine *engine, const struct tuple *flow)
-{
+	bool is_any = ip_is_any(&flow->peer.ip);
 	struct tuple onward = *flow;
 
 	for (; engine && engine->firewall; engine = engine->next) {
-		struct path path = { &engine->inner, &engine->outer };
-		struct route route;
+		struct route route = routes_lookup(engine->routes, &flow->peer.ip);
+		struct link other;
+		struct path path;
 
 		catch_up(engine);
-		route = routes_lookup(engine->routes, &flow->peer.ip);
-		if (!ip_is_any(&flow->peer.ip) && route.ifindex != engine->uplink.ifindex)
-			return may_block_in_overlay(engine, &onward, &route);
-		if (ip_is_any(&flow->peer.ip) && has_overlay(engine))
-			path.outer = NULL;
-		path.source = uplink_default(&engine->uplink, ip_family(&flow->peer.ip))->source;
-		if (firewall_evaluate(engine->firewall, &onward, &path, false) & MAY_BLOCK)
+		path = path_out(
+			engine, &onward,
+			&uplink_default(&engine->uplink, ip_family(&flow->peer.ip))->source);
+		if (!is_any && route.ifindex != engine->uplink.ifindex) {
+			other = links_get(engine->routes, route.ifindex);
+			path.server.link = &other;
+			path.masquerade = in6addr_any;
+			return other.kind == LINK_OVERLAY &&
+			       !(firewall_evaluate(engine->firewall, &path, ESTABLISHED) &
+				 MAY_ACCEPT);
+		}
+		if (is_any && has_overlay(engine))
+			path.server.link = NULL;
+		if (is_any ?
+			    firewall_evaluate(engine->firewall, &path, ESTABLISHED_MAY_BLOCK) &
+				    (MAY_BLOCK | MAY_ALTER) :
+			    !(firewall_evaluate(engine->firewall, &path, ESTABLISHED) & MAY_ACCEPT))
 			return true;
-		onward.local.ip = path.source;
+		onward.local.ip = path.masquerade;
 	}
 	return false;
 }
 
 bool engine_admits(struct engine *engine, const struct tuple *flow, uint16_t port)
 {
-	struct tuple any_port = { { flow->peer.ip }, flow->local };
+	struct tuple client = *flow, any_port;
 
 	if (!engine->firewall)
 		return true;
 	catch_up(engine);
 	/* The container may see the client in another family than it has. */
 	if (ip_family(&flow->peer.ip) != ip_family(&flow->local.ip))
-		any_port.peer.ip = ip_any(ip_family(&flow->local.ip));
-	return !get_answer(engine, &any_port, NULL, port);
+		client.peer.ip = ip_any(ip_family(&flow->local.ip));
+	/* An answer that does not depend on the client's port serves for its next connection too.
+	 */
+	any_port = (struct tuple){ { client.peer.ip }, client.local, client.udp };
+	return !get_answer(engine, &any_port, NULL, port) ||
+	       !get_answer(engine, &client, NULL, port);
 }
 
 void engine_translate(struct engine *engine, struct tuple *flow)

@@ -32,7 +32,7 @@ bool engine_is_behind(const struct engine *engine, const struct link *link);
 bool engine_has_address(const struct engine *engine, const struct in6_addr *ip);
 /* The pid of its user-space stack, or 0. */
 pid_t engine_get_stack(const struct engine *engine);
-/* Whether tc has put a qdisc on its end of the veth. */
+/* Whether its end of the veth has a qdisc or an XDP program. */
 bool engine_limits_link(const struct engine *engine);
 /* A new non-blocking socket at its end of the veth, or a negative errno. */
 int engine_make_socket(struct engine *engine, int family, int protocol);
@@ -40,8 +40,8 @@ int engine_make_socket(struct engine *engine, int family, int protocol);
 void engine_complete_hop(const struct engine *engine, struct hop *hop);
 /* B4NS_REASON_NONE if the flow would come out of it as if from a plain host socket. */
 enum b4ns_reason engine_decide(struct engine *engine, const struct tuple *flow);
-/* Whether its rules may drop the packets of an established flow. */
-bool engine_may_block(struct engine *engine, const struct tuple *flow);
+/* Whether its rules drop an established flow; or for an "any" peer, whether they may drop one. */
+bool engine_blocks(struct engine *engine, const struct tuple *flow);
 /* Whether they are certain to let a flow in from outside, which has dialled this port of theirs. */
 bool engine_admits(struct engine *engine, const struct tuple *flow, uint16_t port);
 /* As conntrack_translate(), for its own namespace. */

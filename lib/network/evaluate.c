@@ -1,144 +1,324 @@
-/* Takes a flow's packets through netfilter's hooks, as each base chain would see them. */
+/* Takes the packets that stand for a flow through netfilter's hooks, in the kernel's order. */
 #include "network/evaluate.h"
+
+#include <netinet/icmp6.h>
+#include <netinet/ip6.h>
+#include <netinet/tcp.h>
 
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_conntrack_common.h>
+#include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter_arp.h>
 #include <linux/netfilter_ipv4.h>
 
-/* The packets that stand for all of a flow's. */
-enum stage { FIRST_REQUEST, FIRST_REPLY, LATER_REQUEST, LATER_REPLY, STAGES };
+#include "network/expression.h"
+#include "sys/kernel.h"
 
-static bool is_reply(enum stage stage)
+enum layer { LAYER_DEVICE, LAYER_BRIDGE, LAYER_NETWORK };
+
+struct hook {
+	enum layer layer;
+	uint32_t number; /* NF_INET_; a device has PRE_ROUTING for ingress and POST_ for egress */
+	const struct link *in, *out;
+};
+
+/* One packet on its way. */
+struct trip {
+	struct run *run;
+	const struct path *path;
+	const struct endpoint *from, *to;
+	struct packet packet; /* what does not depend on the hook */
+	uint32_t state;
+	bool is_blocked;
+};
+
+static const struct link no_link;
+
+static bool is_given(const struct in6_addr *ip)
 {
-	return stage == FIRST_REPLY || stage == LATER_REPLY;
+	return !IN6_IS_ADDR_UNSPECIFIED(ip);
 }
 
-/* Such a chain hangs on a link or a bridge. We do not follow which, so every packet may meet it. */
-static bool is_below_ip(const struct base_chain *chain)
+/* NFTA_HOOK_DEVS lists names, and from Linux 6.17 prefixes too, which have another type. */
+static bool is_on_link(const struct base_chain *chain, const struct link *link)
 {
-	return chain->table.family == NFPROTO_NETDEV || chain->table.family == NFPROTO_BRIDGE ||
-	       chain->hook == NF_INET_INGRESS;
+	const struct nlattr *item, *list = netlink_find_nested(chain->devices, NFTA_HOOK_DEVS, 0);
+
+	if (!link || !list)
+		return !link;
+	mnl_attr_for_each_nested(item, list)
+		if (mnl_attr_get_type(item) == NFTA_DEVICE_NAME ?
+			    g_str_equal(link->name, netlink_text(item)) :
+			    g_str_has_prefix(link->name, netlink_text(item)))
+			return true;
+	return false;
 }
 
-static bool meets(const struct base_chain *chain, const struct tuple *flow, const struct path *path,
-		  enum stage stage)
+static bool is_on_hook(const struct base_chain *chain, const struct hook *hook, uint8_t family)
 {
-	int family = ip_family(&flow->peer.ip) == AF_INET ? NFPROTO_IPV4 : NFPROTO_IPV6;
+	bool is_inet = chain->name.family == NFPROTO_INET && family != NFPROTO_ARP;
+	bool comes_in = hook->number <= NF_INET_LOCAL_IN;
 
-	if (is_below_ip(chain))
-		return true;
-	if ((chain->table.family != family && chain->table.family != NFPROTO_INET) ||
-	    (chain->is_nat && (stage != FIRST_REQUEST || path->dialled.port)))
-		return false;
-	if (path->inner)
-		return chain->hook != NF_INET_LOCAL_IN && chain->hook != NF_INET_LOCAL_OUT;
-	if (is_reply(stage))
-		return chain->hook == NF_INET_PRE_ROUTING || chain->hook == NF_INET_LOCAL_IN;
-	return chain->hook == NF_INET_LOCAL_OUT || chain->hook == NF_INET_POST_ROUTING;
+	if (hook->layer == LAYER_DEVICE)
+		return (chain->name.family == NFPROTO_NETDEV ?
+				chain->hook == (comes_in ? NF_NETDEV_INGRESS : NF_NETDEV_EGRESS) :
+				is_inet && comes_in && chain->hook == NF_INET_INGRESS) &&
+		       is_on_link(chain, comes_in ? hook->in : hook->out);
+	if (hook->layer == LAYER_BRIDGE)
+		return chain->name.family == NFPROTO_BRIDGE && chain->hook == hook->number;
+	if (family == NFPROTO_ARP)
+		return chain->name.family == NFPROTO_ARP &&
+		       hook->number ==
+			       (chain->hook == NF_ARP_IN ? NF_INET_LOCAL_IN : NF_INET_LOCAL_OUT);
+	return (is_inet || chain->name.family == family) && chain->hook == hook->number;
 }
 
-/* Whether the chain sees the namespace's own address in place of the container's. */
-static bool sees_masquerade(const struct base_chain *chain, enum stage stage)
+/* NAT sees only a flow's first packet. We take a published port's translation as given. */
+static bool meets(const struct trip *trip, const struct hook *hook, const struct base_chain *chain)
 {
-	if (is_reply(stage))
-		return chain->hook == NF_INET_PRE_ROUTING && chain->priority <= NF_IP_PRI_NAT_DST;
-	return chain->hook == NF_INET_POST_ROUTING && !chain->is_nat &&
-	       chain->priority > NF_IP_PRI_NAT_SRC;
+	return is_on_hook(chain, hook, trip->packet.family) &&
+	       !(chain->is_nat &&
+		 (trip->state != NF_CT_STATE_BIT(IP_CT_NEW) || trip->path->dialled.port));
 }
 
-/* The same for the address that a client from outside has dialled. */
-static bool sees_dialled(const struct base_chain *chain, enum stage stage)
+/* is_outside is for the stretch on which NAT has the namespace's own address stand for the end. */
+static void set_end(struct packet *packet, const struct path *path, const struct endpoint *end,
+		    bool is_destination, bool is_outside)
 {
-	if (is_reply(stage))
-		return chain->hook == NF_INET_POST_ROUTING && chain->priority > NF_IP_PRI_NAT_SRC;
-	return chain->hook == NF_INET_PRE_ROUTING && chain->priority <= NF_IP_PRI_NAT_DST;
+	bool is_client = end == &path->client;
+	bool is_translated =
+		is_outside && is_given(is_client ? &path->masquerade : &path->dialled.ip);
+	struct address address = end->address;
+
+	if (is_translated)
+		address = is_client ? (struct address){ path->masquerade, address.port } :
+				      path->dialled;
+	packet_set_end(packet, is_destination, &address, is_client && !path->dialled.port);
+	*(is_destination ? &packet->destination_type : &packet->source_type) =
+		is_translated || end->is_own ||
+				(end->link && end->link->ifindex == LOOPBACK_IFINDEX) ?
+			RTN_LOCAL :
+			RTN_UNICAST;
 }
 
-static void make_packet(struct packet *packet, const struct base_chain *chain, struct tuple flow,
-			const struct path *path, enum stage stage)
+/* The packet as this chain sees it. */
+static struct packet make_packet(const struct trip *trip, const struct hook *hook,
+				 const struct base_chain *chain)
 {
-	static const struct link none;
-	const struct link *inner = path->inner ? path->inner : &none;
-	bool reply = is_reply(stage), inbound = path->dialled.port;
-	bool is_own = !path->inner || (!inbound && sees_masquerade(chain, stage));
-	bool as_dialled = inbound && sees_dialled(chain, stage);
-	uint8_t local_type = is_own ? RTN_LOCAL : RTN_UNICAST;
-	uint8_t peer_type = as_dialled ? RTN_LOCAL : RTN_UNICAST;
+	struct packet packet = trip->packet;
+	bool is_below = hook->layer != LAYER_NETWORK, comes_in = hook->number <= NF_INET_LOCAL_IN;
+	bool is_first = hook->number == NF_INET_PRE_ROUTING || hook->number == NF_INET_LOCAL_OUT;
+	bool before_dnat =
+		comes_in && (is_below || (is_first && chain->priority <= NF_IP_PRI_NAT_DST));
+	bool after_snat = !comes_in && (is_below || (hook->number == NF_INET_POST_ROUTING &&
+						     chain->priority > NF_IP_PRI_NAT_SRC));
 
-	if (inbound && is_below_ip(chain))
-		flow.peer = (struct address){ ip_any(ip_family(&flow.peer.ip)) };
-	else if (as_dialled)
-		flow.peer = path->dialled;
-	else if (path->inner && is_below_ip(chain) && chain->table.family != NFPROTO_BRIDGE)
-		flow.local.ip = ip_any(ip_family(&flow.peer.ip));
-	else if (path->inner && is_own && !is_below_ip(chain))
-		flow.local.ip = path->source;
-	packet_make(packet, &flow, reply, stage <= FIRST_REPLY);
-	if (is_below_ip(chain))
-		return;
-	packet->in = reply ? path->outer : inner;
-	packet->out = reply ? inner : path->outer;
-	if (chain->hook == NF_INET_PRE_ROUTING)
-		packet->out = &none;
-	packet->source_type = reply ? peer_type : local_type;
-	packet->destination_type = reply ? local_type : peer_type;
-	packet->is_translated = inbound && !(as_dialled && stage == FIRST_REQUEST);
-	packet->is_routed = chain->hook == NF_INET_FORWARD || chain->hook == NF_INET_POST_ROUTING;
-	if (chain->priority > NF_IP_PRI_CONNTRACK ||
-	    (chain->hook != NF_INET_PRE_ROUTING && chain->hook != NF_INET_LOCAL_OUT))
-		packet->state =
-			NF_CT_STATE_BIT(stage == FIRST_REQUEST ? IP_CT_NEW : IP_CT_ESTABLISHED);
+	packet.in = hook->in;
+	packet.out = hook->out;
+	if (!is_below && (!is_first || chain->priority > NF_IP_PRI_CONNTRACK))
+		packet.state = trip->run->is_untracked ? NF_CT_STATE_UNTRACKED_BIT : trip->state;
+	if (trip->state == NF_CT_STATE_UNTRACKED_BIT) /* it is between neighbours */
+		return packet;
+	set_end(&packet, trip->path, trip->from, false, after_snat);
+	set_end(&packet, trip->path, trip->to, true, before_dnat);
+	packet.is_translated = trip->path->dialled.port &&
+			       !(before_dnat && trip->state == NF_CT_STATE_BIT(IP_CT_NEW));
+	packet.has_route_back = !is_below && comes_in && trip->to->is_own && hook->in &&
+				packet.source_type == RTN_UNICAST;
+	return packet;
 }
 
-static unsigned int run_base_chain(struct ruleset *ruleset, const struct base_chain *chain,
-				   struct packet *packet)
+/* Returns the mark that the packet has after it. */
+static struct mark run_base_chain(struct trip *trip, const struct hook *hook,
+				  const struct base_chain *chain, struct mark mark)
 {
-	unsigned int outcomes = expression_run_chain(ruleset, &chain->table, chain->name, packet);
+	struct run *run = trip->run;
+	unsigned int before = run->outcomes, passes;
 
-	if ((outcomes & MAY_RETURN) && chain->drops)
-		outcomes |= MAY_BLOCK;
-	if (outcomes != MAY_MASQUERADE)
-		outcomes &= MAY_ALTER | MAY_BLOCK;
-	return outcomes;
+	run->packet = make_packet(trip, hook, chain);
+	run->packet.mark = mark;
+	run->outcomes &= ~(MAY_ACCEPT | MAY_MASQUERADE);
+	expression_run_chain(run, chain);
+	passes = run->outcomes & (MAY_ACCEPT | MAY_MASQUERADE);
+	run->outcomes =
+		before | (run->outcomes & ~passes) | (passes == MAY_MASQUERADE ? passes : 0);
+	/* The kernel skips a NAT chain if another has translated, or if nothing tracks connections.
+	 */
+	trip->is_blocked |= !passes && !chain->is_nat;
+	return passes ? run->packet.mark : mark;
 }
 
 /*
- * We do not follow the order of the chains. So a bit of the mark that one of them may leave changed
- * is unknown to all, and they are run again until there is no new such bit.
+ * The kernel does not tell in which order it runs the chains of one priority. So if there are
+ * several, they are run again until each bit of the mark that any of them changes is unknown.
  */
-static unsigned int run_stage(struct ruleset *ruleset, const GArray *chains,
-			      const struct tuple *flow, const struct path *path, enum stage stage)
+static void run_priority(struct trip *trip, const struct hook *hook, const struct base_chain *first,
+			 const struct base_chain *end)
 {
-	uint32_t known = UINT32_MAX, known_before;
-	unsigned int outcomes;
-	struct packet packet;
+	struct mark *mark = &trip->packet.mark, before, after;
+	unsigned int count;
 
 	do {
-		known_before = known;
-		outcomes = 0;
-		for (guint i = 0; i < chains->len; i++) {
-			const struct base_chain *chain =
-				&g_array_index(chains, struct base_chain, i);
-
-			if (!meets(chain, flow, path, stage))
+		before = after = *mark;
+		count = 0;
+		for (const struct base_chain *chain = first; chain < end; chain++) {
+			if (!meets(trip, hook, chain))
 				continue;
-			make_packet(&packet, chain, *flow, path, stage);
-			packet.mark.known = known_before;
-			outcomes |= run_base_chain(ruleset, chain, &packet);
-			known &= packet.mark.known;
+			count++;
+			after = run_base_chain(trip, hook, chain,
+					       trip->run->unknown_is_false ? after : before);
+			mark->known &= after.known & ~(after.bits ^ before.bits);
+			mark->bits &= mark->known;
 		}
-	} while (known != known_before);
-	return outcomes;
+		if (count == 1 || trip->run->unknown_is_false) {
+			*mark = after;
+			return;
+		}
+	} while (mark->known != before.known);
 }
 
-unsigned int evaluate_flow(struct ruleset *ruleset, const struct tuple *flow,
-			   const struct path *path, bool is_new)
+static void run_hook(struct trip *trip, struct hook hook)
 {
-	const GArray *chains = ruleset_get_base_chains(ruleset);
-	unsigned int outcomes = chains ? 0 : MAY_ALTER;
+	const GArray *chains = ruleset_get_base_chains(trip->run->ruleset);
+	const struct base_chain *all = (const void *)chains->data;
 
-	for (enum stage stage = is_new ? FIRST_REQUEST : LATER_REQUEST; chains && stage < STAGES;
-	     stage++)
-		outcomes |= run_stage(ruleset, chains, flow, path, stage);
-	return outcomes;
+	for (guint first = 0, end = 0; first < chains->len && !trip->is_blocked; first = end) {
+		while (end < chains->len && all[end].priority == all[first].priority)
+			end++;
+		run_priority(trip, &hook, all + first, all + end);
+	}
+	if (hook.layer == LAYER_NETWORK && !mark_is_clear(trip->packet.mark) &&
+	    (hook.number == NF_INET_PRE_ROUTING || hook.number == NF_INET_LOCAL_OUT))
+		trip->run->outcomes |= MAY_MARK;
+}
+
+/* Returns whether the packet may get through. */
+static bool run_trip(struct trip trip)
+{
+	const struct link *in = trip.from->is_own ? &no_link : trip.from->link;
+	const struct link *out = trip.to->is_own ? &no_link : trip.to->link;
+	const struct link *in_port = trip.from->port, *out_port = trip.to->port;
+
+	trip.packet.mark.known = UINT32_MAX;
+	trip.run->is_untracked = false;
+	if (in_port) {
+		run_hook(&trip,
+			 (struct hook){ LAYER_DEVICE, NF_INET_PRE_ROUTING, in_port, &no_link });
+		run_hook(&trip,
+			 (struct hook){ LAYER_BRIDGE, NF_INET_PRE_ROUTING, in_port, &no_link });
+		run_hook(&trip, (struct hook){ LAYER_BRIDGE, NF_INET_LOCAL_IN, in_port, &no_link });
+	}
+	if (!trip.from->is_own) {
+		run_hook(&trip, (struct hook){ LAYER_DEVICE, NF_INET_PRE_ROUTING, in, &no_link });
+		run_hook(&trip, (struct hook){ LAYER_NETWORK, NF_INET_PRE_ROUTING, in, &no_link });
+	}
+	run_hook(&trip, (struct hook){ LAYER_NETWORK,
+				       trip.from->is_own ? NF_INET_LOCAL_OUT :
+				       trip.to->is_own	 ? NF_INET_LOCAL_IN :
+							   NF_INET_FORWARD,
+				       in, out });
+	if (!trip.to->is_own) {
+		run_hook(&trip, (struct hook){ LAYER_NETWORK, NF_INET_POST_ROUTING, in, out });
+		run_hook(&trip, (struct hook){ LAYER_DEVICE, NF_INET_POST_ROUTING, &no_link, out });
+	}
+	if (out_port) {
+		run_hook(&trip,
+			 (struct hook){ LAYER_BRIDGE, NF_INET_LOCAL_OUT, &no_link, out_port });
+		run_hook(&trip,
+			 (struct hook){ LAYER_BRIDGE, NF_INET_POST_ROUTING, &no_link, out_port });
+		run_hook(&trip,
+			 (struct hook){ LAYER_DEVICE, NF_INET_POST_ROUTING, &no_link, out_port });
+	}
+	return !trip.is_blocked;
+}
+
+/*
+ * Takes ARP or neighbour discovery between the namespace and one end through the rules. Returns
+ * whether that may get through, and adds to *blocks the ways in which it may not.
+ */
+static bool may_resolve(struct run *run, const struct path *path, const struct endpoint *end,
+			unsigned int *blocks)
+{
+	static const struct endpoint own = { .is_own = true };
+	bool is_ipv4 = ip_family(&end->address.ip) == AF_INET, passes = true;
+	struct run neighbours = { run->ruleset };
+
+	for (int i = 0; i < (is_ipv4 ? 2 : 4) && !end->is_own; i++) {
+		struct trip trip = { &neighbours,
+				     path,
+				     i % 2 ? end : &own,
+				     i % 2 ? &own : end,
+				     packet_make(is_ipv4 ? NFPROTO_ARP : NFPROTO_IPV6,
+						 IPPROTO_ICMPV6),
+				     NF_CT_STATE_UNTRACKED_BIT };
+		uint8_t type = i / 2 ? ND_NEIGHBOR_ADVERT : ND_NEIGHBOR_SOLICIT;
+
+		if (!is_ipv4) {
+			value_set(&trip.packet.headers, TRANSPORT_HEADER, &type, 1);
+			value_set(&trip.packet.headers, offsetof(struct ip6_hdr, ip6_hlim),
+				  &(uint8_t){ UINT8_MAX }, 1);
+		}
+		passes &= run_trip(trip);
+	}
+	*blocks |= neighbours.outcomes & MAY_BLOCK;
+	run->is_too_long |= neighbours.is_too_long;
+	return passes;
+}
+
+static struct trip make_trip(struct run *run, const struct path *path, enum question question,
+			     bool is_first, bool is_reply)
+{
+	bool is_ipv4 = ip_family(&path->server.address.ip) == AF_INET;
+	struct trip trip = {
+		run,
+		path,
+		is_reply ? &path->server : &path->client,
+		is_reply ? &path->client : &path->server,
+		packet_make(is_ipv4 ? NFPROTO_IPV4 : NFPROTO_IPV6,
+			    path->udp ? IPPROTO_UDP : IPPROTO_TCP),
+		NF_CT_STATE_BIT(is_first && !is_reply ? IP_CT_NEW : IP_CT_ESTABLISHED),
+	};
+	uint8_t flags = (is_first ? TH_SYN : 0) | (is_first && !is_reply ? 0 : TH_ACK);
+	/* A rule that hits only a connection's last packets neither refuses nor ends it. */
+	uint8_t unknown = is_first || question == ESTABLISHED ? 0 :
+			  question == NEW_UNTOUCHED	      ? TH_PUSH | TH_FIN | TH_RST :
+								TH_PUSH;
+
+	if (!path->udp) {
+		trip.packet.headers.bytes[TCP_FLAGS] = flags;
+		trip.packet.headers.mask[TCP_FLAGS] = (uint8_t)~unknown;
+	}
+	return trip;
+}
+
+unsigned int evaluate_flow(struct ruleset *ruleset, const struct path *path, enum question question)
+{
+	struct run run = { ruleset, question == ESTABLISHED };
+	unsigned int ignored = 0;
+	bool passes = true;
+
+	if (!ruleset_get_base_chains(ruleset)->len)
+		return MAY_ACCEPT;
+	if (question == NEW_UNTOUCHED)
+		run.stop_at = MAY_BLOCK | MAY_ALTER | MAY_LOG;
+	else if (question == ESTABLISHED_MAY_BLOCK)
+		run.stop_at = MAY_BLOCK;
+	for (int i = question >= ESTABLISHED ? 2 : 0; i < 4 && passes; i++) {
+		unsigned int rejects = run.outcomes & MAY_REJECT;
+
+		passes = run_trip(make_trip(&run, path, question, i < 2, i % 2));
+		/* The client hears of a rejection only if that is of its own packet. */
+		if (i % 2 && (run.outcomes & MAY_REJECT) != rejects)
+			run.outcomes ^= MAY_REJECT | (run.outcomes & MAY_DROP ? 0 : MAY_DROP);
+	}
+	if (question == NEW_UNTOUCHED && !(run.outcomes & run.stop_at)) {
+		may_resolve(&run, path, &path->client, &run.outcomes);
+		may_resolve(&run, path, &path->server, &run.outcomes);
+	}
+	/* Few firewalls for a container think of IPv6's neighbours, and no forwarder needs those.
+	 */
+	if (question == NEW_CLIENT && ip_family(&path->client.address.ip) == AF_INET &&
+	    !may_resolve(&run, path, &path->client, &ignored))
+		return MAY_DROP;
+	return run.is_too_long ? MAY_ACCEPT | MAY_ALTER : run.outcomes | (passes ? MAY_ACCEPT : 0);
 }

@@ -1,21 +1,22 @@
 #pragma once
 
-#include "network/packet.h"
 #include "network/ruleset.h"
 
-/* What may become of a packet in a rule or a chain. A result is a set of these. */
-enum outcome {
-	MAY_GO_ON = 1 << 0, /* to the next rule */
-	MAY_RETURN = 1 << 1,
-	MAY_ACCEPT = 1 << 2,
-	MAY_MASQUERADE = 1 << 3,
-	MAY_ALTER = 1 << 4, /* reroute, translate, log, or do what we do not know */
-	MAY_BLOCK = 1 << 5, /* drop or reject, or leave that to a program */
+/* One evaluation of the rules, which may take several packets through several chains. */
+struct run {
+	struct ruleset *ruleset;
+	bool unknown_is_false; /* or else both ways are followed where a test could go either */
+	unsigned int stop_at;  /* the outcomes after which no others matter */
+	unsigned int outcomes;
+	unsigned int cost;
+	bool is_too_long;
+
+	struct packet packet; /* with the mark that it has on the way being followed */
+	bool is_untracked;
 };
 
 /*
- * The outcomes of one of the table's chains, which never include MAY_GO_ON. The bits of the
- * packet's mark that the chain may have changed become unknown.
+ * Takes the packet through the chain and adds to the outcomes. The bits in which its mark may
+ * differ at the end become unknown.
  */
-unsigned int expression_run_chain(struct ruleset *ruleset, const struct table *table,
-				  const char *chain, struct packet *packet);
+void expression_run_chain(struct run *run, const struct base_chain *chain);

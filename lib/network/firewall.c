@@ -3,9 +3,9 @@
 
 #include <netinet/in.h>
 #include <netinet/ip.h>
+#include <poll.h>
 
 #include <linux/netfilter.h>
-#include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/xfrm.h>
 
@@ -15,7 +15,11 @@
 #include "sys/namespace.h"
 #include "sys/netlink.h"
 
-enum { LOOK_EVERY_US = 50 * 1000, DOCKERS_DNS = 0x7f00000b };
+enum {
+	LOOK_EVERY_US = 50 * 1000,
+	DOCKERS_DNS = 0x7f00000b,
+	CLIENT_WAIT_MS = 500, /* for the rules to stand still */
+};
 
 struct firewall {
 	struct loop *loop;
@@ -23,8 +27,9 @@ struct firewall {
 	int namespace;
 	struct firewall_fds fds;
 	struct watch *watches[FIREWALL_PROTOCOLS];
-	struct ruleset *ruleset; /* what has been read since the last change, or NULL */
-	bool known, has_rules, has_legacy;
+	struct ruleset *ruleset; /* NULL if we cannot follow nftables */
+	enum truth has_ipsec;	 /* any policy; MAYBE if that is still to be read */
+	bool has_legacy;
 	gint64 last_look; /* at legacy iptables */
 	timer_fn changed;
 	void *data;
@@ -42,34 +47,37 @@ int firewall_open(void *data)
 	return 0;
 }
 
-static void forget(struct firewall *firewall)
+void firewall_read_events(struct firewall *firewall)
 {
-	g_clear_pointer(&firewall->ruleset, ruleset_free);
-	firewall->known = false;
-	firewall->changed(firewall->data);
+	bool has_changed = netlink_drain(firewall->fds.events[IPSEC]);
+
+	if (has_changed)
+		firewall->has_ipsec = MAYBE;
+	if ((firewall->ruleset && ruleset_read_events(firewall->ruleset)) || has_changed)
+		firewall->changed(firewall->data);
 }
 
-static void hear_change(void *data, G_GNUC_UNUSED uint32_t events)
+static void on_events(void *firewall, G_GNUC_UNUSED uint32_t events)
 {
-	struct firewall *firewall = data;
-
-	for (size_t i = 0; i < FIREWALL_PROTOCOLS; i++)
-		netlink_drain(firewall->fds.events[i]);
-	forget(firewall);
+	firewall_read_events(firewall);
 }
 
 static void take_fds(struct firewall *firewall, const struct firewall_fds *fds)
 {
 	firewall->fds = *fds;
 	for (size_t i = 0; i < FIREWALL_PROTOCOLS; i++)
-		if (fds->events[i] >= 0)
+		if (fds->events[i] >= 0 && fds->queries[i] >= 0)
 			firewall->watches[i] =
 				watch_new(firewall->loop, WATCH_EVENTS, fds->events[i], EPOLLIN,
-					  hear_change, firewall);
+					  on_events, firewall);
+	if (firewall->watches[NFTABLES])
+		firewall->ruleset = ruleset_new(fds->queries[NFTABLES], fds->events[NFTABLES]);
+	firewall->has_ipsec = MAYBE;
 }
 
 static void close_fds(struct firewall *firewall)
 {
+	g_clear_pointer(&firewall->ruleset, ruleset_free);
 	for (size_t i = 0; i < FIREWALL_PROTOCOLS; i++) {
 		g_clear_pointer(&firewall->watches[i], watch_free);
 		fd_clear(&firewall->fds.queries[i]);
@@ -90,7 +98,6 @@ struct firewall *firewall_new(struct loop *loop, struct legacy_looks *looks, int
 
 void firewall_free(struct firewall *firewall)
 {
-	g_clear_pointer(&firewall->ruleset, ruleset_free);
 	close_fds(firewall);
 	g_free(firewall);
 }
@@ -100,17 +107,12 @@ static bool kernel_lacks(const struct firewall *firewall, size_t protocol)
 	return firewall->fds.queries[protocol] == -EPROTONOSUPPORT;
 }
 
-static bool is_followed(const struct firewall *firewall, size_t protocol)
-{
-	return firewall->watches[protocol] && firewall->fds.queries[protocol] >= 0;
-}
-
 static bool has_all_fds(const struct firewall *firewall)
 {
 	bool complete = legacy_is_complete(&firewall->fds.legacy);
 
 	for (size_t i = 0; i < FIREWALL_PROTOCOLS; i++)
-		complete &= is_followed(firewall, i) || kernel_lacks(firewall, i);
+		complete &= firewall->watches[i] || kernel_lacks(firewall, i);
 	return complete;
 }
 
@@ -126,83 +128,12 @@ void firewall_look(struct firewall *firewall, bool now)
 	    namespace_run(firewall->namespace, firewall_open, &fresh, sizeof(fresh)) == 0) {
 		close_fds(firewall);
 		take_fds(firewall, &fresh);
-		forget(firewall);
+		firewall->changed(firewall->data);
 	}
 	firewall->has_legacy =
 		legacy_is_used(&firewall->fds.legacy, firewall->looks, &firewall->last_look);
 	if (firewall->has_legacy)
-		forget(firewall);
-}
-
-/* The settings of an expression, if it is of this kind. */
-static const struct nlattr *as_kind(const struct nlattr *expression, const char *kind)
-{
-	const struct nlattr *name = netlink_find_nested(expression, NFTA_EXPR_NAME, 1);
-
-	return name && g_str_equal(mnl_attr_get_str(name), kind) ?
-		       netlink_find_nested(expression, NFTA_EXPR_DATA, 0) :
-		       NULL;
-}
-
-/* Whether these two compare a packet's source or destination with 127.0.0.11. */
-static bool selects_dockers_dns(const struct nlattr *first, const struct nlattr *second)
-{
-	const struct nlattr *load = as_kind(first, "payload"), *compare = as_kind(second, "cmp");
-	uint32_t offset = netlink_number(load, NFTA_PAYLOAD_OFFSET, UINT32_MAX);
-
-	return netlink_number(load, NFTA_PAYLOAD_BASE, UINT32_MAX) == NFT_PAYLOAD_NETWORK_HEADER &&
-	       (offset == offsetof(struct iphdr, saddr) ||
-		offset == offsetof(struct iphdr, daddr)) &&
-	       netlink_number(compare, NFTA_CMP_OP, UINT32_MAX) == NFT_CMP_EQ &&
-	       netlink_number(netlink_find_nested(compare, NFTA_CMP_DATA, 0), NFTA_DATA_VALUE,
-			      UINT32_MAX) == DOCKERS_DNS;
-}
-
-/* Docker puts rules into each container for its DNS server, which is never switched. */
-static void read_rule(const struct nlmsghdr *message, void *data)
-{
-	const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
-	const struct nlattr *list =
-		netlink_find(message, sizeof(*header), NFTA_RULE_EXPRESSIONS, 0);
-	const struct nlattr *item, *previous = NULL;
-
-	if (list && header->nfgen_family == NFPROTO_IPV4) {
-		mnl_attr_for_each_nested(item, list) {
-			if (selects_dockers_dns(previous, item))
-				return;
-			previous = item;
-		}
-	}
-	*(bool *)data = true;
-}
-
-static void read_chain(const struct nlmsghdr *message, void *data)
-{
-	const struct nlattr *policy =
-		netlink_find(message, sizeof(struct nfgenmsg), NFTA_CHAIN_POLICY, sizeof(uint32_t));
-
-	*(bool *)data |= policy && ntohl(mnl_attr_get_u32(policy)) != NF_ACCEPT;
-}
-
-static bool dump_finds(const struct firewall *firewall, uint16_t type, netlink_fn read)
-{
-	union netlink_request request;
-	bool found = false;
-	int result;
-
-	netlink_begin(&request, NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_DUMP,
-		      sizeof(struct nfgenmsg));
-	result = netlink_ask(firewall->fds.queries[NFTABLES], &request, read, &found);
-	/* EINVAL is from a kernel without nftables. */
-	return found || (result < 0 && result != -EINVAL);
-}
-
-static bool has_nftables(const struct firewall *firewall)
-{
-	return !kernel_lacks(firewall, NFTABLES) &&
-	       (!is_followed(firewall, NFTABLES) ||
-		dump_finds(firewall, NFT_MSG_GETCHAIN, read_chain) ||
-		dump_finds(firewall, NFT_MSG_GETRULE, read_rule));
+		firewall->changed(firewall->data);
 }
 
 bool firewall_has_legacy(const struct firewall *firewall)
@@ -210,38 +141,75 @@ bool firewall_has_legacy(const struct firewall *firewall)
 	return firewall->has_legacy;
 }
 
-bool firewall_has_ipsec(const struct firewall *firewall, const struct in6_addr *ip)
+/* Docker puts rules into each container for its DNS server, which is never switched. */
+static bool is_for_dockers_dns(const struct base_chain *chain, const struct rule *rule)
 {
-	return !kernel_lacks(firewall, IPSEC) &&
-	       (!is_followed(firewall, IPSEC) || ipsec_covers(firewall->fds.queries[IPSEC], ip));
+	return chain->name.family == NFPROTO_IPV4 && rule->mask == UINT32_MAX &&
+	       rule->bits == htonl(DOCKERS_DNS) &&
+	       (rule->offset == offsetof(struct iphdr, saddr) ||
+		rule->offset == offsetof(struct iphdr, daddr));
+}
+
+static bool has_nftables(struct ruleset *ruleset)
+{
+	const GArray *chains = ruleset_get_base_chains(ruleset);
+	bool found = false;
+
+	for (guint i = 0; i < chains->len && !found; i++) {
+		const struct base_chain *chain = &g_array_index(chains, struct base_chain, i);
+		const GArray *rules =
+			chain->drops ? NULL : ruleset_get_rules(ruleset, &chain->name);
+
+		found = chain->drops;
+		for (guint k = 0; !found && k < rules->len; k++)
+			found = !is_for_dockers_dns(chain, &g_array_index(rules, struct rule, k));
+	}
+	return ruleset_check(ruleset) >= RULESET_CHANGING || found;
+}
+
+enum truth firewall_has_ipsec(struct firewall *firewall, const struct tuple *flow)
+{
+	if (!firewall->watches[IPSEC])
+		return kernel_lacks(firewall, IPSEC) ? NO : MAYBE;
+	if (firewall->has_ipsec == MAYBE)
+		firewall->has_ipsec = ipsec_covers(firewall->fds.queries[IPSEC], NULL);
+	return firewall->has_ipsec && flow ? ipsec_covers(firewall->fds.queries[IPSEC], flow) :
+					     firewall->has_ipsec;
 }
 
 bool firewall_has_rules(struct firewall *firewall)
 {
-	if (!firewall->known)
-		firewall->has_rules = firewall->has_legacy || has_nftables(firewall) ||
-				      firewall_has_ipsec(firewall, NULL);
-	firewall->known = true;
-	return firewall->has_rules;
+	return firewall->has_legacy || firewall_has_ipsec(firewall, NULL) ||
+	       (firewall->ruleset ? has_nftables(firewall->ruleset) :
+				    !kernel_lacks(firewall, NFTABLES));
 }
 
-unsigned int firewall_evaluate(struct firewall *firewall, const struct tuple *flow,
-			       const struct path *path, bool is_new)
+/*
+ * Rules that change while we read them give no answer. A client has no other way in, so we wait for
+ * it. A new connection has the slow path, and an open one is judged again after the change.
+ */
+unsigned int firewall_evaluate(struct firewall *firewall, const struct path *path,
+			       enum question question)
 {
-	unsigned int unseen = firewall->has_legacy ? MAY_ALTER : 0;
+	gint64 deadline = g_get_monotonic_time() + CLIENT_WAIT_MS * 1000;
+	unsigned int unread = firewall->has_legacy ? MAY_ALTER : 0;
 
 	if (kernel_lacks(firewall, NFTABLES))
-		return unseen;
-	if (!is_followed(firewall, NFTABLES))
-		return MAY_ALTER;
-	if (!firewall->ruleset)
-		firewall->ruleset = ruleset_new(firewall->fds.queries[NFTABLES]);
-	return unseen | evaluate_flow(firewall->ruleset, flow, path, is_new);
-}
+		return MAY_ACCEPT | unread;
+	while (firewall->ruleset) {
+		unsigned int outcomes = evaluate_flow(firewall->ruleset, path, question);
+		enum ruleset_check check = ruleset_check(firewall->ruleset);
+		struct pollfd events = { firewall->fds.events[NFTABLES], POLLIN };
 
-bool firewall_is_unsteady(const struct firewall *firewall)
-{
-	return firewall->ruleset && ruleset_has_used_ipset(firewall->ruleset);
+		if (check <= RULESET_VOLATILE)
+			return outcomes | unread | (check == RULESET_VOLATILE ? MAY_CHANGE : 0);
+		if (check == RULESET_UNREADABLE || question != NEW_CLIENT ||
+		    g_get_monotonic_time() > deadline)
+			break;
+		poll(&events, 1, CLIENT_WAIT_MS);
+		firewall_read_events(firewall);
+	}
+	return MAY_ACCEPT | MAY_ALTER | MAY_CHANGE;
 }
 
 void firewall_translate(const struct firewall *firewall, struct tuple *flow)

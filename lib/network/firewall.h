@@ -16,24 +16,24 @@ struct firewall;
 
 /* A helper_fn that fills a struct firewall_fds. */
 int firewall_open(void *data);
-/* Takes the descriptors in fds, and borrows the namespace's. */
+/* Takes the descriptors in fds, and borrows the namespace's. Any function below may call changed.
+ */
 struct firewall *firewall_new(struct loop *loop, struct legacy_looks *looks, int namespace,
 			      const struct firewall_fds *fds, timer_fn changed, void *data);
 void firewall_free(struct firewall *firewall);
 
+/* Takes in the changes that the loop has yet to report. */
+void firewall_read_events(struct firewall *firewall);
 /* Looks for legacy iptables, which changes without an event, unless it has just done so. */
 void firewall_look(struct firewall *firewall, bool now);
+/* Whether the last look has found legacy iptables in use. */
+bool firewall_has_legacy(const struct firewall *firewall);
 /* Whether there is any rule or IPsec policy at all. True as well if we cannot tell. */
 bool firewall_has_rules(struct firewall *firewall);
 /* As ipsec_covers(). */
-bool firewall_has_ipsec(const struct firewall *firewall, const struct in6_addr *ip);
+enum truth firewall_has_ipsec(struct firewall *firewall, const struct tuple *flow);
 /* As evaluate_flow(). Rules that we cannot read give MAY_ALTER. */
-unsigned int firewall_evaluate(struct firewall *firewall, const struct tuple *flow,
-			       const struct path *path, bool is_new);
-/* Whether its results may change without an event. */
-bool firewall_is_unsteady(const struct firewall *firewall);
+unsigned int firewall_evaluate(struct firewall *firewall, const struct path *path,
+			       enum question question);
 /* As conntrack_translate(). */
 void firewall_translate(const struct firewall *firewall, struct tuple *flow);
-
-/* Whether the last look has found legacy iptables in use. */
-bool firewall_has_legacy(const struct firewall *firewall);

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "policy/address.h"
+#include "network/packet.h"
 
 /*
- * Whether a policy may encrypt or block what is sent to this address, or with NULL to any. True as
- * well if we cannot tell. queries is a NETLINK_XFRM socket.
+ * Whether a policy encrypts or blocks this flow, or with NULL any. MAYBE if they cannot be read.
+ * queries is a NETLINK_XFRM socket.
  */
-bool ipsec_covers(int queries, const struct in6_addr *ip);
+enum truth ipsec_covers(int queries, const struct tuple *flow);

@@ -36,11 +36,14 @@ static void read_link(const struct nlmsghdr *message, void *data)
 {
 	const struct ifinfomsg *header = mnl_nlmsg_get_payload(message);
 	const struct nlattr *info = netlink_find(message, sizeof(*header), IFLA_LINKINFO, 0);
+	const struct nlattr *xdp = netlink_find_nested(
+		netlink_find(message, sizeof(*header), IFLA_XDP, 0), IFLA_XDP_ATTACHED, 1);
 	struct link *link = data;
 
 	*link = (struct link){
 		.ifindex = header->ifi_index,
 		.is_up = (header->ifi_flags & IFF_UP) && (header->ifi_flags & IFF_LOWER_UP),
+		.has_xdp = xdp && mnl_attr_get_u8(xdp) != XDP_ATTACHED_NONE,
 		.master = read_number(message, IFLA_MASTER, 0),
 		.mtu = read_number(message, IFLA_MTU, 0),
 		.peer_id = read_number(message, IFLA_LINK_NETNSID, -1),

@@ -19,6 +19,7 @@ struct link {
 	int ifindex;
 	char name[LINK_NAME_SIZE];
 	bool is_up; /* and has a carrier */
+	bool has_xdp;
 	int master, mtu;
 	int peer_id, peer_ifindex; /* of a LINK_VETH_OUT: see routes_namespace_id() */
 };

@@ -18,6 +18,7 @@ library_sources += files(
   'spares.c',
   'stack-options.c',
   'stack.c',
+  'sweep.c',
   'tunnel.c',
   'uplink.c',
   'xtables.c',

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/nsfs.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 #include "model/context.h"
@@ -14,6 +15,7 @@
 #include "sys/bounds.h"
 #include "sys/diag.h"
 #include "sys/fd.h"
+#include "sys/kernel.h"
 #include "sys/namespace.h"
 #include "sys/sock.h"
 
@@ -21,6 +23,7 @@ enum {
 	SETTLE_US = 5 * 1000, /* a burst of changes is looked at once */
 	/* A firewall is built rule by rule, and a route is replaced by deleting it first. */
 	GRACE_US = 200 * 1000,
+	LONGEST_GRACE_US = G_USEC_PER_SEC, /* if the changes go on */
 	FIRST_RETRY_US = 10 * 1000,
 	TUNNELS_KNOWN_US = G_USEC_PER_SEC, /* nothing tells us of the host's changes */
 };
@@ -30,6 +33,7 @@ struct network {
 	container_fn changed, cut;
 	struct identity identity;
 	struct spares spares;
+	struct sweep *sweep;
 
 	int namespace;
 	uint64_t cookie;
@@ -44,14 +48,16 @@ struct network {
 	int refused_link;      /* the newest that had no engine behind it */
 	gint64 next_search, search_pause;
 
-	bool connected, selective, limited;
+	struct link link; /* the uplink */
+	unsigned int selectors;
+	bool connected, limited;
 	bool loads_legacy; /* a program has tried to load legacy iptables rules */
 	uint32_t tap_rate;
-	int mtu;		    /* of the uplink */
-	int route_mss[2];	    /* the lowest that any route sets, for IPv4 and IPv6 */
-	enum b4ns_reason filtered;  /* as the callback last heard */
-	struct timer *stale;	    /* runs from a change until we have caught up */
-	struct timer *grace;	    /* and this until established connections are looked at */
+	int route_mss[2];	   /* the lowest that any route sets, for IPv4 and IPv6 */
+	enum b4ns_reason filtered; /* as the callback last heard */
+	struct timer *stale;	   /* runs from a change until we have caught up */
+	struct timer *grace;	   /* and this until established connections are looked at */
+	gint64 grace_limit;
 	bool must_tell, must_check; /* the change was in the container's own namespace */
 	GHashTable *tunnels;	    /* a set of struct tunnel */
 };
@@ -99,7 +105,7 @@ static bool engine_may_block_any(struct network *network)
 			uplink_default(&network->container->state->uplink, family);
 		struct tuple flow = { { ip_any(family) }, { route->source }, .udp = i % 2 };
 
-		if (route->kind && engine_may_block(network->engine, &flow))
+		if (route->kind && engine_blocks(network->engine, &flow))
 			return true;
 	}
 	return false;
@@ -117,13 +123,21 @@ static void on_grace_over(void *data)
 	network->must_check = false;
 }
 
+static bool has_connections(const struct network *network)
+{
+	return network->container->state->has_switched || network->container->state->has_relayed;
+}
+
 static void begin_grace(void *data)
 {
 	struct network *network = data;
+	gint64 now = g_get_monotonic_time();
 
-	if (!network->grace && network->container->state->has_switched)
+	if (!network->grace)
+		network->grace_limit = now + LONGEST_GRACE_US;
+	if (has_connections(network))
 		timer_start(network->container->loop, &network->grace,
-			    g_get_monotonic_time() + GRACE_US, on_grace_over, network);
+			    MIN(now + GRACE_US, network->grace_limit), on_grace_over, network);
 }
 
 struct network *network_new(struct b4ns_container *container, container_fn changed,
@@ -139,6 +153,7 @@ struct network *network_new(struct b4ns_container *container, container_fn chang
 						  note_engines_links,
 						  begin_grace,
 						  network };
+	network->sweep = sweep_new(container, &network->identity);
 	network->tunnels = g_hash_table_new_full(address_key_hash, address_key_equal, g_free, NULL);
 	return network;
 }
@@ -147,6 +162,7 @@ void network_free(struct network *network)
 {
 	timer_cancel(&network->stale);
 	timer_cancel(&network->grace);
+	sweep_free(network->sweep);
 	g_hash_table_unref(network->tunnels);
 	g_clear_pointer(&network->routes, routes_free);
 	g_clear_pointer(&network->firewall, firewall_free);
@@ -202,8 +218,9 @@ static void forget_uplink(struct network *network)
 	struct state *state = network->container->state;
 
 	network->connected = false;
-	if (state->has_switched)
+	if (has_connections(network))
 		network->cut(network->container);
+	sweep_finish(network->sweep); /* before another uplink can take its place */
 	g_clear_pointer(&network->engine, engine_free);
 	network->must_tell = true;
 	state->former_stack = state->stack;
@@ -254,7 +271,7 @@ static void follow_uplink(struct network *network)
 	if (state->uplink.ifindex && !state->standalone && !network->engine)
 		find_engine(&link, network);
 	network->connected = link.is_up;
-	network->mtu = link.mtu;
+	network->link = link;
 	for (int i = 0; i < 2; i++) {
 		struct in6_addr any = ip_any(i ? AF_INET6 : AF_INET);
 
@@ -262,9 +279,16 @@ static void follow_uplink(struct network *network)
 	}
 }
 
+/* A rule on marks does not count: a marked socket stays in the container anyway. */
+static bool has_routing_rules(const struct network *network)
+{
+	return network->selectors & ~SELECTS_MARK;
+}
+
 static enum b4ns_reason find_filtered(struct network *network)
 {
-	if (network->selective || !network->firewall || firewall_has_rules(network->firewall))
+	if (has_routing_rules(network) || !network->firewall ||
+	    firewall_has_rules(network->firewall))
 		return B4NS_REASON_FIREWALL;
 	return network->limited ? B4NS_REASON_TRAFFIC_CONTROL : B4NS_REASON_NONE;
 }
@@ -278,8 +302,8 @@ void network_catch_up(struct network *network)
 	timer_cancel(&network->stale);
 	g_hash_table_remove_all(network->tunnels);
 	follow_uplink(network);
-	network->selective = routes_get_selectivity(network->routes) != SELECTS_BY_DESTINATION;
-	network->limited = qdiscs_exist(network->routes, 0) ||
+	network->selectors = routes_find_selectors(network->routes);
+	network->limited = qdiscs_exist(network->routes, 0) || network->link.has_xdp ||
 			   (network->engine && engine_limits_link(network->engine));
 	network->tap_rate = network->limited && uplink->is_tap ?
 				    qdiscs_find_rate(network->routes, uplink->ifindex) :
@@ -292,7 +316,7 @@ void network_catch_up(struct network *network)
 	    network->filtered == was_filtered)
 		return;
 	network->must_tell = false;
-	network->must_check = network->container->state->has_switched;
+	network->must_check = has_connections(network);
 	begin_grace(network);
 	network->changed(network->container);
 }
@@ -348,6 +372,7 @@ static bool open_through(pid_t tid, void *data)
 	result = open_watchers(network, namespace);
 	if (result == 0) {
 		network->namespace = fd_steal(&namespace);
+		identity_note_process(&network->identity, tid);
 		network->must_tell = true;
 		network_catch_up(network);
 		return false;
@@ -410,6 +435,11 @@ bool network_has_process(const struct network *network, pid_t pid)
 int network_foreach_process(const struct network *network, process_fn visit, void *data)
 {
 	return identity_foreach_process(&network->identity, visit, data);
+}
+
+void network_sweep(struct network *network, sweep_fn visit)
+{
+	sweep_start(network->sweep, visit);
 }
 
 uint64_t network_get_cookie(const struct network *network)
@@ -491,9 +521,86 @@ bool network_find_node(struct network *network, const struct in6_addr *ip, struc
 	return network->engine && engine_find_node(network->engine, ip, node);
 }
 
-enum admission network_judge_client(struct network *network, G_GNUC_UNUSED const struct tuple *flow)
+/* Takes in what has just changed, but leaves it to the timer to tell the upper layers. */
+static void read_events(struct network *network)
 {
-	return network_why_filtered(network) == B4NS_REASON_FIREWALL ? ADMIT_UNKNOWN : ADMIT;
+	routes_read_events(network->routes);
+	firewall_read_events(network->firewall);
+	firewall_look(network->firewall, false);
+	if (!network->stale)
+		return;
+	network->selectors = routes_find_selectors(network->routes);
+	network->link = links_get(network->routes, network->container->state->uplink.ifindex);
+}
+
+static struct route find_route(struct network *network, const struct tuple *flow)
+{
+	return has_routing_rules(network) ? routes_lookup_flow(network->routes, 0, flow) :
+					    routes_lookup(network->routes, &flow->peer.ip);
+}
+
+static struct link get_link(struct network *network, int ifindex)
+{
+	return ifindex == network->link.ifindex ? network->link :
+						  links_get(network->routes, ifindex);
+}
+
+/* Another veth leads to a second network of the engine's. */
+static bool leads_to_engine(const struct network *network, const struct link *link)
+{
+	return link->ifindex == network->link.ifindex || link->kind == LINK_VETH_OUT;
+}
+
+/* A container can be shown a peer in a family in which it has no address. */
+static struct tuple in_peers_family(const struct tuple *flow)
+{
+	struct tuple result = *flow;
+	int family = ip_family(&flow->peer.ip);
+
+	if (ip_family(&flow->local.ip) != family ||
+	    ip_is_loopback(&flow->local.ip) != ip_is_loopback(&flow->peer.ip))
+		result.local.ip = ip_any(family);
+	return result;
+}
+
+static unsigned int evaluate(struct network *network, const struct tuple *flow,
+			     const struct link *link, enum question question)
+{
+	struct path path = { { flow->peer, false, link }, { flow->local, true }, flow->udp };
+
+	return firewall_evaluate(network->firewall, &path, question);
+}
+
+enum admission network_judge_client(struct network *network, const struct tuple *client)
+{
+	const struct uplink *uplink = &network->container->state->uplink;
+	struct tuple flow = in_peers_family(client);
+	unsigned int outcomes;
+	struct route back;
+	struct link link;
+
+	if (!network->routes)
+		return ADMIT_UNKNOWN;
+	read_events(network);
+	back = find_route(network, &flow);
+	/* A container that has never had a route in the client's family has not banned it. */
+	if (back.kind == ROUTE_NONE && uplink_default(uplink, ip_family(&flow.peer.ip))->kind)
+		return network->selectors & (SELECTS_MARK | SELECTS_TOS | SELECTS_USER) ?
+			       ADMIT_UNKNOWN :
+			       ADMIT_DROP;
+	link = get_link(network, back.kind == ROUTE_LOCAL ? LOOPBACK_IFINDEX :
+				 back.kind == ROUTE_NONE  ? uplink->ifindex :
+							    back.ifindex);
+	if ((network->selectors & (SELECTS_TOS | SELECTS_USER)) ||
+	    firewall_has_ipsec(network->firewall, &flow) ||
+	    (back.kind != ROUTE_LOCAL && uplink->ifindex && !leads_to_engine(network, &link)))
+		return ADMIT_UNKNOWN;
+	outcomes = evaluate(network, &flow, &link, NEW_CLIENT) &
+		   ~(MAY_LOG | MAY_CHANGE | (network->selectors & SELECTS_MARK ? 0 : MAY_MARK));
+	return outcomes == MAY_ACCEPT ? ADMIT :
+	       outcomes == MAY_REJECT ? ADMIT_REJECT :
+	       outcomes == MAY_DROP   ? ADMIT_DROP :
+					ADMIT_UNKNOWN;
 }
 
 /* An MTU of Ethernet's or more is an engine's default, and says nothing about the path. */
@@ -502,36 +609,48 @@ int network_get_mss(struct network *network, const struct in6_addr *peer)
 	enum { ETHERNET_MTU = 1500, LEAST_MAXSEG = 88, MOST_MAXSEG = 32767 };
 	int family = ip_family(peer), mss = network->route_mss[family == AF_INET6];
 
-	if (!network->mtu)
+	if (!network->link.mtu)
 		return 0;
 	if (mss <= MOST_MAXSEG && !ip_is_any(peer))
 		mss = routes_find_mss(network->routes, peer);
-	if (network->mtu < ETHERNET_MTU)
-		mss = MIN(mss, mss_for_mtu(network->mtu, family));
+	if (network->link.mtu < ETHERNET_MTU)
+		mss = MIN(mss, mss_for_mtu(network->link.mtu, family));
 	return mss > MOST_MAXSEG ? 0 : MAX(mss, LEAST_MAXSEG);
 }
 
-bool network_carries(struct network *network, const struct tuple *flow, bool passes_engine)
+void network_clamp_mss(struct network *network, int fd, const struct in6_addr *peer)
 {
-	struct route route = network_route(network, &flow->peer.ip);
-	bool by_uplink = route.ifindex == network->container->state->uplink.ifindex;
-	struct link link = links_get(network->routes, route.ifindex);
+	int mss = network_get_mss(network, peer);
+	int own = mss ? sock_get_int(fd, IPPROTO_TCP, TCP_MAXSEG) : 0;
 
-	if (route.kind == ROUTE_LOCAL || ip_is_loopback(&flow->peer.ip))
+	if (mss && (own == TCP_MSS_DEFAULT || own > mss))
+		sock_set_int(fd, IPPROTO_TCP, TCP_MAXSEG, mss);
+}
+
+bool network_carries(struct network *network, const struct tuple *connection, bool passes_engine)
+{
+	const struct uplink *uplink = &network->container->state->uplink;
+	struct tuple flow = in_peers_family(connection);
+	struct route route;
+	struct link link;
+
+	if (!network->routes || ip_is_loopback(&flow.peer.ip))
 		return true;
-	/* Another veth leads to a second network of the engine's. */
-	if (!network->connected || route.kind == ROUTE_NONE ||
-	    (!by_uplink && link.kind != LINK_VETH_OUT))
+	route = find_route(network, &flow);
+	if (route.kind == ROUTE_LOCAL)
+		return true;
+	if (!network->connected ||
+	    (route.kind == ROUTE_NONE && uplink_default(uplink, ip_family(&flow.peer.ip))->kind))
 		return false;
-	/* Those cannot be read, so they may block anything. */
-	if (network->loads_legacy && firewall_has_legacy(network->firewall))
+	link = get_link(network, route.kind == ROUTE_NONE ? uplink->ifindex : route.ifindex);
+	/* Legacy rules cannot be read, so they may be a kill switch. */
+	if (!leads_to_engine(network, &link) ||
+	    (network->loads_legacy && firewall_has_legacy(network->firewall)) ||
+	    firewall_has_ipsec(network->firewall, &flow) == YES ||
+	    !(evaluate(network, &flow, &link, ESTABLISHED) & MAY_ACCEPT))
 		return false;
-	if (firewall_has_ipsec(network->firewall, &flow->peer.ip) ||
-	    (firewall_evaluate(network->firewall, flow, &(struct path){ NULL, &link }, false) &
-	     MAY_BLOCK))
-		return false;
-	return !passes_engine || !by_uplink || !network->engine ||
-	       !engine_may_block(network->engine, flow);
+	return !passes_engine || link.ifindex != uplink->ifindex || !network->engine ||
+	       !engine_blocks(network->engine, &flow);
 }
 
 struct diag *network_get_diag(const struct network *network)
@@ -562,6 +681,11 @@ enum b4ns_reason network_why_filtered(struct network *network)
 bool network_is_filtered(struct network *network)
 {
 	return network_why_filtered(network) != B4NS_REASON_NONE;
+}
+
+bool network_is_limited(const struct network *network)
+{
+	return network->limited;
 }
 
 bool network_is_connected(const struct network *network)

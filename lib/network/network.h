@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/container.h"
+#include "network/sweep.h"
 #include "policy/decide.h"
 #include "sys/helper.h"
 #include "sys/label.h"
@@ -28,6 +29,8 @@ void network_catch_up(struct network *network);
 bool network_has_process(const struct network *network, pid_t pid);
 /* Stops when visit returns false. */
 int network_foreach_process(const struct network *network, process_fn visit, void *data);
+/* As sweep_start(). */
+void network_sweep(struct network *network, sweep_fn visit);
 /* The SO_NETNS_COOKIE of its sockets; 0 while the namespace is not open. */
 uint64_t network_get_cookie(const struct network *network);
 /* The user namespace that owns it, or a negative errno. */
@@ -52,7 +55,7 @@ enum admission { ADMIT, ADMIT_REJECT, ADMIT_DROP, ADMIT_UNKNOWN };
 /*
  * What the container's own rules and routes do with a new connection that arrives on its uplink.
  * flow->peer is the client as the server sees it, and flow->local the container's address and port.
- * The first three answers are certain. It may call changed.
+ * The first three answers are certain.
  */
 enum admission network_judge_client(struct network *network, const struct tuple *flow);
 /*
@@ -60,6 +63,8 @@ enum admission network_judge_client(struct network *network, const struct tuple 
  * "any" address it is the lowest for any peer of that family.
  */
 int network_get_mss(struct network *network, const struct in6_addr *peer);
+/* Gives a TCP socket that is about to connect that TCP_MAXSEG, unless it has a lower one. */
+void network_clamp_mss(struct network *network, int fd, const struct in6_addr *peer);
 /*
  * Whether an established flow, in or out, would still get through if it had not been switched.
  * passes_engine is false for one that the engine's forwarder would have brought.
@@ -74,6 +79,8 @@ bool network_port_is_privileged(const struct network *network, uint16_t port);
 bool network_is_filtered(struct network *network);
 /* The same, as the reason to give; B4NS_REASON_NONE if it has no such rules. */
 enum b4ns_reason network_why_filtered(struct network *network);
+/* Whether a qdisc or an XDP program sees its traffic. */
+bool network_is_limited(const struct network *network);
 /* Whether its uplink exists and is up. */
 bool network_is_connected(const struct network *network);
 /* For when a program is about to load legacy iptables rules. */

@@ -1,10 +1,13 @@
 /* The packets that a flow would have, with the bits that cannot be foreseen left unknown. */
 #include "network/packet.h"
 
+#include <net/ethernet.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
-#include <netinet/tcp.h>
 #include <string.h>
+
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_tables.h>
 
 void value_set(struct value *value, size_t offset, const void *bytes, size_t size)
 {
@@ -57,51 +60,77 @@ enum truth value_is_above(const struct value *value, size_t offset, const void *
 enum truth packet_port_is_in(const struct packet *packet, bool destination, uint16_t first,
 			     uint16_t last)
 {
-	size_t offset = destination ? sizeof(first) : 0;
+	size_t offset = TRANSPORT_HEADER + (destination ? sizeof(first) : 0);
 	uint16_t low = htons(first), high = htons(last);
 
-	return truth_invert(
-		truth_or(value_is_below(&packet->transport, offset, &low, sizeof(low)),
-			 value_is_above(&packet->transport, offset, &high, sizeof(high))),
-		true);
+	return truth_invert(truth_or(value_is_below(&packet->headers, offset, &low, sizeof(low)),
+				     value_is_above(&packet->headers, offset, &high, sizeof(high))),
+			    true);
 }
 
-static void put_end(struct packet *packet, bool destination, const struct address *end)
+int packet_find_field(uint32_t base, uint32_t offset, uint32_t size)
 {
-	bool ipv4 = packet->family == AF_INET;
-	size_t size = ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
-	size_t source = ipv4 ? offsetof(struct iphdr, saddr) : offsetof(struct ip6_hdr, ip6_src);
-	uint16_t port = htons(end->port);
+	static const struct {
+		uint32_t start, end;
+	} headers[] = {
+		[NFT_PAYLOAD_LL_HEADER] = { LINK_HEADER, HEADERS_END },
+		[NFT_PAYLOAD_NETWORK_HEADER] = { NETWORK_HEADER, TRANSPORT_HEADER },
+		[NFT_PAYLOAD_TRANSPORT_HEADER] = { TRANSPORT_HEADER, LINK_HEADER },
+	};
 
-	*(destination ? &packet->destination : &packet->source) = end->ip;
-	if (!ip_is_any(&end->ip))
-		value_set(&packet->network, source + (destination ? size : 0),
-			  &end->ip.s6_addr[sizeof(end->ip) - size], size);
-	if (port)
-		value_set(&packet->transport, destination ? sizeof(port) : 0, &port, sizeof(port));
+	if (base >= G_N_ELEMENTS(headers) ||
+	    (uint64_t)offset + size > headers[base].end - headers[base].start)
+		return -1;
+	return (int)(headers[base].start + offset);
 }
 
-void packet_make(struct packet *packet, const struct tuple *flow, bool is_reply, bool is_first)
+struct packet packet_make(uint8_t family, uint8_t protocol)
+{
+	enum { IPV4_WITHOUT_OPTIONS = 0x45 };
+	struct packet packet = { family, protocol };
+	struct value *headers = &packet.headers;
+	uint16_t type = htons(family == NFPROTO_IPV4 ? ETHERTYPE_IP :
+			      family == NFPROTO_IPV6 ? ETHERTYPE_IPV6 :
+						       ETHERTYPE_ARP);
+
+	value_set(headers, ETHER_TYPE, &type, sizeof(type));
+	if (family == NFPROTO_IPV6)
+		value_set(headers, offsetof(struct ip6_hdr, ip6_nxt), &protocol, 1);
+	if (family == NFPROTO_IPV4) {
+		uint16_t not_a_fragment = htons(IP_MF | IP_OFFMASK);
+
+		value_set(headers, NETWORK_HEADER, &(uint8_t){ IPV4_WITHOUT_OPTIONS }, 1);
+		value_set(headers, offsetof(struct iphdr, protocol), &protocol, 1);
+		memcpy(headers->mask + offsetof(struct iphdr, frag_off), &not_a_fragment,
+		       sizeof(not_a_fragment));
+	}
+	return packet;
+}
+
+size_t packet_address_offset(const struct packet *packet, bool is_destination)
+{
+	if (packet->family == NFPROTO_IPV4)
+		return is_destination ? offsetof(struct iphdr, daddr) :
+					offsetof(struct iphdr, saddr);
+	return is_destination ? offsetof(struct ip6_hdr, ip6_dst) :
+				offsetof(struct ip6_hdr, ip6_src);
+}
+
+void packet_set_end(struct packet *packet, bool is_destination, const struct address *end,
+		    bool is_ephemeral)
 {
 	enum { FROM_32768 = 0x80 };
-	size_t local_port = is_reply ? sizeof(uint16_t) : 0;
-	struct value *transport = &packet->transport;
+	size_t size = ip_size(ip_family(&end->ip));
+	size_t port_offset = TRANSPORT_HEADER + (is_destination ? sizeof(uint16_t) : 0);
+	uint16_t port = htons(end->port);
 
-	*packet =
-		(struct packet){ ip_family(&flow->peer.ip), flow->udp ? IPPROTO_UDP : IPPROTO_TCP };
-	value_set(&packet->network,
-		  packet->family == AF_INET ? offsetof(struct iphdr, protocol) :
-					      offsetof(struct ip6_hdr, ip6_nxt),
-		  &packet->protocol, 1);
-	put_end(packet, is_reply, &flow->local);
-	put_end(packet, !is_reply, &flow->peer);
-	/* The kernel is to pick the port. Or else a rule for port 22 might apply to every reply. */
-	if (!flow->local.port)
-		transport->bytes[local_port] = transport->mask[local_port] = FROM_32768;
-	if (!flow->udp) {
-		transport->mask[TCP_FLAGS_OFFSET] =
-			TH_SYN | TH_ACK | TH_URG | (is_first ? TH_FIN | TH_RST : 0);
-		transport->bytes[TCP_FLAGS_OFFSET] =
-			(is_first ? TH_SYN : 0) | (is_first && !is_reply ? 0 : TH_ACK);
-	}
+	*(is_destination ? &packet->destination : &packet->source) = end->ip;
+	if (!ip_is_any(&end->ip))
+		value_set(&packet->headers, packet_address_offset(packet, is_destination),
+			  &end->ip.s6_addr[sizeof(end->ip) - size], size);
+	/* If nothing were known of an ephemeral port, a rule for port 22 might hit every reply. */
+	if (port)
+		value_set(&packet->headers, port_offset, &port, sizeof(port));
+	else if (is_ephemeral)
+		packet->headers.bytes[port_offset] = packet->headers.mask[port_offset] = FROM_32768;
 }

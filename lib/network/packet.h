@@ -6,7 +6,9 @@
 enum truth { NO, MAYBE, YES };
 
 enum { VALUE_SIZE = 80 }; /* all of nftables' registers */
-enum { TCP_FLAGS_OFFSET = 13 };
+/* Where a packet's headers are kept in one such value. */
+enum { NETWORK_HEADER = 0, TRANSPORT_HEADER = 40, LINK_HEADER = 60, HEADERS_END = 74 };
+enum { TCP_FLAGS = TRANSPORT_HEADER + 13, ETHER_TYPE = LINK_HEADER + 12 };
 
 /* Bytes, of which only the bits in the mask are known. The other bits are 0. */
 struct value {
@@ -18,25 +20,32 @@ struct mark {
 	uint32_t bits, known;
 };
 
-/* What a rule can learn about one packet of a flow. */
+/* What a rule can learn about one packet. */
 struct packet {
-	int family; /* AF_INET or AF_INET6 */
-	uint8_t protocol;
-	struct value network, transport; /* the headers */
-	const struct link *in, *out;	 /* NULL if not known */
-	uint32_t state; /* as "ct state" has it; 0 where connection tracking has yet to see it */
-	uint8_t source_type, destination_type; /* RTN_LOCAL or RTN_UNICAST; 0 if not known */
+	uint8_t family;	  /* NFPROTO_IPV4, _IPV6 or _ARP */
+	uint8_t protocol; /* IPPROTO_ */
+	struct value headers;
 	struct in6_addr source, destination;   /* as in the header; "any" if not known */
-	bool is_translated;		       /* its flow has been given a new destination */
-	bool is_routed;			       /* so a mark can no longer change its way */
+	uint8_t source_type, destination_type; /* RTN_LOCAL or RTN_UNICAST; 0 if not known */
+	const struct link *in, *out;	       /* NULL if not known */
+	uint32_t state; /* as "ct state" has it; 0 where connection tracking has yet to see it */
+	bool is_translated;  /* its flow has been given a new destination */
+	bool has_route_back; /* its source is known to be routed through in */
 	struct mark mark;
 };
 
-/* Fills in the family, the protocol and the headers. */
-void packet_make(struct packet *packet, const struct tuple *flow, bool is_reply, bool is_first);
+/* Makes a packet of which only the family and the protocol are known. */
+struct packet packet_make(uint8_t family, uint8_t protocol);
+size_t packet_address_offset(const struct packet *packet, bool is_destination);
+/* A port of 0 is one that the kernel will pick, if is_ephemeral, or else any. */
+void packet_set_end(struct packet *packet, bool is_destination, const struct address *end,
+		    bool is_ephemeral);
 /* Whether its destination port, or else its source port, is in this range. */
 enum truth packet_port_is_in(const struct packet *packet, bool destination, uint16_t first,
 			     uint16_t last);
+
+/* The offset in its headers of what a "payload" expression loads, or -1 if it is not there. */
+int packet_find_field(uint32_t base, uint32_t offset, uint32_t size);
 
 /* These take the size bytes at this offset. With NULL for bytes, they become unknown. */
 void value_set(struct value *value, size_t offset, const void *bytes, size_t size);
@@ -44,6 +53,25 @@ enum truth value_equals(const struct value *value, size_t offset, const void *by
 /* As big-endian numbers. */
 enum truth value_is_below(const struct value *value, size_t offset, const void *bytes, size_t size);
 enum truth value_is_above(const struct value *value, size_t offset, const void *bytes, size_t size);
+
+/* What rules may do with a packet or a flow. A result is a set of these. */
+enum outcome {
+	MAY_ACCEPT = 1 << 0,
+	MAY_MASQUERADE = 1 << 1,
+	MAY_DROP = 1 << 2,
+	MAY_REJECT = 1 << 3,
+	MAY_ALTER = 1 << 4,  /* translate, queue, or do what we do not know */
+	MAY_LOG = 1 << 5,    /* or do something else that has no bearing on its way */
+	MAY_MARK = 1 << 6,   /* before it is routed */
+	MAY_CHANGE = 1 << 7, /* the result itself, without an event */
+	MAY_BLOCK = MAY_DROP | MAY_REJECT,
+	ENDS_CHAIN = MAY_ACCEPT | MAY_MASQUERADE | MAY_BLOCK,
+};
+
+static inline bool mark_is_clear(struct mark mark)
+{
+	return !mark.bits && mark.known == UINT32_MAX;
+}
 
 static inline enum truth truth_of(bool certain)
 {

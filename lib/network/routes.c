@@ -28,11 +28,10 @@ static gboolean same_ip(const void *a, const void *b)
 	return ip_equal(a, b);
 }
 
-static void hear_change(void *data, G_GNUC_UNUSED uint32_t events)
+void routes_read_events(struct routes *routes)
 {
-	struct routes *routes = data;
-
-	netlink_drain(routes->events);
+	if (!netlink_drain(routes->events))
+		return;
 	pthread_mutex_lock(&routes->lock);
 	g_hash_table_remove_all(routes->cache);
 	pthread_mutex_unlock(&routes->lock);
@@ -40,12 +39,17 @@ static void hear_change(void *data, G_GNUC_UNUSED uint32_t events)
 		routes->changed(routes->data);
 }
 
+static void on_events(void *routes, G_GNUC_UNUSED uint32_t events)
+{
+	routes_read_events(routes);
+}
+
 struct routes *routes_new(struct loop *loop, int *queries, int *events, timer_fn changed,
 			  void *data)
 {
 	g_autofree struct routes *routes = g_new0(struct routes, 1);
 
-	routes->watch = watch_new(loop, WATCH_EVENTS, *events, EPOLLIN, hear_change, routes);
+	routes->watch = watch_new(loop, WATCH_EVENTS, *events, EPOLLIN, on_events, routes);
 	if (!routes->watch)
 		return NULL;
 	routes->lock = MUTEX_INIT;
@@ -64,11 +68,6 @@ void routes_free(struct routes *routes)
 	fd_clear(&routes->events);
 	g_hash_table_unref(routes->cache);
 	g_free(routes);
-}
-
-static size_t ip_size(int family)
-{
-	return family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr);
 }
 
 static bool read_ip(const struct nlmsghdr *message, uint16_t type, struct in6_addr *ip)
@@ -155,8 +154,7 @@ struct route routes_default(struct routes *routes, int family)
 	return routes_lookup(routes, &far);
 }
 
-/* As if it had come in by this link, so that rules on the link, source and port all count. */
-struct route routes_forward(struct routes *routes, int ifindex, const struct tuple *flow)
+struct route routes_lookup_flow(struct routes *routes, int ifindex, const struct tuple *flow)
 {
 	union netlink_request request;
 	struct rtmsg *header = begin_lookup(&request, &flow->peer.ip);
@@ -165,8 +163,10 @@ struct route routes_forward(struct routes *routes, int ifindex, const struct tup
 	header->rtm_src_len = header->rtm_dst_len;
 	netlink_put_ip(&request, RTA_SRC, &flow->local.ip);
 	mnl_attr_put_u32(&request.header, RTA_IIF, (uint32_t)ifindex);
+	mnl_attr_put_u32(&request.header, RTA_UID, UINT32_MAX); /* which is in no rule's range */
 	mnl_attr_put_u8(&request.header, RTA_IP_PROTO, flow->udp ? IPPROTO_UDP : IPPROTO_TCP);
-	mnl_attr_put_u16(&request.header, RTA_SPORT, htons(FIRST_EPHEMERAL));
+	mnl_attr_put_u16(&request.header, RTA_SPORT,
+			 htons(flow->local.port ? flow->local.port : FIRST_EPHEMERAL));
 	mnl_attr_put_u16(&request.header, RTA_DPORT, htons(flow->peer.port));
 	routes_ask(routes, &request, read_route, &route);
 	return route;
@@ -226,29 +226,35 @@ int routes_namespace_id(struct routes *routes, int namespace)
 	return id;
 }
 
-/* A rule on marks is not one: a marked socket stays in the container anyway. */
 static void read_rule(const struct nlmsghdr *message, void *data)
 {
-	static const uint16_t others[] = { FRA_UID_RANGE, FRA_IP_PROTO, FRA_DPORT_RANGE };
+	static const struct {
+		uint16_t attribute;
+		enum selector selector;
+	} kinds[] = {
+		{ FRA_FWMASK, SELECTS_MARK },	   { FRA_IP_PROTO, SELECTS_FLOW },
+		{ FRA_DPORT_RANGE, SELECTS_FLOW }, { FRA_SPORT_RANGE, SELECTS_SOURCE_PORT },
+		{ FRA_UID_RANGE, SELECTS_USER },
+	};
 	const struct fib_rule_hdr *header = mnl_nlmsg_get_payload(message);
-	enum selectivity *found = data;
-	bool has_other = header->src_len;
+	const struct nlattr *protocol = netlink_find(message, sizeof(*header), FRA_PROTOCOL, 1);
+	unsigned int *found = data;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
-		has_other |= netlink_find(message, sizeof(*header), others[i], 0) != NULL;
-	if (header->tos || netlink_find(message, sizeof(*header), FRA_SPORT_RANGE, 0))
-		*found = SELECTS_BY_PACKET;
-	else if (has_other)
-		*found = MAX(*found, SELECTS_BY_FLOW);
+	if (protocol && mnl_attr_get_u8(protocol) == OUR_ROUTE_PROTOCOL)
+		return;
+	*found |= (header->src_len ? SELECTS_FLOW : 0) | (header->tos ? SELECTS_TOS : 0);
+	for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++)
+		if (netlink_find(message, sizeof(*header), kinds[i].attribute, 0))
+			*found |= kinds[i].selector;
 }
 
-enum selectivity routes_get_selectivity(struct routes *routes)
+unsigned int routes_find_selectors(struct routes *routes)
 {
-	enum selectivity found = SELECTS_BY_DESTINATION;
 	union netlink_request request;
+	unsigned int found = 0;
 	int result;
 
 	netlink_begin(&request, RTM_GETRULE, NLM_F_DUMP, sizeof(struct fib_rule_hdr));
 	result = routes_ask(routes, &request, read_rule, &found);
-	return result < 0 && result != -EOPNOTSUPP ? SELECTS_BY_PACKET : found;
+	return result < 0 && result != -EOPNOTSUPP ? G_MAXUINT : found;
 }

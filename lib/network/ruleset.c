@@ -1,6 +1,8 @@
 /*
- * Reads nftables rules from the kernel. A chain or a set is read when a packet first reaches it, so
- * that the thousands of chains which a Kubernetes node has for its services cost nothing.
+ * Reads nftables rules from the kernel. A chain is read when a packet first reaches it, and again
+ * only when it has changed, so the thousands of chains of a Kubernetes node cost nothing. The
+ * kernel looks up keys in sets for us. We read a set's elements only for a key that is partly
+ * unknown.
  */
 #include "network/ruleset.h"
 
@@ -9,67 +11,86 @@
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
+#include <linux/netfilter_ipv4.h>
 
 #include "network/ipset.h"
 
+/* A table that belongs to a process goes with it, and there is no event for that. */
+enum { OWNED_TABLE_KEPT_US = G_USEC_PER_SEC };
+
+/* A chain or a set, or the list of base chains. */
+struct object {
+	struct object_name name; /* first, as the key */
+	GPtrArray *memory;	 /* behind the name and the items */
+	GArray *items;		 /* struct rule, element or base_chain; NULL until they are read */
+	bool is_too_large;
+	uint32_t flags, key_size; /* of a set */
+	bool may_catch_all;
+};
+
+struct element {
+	const struct nlattr *attributes;
+	const uint8_t *key;  /* NULL for the one that catches all else */
+	const uint8_t *last; /* of a range in several fields, or NULL */
+	bool ends_interval;
+};
+
 struct ruleset {
-	int queries;
-	GPtrArray *copies; /* the memory behind every name, rule and element */
-	GArray *base_chains;
-	GHashTable *chains, *sets; /* by make_key() */
-	bool has_used_ipset;
+	int queries, events;
+	GHashTable *chains, *sets; /* sets of struct object */
+	uint32_t generation;	   /* the kernel's count of transactions, as of the last event */
+	gint64 expiry;		   /* or 0 */
+	bool has_asked;		   /* these two are since ruleset_check() */
+	enum ruleset_check check;
 };
 
-/* Where the messages of one answer go. */
-struct reading {
-	struct ruleset *ruleset;
-	void *into;
-};
-
-static void set_free(void *data)
+static guint object_hash(const void *key)
 {
-	struct set *set = data;
+	const struct object_name *name = key;
 
-	g_array_unref(set->elements);
-	g_free(set);
+	return g_str_hash(name->name);
 }
 
-struct ruleset *ruleset_new(int queries)
+static gboolean object_equal(const void *a, const void *b)
 {
-	struct ruleset *ruleset = g_new0(struct ruleset, 1);
+	const struct object_name *first = a, *second = b;
 
-	ruleset->queries = queries;
-	ruleset->copies = g_ptr_array_new_with_free_func(g_free);
-	ruleset->chains = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-						(GDestroyNotify)g_ptr_array_unref);
-	ruleset->sets = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, set_free);
-	return ruleset;
+	return first->family == second->family && g_str_equal(first->name, second->name) &&
+	       g_str_equal(first->table, second->table);
 }
 
-void ruleset_free(struct ruleset *ruleset)
+static void object_free(void *data)
 {
-	g_clear_pointer(&ruleset->base_chains, g_array_unref);
-	g_hash_table_unref(ruleset->chains);
-	g_hash_table_unref(ruleset->sets);
-	g_ptr_array_unref(ruleset->copies);
-	g_free(ruleset);
+	struct object *object = data;
+
+	g_clear_pointer(&object->items, g_array_unref);
+	g_ptr_array_unref(object->memory);
+	g_free(object);
 }
 
-enum truth ruleset_test_ipset(struct ruleset *ruleset, uint16_t index, const struct in6_addr *ip)
+static void *keep(struct object *object, void *memory)
 {
-	ruleset->has_used_ipset = true;
-	return ipset_has(ruleset->queries, index, ip);
+	g_ptr_array_add(object->memory, memory);
+	return memory;
 }
 
-bool ruleset_has_used_ipset(const struct ruleset *ruleset)
+static struct nlattr *copy(const struct nlattr *attribute)
 {
-	return ruleset->has_used_ipset;
+	return attribute ? g_memdup2(attribute, attribute->nla_len) : NULL;
 }
 
-static char *make_key(const struct table *table, const char *name)
+static struct object *ensure_object(GHashTable *objects, const struct object_name *name)
 {
-	return g_strdup_printf("%u %zu %s%s", table->family, strlen(table->name), table->name,
-			       name);
+	struct object *object = g_hash_table_lookup(objects, name);
+
+	if (object)
+		return object;
+	object = g_new0(struct object, 1);
+	object->memory = g_ptr_array_new_with_free_func(g_free);
+	object->name = (struct object_name){ name->family, keep(object, g_strdup(name->table)),
+					     keep(object, g_strdup(name->name)) };
+	g_hash_table_add(objects, object);
+	return object;
 }
 
 static const struct nlattr *find(const struct nlmsghdr *message, uint16_t type)
@@ -79,163 +100,515 @@ static const struct nlattr *find(const struct nlmsghdr *message, uint16_t type)
 
 static uint32_t find_number(const struct nlmsghdr *message, uint16_t type, uint32_t fallback)
 {
-	const struct nlattr *found = find(message, type);
+	const struct nlattr *found =
+		netlink_find(message, sizeof(struct nfgenmsg), type, sizeof(uint32_t));
 
 	return found ? ntohl(mnl_attr_get_u32(found)) : fallback;
 }
 
-static struct nlattr *keep(struct ruleset *ruleset, const struct nlattr *attribute)
+/* Every message names its table in attribute 1. */
+static struct object_name find_name(const struct nlmsghdr *message, uint16_t type)
 {
-	struct nlattr *copy = attribute ? g_memdup2(attribute, attribute->nla_len) : NULL;
+	const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
 
-	g_ptr_array_add(ruleset->copies, copy);
-	return copy;
+	return (struct object_name){ header->nfgen_family,
+				     netlink_text(find(message, NFTA_RULE_TABLE)),
+				     netlink_text(find(message, type)) };
 }
 
-/* Rules, sets and elements all name their table in attribute 1, and their chain or set in 2. */
-static int ask(struct ruleset *ruleset, uint16_t type, const struct table *table, const char *name,
-	       netlink_fn read, void *into)
+/* Rules, sets and elements all name their chain or set in attribute 2. */
+static void begin(union netlink_request *request, uint16_t type, uint16_t flags,
+		  const struct object_name *name)
+{
+	struct nfgenmsg *header =
+		netlink_begin(request, NFNL_SUBSYS_NFTABLES << 8 | type, flags, sizeof(*header));
+
+	if (!name || !name->family)
+		return;
+	header->nfgen_family = name->family;
+	mnl_attr_put_strz_check(&request->header, sizeof(*request), NFTA_RULE_TABLE, name->table);
+	mnl_attr_put_strz_check(&request->header, sizeof(*request), NFTA_RULE_CHAIN, name->name);
+}
+
+static void note_check(struct ruleset *ruleset, enum ruleset_check check)
+{
+	ruleset->check = MAX(ruleset->check, check);
+}
+
+/* EINVAL is from a kernel without nftables, or without catch-all elements. */
+static int ask(struct ruleset *ruleset, union netlink_request *request, netlink_fn read, void *data)
+{
+	int result = netlink_ask(ruleset->queries, request, read, data);
+
+	ruleset->has_asked = true;
+	if (result < 0 && result != -ENOENT && result != -EINVAL)
+		note_check(ruleset, RULESET_UNREADABLE);
+	return result == -EINVAL ? -ENOENT : result;
+}
+
+/* Has read fill in the items. Returns false, and leaves them NULL, if that fails. */
+static bool read_items(struct ruleset *ruleset, struct object *object, uint16_t type,
+		       guint item_size, netlink_fn read)
 {
 	union netlink_request request;
-	struct nfgenmsg *header =
-		netlink_begin(&request, NFNL_SUBSYS_NFTABLES << 8 | type,
-			      type == NFT_MSG_GETSET ? 0 : NLM_F_DUMP, sizeof(*header));
+	int result = -E2BIG;
 
-	if (table) {
-		header->nfgen_family = table->family;
-		if (!mnl_attr_put_strz_check(&request.header, sizeof(request), NFTA_RULE_TABLE,
-					     table->name) ||
-		    !mnl_attr_put_strz_check(&request.header, sizeof(request), NFTA_RULE_CHAIN,
-					     name))
-			return -ENAMETOOLONG;
+	object->items = g_array_new(FALSE, FALSE, item_size);
+	begin(&request, type, NLM_F_DUMP, &object->name);
+	if (!object->is_too_large)
+		result = ask(ruleset, &request, read, object);
+	if (result == 0 || result == -ENOENT)
+		return true;
+	note_check(ruleset, RULESET_UNREADABLE);
+	object->is_too_large = result == -E2BIG;
+	g_clear_pointer(&object->items, g_array_unref);
+	g_ptr_array_set_size(object->memory, 2); /* which leaves the name */
+	return false;
+}
+
+static const GArray *get_items(const struct object *object)
+{
+	static const GArray none;
+
+	return object->items ? object->items : &none;
+}
+
+static void read_generation(const struct nlmsghdr *message, void *generation)
+{
+	*(uint32_t *)generation = find_number(message, NFTA_GEN_ID, 0);
+}
+
+static uint32_t ask_generation(struct ruleset *ruleset)
+{
+	union netlink_request request;
+	uint32_t generation = 0;
+
+	begin(&request, NFT_MSG_GETGEN, 0, NULL);
+	netlink_ask(ruleset->queries, &request, read_generation, &generation);
+	return generation;
+}
+
+static void forget_all(struct ruleset *ruleset)
+{
+	g_hash_table_remove_all(ruleset->chains);
+	g_hash_table_remove_all(ruleset->sets);
+	ruleset->expiry = 0;
+}
+
+struct ruleset *ruleset_new(int queries, int events)
+{
+	struct ruleset *ruleset = g_new(struct ruleset, 1);
+
+	*ruleset = (struct ruleset){
+		queries, events,
+		g_hash_table_new_full(object_hash, object_equal, object_free, NULL),
+		g_hash_table_new_full(object_hash, object_equal, object_free, NULL)
+	};
+	ruleset->generation = ask_generation(ruleset);
+	return ruleset;
+}
+
+void ruleset_free(struct ruleset *ruleset)
+{
+	g_hash_table_unref(ruleset->chains);
+	g_hash_table_unref(ruleset->sets);
+	g_free(ruleset);
+}
+
+static void read_event(const struct nlmsghdr *message, void *data)
+{
+	struct object_name name = find_name(message, NFTA_RULE_CHAIN);
+	struct ruleset *ruleset = data;
+
+	switch (NFNL_MSG_TYPE(message->nlmsg_type)) {
+	case NFT_MSG_NEWGEN:
+		read_generation(message, &ruleset->generation);
+		break;
+	case NFT_MSG_NEWRULE:
+	case NFT_MSG_DELRULE:
+		g_hash_table_remove(ruleset->chains, &name);
+		break;
+	case NFT_MSG_NEWSETELEM:
+	case NFT_MSG_DELSETELEM:
+		g_hash_table_remove(ruleset->sets, &name);
+		break;
+	default:
+		forget_all(ruleset);
 	}
-	return netlink_ask(ruleset->queries, &request, read, &(struct reading){ ruleset, into });
+}
+
+bool ruleset_read_events(struct ruleset *ruleset)
+{
+	int result = netlink_read_events(ruleset->events, read_event, ruleset);
+
+	if (result < 0)
+		ruleset->generation = ask_generation(ruleset);
+	if (result < 0 || (ruleset->expiry && g_get_monotonic_time() > ruleset->expiry))
+		forget_all(ruleset);
+	return result;
+}
+
+/* A transaction takes effect first, and its events follow. */
+enum ruleset_check ruleset_check(struct ruleset *ruleset)
+{
+	enum ruleset_check check = MAX(ruleset->check, ruleset->expiry ? RULESET_VOLATILE : 0);
+
+	ruleset->check = RULESET_STABLE;
+	if (ruleset->has_asked && ask_generation(ruleset) != ruleset->generation)
+		return RULESET_CHANGING;
+	ruleset->has_asked = false;
+	return check;
 }
 
 static void read_chain(const struct nlmsghdr *message, void *data)
 {
-	const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
+	struct base_chain chain = { find_name(message, NFTA_CHAIN_NAME) };
 	const struct nlattr *hook = find(message, NFTA_CHAIN_HOOK);
-	struct reading *reading = data;
-	struct base_chain chain;
+	struct object *list = data;
 
 	if (!hook)
 		return;
-	chain = (struct base_chain){
-		{ header->nfgen_family,
-		  netlink_text(keep(reading->ruleset, find(message, NFTA_CHAIN_TABLE))) },
-		netlink_text(keep(reading->ruleset, find(message, NFTA_CHAIN_NAME))),
-		netlink_number(hook, NFTA_HOOK_HOOKNUM, 0),
-		(int32_t)netlink_number(hook, NFTA_HOOK_PRIORITY, 0),
-		g_str_equal(netlink_text(find(message, NFTA_CHAIN_TYPE)), "nat"),
-		find_number(message, NFTA_CHAIN_POLICY, NF_ACCEPT) != NF_ACCEPT,
-	};
-	g_array_append_val(reading->into, chain);
+	chain.name.table = keep(list, g_strdup(chain.name.table));
+	chain.name.name = keep(list, g_strdup(chain.name.name));
+	chain.hook = netlink_number(hook, NFTA_HOOK_HOOKNUM, 0);
+	chain.priority = (int32_t)netlink_number(hook, NFTA_HOOK_PRIORITY, 0);
+	chain.devices = keep(list, copy(hook));
+	chain.is_nat = g_str_equal(netlink_text(find(message, NFTA_CHAIN_TYPE)), "nat");
+	chain.drops = find_number(message, NFTA_CHAIN_POLICY, NF_ACCEPT) != NF_ACCEPT;
+	/* NAT has one hook of its own, which calls all these chains. */
+	if (chain.is_nat)
+		chain.priority =
+			chain.hook == NF_INET_PRE_ROUTING || chain.hook == NF_INET_LOCAL_OUT ?
+				NF_IP_PRI_NAT_DST :
+				NF_IP_PRI_NAT_SRC;
+	g_array_append_val(list->items, chain);
+}
+
+static void read_table(const struct nlmsghdr *message, void *data)
+{
+	struct object_name table = find_name(message, NFTA_TABLE_NAME);
+	uint32_t flags = find_number(message, NFTA_TABLE_FLAGS, 0);
+	struct object *list = data;
+
+	list->flags |= flags;
+	for (guint i = list->items->len; (flags & NFT_TABLE_F_DORMANT) && i--;) {
+		const struct base_chain *chain = &g_array_index(list->items, struct base_chain, i);
+
+		if (chain->name.family == table.family &&
+		    g_str_equal(chain->name.table, table.name))
+			g_array_remove_index_fast(list->items, i);
+	}
+}
+
+static int compare_chains(const void *a, const void *b)
+{
+	const struct base_chain *first = a, *second = b;
+
+	return (first->priority > second->priority) - (first->priority < second->priority);
 }
 
 const GArray *ruleset_get_base_chains(struct ruleset *ruleset)
 {
-	int result;
+	struct object *list = ensure_object(ruleset->chains, &(struct object_name){ 0, "", "" });
+	union netlink_request request;
 
-	if (ruleset->base_chains)
-		return ruleset->base_chains;
-	ruleset->base_chains = g_array_new(FALSE, FALSE, sizeof(struct base_chain));
-	result = ask(ruleset, NFT_MSG_GETCHAIN, NULL, NULL, read_chain, ruleset->base_chains);
-	/* EINVAL is from a kernel without nftables. */
-	if (result < 0 && result != -EINVAL)
-		g_clear_pointer(&ruleset->base_chains, g_array_unref);
-	return ruleset->base_chains;
+	if (list->items ||
+	    !read_items(ruleset, list, NFT_MSG_GETCHAIN, sizeof(struct base_chain), read_chain))
+		return get_items(list);
+	begin(&request, NFT_MSG_GETTABLE, NLM_F_DUMP, NULL);
+	ask(ruleset, &request, read_table, list);
+	if (list->flags & NFT_TABLE_F_OWNER || ruleset->check == RULESET_UNREADABLE)
+		ruleset->expiry = g_get_monotonic_time() + OWNED_TABLE_KEPT_US;
+	g_array_sort(list->items, compare_chains);
+	return list->items;
 }
 
-static void read_rule(const struct nlmsghdr *message, void *data)
+const struct nlattr *nftables_find_value(const struct nlattr *nest, uint16_t type, size_t size)
 {
-	const struct nlattr *expressions = find(message, NFTA_RULE_EXPRESSIONS);
-	struct reading *reading = data;
-
-	if (expressions)
-		g_ptr_array_add(reading->into, g_memdup2(expressions, expressions->nla_len));
+	return netlink_find_nested(netlink_find_nested(nest, type, 0), NFTA_DATA_VALUE, size);
 }
 
-const GPtrArray *ruleset_get_rules(struct ruleset *ruleset, const struct table *table,
-				   const char *chain)
+static const uint8_t *find_bytes(const struct nlattr *nest, uint16_t type, size_t size)
 {
-	g_autofree char *key = make_key(table, chain);
-	GPtrArray *rules = g_hash_table_lookup(ruleset->chains, key);
-
-	if (rules)
-		return rules;
-	rules = g_ptr_array_new_with_free_func(g_free);
-	if (ask(ruleset, NFT_MSG_GETRULE, table, chain, read_rule, rules) < 0)
-		g_clear_pointer(&rules, g_ptr_array_unref);
-	else
-		g_hash_table_insert(ruleset->chains, g_steal_pointer(&key), rules);
-	return rules;
-}
-
-static void read_set(const struct nlmsghdr *message, void *data)
-{
-	struct set *set = ((struct reading *)data)->into;
-
-	set->flags = find_number(message, NFTA_SET_FLAGS, 0);
-	set->key_size = find_number(message, NFTA_SET_KEY_LEN, 0);
-}
-
-static const uint8_t *find_key(const struct nlattr *item, uint16_t type, size_t size)
-{
-	const struct nlattr *value =
-		netlink_find_nested(netlink_find_nested(item, type, 0), NFTA_DATA_VALUE, size);
+	const struct nlattr *value = nftables_find_value(nest, type, size);
 
 	return value ? mnl_attr_get_payload(value) : NULL;
 }
 
+/* A field of the headers that a rule has loaded, and may have masked. */
+struct field {
+	int offset; /* -1 if there is none */
+	uint32_t size, in_register;
+	const uint8_t *mask; /* or NULL */
+};
+
+/* The end of an address tells more addresses apart than its start, or than a port does. */
+static void choose_word(struct rule *rule, const struct field *field, const struct nlattr *compare)
+{
+	const uint8_t *bytes = find_bytes(compare, NFTA_CMP_DATA, field->size);
+	uint8_t mask[sizeof(uint32_t)] = { 0 }, bits[sizeof(uint32_t)] = { 0 };
+	size_t end = field->size, start;
+	uint32_t word;
+
+	if (!bytes || netlink_number(compare, NFTA_CMP_OP, NFT_CMP_NEQ) != NFT_CMP_EQ ||
+	    netlink_number(compare, NFTA_CMP_SREG, 0) != field->in_register)
+		return;
+	while (end && field->mask && !field->mask[end - 1])
+		end--;
+	start = MAX(end, sizeof(word)) - sizeof(word);
+	for (size_t i = start; i < end; i++) {
+		mask[i - start] = field->mask ? field->mask[i] : UINT8_MAX;
+		bits[i - start] = bytes[i];
+	}
+	memcpy(&word, mask, sizeof(word));
+	if (__builtin_popcount(word) <= __builtin_popcount(rule->mask))
+		return;
+	*rule = (struct rule){ rule->expressions, (uint32_t)field->offset + (uint32_t)start, word };
+	memcpy(&rule->bits, bits, sizeof(word));
+}
+
+static bool only_masks(const struct field *field, const struct nlattr *bitwise)
+{
+	static const uint8_t zeros[VALUE_SIZE];
+	const uint8_t *flips = find_bytes(bitwise, NFTA_BITWISE_XOR, field->size);
+
+	return field->offset >= 0 && !field->mask && flips &&
+	       memcmp(flips, zeros, field->size) == 0 &&
+	       find_bytes(bitwise, NFTA_BITWISE_MASK, field->size) &&
+	       netlink_number(bitwise, NFTA_BITWISE_SREG, 0) == field->in_register &&
+	       netlink_number(bitwise, NFTA_BITWISE_DREG, 0) == field->in_register;
+}
+
+/* Looks among the tests with which the rule begins for the one that the fewest packets pass. */
+static void find_required_bits(struct rule *rule)
+{
+	struct field field = { -1 };
+	const struct nlattr *item;
+
+	mnl_attr_for_each_nested(item, rule->expressions) {
+		const char *kind = netlink_text(netlink_find_nested(item, NFTA_EXPR_NAME, 0));
+		const struct nlattr *settings = netlink_find_nested(item, NFTA_EXPR_DATA, 0);
+		uint32_t target = netlink_number(settings, NFTA_PAYLOAD_DREG, 0);
+		uint32_t size = netlink_number(settings, NFTA_PAYLOAD_LEN, 0);
+
+		if (g_str_equal(kind, "payload") && target)
+			field = (struct field){
+				packet_find_field(netlink_number(settings, NFTA_PAYLOAD_BASE, 0),
+						  netlink_number(settings, NFTA_PAYLOAD_OFFSET, 0),
+						  size),
+				size, target
+			};
+		else if (g_str_equal(kind, "bitwise") && only_masks(&field, settings))
+			field.mask = find_bytes(settings, NFTA_BITWISE_MASK, field.size);
+		else if (g_str_equal(kind, "cmp") && field.offset >= 0)
+			choose_word(rule, &field, settings);
+		else if (g_str_equal(kind, "cmp") || g_str_equal(kind, "bitwise") ||
+			 (target && (g_str_equal(kind, "meta") || g_str_equal(kind, "ct"))))
+			field.offset =
+				-1; /* those two name their target register as payload does */
+		else
+			break;
+	}
+}
+
+static void read_rule(const struct nlmsghdr *message, void *data)
+{
+	struct object *chain = data;
+	struct rule rule = { keep(chain, copy(find(message, NFTA_RULE_EXPRESSIONS))) };
+
+	if (!rule.expressions)
+		return;
+	find_required_bits(&rule);
+	g_array_append_val(chain->items, rule);
+}
+
+const GArray *ruleset_get_rules(struct ruleset *ruleset, const struct object_name *name)
+{
+	struct object *chain;
+
+	if (!name->family) /* that would be the list of base chains */
+		return get_items(&(struct object){ 0 });
+	chain = ensure_object(ruleset->chains, name);
+	if (!chain->items)
+		read_items(ruleset, chain, NFT_MSG_GETRULE, sizeof(struct rule), read_rule);
+	return get_items(chain);
+}
+
+static void read_set(const struct nlmsghdr *message, void *data)
+{
+	struct object *set = data;
+
+	set->flags = find_number(message, NFTA_SET_FLAGS, 0);
+	set->key_size = find_number(message, NFTA_SET_KEY_LEN, 0);
+	set->may_catch_all = true;
+}
+
+/* An element can have a limit or a quota, and then matches only while that does. */
+static enum truth take_element(const struct nlattr *attributes, GPtrArray *data)
+{
+	const char *kind = netlink_text(netlink_find_nested(
+		netlink_find_nested(attributes, NFTA_SET_ELEM_EXPR, 0), NFTA_EXPR_NAME, 0));
+
+	if (data)
+		g_ptr_array_add(data, copy(netlink_find_nested(attributes, NFTA_SET_ELEM_DATA, 0)));
+	return (*kind && !g_str_equal(kind, "counter")) ||
+			       netlink_find_nested(attributes, NFTA_SET_ELEM_EXPRESSIONS, 0) ?
+		       MAYBE :
+		       YES;
+}
+
+struct lookup {
+	GPtrArray *data;
+	enum truth found;
+};
+
+static void read_found(const struct nlmsghdr *message, void *data)
+{
+	struct lookup *lookup = data;
+
+	lookup->found = take_element(
+		netlink_find_nested(find(message, NFTA_SET_ELEM_LIST_ELEMENTS), NFTA_LIST_ELEM, 0),
+		lookup->data);
+}
+
+/* Without a key, asks for the catch-all element. */
+static enum truth ask_element(struct ruleset *ruleset, const struct object *set, const void *key,
+			      GPtrArray *data)
+{
+	struct lookup lookup = { data, NO };
+	union netlink_request request;
+	struct nlmsghdr *message = &request.header;
+	struct nlattr *list, *element, *value;
+
+	begin(&request, NFT_MSG_GETSETELEM, 0, &set->name);
+	list = mnl_attr_nest_start(message, NFTA_SET_ELEM_LIST_ELEMENTS);
+	element = mnl_attr_nest_start(message, NFTA_LIST_ELEM);
+	if (key) {
+		value = mnl_attr_nest_start(message, NFTA_SET_ELEM_KEY);
+		mnl_attr_put(message, NFTA_DATA_VALUE, set->key_size, key);
+		mnl_attr_nest_end(message, value);
+	} else {
+		mnl_attr_put_u32(message, NFTA_SET_ELEM_FLAGS, htonl(NFT_SET_ELEM_CATCHALL));
+	}
+	mnl_attr_nest_end(message, element);
+	mnl_attr_nest_end(message, list);
+	ask(ruleset, &request, read_found, &lookup);
+	return lookup.found;
+}
+
 static void read_elements(const struct nlmsghdr *message, void *data)
 {
-	struct reading *reading = data;
-	struct set *set = reading->into;
+	struct object *set = data;
 	const struct nlattr *item,
-		*list = keep(reading->ruleset, find(message, NFTA_SET_ELEM_LIST_ELEMENTS));
+		*list = keep(set, copy(find(message, NFTA_SET_ELEM_LIST_ELEMENTS)));
 
 	if (!list)
 		return;
 	mnl_attr_for_each_nested(item, list) {
 		struct element element = {
-			find_key(item, NFTA_SET_ELEM_KEY, set->key_size),
-			find_key(item, NFTA_SET_ELEM_KEY_END, set->key_size),
-			netlink_find_nested(item, NFTA_SET_ELEM_DATA, 0),
+			item,
+			find_bytes(item, NFTA_SET_ELEM_KEY, set->key_size),
+			find_bytes(item, NFTA_SET_ELEM_KEY_END, set->key_size),
 			netlink_number(item, NFTA_SET_ELEM_FLAGS, 0) & NFT_SET_ELEM_INTERVAL_END,
 		};
 
-		g_array_append_val(set->elements, element);
+		g_array_append_val(set->items, element);
 	}
 }
 
-/* Where one interval ends and the next begins, the end comes first. */
+/* Where one interval ends and the next begins, the end comes first. The catch-all comes last. */
 static int compare_elements(const void *a, const void *b, void *set)
 {
 	const struct element *first = a, *second = b;
 	int order = first->key && second->key ?
-			    memcmp(first->key, second->key, ((struct set *)set)->key_size) :
+			    memcmp(first->key, second->key, ((struct object *)set)->key_size) :
 			    !first->key - !second->key;
 
 	return order ? order : second->ends_interval - first->ends_interval;
 }
 
-const struct set *ruleset_get_set(struct ruleset *ruleset, const struct table *table,
-				  const char *name)
+static enum truth element_has(const struct object *set, guint index, const struct value *key,
+			      size_t offset)
 {
-	g_autofree char *key = make_key(table, name);
-	struct set *set = g_hash_table_lookup(ruleset->sets, key);
+	const struct element *element = &g_array_index(set->items, struct element, index);
+	size_t size = set->key_size, common = 0;
 
-	if (set)
-		return set;
-	set = g_new0(struct set, 1);
-	set->elements = g_array_new(FALSE, FALSE, sizeof(struct element));
-	if (ask(ruleset, NFT_MSG_GETSET, table, name, read_set, set) < 0 ||
-	    ask(ruleset, NFT_MSG_GETSETELEM, table, name, read_elements, set) < 0) {
-		set_free(set);
-		return NULL;
+	if (!element->key || element->ends_interval)
+		return truth_of(!element->key);
+	if (!(set->flags & NFT_SET_INTERVAL) || ((set->flags & NFT_SET_CONCAT) && !element->last))
+		return value_equals(key, offset, element->key, size);
+	if (element->last) {
+		/* We do not know where the fields begin, so only the bytes before a range count. */
+		while (common < size && element->key[common] == element->last[common])
+			common++;
+		return truth_and(value_equals(key, offset, element->key, common), MAYBE);
 	}
-	g_array_sort_with_data(set->elements, compare_elements, set);
-	g_hash_table_insert(ruleset->sets, g_steal_pointer(&key), set);
-	return set;
+	return truth_and(truth_invert(value_is_below(key, offset, element->key, size), true),
+			 index + 1 < set->items->len && element[1].key ?
+				 value_is_below(key, offset, element[1].key, size) :
+				 YES);
+}
+
+static enum truth search_elements(struct ruleset *ruleset, struct object *set,
+				  const struct value *key, size_t offset, GPtrArray *data)
+{
+	bool is_limited = false;
+	enum truth found = NO;
+
+	if (!set->items &&
+	    read_items(ruleset, set, NFT_MSG_GETSETELEM, sizeof(struct element), read_elements))
+		g_array_sort_with_data(set->items, compare_elements, set);
+	for (guint i = 0; i < get_items(set)->len && found != YES; i++) {
+		enum truth has = element_has(set, i, key, offset);
+
+		if (has)
+			is_limited |=
+				take_element(
+					g_array_index(set->items, struct element, i).attributes,
+					data) != YES;
+		found = truth_or(found, has);
+	}
+	/* The elements that we have read may be out of date. */
+	if (is_limited || (set->flags & NFT_SET_EVAL) || (found && (set->flags & NFT_SET_TIMEOUT)))
+		return MAYBE;
+	return found;
+}
+
+enum truth ruleset_lookup(struct ruleset *ruleset, const struct object_name *name,
+			  const struct value *key, size_t offset, GPtrArray *data)
+{
+	struct object *set = ensure_object(ruleset->sets, name);
+	uint8_t all_known = UINT8_MAX, any_known = 0;
+	union netlink_request request;
+	enum truth found;
+
+	if (!set->key_size) {
+		begin(&request, NFT_MSG_GETSET, 0, name);
+		ask(ruleset, &request, read_set, set);
+	}
+	if (!set->key_size || set->key_size > VALUE_SIZE - offset ||
+	    strlen(name->table) + strlen(name->name) > 2 * NFT_NAME_MAXLEN) {
+		note_check(ruleset, RULESET_UNREADABLE);
+		return MAYBE;
+	}
+	if (set->flags & (NFT_SET_EVAL | NFT_SET_TIMEOUT))
+		note_check(ruleset, RULESET_VOLATILE);
+	for (size_t i = 0; i < set->key_size; i++) {
+		all_known &= key->mask[offset + i];
+		any_known |= key->mask[offset + i];
+	}
+	if (all_known != UINT8_MAX)
+		return any_known || data ? search_elements(ruleset, set, key, offset, data) : MAYBE;
+	found = ask_element(ruleset, set, key->bytes + offset, data);
+	if (!found && set->may_catch_all) {
+		found = ask_element(ruleset, set, NULL, data);
+		set->may_catch_all = found || ruleset->check == RULESET_UNREADABLE;
+	}
+	return found;
+}
+
+enum truth ruleset_lookup_ipset(struct ruleset *ruleset, uint16_t index, const struct in6_addr *ip)
+{
+	note_check(ruleset, RULESET_VOLATILE);
+	return ipset_has(ruleset->queries, index, ip);
 }

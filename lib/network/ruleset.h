@@ -1,50 +1,62 @@
 #pragma once
 
-#include <glib.h>
-
 #include "network/packet.h"
 
-/* A namespace's nftables rules. Free it when they change. All that it returns is its own. */
+/* A namespace's nftables rules. What it returns lasts until ruleset_read_events(). */
 struct ruleset;
 
-struct table {
+/* Of a chain or a set. */
+struct object_name {
 	uint8_t family; /* NFPROTO_ */
-	const char *name;
+	const char *table, *name;
 };
 
 struct base_chain {
-	struct table table;
-	const char *name;
+	struct object_name name;
 	uint32_t hook;
 	int32_t priority;
+	const struct nlattr *devices; /* its NFTA_CHAIN_HOOK */
 	bool is_nat, drops;
 };
 
-struct element {
-	const uint8_t *key;	   /* NULL for the one that catches all else */
-	const uint8_t *last;	   /* of a range in several fields, or NULL */
-	const struct nlattr *data; /* of a map, or NULL */
-	bool ends_interval;
+struct rule {
+	struct nlattr *expressions;
+	/*
+	 * The rule does nothing unless the word at this offset of a packet's headers has these
+	 * bits. That is tested a hundred times as fast as the expressions, which matters for ban
+	 * lists.
+	 */
+	uint32_t offset, mask, bits;
 };
 
-struct set {
-	uint32_t flags; /* NFT_SET_ */
-	uint32_t key_size;
-	GArray *elements; /* struct element; in order, if they are intervals */
-};
+/* The NFTA_DATA_VALUE within this attribute, if it has at least this size; or NULL. */
+const struct nlattr *nftables_find_value(const struct nlattr *nest, uint16_t type, size_t size);
 
-/* Borrows a NETLINK_NETFILTER socket. */
-struct ruleset *ruleset_new(int queries);
+/* Borrows two NETLINK_NETFILTER sockets, of which the second hears NFNLGRP_NFTABLES. */
+struct ruleset *ruleset_new(int queries, int events);
 void ruleset_free(struct ruleset *ruleset);
+/* Forgets what has changed. Returns whether anything may have. */
+bool ruleset_read_events(struct ruleset *ruleset);
 
-/* As ipset_has(). IP sets change without an event, so the ruleset notes that it has used one. */
-enum truth ruleset_test_ipset(struct ruleset *ruleset, uint16_t index, const struct in6_addr *ip);
-bool ruleset_has_used_ipset(const struct ruleset *ruleset);
-
-/* Each of these returns NULL if the kernel's answer cannot be had. */
+/* The struct base_chain of the tables that are not dormant, in the order in which they run. */
 const GArray *ruleset_get_base_chains(struct ruleset *ruleset);
-/* The NFTA_RULE_EXPRESSIONS attribute of each rule. */
-const GPtrArray *ruleset_get_rules(struct ruleset *ruleset, const struct table *table,
-				   const char *chain);
-const struct set *ruleset_get_set(struct ruleset *ruleset, const struct table *table,
-				  const char *name);
+/* The struct rule of a chain. */
+const GArray *ruleset_get_rules(struct ruleset *ruleset, const struct object_name *chain);
+/*
+ * Whether the key at this offset is in the set. Each element that may match adds a copy of its
+ * NFTA_SET_ELEM_DATA to data, unless that is NULL. If the result is YES, the last one does match.
+ */
+enum truth ruleset_lookup(struct ruleset *ruleset, const struct object_name *name,
+			  const struct value *key, size_t offset, GPtrArray *data);
+/* As ipset_has(). */
+enum truth ruleset_lookup_ipset(struct ruleset *ruleset, uint16_t index, const struct in6_addr *ip);
+
+enum ruleset_check {
+	RULESET_STABLE,
+	RULESET_VOLATILE, /* packets, time or the ipset tool may change it without an event */
+	RULESET_CHANGING, /* a transaction came between, so ask again */
+	RULESET_UNREADABLE,
+};
+
+/* How far the answers since the last call can be trusted. The functions above never fail. */
+enum ruleset_check ruleset_check(struct ruleset *ruleset);

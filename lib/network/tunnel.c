@@ -75,7 +75,7 @@ static bool may_encrypt_to(struct walk walk, const struct in6_addr *ip)
 	struct link link = links_get(layer->routes, route.ifindex);
 
 	if (++walk.depth > MAX_DEPTH ||
-	    (layer->firewall && firewall_has_ipsec(layer->firewall, ip)))
+	    (layer->firewall && firewall_has_ipsec(layer->firewall, &(struct tuple){ { *ip } })))
 		return true;
 	if (link.kind == LINK_BRIDGE)
 		return may_encrypt_ports(walk, link.ifindex);

@@ -5,7 +5,7 @@
 /* One of the namespaces that a container's packets pass: its own first, and the host's last. */
 struct tunnel_layer {
 	struct routes *routes;
-	const struct firewall *firewall; /* NULL for the host's, which we may not read */
+	struct firewall *firewall; /* NULL for the host's, which we may not read */
 	int way_out; /* the link to the next layer; in the last, the one that a host socket takes */
 };
 

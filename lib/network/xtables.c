@@ -1,14 +1,19 @@
-/* The iptables matches that iptables-nft hands to the kernel as they are. Any other may match. */
+/* The matches and targets that iptables-nft hands to the kernel as they are. */
 #include "network/xtables.h"
 
 #include <string.h>
 
+#include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nf_tables_compat.h>
+#include <linux/netfilter/xt_CT.h>
 #include <linux/netfilter/xt_addrtype.h>
 #include <linux/netfilter/xt_connmark.h>
 #include <linux/netfilter/xt_conntrack.h>
+#include <linux/netfilter/xt_iprange.h>
 #include <linux/netfilter/xt_mark.h>
 #include <linux/netfilter/xt_multiport.h>
+#include <linux/netfilter/xt_pkttype.h>
+#include <linux/netfilter/xt_rpfilter.h>
 #include <linux/netfilter/xt_set.h>
 #include <linux/netfilter/xt_tcpudp.h>
 
@@ -16,6 +21,52 @@ static enum truth match_comment(G_GNUC_UNUSED const void *data,
 				G_GNUC_UNUSED const struct packet *packet)
 {
 	return YES;
+}
+
+static enum truth match_extension_header(G_GNUC_UNUSED const void *data,
+					 G_GNUC_UNUSED const struct packet *packet)
+{
+	return NO;
+}
+
+static enum truth match_pkttype(const void *data, const struct packet *packet)
+{
+	const struct xt_pkttype_info *info = data; /* PACKET_HOST is 0 */
+
+	return packet->destination_type ? truth_invert(truth_of(!info->pkttype), info->invert) :
+					  MAYBE;
+}
+
+static enum truth match_rpfilter(const void *data, const struct packet *packet)
+{
+	const struct xt_rpfilter_info *info = data;
+
+	return packet->has_route_back && mark_is_clear(packet->mark) ?
+		       truth_of(!(info->flags & XT_RPFILTER_INVERT)) :
+		       MAYBE;
+}
+
+static enum truth is_outside(const struct packet *packet, bool is_destination,
+			     const union nf_inet_addr *first, const union nf_inet_addr *last)
+{
+	size_t offset = packet_address_offset(packet, is_destination);
+	size_t size = ip_size(packet->family == NFPROTO_IPV4 ? AF_INET : AF_INET6);
+
+	return truth_or(value_is_below(&packet->headers, offset, first, size),
+			value_is_above(&packet->headers, offset, last, size));
+}
+
+static enum truth match_iprange(const void *data, const struct packet *packet)
+{
+	const struct xt_iprange_mtinfo *info = data;
+	enum truth source = truth_invert(is_outside(packet, false, &info->src_min, &info->src_max),
+					 !(info->flags & IPRANGE_SRC_INV));
+	enum truth destination =
+		truth_invert(is_outside(packet, true, &info->dst_min, &info->dst_max),
+			     !(info->flags & IPRANGE_DST_INV));
+
+	return truth_and(info->flags & IPRANGE_SRC ? source : YES,
+			 info->flags & IPRANGE_DST ? destination : YES);
 }
 
 static enum truth match_mark(const void *data, const struct packet *packet)
@@ -27,18 +78,22 @@ static enum truth match_mark(const void *data, const struct packet *packet)
 	return truth_invert(truth_and(truth_of(may_equal), unknown ? MAYBE : YES), info->invert);
 }
 
-/* A connection that gets a mark stays on the slow path, so there is none. */
-static enum truth match_connmark(const void *data, G_GNUC_UNUSED const struct packet *packet)
+/* To give a connection a mark counts as altering it, so those that we follow have none. */
+static enum truth match_connmark(const void *data, const struct packet *packet)
 {
 	const struct xt_connmark_mtinfo1 *info = data;
 
+	if (!packet->state || packet->state == NF_CT_STATE_UNTRACKED_BIT)
+		return packet->state ? NO : MAYBE;
 	return truth_invert(truth_of(!info->mark), info->invert);
 }
 
 static enum truth match_conntrack(const void *data, const struct packet *packet)
 {
 	const struct xt_conntrack_mtinfo3 *info = data;
-	enum truth state = truth_of(info->state_mask & packet->state);
+	enum truth state = truth_of(info->state_mask & (packet->state == NF_CT_STATE_UNTRACKED_BIT ?
+								XT_CONNTRACK_STATE_UNTRACKED :
+								packet->state));
 
 	if (!packet->state || !(info->match_flags & XT_CONNTRACK_STATE))
 		return MAYBE;
@@ -85,8 +140,8 @@ static enum truth match_tcp(const void *data, const struct packet *packet)
 {
 	const struct xt_tcp *info = data;
 	struct value flags = {
-		{ packet->transport.bytes[TCP_FLAGS_OFFSET] & info->flg_mask },
-		{ packet->transport.mask[TCP_FLAGS_OFFSET] | (uint8_t)~info->flg_mask },
+		{ packet->headers.bytes[TCP_FLAGS] & info->flg_mask },
+		{ packet->headers.mask[TCP_FLAGS] | (uint8_t)~info->flg_mask },
 	};
 	enum truth truth = truth_invert(value_equals(&flags, 0, &info->flg_cmp, 1),
 					info->invflags & XT_TCP_INV_FLAGS);
@@ -134,6 +189,11 @@ static const struct match {
 	{ "tcp", 0, sizeof(struct xt_tcp), match_tcp },
 	{ "udp", 0, sizeof(struct xt_udp), match_udp },
 	{ "multiport", 1, sizeof(struct xt_multiport_v1), match_multiport },
+	{ "iprange", 1, sizeof(struct xt_iprange_mtinfo), match_iprange },
+	{ "pkttype", 0, sizeof(struct xt_pkttype_info), match_pkttype },
+	{ "rpfilter", 0, sizeof(struct xt_rpfilter_info), match_rpfilter },
+	{ "rt", 0, 0, match_extension_header },
+	{ "frag", 0, 0, match_extension_header },
 };
 
 /* Only the plain test of one address. */
@@ -151,23 +211,64 @@ static enum truth match_set(const struct nlattr *settings, const struct packet *
 	if (info.match_set.dim != IPSET_DIM_ONE || info.flags || info.packets.op || info.bytes.op ||
 	    (info.match_set.flags & IPSET_RETURN_NOMATCH) || ip_is_any(ip))
 		return MAYBE;
-	return truth_invert(ruleset_test_ipset(ruleset, info.match_set.index, ip),
+	return truth_invert(ruleset_lookup_ipset(ruleset, info.match_set.index, ip),
 			    info.match_set.flags & IPSET_INV_MATCH);
 }
 
-bool xtables_set_mark(const struct nlattr *settings, struct mark *mark)
+/* NULL if the target's settings are smaller, or of a revision before this one. */
+static const void *find_target_info(const struct nlattr *settings, uint32_t revision, size_t size)
 {
-	const struct xt_mark_tginfo2 *info;
-	const struct nlattr *found = netlink_find_nested(settings, NFTA_TARGET_INFO, sizeof(*info));
+	const struct nlattr *found = netlink_find_nested(settings, NFTA_TARGET_INFO, size);
 
-	if (!g_str_equal(netlink_text(netlink_find_nested(settings, NFTA_TARGET_NAME, 0)),
-			 "MARK") ||
-	    !found || netlink_number(settings, NFTA_TARGET_REV, 0) != 2)
-		return false;
-	info = mnl_attr_get_payload(found);
+	return found && netlink_number(settings, NFTA_TARGET_REV, 0) >= revision ?
+		       mnl_attr_get_payload(found) :
+		       NULL;
+}
+
+static unsigned int set_mark(const struct xt_mark_tginfo2 *info, struct mark *mark)
+{
+	if (!info)
+		return MAY_ALTER;
 	mark->known |= info->mask;
 	mark->bits = ((mark->bits & ~info->mask) ^ info->mark) & mark->known;
-	return true;
+	return 0;
+}
+
+/* To copy a mark of 0 between a packet and its connection changes neither. */
+static unsigned int set_connmark(const uint8_t *info, uint32_t revision, struct mark *mark)
+{
+	size_t mode = revision == 1 ? offsetof(struct xt_connmark_tginfo1, mode) :
+				      offsetof(struct xt_connmark_tginfo2, mode);
+
+	return info && info[mode] != XT_CONNMARK_SET && mark_is_clear(*mark) ? 0 : MAY_ALTER;
+}
+
+unsigned int xtables_run_target(const struct nlattr *settings, struct mark *mark,
+				bool *is_untracked)
+{
+	static const char *const logs[] = { "LOG",	"NFLOG", "AUDIT", "TRACE",  "CHECKSUM",
+					    "CLASSIFY", "DSCP",	 "TOS",	  "TCPMSS", NULL };
+	static const char *const alters[] = { "CT", "NOTRACK", "SET", "TEE", "TTL", "HL", NULL };
+	const char *name = netlink_text(netlink_find_nested(settings, NFTA_TARGET_NAME, 0));
+	const uint16_t *flags = find_target_info(settings, 0, sizeof(*flags));
+
+	if (g_str_equal(name, "MASQUERADE"))
+		return MAY_MASQUERADE;
+	if (g_str_equal(name, "REJECT"))
+		return MAY_REJECT;
+	if (g_str_equal(name, "MARK"))
+		return set_mark(find_target_info(settings, 2, sizeof(struct xt_mark_tginfo2)),
+				mark);
+	if (g_str_equal(name, "CONNMARK"))
+		return set_connmark(
+			find_target_info(settings, 1, sizeof(struct xt_connmark_tginfo2)),
+			netlink_number(settings, NFTA_TARGET_REV, 0), mark);
+	if (g_str_equal(name, "NOTRACK") ||
+	    (g_str_equal(name, "CT") && flags && (*flags & XT_CT_NOTRACK)))
+		*is_untracked = true;
+	if (g_strv_contains(logs, name))
+		return MAY_LOG;
+	return g_strv_contains(alters, name) ? MAY_ALTER : MAY_ALTER | MAY_ACCEPT;
 }
 
 enum truth xtables_match(const struct nlattr *settings, const struct packet *packet,

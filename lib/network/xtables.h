@@ -5,5 +5,6 @@
 /* Whether the packet meets an iptables match, given the data of an nftables "match" expression. */
 enum truth xtables_match(const struct nlattr *settings, const struct packet *packet,
 			 struct ruleset *ruleset);
-/* Does what an nftables "target" expression does, if that is to set the mark; or returns false. */
-bool xtables_set_mark(const struct nlattr *settings, struct mark *mark);
+/* Does what an nftables "target" expression does, and returns its outcomes. */
+unsigned int xtables_run_target(const struct nlattr *settings, struct mark *mark,
+				bool *is_untracked);

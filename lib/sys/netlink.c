@@ -6,7 +6,15 @@
 
 #include "sys/fd.h"
 
-enum { MAX_MESSAGES = 65536 }; /* in one answer: a large cluster has a rule for each service */
+enum {
+	MAX_ANSWER_SIZE = 32 << 20, /* over 100,000 firewall rules */
+	MAX_EVENT_READS = 256,
+};
+
+union buffer {
+	struct nlmsghdr first;
+	char room[32768];
+};
 
 int netlink_open(int protocol, uint32_t groups)
 {
@@ -33,22 +41,18 @@ void *netlink_begin(union netlink_request *request, uint16_t type, uint16_t flag
 
 void netlink_put_ip(union netlink_request *request, uint16_t type, const struct in6_addr *ip)
 {
-	size_t size = ip_family(ip) == AF_INET ? sizeof(struct in_addr) : sizeof(*ip);
+	size_t size = ip_size(ip_family(ip));
 
 	mnl_attr_put(&request->header, type, size, &ip->s6_addr[sizeof(*ip) - size]);
 }
 
 int netlink_ask(int fd, union netlink_request *request, netlink_fn visit, void *data)
 {
-	union {
-		struct nlmsghdr first;
-		char room[32768];
-	} answer;
-	size_t seen = 0;
+	union buffer answer;
 
 	if (send(fd, request, request->header.nlmsg_len, 0) < 0)
 		return -errno;
-	while (seen < MAX_MESSAGES) {
+	for (size_t total = 0; total < MAX_ANSWER_SIZE;) {
 		struct sockaddr_nl sender = { 0 };
 		socklen_t sender_size = sizeof(sender);
 		int size = (int)recvfrom(fd, &answer, sizeof(answer), 0, (struct sockaddr *)&sender,
@@ -56,9 +60,9 @@ int netlink_ask(int fd, union netlink_request *request, netlink_fn visit, void *
 
 		if (size < 0)
 			return -errno;
-		seen++;
+		total += NLMSG_HDRLEN + (size_t)size;
 		for (const struct nlmsghdr *message = &answer.first; mnl_nlmsg_ok(message, size);
-		     message = mnl_nlmsg_next(message, &size), seen++) {
+		     message = mnl_nlmsg_next(message, &size)) {
 			/* The rest of an answer that we gave up on. */
 			if (sender.nl_pid || message->nlmsg_seq != request->header.nlmsg_seq)
 				continue;
@@ -110,9 +114,20 @@ uint32_t netlink_number(const struct nlattr *nest, uint16_t type, uint32_t fallb
 	return found ? ntohl(mnl_attr_get_u32(found)) : fallback;
 }
 
-void netlink_drain(int fd)
+int netlink_read_events(int fd, netlink_fn visit, void *data)
 {
-	for (int i = 0; i < 256; i++)
-		if (recv(fd, NULL, 0, MSG_TRUNC) < 0 && errno != ENOBUFS)
-			break;
+	union buffer events;
+	int result = 0;
+
+	for (int i = 0; i < MAX_EVENT_READS; i++) {
+		int size = (int)recv(fd, &events, sizeof(events), 0);
+
+		if (size < 0 && errno != ENOBUFS)
+			return result;
+		result = size < 0 || result < 0 ? -ENOBUFS : 1;
+		for (const struct nlmsghdr *message = &events.first;
+		     visit && mnl_nlmsg_ok(message, size); message = mnl_nlmsg_next(message, &size))
+			visit(message, data);
+	}
+	return -ENOBUFS;
 }

@@ -22,6 +22,11 @@ union netlink_request {
 
 typedef void (*netlink_fn)(const struct nlmsghdr *message, void *data);
 
+static inline size_t ip_size(int family)
+{
+	return family == AF_INET ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+}
+
 /* Returns a non-blocking socket that hears these groups, or a negative errno. Safe in a helper. */
 int netlink_open(int protocol, uint32_t groups);
 /* Starts the request, and returns its zeroed family header. */
@@ -38,5 +43,13 @@ const struct nlattr *netlink_find_nested(const struct nlattr *nest, uint16_t typ
 const char *netlink_text(const struct nlattr *attribute);
 /* A big-endian number within a nested attribute, as netfilter has them; or the fallback. */
 uint32_t netlink_number(const struct nlattr *nest, uint16_t type, uint32_t fallback);
-/* Throws away pending events: that something changed is all we need to know. */
-void netlink_drain(int fd);
+/*
+ * Passes each pending event to visit, which may be NULL. Returns whether there were any, or
+ * -ENOBUFS if some have been lost.
+ */
+int netlink_read_events(int fd, netlink_fn visit, void *data);
+
+static inline bool netlink_drain(int fd)
+{
+	return netlink_read_events(fd, NULL, NULL);
+}

@@ -32,3 +32,5 @@ executable(
   link_args: wraps,
   dependencies: insides,
 )
+
+executable('probe-judge', 'judge.c', dependencies: insides)
