@@ -270,12 +270,14 @@ int holder_join(struct holder *holder, const struct options *options, GHashTable
 
 void holder_dismiss(struct holder *holder)
 {
+	enum { BY_PIDFD = 3 }; /* P_PIDFD, which glibc has from 2.36 on */
+
 	process_signal(holder->process, SIGCONT);
 	passing_send(holder->link, QUIT, -1);
 	/* One that we joined is known only by its link, which it closes last. */
 	if (holder->link >= 0)
 		fd_wait(holder->process >= 0 ? holder->process : holder->link, PATIENCE_SECONDS);
-	waitid(P_PIDFD, (id_t)holder->process, &(siginfo_t){ 0 }, WEXITED | WNOHANG);
+	waitid((idtype_t)BY_PIDFD, (id_t)holder->process, &(siginfo_t){ 0 }, WEXITED | WNOHANG);
 	fd_close(&holder->link);
 	fd_close(&holder->process);
 }

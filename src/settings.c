@@ -22,6 +22,8 @@ const struct key settings_keys[] = {
 	{ "host-clients", READER_CONFIG, false,
 	  "The address from which callers on the host's loopback seem to come",
 	  "gateway|container" },
+	{ "host-listeners", READER_CONFIG, true,
+	  "Put a published port's listener on the host, and leave accept alone" },
 	{ "handle-c2c-connections", READER_CONFIG, true,
 	  "Switch connections between containers (default true)" },
 	{ "skip-tunnels", READER_CONFIG, true,

@@ -23,6 +23,7 @@ static const struct key {
 	{ "host-clients" },
 	{ "strict", "always" },
 	{ "accept-traps", NULL, true },
+	{ "host-listeners", ANY, true },
 	{ "skip-tunnels", NULL, true },
 	{ "switch", ANY, true },
 	{ "udp", ANY, true },
