@@ -24,6 +24,14 @@ endforeach
 foreach name : ['call', 'procfs', 'settings']
   fuzzers += {name: {'dependencies': insides}}
 endforeach
+fuzzers += {
+  'ruleset': {
+    'dependencies': [
+      insides,
+      declare_dependency(link_args: '-Wl,--wrap=netlink_ask,--wrap=netlink_read_events'),
+    ],
+  },
+}
 foreach name, needs : fuzzers
   fuzzer = executable(
     'probe-fuzz-' + name,

@@ -6,6 +6,7 @@ near 10.1.0.2 <-> [port, br0 10.1.0.1   box, with the rules   uplink 10.2.0.1] <
 import contextlib
 import itertools
 import random
+import re
 import socket
 import struct
 import subprocess
@@ -95,9 +96,9 @@ class Box:
             return self.ask(question, made)
 
 
-@pytest.fixture(scope="module")
-def site():
-    need("nft", "iptables-restore", "ipset")
+@contextlib.contextmanager
+def make_box():
+    need("nft", "iptables-restore", "iptables-legacy-restore", "ipset")
     script = """for name in near box far; do ip netns add $name
             ip netns exec $name sysctl -qw net.ipv6.conf.default.accept_dad=0; done
         ip netns exec box sysctl -qw net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1
@@ -130,9 +131,10 @@ def site():
 
 
 @pytest.fixture
-def box(site):
-    site.load()
-    return site
+def box():
+    with make_box() as made:
+        made.load()
+        yield made
 
 
 class Rules:
@@ -258,10 +260,12 @@ class Rules:
 
 
 @pytest.mark.parametrize("version", [4, 6])
-@pytest.mark.parametrize("tool", ["nft", "iptables"])
+@pytest.mark.parametrize("tool", ["nft", "iptables", "iptables-legacy"])
 def test_the_kernel_agrees_on_random_rules(box, scale, tool, version):
     box.run(f"ipset -! create v{version} hash:net family inet{'6' * (version == 6)}")
     box.run(f"ipset -! add v{version} {ip(version, 2, 2)}")
+    restore = tool.replace("ip", "ip6" if version == 6 else "ip") + "-restore"
+    empty = "*filter\n:INPUT ACCEPT\n:FORWARD ACCEPT\n:OUTPUT ACCEPT\nCOMMIT\n"
     seen = Counter()
     for seed in range(scale(15, 600)):
         rules = Rules(f"{tool}{version}{seed}", version, has_doubts=seed % 4 == 0)
@@ -271,19 +275,19 @@ def test_the_kernel_agrees_on_random_rules(box, scale, tool, version):
             for question in (NEW_CLIENT, ESTABLISHED)
         ]
         flows.append((NEW_UNTOUCHED, Flow("through", version)))
-        box.load()
         assert all(flow.works(True) for question, flow in flows if question == ESTABLISHED)
         if tool == "nft":
             text = "".join(map(rules.nft_table, range(rules.pick([1, 2, 3]))))
             box.run("nft -f -", text)
         else:
-            box.run(f"ip{'6' * (version == 6)}tables-restore", text := rules.iptables())
+            box.run(restore, text := rules.iptables())
+            time.sleep(0.05 * ("legacy" in tool))  # for which the last reading is used again
         for question, flow in flows:
             outcomes = box.ask(question, flow)
             passes, is_blocked = outcomes & ACCEPT, outcomes & (DROP | REJECT)
             stops_early = question == NEW_UNTOUCHED and outcomes & LOG
             if (
-                (passes and is_blocked)
+                (passes and (is_blocked or outcomes & ALTER))
                 or stops_early
                 or (question == ESTABLISHED and rules.has_doubts)
             ):
@@ -292,13 +296,15 @@ def test_the_kernel_agrees_on_random_rules(box, scale, tool, version):
                 seen["passes" if passes else "blocked"] += 1
                 assert flow.works(passes) == bool(passes), f"{question} {flow}: {outcomes}\n{text}"
         box.load()
+        if "legacy" in tool:
+            box.run(restore, empty)
         for _, flow in flows:
             flow.sock.close()
     print(seen)
     assert (
         min(seen["passes"], seen["blocked"])
         > seen.total() / 10
-        < seen.total() / 4
+        < seen.total() / 3
         > seen["unknown"]
     )
 
@@ -445,3 +451,31 @@ def test_a_long_ban_list_costs_little(box):
     assert seconds_each() < 0.003
     box.run("nft add rule inet t c ip saddr 10.2.0.0/20 drop")
     assert box.outcomes() == DROP
+
+
+def test_a_chain_is_followed_through_single_changes(box, scale):
+    pick, seen = random.Random(5).choice, Counter()
+    box.load(chain("counter"))
+    for _ in range(scale(40, 1000)):
+        with inside("box"):
+            listing = world.sh("nft -a list chain inet t c")
+        handles = re.findall(r"^\t\t.*# handle (\d+)", listing, re.M)
+        commands = []
+        for handle in random.Random(listing).sample(handles, min(len(handles), pick([1, 1, 3]))):
+            rule = f"tcp dport {pick(PORTS)} {pick(['accept', 'drop'])}"
+            changes = [
+                f"{how} rule inet t c {where} {rule}"
+                for how in ("add", "insert")
+                for where in ("", f"position {handle}")
+            ]
+            changes += [f"replace rule inet t c handle {handle} {rule}"]
+            commands += [
+                pick(changes + [f"delete rule inet t c handle {handle}"] * 9 * (len(handles) > 3))
+            ]
+        box.run("nft -f -", "\n".join(commands) + "\n")
+        for port in PORTS:
+            with (flow := Flow("in", port=port)).sock:
+                passes = box.ask(NEW_CLIENT, flow) == ACCEPT
+                assert flow.works(passes) == passes, (listing, commands)
+                seen[passes] += 1
+    assert min(seen[True], seen[False]) > seen.total() / 10

@@ -1,15 +1,19 @@
 """What cuts off or slows a container's own network does so for switched sockets too."""
 
+import ctypes
+import platform
 import socket
+import struct
 import time
 
 import kit
 import pytest
 from kit import ECHO, ECHO6, FAR_ECHO
 from puppet import Puppet
-from support import need
+from support import need, python
 from testbed import world
 from testbed.bridge import Engine
+from testbed.container import Container, Spec
 
 CAPS = ["NET_ADMIN", "SYS_ADMIN"]
 ROUTE = "ip link set own up; ip addr add 10.0.2.100/24 dev own; ip route add default via 10.0.2.2"
@@ -87,7 +91,9 @@ def output(rules):
         (output("policy drop"), []),
         (output(f"ip daddr {FAR_ECHO[0]} reject"), [ECHO]),
         (output(f"policy drop; ip daddr {ECHO[0]} ct state established accept"), [ECHO]),
+        (output("policy drop; meta skuid 1234 accept"), []),
         (f"iptables -A INPUT -s {FAR_ECHO[0]} -j DROP", [ECHO]),
+        (f"ip rule add to {FAR_ECHO[0]} dport 7000 prohibit", [ECHO]),
         (f"ip route add unreachable {FAR_ECHO[0]}", [ECHO]),
         (
             f"ip tuntap add vpn mode tun; ip link set vpn up; ip route add {FAR_ECHO[0]} dev vpn",
@@ -105,6 +111,140 @@ def test_a_kill_switch_ends_the_connections_that_it_covers(change, spared):
         puppet.loses(FAR_ECHO)
         assert puppet.side(FAR_ECHO) == "container"
         assert puppet.do(f"is_alive({ECHO})") is (ECHO in spared)
+
+
+INNOCENT = """-A INPUT -f -j DROP
+-A INPUT -p tcp --tcp-flags FIN,RST FIN,RST -j DROP
+-A INPUT -p tcp ! --syn -m conntrack --ctstate NEW -j DROP
+-A INPUT -m iprange --src-range 203.0.113.1-203.0.113.9 -j DROP
+-A INPUT -m recent --name bad --rcheck --seconds 60 -j DROP
+-A INPUT -m pkttype --pkt-type broadcast -j DROP
+-A INPUT -p tcp -m connlimit --connlimit-above 100 -j REJECT
+-A INPUT -m string --algo bm --string nothing -j DROP
+-A OUTPUT -m owner --uid-owner 1234 -j DROP
+-A OUTPUT -j LOG"""
+
+
+@pytest.mark.parametrize("tool", ["iptables", "iptables-legacy"])
+def test_rules_that_match_nothing_end_nothing(tool):
+    need("nft", tool)
+    with Puppet(caps=["NET_ADMIN", "NET_RAW"]) as puppet:
+        puppet.do(f"hold({ECHO}), hold({FAR_ECHO})")
+        puppet.sh("""nft 'table inet k { set b { type ipv4_addr; flags dynamic,timeout; }
+                chain p { type filter hook prerouting priority 0; ip saddr @b drop
+                    fib saddr . iif oif missing drop; limit rate over 9999/second drop; }; }'
+            ip xfrm policy add dst 0.0.0.0/0 proto udp dport 1701 dir out action block""")
+        rules = f"*filter\n{INNOCENT}\n-A INPUT -s {FAR_ECHO[0]} -j DROP\nCOMMIT"
+        script = f"XTABLES_LOCKFILE=/tmp/lock {tool}-restore <<END\n{rules}\nEND"
+        assert puppet.do(f"shell({script!r})") == ""
+        puppet.loses(FAR_ECHO)
+        time.sleep(0.1)
+        assert puppet.do(f"is_alive({ECHO})") is True
+
+
+def test_a_firewall_that_is_built_rule_by_rule_ends_nothing():
+    need("nft")
+    with Puppet() as puppet:
+        puppet.do(f"hold({ECHO}), hold({FAR_ECHO})")
+        rules = ["tcp dport 1 accept"] * 6 + [f"ip daddr {ECHO[0]} accept"]
+        steps = "".join(f"sleep 0.05; echo add rule inet k o {rule};" for rule in rules)
+        puppet.sh(f"{{ echo {output('policy drop')[4:]}; {steps} }} | nft -i >/dev/null")
+        puppet.loses(FAR_ECHO)
+        assert puppet.do(f"is_alive({ECHO})") is True
+
+
+def test_a_ban_in_an_ip_set_ends_the_connection():
+    need("ipset", "iptables")
+    with Puppet() as puppet:
+        puppet.do(f"hold({ECHO}), hold({FAR_ECHO}), hold({ECHO6})")
+        puppet.sh("""ipset create banned hash:ip; ip6tables -P INPUT DROP
+            iptables -A INPUT -m set --match-set banned src -j DROP""")
+        puppet.loses(ECHO6)
+        puppet.sh(f"ipset add banned {FAR_ECHO[0]}")  # for which there is no event
+        puppet.loses(FAR_ECHO)
+        assert puppet.do(f"is_alive({ECHO})") is True
+
+
+LEAVERS = """
+def leave():
+    raw("unshare", 0x40000000)
+
+def itself():
+    leave()
+
+def child():
+    if os.fork():
+        time.sleep(0.1), sock.close(), time.sleep(1000)
+    raw("unshare", 0x20000)  # the mount namespace too
+    leave()
+
+def orphan():
+    if os.fork():
+        sock.close(), time.sleep(1000)
+    if os.fork():
+        os._exit(0)
+    child()
+
+def leader():
+    threading.Thread(target=watch).start()
+    libc.pthread_exit(None)
+
+def watch():
+    time.sleep(0.2), print("ready"), sock.settimeout(10), print(attempt(sock.recv, 1))
+
+sock = switched(echoes(dial()))
+globals()[sys.argv[1]]()
+watch()
+"""
+
+
+@pytest.mark.parametrize("who", ["itself", "child", "orphan", "leader"])
+def test_a_kill_switch_finds_a_process_that_has_left(who):
+    need("nft")
+    if who == "leader" and tuple(map(int, platform.release().split(".")[:2])) < (6, 9):
+        pytest.skip("needs PIDFD_THREAD")
+    with Puppet() as neighbour:
+        neighbour.do(f"hold({ECHO})")
+        spec = Spec(profile=neighbour.daemon.profile(), caps=CAPS)
+        script = f"print(); input(); sys.argv[1:] = [{who!r}]\n{LEAVERS}"
+        with Container(spec, python(script)) as box:
+            box.readline()
+            with box.inside():
+                box.say("")
+                assert box.readline().strip() == "ready"
+                kit.shell(output("policy drop"))
+            assert box.readline().strip() in ("ECONNRESET", "b''")
+        assert neighbour.do(f"is_alive({ECHO})") is True
+
+
+def test_a_kill_switch_holds_once_the_daemon_has_descriptors_again():
+    need("nft")
+    limit = f"setpriv --reuid={world.UID} --regid={world.UID} --clear-groups prlimit -p"
+    with Puppet() as puppet:
+        puppet.do(f"hold({ECHO})")
+        world.sh(f"{limit} {puppet.daemon.worker} --nofile=8:")
+        puppet.sh(output("policy drop"))
+        world.wait_until(lambda: "will keep trying" in puppet.daemon.log, "a warning")
+        world.sh(f"{limit} {puppet.daemon.worker} --nofile=1024:")
+        puppet.loses(ECHO)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="has the number of a system call")
+def test_an_xdp_program_on_the_uplink_counts():
+    passes = ctypes.create_string_buffer(struct.pack("<BBhi BBhi", 0xB7, 0, 0, 2, 0x95, 0, 0, 0))
+    licence = ctypes.create_string_buffer(b"GPL")
+    request = struct.pack("IIQQ104x", 6, 2, ctypes.addressof(passes), ctypes.addressof(licence))
+    with (
+        Puppet(network="veth") as puppet,
+        open(kit.raw("syscall", 321, 5, request, 128)) as program,
+    ):
+        assert puppet.side() == "host"
+        name = uplink(puppet)
+        with puppet.box.inside(), socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as netlink:
+            link = struct.pack("4xi8x", socket.if_nametoindex(name))
+            xdp = struct.pack("HHHHi", 12, 0x8000 | 43, 8, 1, program.fileno())  # IFLA_XDP_FD
+            netlink.send(struct.pack("IHH8x", 44, 19, 1) + link + xdp)  # RTM_SETLINK
+        puppet.keeps(ECHO, "(tc)")
 
 
 @pytest.mark.parametrize("qdisc", ["root tbf rate 8mbit burst 128k latency 2s", "ingress"])

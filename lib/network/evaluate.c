@@ -11,7 +11,7 @@
 #include <linux/netfilter_arp.h>
 #include <linux/netfilter_ipv4.h>
 
-#include "network/expression.h"
+#include "network/iptables.h"
 #include "sys/kernel.h"
 
 enum layer { LAYER_DEVICE, LAYER_BRIDGE, LAYER_NETWORK };
@@ -33,6 +33,11 @@ struct trip {
 };
 
 static const struct link no_link;
+
+static bool is_before_routing(uint32_t hook)
+{
+	return hook == NF_INET_PRE_ROUTING || hook == NF_INET_LOCAL_OUT;
+}
 
 static bool is_given(const struct in6_addr *ip)
 {
@@ -107,7 +112,7 @@ static struct packet make_packet(const struct trip *trip, const struct hook *hoo
 {
 	struct packet packet = trip->packet;
 	bool is_below = hook->layer != LAYER_NETWORK, comes_in = hook->number <= NF_INET_LOCAL_IN;
-	bool is_first = hook->number == NF_INET_PRE_ROUTING || hook->number == NF_INET_LOCAL_OUT;
+	bool is_first = is_before_routing(hook->number);
 	bool before_dnat =
 		comes_in && (is_below || (is_first && chain->priority <= NF_IP_PRI_NAT_DST));
 	bool after_snat = !comes_in && (is_below || (hook->number == NF_INET_POST_ROUTING &&
@@ -138,7 +143,7 @@ static struct mark run_base_chain(struct trip *trip, const struct hook *hook,
 	run->packet = make_packet(trip, hook, chain);
 	run->packet.mark = mark;
 	run->outcomes &= ~(MAY_ACCEPT | MAY_MASQUERADE);
-	expression_run_chain(run, chain);
+	(chain->entries ? iptables_run_chain : expression_run_chain)(run, chain);
 	passes = run->outcomes & (MAY_ACCEPT | MAY_MASQUERADE);
 	run->outcomes =
 		before | (run->outcomes & ~passes) | (passes == MAY_MASQUERADE ? passes : 0);
@@ -179,7 +184,7 @@ static void run_priority(struct trip *trip, const struct hook *hook, const struc
 
 static void run_hook(struct trip *trip, struct hook hook)
 {
-	const GArray *chains = ruleset_get_base_chains(trip->run->ruleset);
+	const GArray *chains = trip->run->chains;
 	const struct base_chain *all = (const void *)chains->data;
 
 	for (guint first = 0, end = 0; first < chains->len && !trip->is_blocked; first = end) {
@@ -188,7 +193,7 @@ static void run_hook(struct trip *trip, struct hook hook)
 		run_priority(trip, &hook, all + first, all + end);
 	}
 	if (hook.layer == LAYER_NETWORK && !mark_is_clear(trip->packet.mark) &&
-	    (hook.number == NF_INET_PRE_ROUTING || hook.number == NF_INET_LOCAL_OUT))
+	    is_before_routing(hook.number))
 		trip->run->outcomes |= MAY_MARK;
 }
 
@@ -241,7 +246,7 @@ static bool may_resolve(struct run *run, const struct path *path, const struct e
 {
 	static const struct endpoint own = { .is_own = true };
 	bool is_ipv4 = ip_family(&end->address.ip) == AF_INET, passes = true;
-	struct run neighbours = { run->ruleset };
+	struct run neighbours = { run->ruleset, run->chains };
 
 	for (int i = 0; i < (is_ipv4 ? 2 : 4) && !end->is_own; i++) {
 		struct trip trip = { &neighbours,
@@ -291,13 +296,41 @@ static struct trip make_trip(struct run *run, const struct path *path, enum ques
 	return trip;
 }
 
-unsigned int evaluate_flow(struct ruleset *ruleset, const struct path *path, enum question question)
+static int compare_chains(const void *a, const void *b)
 {
-	struct run run = { ruleset, question == ESTABLISHED };
+	const struct base_chain *first = a, *second = b;
+
+	return (first->priority > second->priority) - (first->priority < second->priority);
+}
+
+/* NAT has one priority of its own in each hook, at which it calls all its chains. */
+static GArray *sort_chains(const GArray *nftables, const GArray *legacy)
+{
+	GArray *chains = g_array_new(FALSE, FALSE, sizeof(struct base_chain));
+
+	g_array_append_vals(chains, nftables->data, nftables->len);
+	if (legacy)
+		g_array_append_vals(chains, legacy->data, legacy->len);
+	for (guint i = 0; i < chains->len; i++) {
+		struct base_chain *chain = &g_array_index(chains, struct base_chain, i);
+
+		if (chain->is_nat)
+			chain->priority = is_before_routing(chain->hook) ? NF_IP_PRI_NAT_DST :
+									   NF_IP_PRI_NAT_SRC;
+	}
+	g_array_sort(chains, compare_chains);
+	return chains;
+}
+
+unsigned int evaluate_flow(struct ruleset *ruleset, const GArray *legacy, const struct path *path,
+			   enum question question)
+{
+	g_autoptr(GArray) chains = sort_chains(ruleset_get_base_chains(ruleset), legacy);
+	struct run run = { ruleset, chains, question == ESTABLISHED };
 	unsigned int ignored = 0;
 	bool passes = true;
 
-	if (!ruleset_get_base_chains(ruleset)->len)
+	if (!chains->len)
 		return MAY_ACCEPT;
 	if (question == NEW_UNTOUCHED)
 		run.stop_at = MAY_BLOCK | MAY_ALTER | MAY_LOG;

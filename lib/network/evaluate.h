@@ -33,6 +33,7 @@ enum question {
 /*
  * What the rules may do to the flow, in both directions. There is MAY_ACCEPT if all its packets may
  * pass, and MAY_MASQUERADE only if that is certain. Rules that take too long give MAY_ALTER.
+ * legacy is NULL or from legacy_read_chains().
  */
-unsigned int evaluate_flow(struct ruleset *ruleset, const struct path *path,
+unsigned int evaluate_flow(struct ruleset *ruleset, const GArray *legacy, const struct path *path,
 			   enum question question);

@@ -12,15 +12,11 @@
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter/nf_tables_compat.h>
 
 #include "network/xtables.h"
 
-enum {
-	MAX_DEPTH = 16, /* the kernel's limit on jumps */
-	/* A rule that is skipped costs 1, so the limit is about a tenth of a second. */
-	RULE_COST = 200,
-	MAX_COST = 40 * 1000 * 1000,
-};
+enum { MAX_DEPTH = 16 }; /* the kernel's limit on jumps */
 
 /* A place that several ways may lead to, and the mark there. */
 struct junction {
@@ -370,9 +366,22 @@ static enum truth run_lookup(struct frame *frame, const struct nlattr *settings)
 	return found;
 }
 
+/* A target has the same attributes as a match. */
+static struct extension read_extension(const struct nlattr *settings)
+{
+	const struct nlattr *info = netlink_find_nested(settings, NFTA_MATCH_INFO, 0);
+
+	return (struct extension){ netlink_text(netlink_find_nested(settings, NFTA_MATCH_NAME, 0)),
+				   netlink_number(settings, NFTA_MATCH_REV, 0),
+				   info ? mnl_attr_get_payload(info) : NULL,
+				   info ? mnl_attr_get_payload_len(info) : 0 };
+}
+
 static enum truth run_match(struct frame *frame, const struct nlattr *settings)
 {
-	return xtables_match(settings, &frame->run->packet, frame->run->ruleset);
+	struct extension match = read_extension(settings);
+
+	return xtables_match(&match, &frame->run->packet, frame->run->ruleset);
 }
 
 static enum truth run_notrack(struct frame *frame, G_GNUC_UNUSED const struct nlattr *settings)
@@ -383,8 +392,9 @@ static enum truth run_notrack(struct frame *frame, G_GNUC_UNUSED const struct nl
 
 static enum truth run_target(struct frame *frame, const struct nlattr *settings)
 {
+	struct extension target = read_extension(settings);
 	unsigned int outcomes =
-		xtables_run_target(settings, &frame->run->packet.mark, &frame->run->is_untracked);
+		xtables_run_target(&target, &frame->run->packet.mark, &frame->run->is_untracked);
 
 	return outcomes & ENDS_CHAIN ? conclude(frame, outcomes) : proceed(frame, outcomes);
 }

@@ -2,9 +2,13 @@
 
 #include "network/ruleset.h"
 
+/* A rule that is skipped costs 1, so the limit is about a tenth of a second. */
+enum { RULE_COST = 200, MAX_COST = 40 * 1000 * 1000 };
+
 /* One evaluation of the rules, which may take several packets through several chains. */
 struct run {
 	struct ruleset *ruleset;
+	const GArray *chains;  /* the struct base_chain, by priority */
 	bool unknown_is_false; /* or else both ways are followed where a test could go either */
 	unsigned int stop_at;  /* the outcomes after which no others matter */
 	unsigned int outcomes;

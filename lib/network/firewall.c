@@ -30,7 +30,9 @@ struct firewall {
 	struct ruleset *ruleset; /* NULL if we cannot follow nftables */
 	enum truth has_ipsec;	 /* any policy; MAYBE if that is still to be read */
 	bool has_legacy;
-	gint64 last_look; /* at legacy iptables */
+	gint64 last_look, last_read; /* of legacy iptables */
+	GArray *legacy_chains;
+	GPtrArray *legacy_memory;
 	timer_fn changed;
 	void *data;
 };
@@ -92,6 +94,7 @@ struct firewall *firewall_new(struct loop *loop, struct legacy_looks *looks, int
 	struct firewall *firewall = g_new(struct firewall, 1);
 
 	*firewall = (struct firewall){ loop, looks, namespace, .changed = changed, .data = data };
+	firewall->legacy_memory = g_ptr_array_new_with_free_func(g_free);
 	take_fds(firewall, fds);
 	return firewall;
 }
@@ -99,6 +102,8 @@ struct firewall *firewall_new(struct loop *loop, struct legacy_looks *looks, int
 void firewall_free(struct firewall *firewall)
 {
 	close_fds(firewall);
+	g_clear_pointer(&firewall->legacy_chains, g_array_unref);
+	g_ptr_array_unref(firewall->legacy_memory);
 	g_free(firewall);
 }
 
@@ -121,24 +126,34 @@ void firewall_look(struct firewall *firewall, bool now)
 	gint64 since = g_get_monotonic_time() - (now ? 0 : LOOK_EVERY_US);
 	struct firewall_fds fresh;
 
-	if (firewall->has_legacy || firewall->last_look > since)
+	if (firewall->last_look > since)
 		return;
-	firewall->last_look = since;
+	firewall->last_look = firewall->has_legacy ? g_get_monotonic_time() : since;
 	if (!has_all_fds(firewall) &&
 	    namespace_run(firewall->namespace, firewall_open, &fresh, sizeof(fresh)) == 0) {
 		close_fds(firewall);
 		take_fds(firewall, &fresh);
 		firewall->changed(firewall->data);
 	}
-	firewall->has_legacy =
-		legacy_is_used(&firewall->fds.legacy, firewall->looks, &firewall->last_look);
-	if (firewall->has_legacy)
-		firewall->changed(firewall->data);
+	if (firewall->has_legacy ||
+	    !legacy_is_used(&firewall->fds.legacy, firewall->looks, &firewall->last_look))
+		return;
+	firewall->has_legacy = true;
+	firewall->changed(firewall->data);
 }
 
-bool firewall_has_legacy(const struct firewall *firewall)
+/* Returns whether that has worked. */
+static bool read_legacy(struct firewall *firewall, bool now)
 {
-	return firewall->has_legacy;
+	if (now || g_get_monotonic_time() > firewall->last_read + LOOK_EVERY_US) {
+		firewall_look(firewall, true);
+		g_clear_pointer(&firewall->legacy_chains, g_array_unref);
+		g_ptr_array_set_size(firewall->legacy_memory, 0);
+		firewall->legacy_chains =
+			legacy_read_chains(&firewall->fds.legacy, firewall->legacy_memory);
+		firewall->last_read = g_get_monotonic_time();
+	}
+	return firewall->legacy_chains;
 }
 
 /* Docker puts rules into each container for its DNS server, which is never switched. */
@@ -192,17 +207,21 @@ unsigned int firewall_evaluate(struct firewall *firewall, const struct path *pat
 			       enum question question)
 {
 	gint64 deadline = g_get_monotonic_time() + CLIENT_WAIT_MS * 1000;
-	unsigned int unread = firewall->has_legacy ? MAY_ALTER : 0;
+	/* It would cost too much to read legacy iptables again and again just for more speed. */
+	bool is_readable = !firewall->has_legacy ||
+			   (question != NEW_UNTOUCHED && question != ESTABLISHED_MAY_BLOCK &&
+			    read_legacy(firewall, question == NEW_CLIENT));
 
-	if (kernel_lacks(firewall, NFTABLES))
-		return MAY_ACCEPT | unread;
-	while (firewall->ruleset) {
-		unsigned int outcomes = evaluate_flow(firewall->ruleset, path, question);
+	if (kernel_lacks(firewall, NFTABLES) && !firewall->has_legacy)
+		return MAY_ACCEPT;
+	while (is_readable && firewall->ruleset) {
+		unsigned int outcomes =
+			evaluate_flow(firewall->ruleset, firewall->legacy_chains, path, question);
 		enum ruleset_check check = ruleset_check(firewall->ruleset);
 		struct pollfd events = { firewall->fds.events[NFTABLES], POLLIN };
 
 		if (check <= RULESET_VOLATILE)
-			return outcomes | unread | (check == RULESET_VOLATILE ? MAY_CHANGE : 0);
+			return outcomes | (check || firewall->has_legacy ? MAY_CHANGE : 0);
 		if (check == RULESET_UNREADABLE || question != NEW_CLIENT ||
 		    g_get_monotonic_time() > deadline)
 			break;

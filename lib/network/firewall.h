@@ -26,8 +26,6 @@ void firewall_free(struct firewall *firewall);
 void firewall_read_events(struct firewall *firewall);
 /* Looks for legacy iptables, which changes without an event, unless it has just done so. */
 void firewall_look(struct firewall *firewall, bool now);
-/* Whether the last look has found legacy iptables in use. */
-bool firewall_has_legacy(const struct firewall *firewall);
 /* Whether there is any rule or IPsec policy at all. True as well if we cannot tell. */
 bool firewall_has_rules(struct firewall *firewall);
 /* As ipsec_covers(). */

@@ -7,6 +7,7 @@ library_sources += files(
   'identity.c',
   'ipsec.c',
   'ipset.c',
+  'iptables.c',
   'legacy.c',
   'links.c',
   'namespaces.c',

@@ -24,6 +24,7 @@ enum {
 	/* A firewall is built rule by rule, and a route is replaced by deleting it first. */
 	GRACE_US = 200 * 1000,
 	LONGEST_GRACE_US = G_USEC_PER_SEC, /* if the changes go on */
+	RECHECK_US = 800 * 1000,
 	FIRST_RETRY_US = 10 * 1000,
 	TUNNELS_KNOWN_US = G_USEC_PER_SEC, /* nothing tells us of the host's changes */
 };
@@ -58,6 +59,7 @@ struct network {
 	struct timer *stale;	   /* runs from a change until we have caught up */
 	struct timer *grace;	   /* and this until established connections are looked at */
 	gint64 grace_limit;
+	struct timer *recheck;
 	bool must_tell, must_check; /* the change was in the container's own namespace */
 	GHashTable *tunnels;	    /* a set of struct tunnel */
 };
@@ -162,6 +164,7 @@ void network_free(struct network *network)
 {
 	timer_cancel(&network->stale);
 	timer_cancel(&network->grace);
+	timer_cancel(&network->recheck);
 	sweep_free(network->sweep);
 	g_hash_table_unref(network->tunnels);
 	g_clear_pointer(&network->routes, routes_free);
@@ -526,7 +529,7 @@ static void read_events(struct network *network)
 {
 	routes_read_events(network->routes);
 	firewall_read_events(network->firewall);
-	firewall_look(network->firewall, false);
+	firewall_look(network->firewall, network->loads_legacy);
 	if (!network->stale)
 		return;
 	network->selectors = routes_find_selectors(network->routes);
@@ -563,12 +566,28 @@ static struct tuple in_peers_family(const struct tuple *flow)
 	return result;
 }
 
+static void on_recheck(void *data)
+{
+	struct network *network = data;
+
+	network->must_check = true;
+	begin_grace(network);
+}
+
 static unsigned int evaluate(struct network *network, const struct tuple *flow,
 			     const struct link *link, enum question question)
 {
 	struct path path = { { flow->peer, false, link }, { flow->local, true }, flow->udp };
+	unsigned int outcomes = firewall_evaluate(network->firewall, &path, question);
 
-	return firewall_evaluate(network->firewall, &path, question);
+	/* No event will tell of a ban in an IP set, for one. Sweeps for those may take 1% of the
+	 * time. */
+	if ((outcomes & MAY_CHANGE) && !network->recheck)
+		timer_start(network->container->loop, &network->recheck,
+			    g_get_monotonic_time() +
+				    MAX(RECHECK_US, 100 * sweep_get_cost(network->sweep)),
+			    on_recheck, network);
+	return outcomes;
 }
 
 enum admission network_judge_client(struct network *network, const struct tuple *client)
@@ -643,9 +662,7 @@ bool network_carries(struct network *network, const struct tuple *connection, bo
 	    (route.kind == ROUTE_NONE && uplink_default(uplink, ip_family(&flow.peer.ip))->kind))
 		return false;
 	link = get_link(network, route.kind == ROUTE_NONE ? uplink->ifindex : route.ifindex);
-	/* Legacy rules cannot be read, so they may be a kill switch. */
 	if (!leads_to_engine(network, &link) ||
-	    (network->loads_legacy && firewall_has_legacy(network->firewall)) ||
 	    firewall_has_ipsec(network->firewall, &flow) == YES ||
 	    !(evaluate(network, &flow, &link, ESTABLISHED) & MAY_ACCEPT))
 		return false;

@@ -18,18 +18,25 @@ void value_set(struct value *value, size_t offset, const void *bytes, size_t siz
 		memset(value->bytes + offset, 0, size);
 }
 
-enum truth value_equals(const struct value *value, size_t offset, const void *bytes, size_t size)
+enum truth value_equals_masked(const struct value *value, size_t offset, const uint8_t *bytes,
+			       const uint8_t *mask, size_t size)
 {
 	enum truth truth = YES;
 
 	for (size_t i = 0; i < size; i++) {
-		if ((((const uint8_t *)bytes)[i] & value->mask[offset + i]) !=
-		    value->bytes[offset + i])
+		uint8_t wanted = mask ? mask[i] : UINT8_MAX, known = value->mask[offset + i];
+
+		if ((value->bytes[offset + i] & wanted) != (bytes[i] & (known | ~wanted)))
 			return NO;
-		if (value->mask[offset + i] != 0xff)
+		if (wanted & ~known)
 			truth = MAYBE;
 	}
 	return truth;
+}
+
+enum truth value_equals(const struct value *value, size_t offset, const void *bytes, size_t size)
+{
+	return value_equals_masked(value, offset, bytes, NULL, size);
 }
 
 /* Compares the least and the most that the value can be. */

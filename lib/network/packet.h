@@ -50,6 +50,9 @@ int packet_find_field(uint32_t base, uint32_t offset, uint32_t size);
 /* These take the size bytes at this offset. With NULL for bytes, they become unknown. */
 void value_set(struct value *value, size_t offset, const void *bytes, size_t size);
 enum truth value_equals(const struct value *value, size_t offset, const void *bytes, size_t size);
+/* Whether the bits in the mask, which may be NULL for all, give these bytes. */
+enum truth value_equals_masked(const struct value *value, size_t offset, const uint8_t *bytes,
+			       const uint8_t *mask, size_t size);
 /* As big-endian numbers. */
 enum truth value_is_below(const struct value *value, size_t offset, const void *bytes, size_t size);
 enum truth value_is_above(const struct value *value, size_t offset, const void *bytes, size_t size);

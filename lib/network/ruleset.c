@@ -1,8 +1,7 @@
 /*
- * Reads nftables rules from the kernel. A chain is read when a packet first reaches it, and again
- * only when it has changed, so the thousands of chains of a Kubernetes node cost nothing. The
- * kernel looks up keys in sets for us. We read a set's elements only for a key that is partly
- * unknown.
+ * Reads nftables rules from the kernel. A chain is read when a packet first reaches it, so the
+ * thousands of chains of a Kubernetes node cost nothing. The kernel looks up keys in sets for us,
+ * and we read a set's elements only for a key that is partly unknown.
  */
 #include "network/ruleset.h"
 
@@ -11,7 +10,6 @@
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
-#include <linux/netfilter_ipv4.h>
 
 #include "network/ipset.h"
 
@@ -24,6 +22,7 @@ struct object {
 	GPtrArray *memory;	 /* behind the name and the items */
 	GArray *items;		 /* struct rule, element or base_chain; NULL until they are read */
 	bool is_too_large;
+	uint64_t newest;	  /* the highest handle that a rule of the chain has had */
 	uint32_t flags, key_size; /* of a set */
 	bool may_catch_all;
 };
@@ -39,6 +38,7 @@ struct ruleset {
 	int queries, events;
 	GHashTable *chains, *sets; /* sets of struct object */
 	uint32_t generation;	   /* the kernel's count of transactions, as of the last event */
+	bool is_half_updated;	   /* by some of a transaction's events */
 	gint64 expiry;		   /* or 0 */
 	bool has_asked;		   /* these two are since ruleset_check() */
 	enum ruleset_check check;
@@ -215,46 +215,14 @@ void ruleset_free(struct ruleset *ruleset)
 	g_free(ruleset);
 }
 
-static void read_event(const struct nlmsghdr *message, void *data)
-{
-	struct object_name name = find_name(message, NFTA_RULE_CHAIN);
-	struct ruleset *ruleset = data;
-
-	switch (NFNL_MSG_TYPE(message->nlmsg_type)) {
-	case NFT_MSG_NEWGEN:
-		read_generation(message, &ruleset->generation);
-		break;
-	case NFT_MSG_NEWRULE:
-	case NFT_MSG_DELRULE:
-		g_hash_table_remove(ruleset->chains, &name);
-		break;
-	case NFT_MSG_NEWSETELEM:
-	case NFT_MSG_DELSETELEM:
-		g_hash_table_remove(ruleset->sets, &name);
-		break;
-	default:
-		forget_all(ruleset);
-	}
-}
-
-bool ruleset_read_events(struct ruleset *ruleset)
-{
-	int result = netlink_read_events(ruleset->events, read_event, ruleset);
-
-	if (result < 0)
-		ruleset->generation = ask_generation(ruleset);
-	if (result < 0 || (ruleset->expiry && g_get_monotonic_time() > ruleset->expiry))
-		forget_all(ruleset);
-	return result;
-}
-
 /* A transaction takes effect first, and its events follow. */
 enum ruleset_check ruleset_check(struct ruleset *ruleset)
 {
 	enum ruleset_check check = MAX(ruleset->check, ruleset->expiry ? RULESET_VOLATILE : 0);
 
 	ruleset->check = RULESET_STABLE;
-	if (ruleset->has_asked && ask_generation(ruleset) != ruleset->generation)
+	if (ruleset->is_half_updated ||
+	    (ruleset->has_asked && ask_generation(ruleset) != ruleset->generation))
 		return RULESET_CHANGING;
 	ruleset->has_asked = false;
 	return check;
@@ -275,12 +243,6 @@ static void read_chain(const struct nlmsghdr *message, void *data)
 	chain.devices = keep(list, copy(hook));
 	chain.is_nat = g_str_equal(netlink_text(find(message, NFTA_CHAIN_TYPE)), "nat");
 	chain.drops = find_number(message, NFTA_CHAIN_POLICY, NF_ACCEPT) != NF_ACCEPT;
-	/* NAT has one hook of its own, which calls all these chains. */
-	if (chain.is_nat)
-		chain.priority =
-			chain.hook == NF_INET_PRE_ROUTING || chain.hook == NF_INET_LOCAL_OUT ?
-				NF_IP_PRI_NAT_DST :
-				NF_IP_PRI_NAT_SRC;
 	g_array_append_val(list->items, chain);
 }
 
@@ -300,13 +262,6 @@ static void read_table(const struct nlmsghdr *message, void *data)
 	}
 }
 
-static int compare_chains(const void *a, const void *b)
-{
-	const struct base_chain *first = a, *second = b;
-
-	return (first->priority > second->priority) - (first->priority < second->priority);
-}
-
 const GArray *ruleset_get_base_chains(struct ruleset *ruleset)
 {
 	struct object *list = ensure_object(ruleset->chains, &(struct object_name){ 0, "", "" });
@@ -319,7 +274,6 @@ const GArray *ruleset_get_base_chains(struct ruleset *ruleset)
 	ask(ruleset, &request, read_table, list);
 	if (list->flags & NFT_TABLE_F_OWNER || ruleset->check == RULESET_UNREADABLE)
 		ruleset->expiry = g_get_monotonic_time() + OWNED_TABLE_KEPT_US;
-	g_array_sort(list->items, compare_chains);
 	return list->items;
 }
 
@@ -363,7 +317,8 @@ static void choose_word(struct rule *rule, const struct field *field, const stru
 	memcpy(&word, mask, sizeof(word));
 	if (__builtin_popcount(word) <= __builtin_popcount(rule->mask))
 		return;
-	*rule = (struct rule){ rule->expressions, (uint32_t)field->offset + (uint32_t)start, word };
+	rule->offset = (uint32_t)field->offset + (uint32_t)start;
+	rule->mask = word;
 	memcpy(&rule->bits, bits, sizeof(word));
 }
 
@@ -411,15 +366,105 @@ static void find_required_bits(struct rule *rule)
 	}
 }
 
+static uint64_t find_handle(const struct nlmsghdr *message, uint16_t type)
+{
+	const struct nlattr *found =
+		netlink_find(message, sizeof(struct nfgenmsg), type, sizeof(uint64_t));
+
+	return found ? be64toh(mnl_attr_get_u64(found)) : 0;
+}
+
+static void rule_clear(void *rule)
+{
+	g_free(((struct rule *)rule)->expressions);
+}
+
+static void insert_rule(struct object *chain, guint index, const struct nlmsghdr *message)
+{
+	static const struct nlattr none = { NLA_HDRLEN };
+	const struct nlattr *expressions = find(message, NFTA_RULE_EXPRESSIONS);
+	struct rule rule = { copy(expressions ? expressions : &none),
+			     .handle = find_handle(message, NFTA_RULE_HANDLE) };
+
+	find_required_bits(&rule);
+	g_array_set_clear_func(chain->items, rule_clear);
+	g_array_insert_val(chain->items, index, rule);
+	chain->newest = MAX(chain->newest, rule.handle);
+}
+
 static void read_rule(const struct nlmsghdr *message, void *data)
 {
 	struct object *chain = data;
-	struct rule rule = { keep(chain, copy(find(message, NFTA_RULE_EXPRESSIONS))) };
 
-	if (!rule.expressions)
-		return;
-	find_required_bits(&rule);
-	g_array_append_val(chain->items, rule);
+	insert_rule(chain, chain->items->len, message);
+}
+
+/*
+ * The kernel takes quadratic time to list a chain, so we follow a ban list rule by rule. An event
+ * names the rule before a new one, unless that is the first or the last. A handle that is not new
+ * is of a replaced rule, or of one that we have already read. Returns false if we cannot follow.
+ */
+static bool update_chain(struct object *chain, const struct nlmsghdr *event)
+{
+	bool is_new = NFNL_MSG_TYPE(event->nlmsg_type) == NFT_MSG_NEWRULE;
+	uint64_t handle = find_handle(event, is_new ? NFTA_RULE_POSITION : NFTA_RULE_HANDLE);
+
+	if (!chain || !chain->items || !chain->name.family ||
+	    (is_new && find_handle(event, NFTA_RULE_HANDLE) <= chain->newest))
+		return false;
+	if (is_new && !handle) {
+		insert_rule(chain, event->nlmsg_flags & NLM_F_APPEND ? chain->items->len : 0,
+			    event);
+		return true;
+	}
+	for (guint i = 0; i < chain->items->len; i++) {
+		if (g_array_index(chain->items, struct rule, i).handle != handle)
+			continue;
+		if (is_new)
+			insert_rule(chain, i + 1, event);
+		else
+			g_array_remove_index(chain->items, i);
+		return true;
+	}
+	return false;
+}
+
+static void read_event(const struct nlmsghdr *message, void *data)
+{
+	struct object_name name = find_name(message, NFTA_RULE_CHAIN);
+	struct ruleset *ruleset = data;
+
+	switch (NFNL_MSG_TYPE(message->nlmsg_type)) {
+	case NFT_MSG_NEWGEN:
+		read_generation(message, &ruleset->generation);
+		ruleset->is_half_updated = false;
+		break;
+	case NFT_MSG_NEWRULE:
+	case NFT_MSG_DELRULE:
+		ruleset->is_half_updated = true;
+		if (!update_chain(g_hash_table_lookup(ruleset->chains, &name), message))
+			g_hash_table_remove(ruleset->chains, &name);
+		break;
+	case NFT_MSG_NEWSETELEM:
+	case NFT_MSG_DELSETELEM:
+		g_hash_table_remove(ruleset->sets, &name);
+		break;
+	default:
+		forget_all(ruleset);
+	}
+}
+
+bool ruleset_read_events(struct ruleset *ruleset)
+{
+	int result = netlink_read_events(ruleset->events, read_event, ruleset);
+
+	if (result < 0) {
+		ruleset->generation = ask_generation(ruleset);
+		ruleset->is_half_updated = false;
+	}
+	if (result < 0 || (ruleset->expiry && g_get_monotonic_time() > ruleset->expiry))
+		forget_all(ruleset);
+	return result;
 }
 
 const GArray *ruleset_get_rules(struct ruleset *ruleset, const struct object_name *name)

@@ -17,6 +17,8 @@ struct base_chain {
 	int32_t priority;
 	const struct nlattr *devices; /* its NFTA_CHAIN_HOOK */
 	bool is_nat, drops;
+	const char *entries; /* of its table, if that is one of legacy iptables; or NULL */
+	uint32_t start;
 };
 
 struct rule {
@@ -27,6 +29,7 @@ struct rule {
 	 * lists.
 	 */
 	uint32_t offset, mask, bits;
+	uint64_t handle;
 };
 
 /* The NFTA_DATA_VALUE within this attribute, if it has at least this size; or NULL. */
@@ -38,7 +41,7 @@ void ruleset_free(struct ruleset *ruleset);
 /* Forgets what has changed. Returns whether anything may have. */
 bool ruleset_read_events(struct ruleset *ruleset);
 
-/* The struct base_chain of the tables that are not dormant, in the order in which they run. */
+/* The struct base_chain of the tables that are not dormant. */
 const GArray *ruleset_get_base_chains(struct ruleset *ruleset);
 /* The struct rule of a chain. */
 const GArray *ruleset_get_rules(struct ruleset *ruleset, const struct object_name *chain);

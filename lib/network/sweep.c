@@ -5,6 +5,7 @@
  */
 #include "network/sweep.h"
 
+#include <dirent.h>
 #include <sys/syscall.h>
 
 #include "sys/fd.h"
@@ -23,16 +24,17 @@ struct sweep {
 	sweep_fn visit;
 	struct timer *timer;
 	bool is_wanted; /* a sweep that has yet to begin */
-	gint64 retry_pause;
+	gint64 retry_pause, last_cost;
 
 	/* Of the one that is under way. */
 	GArray *pids;	  /* still to visit; NULL between sweeps */
 	GHashTable *seen; /* inodes */
 	pid_t pid;
-	GDir *descriptors; /* of that process */
+	DIR *descriptors; /* of that process */
 	int socket_mount;
 	unsigned int ended;
 	int error;
+	gint64 cost;
 };
 
 struct sweep *sweep_new(struct b4ns_container *container, const struct identity *identity)
@@ -47,7 +49,7 @@ void sweep_free(struct sweep *sweep)
 {
 	timer_cancel(&sweep->timer);
 	g_clear_pointer(&sweep->pids, g_array_unref);
-	g_clear_pointer(&sweep->descriptors, g_dir_close);
+	g_clear_pointer(&sweep->descriptors, closedir);
 	g_hash_table_unref(sweep->seen);
 	g_free(sweep);
 }
@@ -102,20 +104,21 @@ static int visit_descriptor(struct sweep *sweep, int number)
 /* Returns false once there is nothing left to visit. */
 static bool step(struct sweep *sweep)
 {
-	const char *name = sweep->descriptors ? g_dir_read_name(sweep->descriptors) : NULL;
+	const struct dirent *entry = sweep->descriptors ? readdir(sweep->descriptors) : NULL;
 	char path[PROCFS_PATH_MAX];
 
-	if (name) {
-		note_result(sweep, visit_descriptor(sweep, (int)g_ascii_strtoll(name, NULL, 10)));
+	if (entry && g_ascii_isdigit(*entry->d_name))
+		note_result(sweep,
+			    visit_descriptor(sweep, (int)g_ascii_strtoll(entry->d_name, NULL, 10)));
+	if (entry)
 		return true;
-	}
-	g_clear_pointer(&sweep->descriptors, g_dir_close);
+	g_clear_pointer(&sweep->descriptors, closedir);
 	if (!sweep->pids->len)
 		return false;
 	sweep->pid = g_array_index(sweep->pids, pid_t, sweep->pids->len - 1);
 	g_array_set_size(sweep->pids, sweep->pids->len - 1);
 	g_snprintf(path, sizeof(path), "/proc/%d/fdinfo", sweep->pid);
-	sweep->descriptors = g_dir_open(path, 0, NULL);
+	sweep->descriptors = opendir(path);
 	note_result(sweep, sweep->descriptors ? 0 : -errno);
 	return true;
 }
@@ -124,6 +127,8 @@ static void finish(struct sweep *sweep)
 {
 	g_clear_pointer(&sweep->pids, g_array_unref);
 	g_hash_table_remove_all(sweep->seen);
+	sweep->last_cost = sweep->cost;
+	sweep->cost = 0;
 	if (sweep->ended)
 		container_log(
 			sweep->container, B4NS_LOG_INFO,
@@ -142,11 +147,17 @@ static void on_timer(void *data);
 
 static void run_until(struct sweep *sweep, gint64 deadline)
 {
-	while ((sweep->pids || sweep->is_wanted) && g_get_monotonic_time() < deadline) {
+	gint64 now = g_get_monotonic_time();
+
+	while ((sweep->pids || sweep->is_wanted) && now < deadline) {
+		gint64 before = now;
+
 		if (!sweep->pids)
 			begin(sweep);
 		else if (!step(sweep))
 			finish(sweep);
+		now = g_get_monotonic_time();
+		sweep->cost += now - before;
 	}
 	if (sweep->pids || sweep->is_wanted || sweep->retry_pause)
 		timer_start(sweep->container->loop, &sweep->timer,
@@ -173,4 +184,9 @@ void sweep_start(struct sweep *sweep, sweep_fn visit)
 void sweep_finish(struct sweep *sweep)
 {
 	run_until(sweep, G_MAXINT64);
+}
+
+gint64 sweep_get_cost(const struct sweep *sweep)
+{
+	return sweep->last_cost;
 }

@@ -15,3 +15,5 @@ void sweep_free(struct sweep *sweep);
 void sweep_start(struct sweep *sweep, sweep_fn visit);
 /* Does at once what is left of that. */
 void sweep_finish(struct sweep *sweep);
+/* The microseconds of work in the last sweep that has ended. */
+gint64 sweep_get_cost(const struct sweep *sweep);

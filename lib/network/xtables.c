@@ -1,10 +1,9 @@
-/* The matches and targets that iptables-nft hands to the kernel as they are. */
+/* The matches and targets of iptables, legacy or not. A match that is not known here may hold. */
 #include "network/xtables.h"
 
 #include <string.h>
 
 #include <linux/netfilter/nf_conntrack_common.h>
-#include <linux/netfilter/nf_tables_compat.h>
 #include <linux/netfilter/xt_CT.h>
 #include <linux/netfilter/xt_addrtype.h>
 #include <linux/netfilter/xt_connmark.h>
@@ -139,11 +138,8 @@ static enum truth has_ports(const struct packet *packet, const uint16_t *sources
 static enum truth match_tcp(const void *data, const struct packet *packet)
 {
 	const struct xt_tcp *info = data;
-	struct value flags = {
-		{ packet->headers.bytes[TCP_FLAGS] & info->flg_mask },
-		{ packet->headers.mask[TCP_FLAGS] | (uint8_t)~info->flg_mask },
-	};
-	enum truth truth = truth_invert(value_equals(&flags, 0, &info->flg_cmp, 1),
+	enum truth truth = truth_invert(value_equals_masked(&packet->headers, TCP_FLAGS,
+							    &info->flg_cmp, &info->flg_mask, 1),
 					info->invflags & XT_TCP_INV_FLAGS);
 
 	return truth_and(truth_and(truth, info->option ? MAYBE : YES),
@@ -175,7 +171,7 @@ static enum truth match_multiport(const void *data, const struct packet *packet)
 	return truth_invert(truth, info->invert);
 }
 
-static const struct match {
+static const struct {
 	const char *name;
 	uint32_t revision;
 	size_t size;
@@ -197,16 +193,15 @@ static const struct match {
 };
 
 /* Only the plain test of one address. */
-static enum truth match_set(const struct nlattr *settings, const struct packet *packet,
+static enum truth match_set(const struct extension *match, const struct packet *packet,
 			    struct ruleset *ruleset)
 {
 	struct xt_set_info_match_v4 info;
-	const struct nlattr *found = netlink_find_nested(settings, NFTA_MATCH_INFO, sizeof(info));
 	const struct in6_addr *ip;
 
-	if (!found || netlink_number(settings, NFTA_MATCH_REV, 0) != 4)
+	if (match->size < sizeof(info) || match->revision != 4)
 		return MAYBE;
-	memcpy(&info, mnl_attr_get_payload(found), sizeof(info));
+	memcpy(&info, match->data, sizeof(info));
 	ip = info.match_set.flags & IPSET_DIM_ONE_SRC ? &packet->source : &packet->destination;
 	if (info.match_set.dim != IPSET_DIM_ONE || info.flags || info.packets.op || info.bytes.op ||
 	    (info.match_set.flags & IPSET_RETURN_NOMATCH) || ip_is_any(ip))
@@ -215,19 +210,11 @@ static enum truth match_set(const struct nlattr *settings, const struct packet *
 			    info.match_set.flags & IPSET_INV_MATCH);
 }
 
-/* NULL if the target's settings are smaller, or of a revision before this one. */
-static const void *find_target_info(const struct nlattr *settings, uint32_t revision, size_t size)
+static unsigned int set_mark(const struct extension *target, struct mark *mark)
 {
-	const struct nlattr *found = netlink_find_nested(settings, NFTA_TARGET_INFO, size);
+	const struct xt_mark_tginfo2 *info = target->data;
 
-	return found && netlink_number(settings, NFTA_TARGET_REV, 0) >= revision ?
-		       mnl_attr_get_payload(found) :
-		       NULL;
-}
-
-static unsigned int set_mark(const struct xt_mark_tginfo2 *info, struct mark *mark)
-{
-	if (!info)
+	if (target->revision != 2 || target->size < sizeof(*info))
 		return MAY_ALTER;
 	mark->known |= info->mask;
 	mark->bits = ((mark->bits & ~info->mask) ^ info->mark) & mark->known;
@@ -235,58 +222,48 @@ static unsigned int set_mark(const struct xt_mark_tginfo2 *info, struct mark *ma
 }
 
 /* To copy a mark of 0 between a packet and its connection changes neither. */
-static unsigned int set_connmark(const uint8_t *info, uint32_t revision, struct mark *mark)
+static bool copies_no_mark(const struct extension *target, struct mark mark)
 {
-	size_t mode = revision == 1 ? offsetof(struct xt_connmark_tginfo1, mode) :
-				      offsetof(struct xt_connmark_tginfo2, mode);
+	size_t mode = target->revision == 1 ? offsetof(struct xt_connmark_tginfo1, mode) :
+					      offsetof(struct xt_connmark_tginfo2, mode);
 
-	return info && info[mode] != XT_CONNMARK_SET && mark_is_clear(*mark) ? 0 : MAY_ALTER;
+	return mode < target->size && ((const uint8_t *)target->data)[mode] != XT_CONNMARK_SET &&
+	       mark_is_clear(mark);
 }
 
-unsigned int xtables_run_target(const struct nlattr *settings, struct mark *mark,
+unsigned int xtables_run_target(const struct extension *target, struct mark *mark,
 				bool *is_untracked)
 {
 	static const char *const logs[] = { "LOG",	"NFLOG", "AUDIT", "TRACE",  "CHECKSUM",
 					    "CLASSIFY", "DSCP",	 "TOS",	  "TCPMSS", NULL };
 	static const char *const alters[] = { "CT", "NOTRACK", "SET", "TEE", "TTL", "HL", NULL };
-	const char *name = netlink_text(netlink_find_nested(settings, NFTA_TARGET_NAME, 0));
-	const uint16_t *flags = find_target_info(settings, 0, sizeof(*flags));
+	const char *name = target->name;
 
 	if (g_str_equal(name, "MASQUERADE"))
 		return MAY_MASQUERADE;
 	if (g_str_equal(name, "REJECT"))
 		return MAY_REJECT;
 	if (g_str_equal(name, "MARK"))
-		return set_mark(find_target_info(settings, 2, sizeof(struct xt_mark_tginfo2)),
-				mark);
+		return set_mark(target, mark);
 	if (g_str_equal(name, "CONNMARK"))
-		return set_connmark(
-			find_target_info(settings, 1, sizeof(struct xt_connmark_tginfo2)),
-			netlink_number(settings, NFTA_TARGET_REV, 0), mark);
+		return copies_no_mark(target, *mark) ? 0 : MAY_ALTER;
 	if (g_str_equal(name, "NOTRACK") ||
-	    (g_str_equal(name, "CT") && flags && (*flags & XT_CT_NOTRACK)))
+	    (g_str_equal(name, "CT") && target->size >= sizeof(uint16_t) &&
+	     (*(const uint16_t *)target->data & XT_CT_NOTRACK)))
 		*is_untracked = true;
 	if (g_strv_contains(logs, name))
 		return MAY_LOG;
 	return g_strv_contains(alters, name) ? MAY_ALTER : MAY_ALTER | MAY_ACCEPT;
 }
 
-enum truth xtables_match(const struct nlattr *settings, const struct packet *packet,
+enum truth xtables_match(const struct extension *match, const struct packet *packet,
 			 struct ruleset *ruleset)
 {
-	const char *name = netlink_text(netlink_find_nested(settings, NFTA_MATCH_NAME, 0));
-
-	if (g_str_equal(name, "set"))
-		return match_set(settings, packet, ruleset);
-	for (const struct match *match = matches; match < matches + G_N_ELEMENTS(matches);
-	     match++) {
-		const struct nlattr *info;
-
-		if (!g_str_equal(match->name, name))
-			continue;
-		info = netlink_find_nested(settings, NFTA_MATCH_INFO, match->size);
-		if (info && netlink_number(settings, NFTA_MATCH_REV, 0) == match->revision)
-			return match->test(mnl_attr_get_payload(info), packet);
-	}
+	if (g_str_equal(match->name, "set"))
+		return match_set(match, packet, ruleset);
+	for (size_t i = 0; i < G_N_ELEMENTS(matches); i++)
+		if (g_str_equal(matches[i].name, match->name) &&
+		    matches[i].revision == match->revision && matches[i].size <= match->size)
+			return matches[i].test(match->data, packet);
 	return MAYBE;
 }

@@ -3,6 +3,7 @@
  *   QUESTION CLIENT LINK PORT SERVER LINK PORT MASQUERADE
  * with "-" for what there is none of, and the answer is a line with a set of enum outcome.
  */
+#include <fcntl.h>
 #include <net/if.h>
 #include <stdio.h>
 
@@ -33,12 +34,13 @@ int main(void)
 {
 	struct loop *loop = loop_new(ignore, NULL);
 	struct legacy_looks *looks = legacy_looks_new();
+	int namespace = open("/proc/self/ns/net", O_RDONLY);
 	struct firewall *firewall;
 	struct firewall_fds fds;
 	char line[512];
 
 	firewall_open(&fds);
-	firewall = firewall_new(loop, looks, -1, &fds, ignore, NULL);
+	firewall = firewall_new(loop, looks, namespace, &fds, ignore, NULL);
 	while (fgets(line, sizeof(line), stdin)) {
 		g_auto(GStrv) words = g_strsplit(g_strchomp(line), " ", 0);
 		struct link links[4];
