@@ -14,6 +14,8 @@ executable(
   install_rpath: program_rpath,
 )
 
+install_data('apparmor/bypass4netns', install_dir: get_option('datadir') / 'bypass4netns/apparmor')
+
 subdir('engines')
 subdir('kubernetes')
 subdir('ctl')

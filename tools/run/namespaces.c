@@ -75,7 +75,7 @@ void namespaces_enter(enum stack stack)
 	    !network_ioctl(AF_INET, SIOCSIFFLAGS, &loopback))
 		cli_die(EXIT_OWN_FAILURE,
 			"cannot make a user namespace: %s; check the sysctls user.max_user_namespaces "
-			"and kernel.*userns*",
+			"and kernel.*userns*, and on Ubuntu the AppArmor profile that b4ns-run(1) names",
 			g_strerror(errno));
 	/* The link has no neighbours, and the check would hold IPv6 up for a second or two. */
 	write_file("/proc/sys/net/ipv6/conf/default/accept_dad", "0");
