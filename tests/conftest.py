@@ -12,17 +12,11 @@ outcomes = {}
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="the long forms of the stress tests")
-    parser.addoption("--shard", default="1/1", metavar="K/N", help="only each Nth test, from K on")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "rebuilds: compiles the whole project again")
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(config, items):
-    first, step = map(int, config.getoption("--shard").split("/"))
-    items[:] = items[first - 1 :: step]
+    config.addinivalue_line("markers", "quick: for tests/run-in-vm --quick")
 
 
 @pytest.fixture
