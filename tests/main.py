@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+OUTPUT = ["--no-header", "-o", "console_output_style=count", "-rs", "--tb=short"]
 HERE = Path(__file__).resolve().parent
 sys.path[:0] = [str(HERE.parent / "tools"), str(HERE / "inside")]
 
@@ -19,4 +20,4 @@ shutil.copytree(HERE / "inside", world.ROOT / "inside")
 compileall.compile_dir(world.ROOT / "inside", quiet=1)  # or each container would do it again
 world.sh(f"chmod -R a+rX {world.ROOT}/inside")
 os.chdir(HERE)
-sys.exit(pytest.main(["-p", "no:cacheprovider", "-q", "-rs", "--tb=short", *sys.argv[2:]]))
+sys.exit(pytest.main(["-p", "no:cacheprovider", *OUTPUT, *sys.argv[2:]]))
