@@ -1,7 +1,8 @@
-"""What is installed around the programs: the Debian package, and bash completion."""
+"""What is installed around the programs: the packages, and bash completion."""
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -55,6 +56,65 @@ def test_the_debian_package(folder, scale):
     for launcher in "b4ns-run", "b4ns-trace":
         result = run(prefix / "bin" / launcher, *python("print(on_host(echoes(dial())))"), env=env)
         assert result.stdout == "True\n", result.stderr
+
+
+@pytest.mark.rebuilds
+@pytest.mark.skipif(SANITIZED, reason="makes a build of its own, so once is enough")
+def test_the_rpm(folder, scale):
+    if scale(True, False):
+        pytest.skip("only with --full")
+    need("rpmbuild", "rpm2cpio", "cpio")
+    before = snapshot()
+    env = os.environ | {"RPM_OPT_FLAGS": "-O0"}
+    package = subprocess.check_output([SOURCE / "tools/make-rpm", folder], env=env, text=True)[:-1]
+    assert snapshot() == before
+    world.sh(f"cd {folder}; rpm2cpio {package} | cpio --quiet -id; chmod -R a+rX usr")
+    assert sorted(os.listdir(folder / "usr/bin")) == PROGRAMS
+    assert files_of(world.PREFIX) <= files_of(folder / "usr")
+    needs = world.sh(f"rpm -qp --requires {package}")
+    for name in "glib2 >= 2.68", "json-glib >= 1.6", "libseccomp.so.2", "libmnl.so.0":
+        assert name in needs
+    assert not world.sh(f"rpm -qp --scripts {package}")
+
+    env = {"LD_LIBRARY_PATH": str(next(folder.rglob("libbypass4netns.so.0")).parent)}
+    result = run(folder / "usr/bin/b4ns-run", *python("print(on_host(echoes(dial())))"), env=env)
+    assert result.stdout == "True\n", result.stderr
+
+
+@pytest.mark.rebuilds
+@pytest.mark.skipif(SANITIZED, reason="makes a build of its own, so once is enough")
+def test_it_compiles_and_links_with_musl(folder, scale):
+    """Debian has the other libraries for glibc only, so the programs cannot be run."""
+    if scale(True, False):
+        pytest.skip("only with --full")
+    need("musl-gcc")
+    multiarch = world.sh("gcc -print-multiarch").strip()
+    (folder / "sys").mkdir()
+    (folder / "sys/capability.h").symlink_to("/usr/include/sys/capability.h")
+    for name in "linux", "asm-generic", "libmnl", "seccomp.h", "seccomp-syscalls.h":
+        (folder / name).symlink_to(f"/usr/include/{name}")
+    for name in "asm", "curl":
+        (folder / name).symlink_to(f"/usr/include/{multiarch}/{name}")
+    world.sh(f"""export CC=musl-gcc CFLAGS='-idirafter {folder}' LDFLAGS=-Wl,--allow-shlib-undefined
+        export PKG_CONFIG_SYSTEM_INCLUDE_PATH=/usr/include:/usr/include/{multiarch}
+        meson setup --buildtype=plain -Dwerror=true -Dtests=false {folder}/build {SOURCE} >&2
+        meson compile -C {folder}/build >&2""")
+    assert "ld-musl" in world.sh(f"readelf -l {folder}/build/src/bypass4netns")
+
+
+def test_with_dnf_what_is_missing_is_installed_by_its_fedora_name(folder):
+    """dnf and rpm are stand-ins here."""
+    (folder / "dnf").write_text('#!/bin/sh\necho "dnf $*"')
+    (folder / "rpm").write_text('#!/bin/sh\n[ "$4" = gcc ]')
+    for name in "dnf", "rpm":
+        (folder / name).chmod(0o755)
+    for name in "dirname", "grep":
+        (folder / name).symlink_to(shutil.which(name))
+    script = f'source {SOURCE}/tools/setup.sh; install_packages "${{BUILD_PACKAGES[@]}}" iproute2'
+    said = world.sh(f"PATH={folder} /bin/bash -ec '{script}' 2>&1").splitlines()[-1].split()
+    assert said[:2] == ["dnf", "install"] and "gcc" not in said
+    assert {"glib2-devel", "libmnl-devel", "meson", "iproute-tc"} <= set(said)
+    assert not [name for name in said if name.endswith("-dev")]
 
 
 def complete(line, cwd="/"):
