@@ -77,13 +77,28 @@ static int record_names(struct call *call, const struct b4ns_verdict *verdict, i
 	return 0;
 }
 
-static int replay(struct call *call, int fresh, struct replayed *found)
+/* People lower the MTU to get past a path that loses large packets. */
+static int keep_mtu(const struct call *call, const struct b4ns_verdict *verdict, int fresh)
+{
+	struct network *network = call->container->network;
+
+	if (!verdict->udp && !verdict->inside)
+		network_clamp_mss(network, fresh, &verdict->destination.ip);
+	/* Only the container can fragment datagrams to that size. */
+	return verdict->udp && !call->container->state->standalone &&
+			       network_get_mss(network, &verdict->destination.ip) ?
+		       B4NS_REASON_OPTION :
+		       0;
+}
+
+static int replay(struct call *call, const struct b4ns_verdict *verdict, int fresh,
+		  struct replayed *found)
 {
 	const char *missed = options_replay(call->container, &call->sock, fresh, found);
 
 	if (missed)
 		container_log(call->container, B4NS_LOG_DEBUG, "cannot copy %s", missed);
-	return missed ? B4NS_REASON_OPTION : 0;
+	return missed ? B4NS_REASON_OPTION : keep_mtu(call, verdict, fresh);
 }
 
 /* Any other sealed socket's names follow from the routes. */
@@ -99,7 +114,7 @@ static int begin(struct call *call, const struct b4ns_verdict *verdict, int fres
 		 int *begun)
 {
 	struct replayed found;
-	int result = replay(call, fresh, &found);
+	int result = replay(call, verdict, fresh, &found);
 
 	if (result != 0)
 		return result;
@@ -197,7 +212,7 @@ int outbound_prepare(struct call *call, const struct b4ns_verdict *verdict, int 
 		return B4NS_REASON_SOURCE;
 	result = make_host_socket(call, fresh, cookie);
 	if (result == 0)
-		result = replay(call, *fresh, NULL);
+		result = replay(call, verdict, *fresh, NULL);
 	return result != 0 ? result : record_names(call, verdict, *fresh, *cookie, &source);
 }
 
