@@ -102,6 +102,19 @@ def test_it_compiles_and_links_with_musl(folder, scale):
     assert "ld-musl" in world.sh(f"readelf -l {folder}/build/src/bypass4netns")
 
 
+def test_the_apparmor_profile_is_put_only_where_apparmor_can_read_it():
+    """/etc is the testbed's own copy."""
+    scripts, link = SOURCE / "tools/debian", Path("/etc/apparmor.d/bypass4netns")
+    configure = f"PATH=/usr/bin; aa-enabled() {{ false; }}; . {scripts}/postinst"
+    world.sh("rm -rf /etc/apparmor.d; mkdir -p /etc/apparmor.d/abi")
+    for version in "3.0", "4.0", "4.0":
+        world.sh(f"touch /etc/apparmor.d/abi/{version}; bash -c '{configure}'")
+        assert link.is_symlink() == (version == "4.0")
+    assert (world.PREFIX / link.readlink().relative_to("/usr")).exists()
+    world.sh(f"sh {scripts}/postrm upgrade; test -L {link}; sh {scripts}/postrm remove")
+    assert not link.is_symlink()
+
+
 def test_with_dnf_what_is_missing_is_installed_by_its_fedora_name(folder):
     """dnf and rpm are stand-ins here."""
     (folder / "dnf").write_text('#!/bin/sh\necho "dnf $*"')

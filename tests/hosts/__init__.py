@@ -32,7 +32,7 @@ def python(code):
 
 def under_restriction(*argv, **options):
     """Run a program of the user's under the AppArmor profile "restricted"."""
-    enter = 'printf "exec restricted" >/proc/self/attr/apparmor/exec; exec "$@"'
+    enter = 'printf "exec restricted" >/proc/self/attr/apparmor/exec; exec env "$@"'
     return support.run("sh", "-ec", enter, "sh", *argv, **options)
 
 

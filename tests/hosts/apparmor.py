@@ -5,9 +5,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hosts import confine, under_restriction  # noqa: F401
 from support import python
 from testbed import world
+
+from hosts import confine, under_restriction  # noqa: F401
 
 
 @pytest.mark.skipif(

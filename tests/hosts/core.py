@@ -5,6 +5,7 @@ import platform
 import pytest
 import test_cases
 from engines import FAST, SERVER, started, visit
+
 from hosts import confine, python  # noqa: F401
 
 

@@ -2,9 +2,10 @@
 
 import pytest
 import test_cases
-from hosts import confine, python  # noqa: F401
 from testbed.container import Container, Spec
 from testbed.daemon import Daemon
+
+from hosts import confine, python  # noqa: F401
 
 
 @pytest.mark.parametrize(
