@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 import socket
 import struct
 import time
@@ -245,6 +246,31 @@ def test_an_xdp_program_on_the_uplink_counts():
             xdp = struct.pack("HHHHi", 12, 0x8000 | 43, 8, 1, program.fileno())  # IFLA_XDP_FD
             netlink.send(struct.pack("IHH8x", 44, 19, 1) + link + xdp)  # RTM_SETLINK
         puppet.keeps(ECHO, "(tc)")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ip link set tap0 mtu 1300",
+        f"ip route add {FAR_ECHO[0]} via 10.0.2.2 mtu 1300",
+        f"ip route add {FAR_ECHO[0]} via 10.0.2.2 advmss 1260",
+    ],
+    ids=["link", "route", "advmss"],
+)
+def test_a_lowered_mtu_holds_in_both_directions(change):
+    def segment_sizes(address):
+        """The largest that the container's socket sends, and that its peer does."""
+        puppet.do(f"hold({address})")
+        port = puppet.do(f"held[{address}].getsockname()[1]")
+        with world.remote():
+            peer = re.search(r" mss:(\d+)", kit.shell(f"ss -Hti dport = :{port}"))
+        return puppet.do(f"held[{address}].getsockopt(6, socket.TCP_MAXSEG)"), int(peer[1])
+
+    with Puppet() as puppet:
+        usual = segment_sizes(FAR_ECHO)
+        puppet.sh(change)
+        assert max(segment_sizes(FAR_ECHO)) <= 1260 < min(usual)
+        assert (segment_sizes(ECHO) == usual) is ("route" in change)
 
 
 @pytest.mark.parametrize("qdisc", ["root tbf rate 8mbit burst 128k latency 2s", "ingress"])

@@ -128,7 +128,7 @@ static bool accept_uplink(const struct link *link, void *data)
 	return true;
 }
 
-static void catch_up(struct engine *engine)
+static void refresh(struct engine *engine)
 {
 	struct routes *routes = engine->routes;
 
@@ -159,7 +159,7 @@ static bool find_namespace(struct engine *engine, struct routes *routes)
 	if (found.fd < 0 || !watch_namespace(engine, found.is_host))
 		return false;
 	if (!found.is_outside)
-		catch_up(engine);
+		refresh(engine);
 	return found.is_outside || engine->next;
 }
 
@@ -233,7 +233,8 @@ void engine_complete_hop(const struct engine *engine, struct hop *hop)
 	hop->gateway_is_real = hop->mirrors_host && engine->stack.options.keeps_gateway;
 }
 
-static struct endpoint container_end_at(const struct engine *engine, const struct address *address)
+static struct endpoint container_endpoint(const struct engine *engine,
+					  const struct address *address)
 {
 	return (struct endpoint){ *address, false, &engine->inner,
 				  engine->port.master ? &engine->port : NULL };
@@ -242,7 +243,7 @@ static struct endpoint container_end_at(const struct engine *engine, const struc
 static struct path path_out(const struct engine *engine, const struct tuple *flow,
 			    const struct in6_addr *masquerade)
 {
-	return (struct path){ container_end_at(engine, &flow->local),
+	return (struct path){ container_endpoint(engine, &flow->local),
 			      { flow->peer, false, &engine->outer },
 			      flow->udp,
 			      *masquerade };
@@ -285,7 +286,7 @@ static void answer_inbound(struct engine *engine, struct answer *answer)
 	const struct tuple *flow = &answer->flow;
 	int family = ip_family(&flow->peer.ip);
 	struct path path = { { flow->peer, false, &engine->outer },
-			     container_end_at(engine, &flow->local),
+			     container_endpoint(engine, &flow->local),
 			     flow->udp,
 			     .dialled = { uplink_default(&engine->uplink, family)->source,
 					  answer->port } };
@@ -301,7 +302,7 @@ static enum b4ns_reason get_answer(struct engine *engine, const struct tuple *fl
 {
 	struct answer *answer, fresh = { *flow, port, B4NS_REASON_NONE, G_MAXINT64 };
 
-	firewall_look(engine->firewall, false);
+	firewall_poll_legacy(engine->firewall, false);
 	answer = g_hash_table_lookup(engine->answers, &fresh);
 	if (answer && g_get_monotonic_time() < answer->until)
 		return answer->reason;
@@ -324,7 +325,7 @@ enum b4ns_reason engine_decide(struct engine *engine, const struct tuple *flow)
 		enum b4ns_reason reason;
 		struct hop hop;
 
-		catch_up(engine);
+		refresh(engine);
 		hop = (struct hop){ routes_lookup(engine->routes, &flow->peer.ip), engine->uplink };
 		if (engine->next)
 			engine_complete_hop(engine->next, &hop);
@@ -360,7 +361,7 @@ bool engine_blocks(struct engine *engine, const struct tuple *flow)
 		struct link other;
 		struct path path;
 
-		catch_up(engine);
+		refresh(engine);
 		path = path_out(
 			engine, &onward,
 			&uplink_default(&engine->uplink, ip_family(&flow->peer.ip))->source);
@@ -390,7 +391,7 @@ bool engine_admits(struct engine *engine, const struct tuple *flow, uint16_t por
 
 	if (!engine->firewall)
 		return true;
-	catch_up(engine);
+	refresh(engine);
 	/* The container may see the client in another family than it has. */
 	if (ip_family(&flow->peer.ip) != ip_family(&flow->local.ip))
 		client.peer.ip = ip_any(ip_family(&flow->local.ip));
@@ -414,7 +415,7 @@ bool engine_find_node(struct engine *engine, const struct in6_addr *ip, struct i
 
 	if (route.kind != ROUTE_GATEWAY && route.kind != ROUTE_ON_LINK)
 		return false;
-	catch_up(engine);
+	refresh(engine);
 	return route.ifindex != engine->uplink.ifindex && route.ifindex != engine->inner.ifindex &&
 	       links_find_remote(engine->routes, route.ifindex,
 				 route.kind == ROUTE_GATEWAY ? &route.gateway : ip, node) &&
@@ -428,7 +429,7 @@ size_t engine_list_layers(struct engine *engine, struct tunnel_layer *layers)
 	size_t count = 0;
 
 	for (; engine && engine->firewall; engine = engine->next) {
-		catch_up(engine);
+		refresh(engine);
 		layers[count++] = (struct tunnel_layer){ engine->routes, engine->firewall,
 							 engine->uplink.ifindex };
 	}

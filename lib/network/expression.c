@@ -496,15 +496,6 @@ static void run_rule(struct frame *frame, const struct rule *rule)
 	join(&frame->next, run->packet.mark);
 }
 
-static bool may_apply(const struct rule *rule, const struct value *headers)
-{
-	uint32_t bits, known;
-
-	memcpy(&bits, headers->bytes + rule->offset, sizeof(bits));
-	memcpy(&known, headers->mask + rule->offset, sizeof(known));
-	return !((bits ^ rule->bits) & rule->mask & known);
-}
-
 /* Returns the end of the chain, as the packet reaches it without a verdict. */
 static struct junction run_chain(const struct frame *caller, const char *name)
 {
@@ -519,7 +510,7 @@ static struct junction run_chain(const struct frame *caller, const char *name)
 	for (guint i = 0; i < rules->len && frame.next.is_reached; i++) {
 		const struct rule *rule = &g_array_index(rules, struct rule, i);
 
-		if (!may_apply(rule, &run->packet.headers))
+		if (!prefilter_passes(&rule->prefilter, &run->packet.headers))
 			continue;
 		run->is_too_long |=
 			caller->depth > MAX_DEPTH || (run->cost += RULE_COST) > MAX_COST;

@@ -16,7 +16,7 @@
 #include "sys/netlink.h"
 
 enum {
-	LOOK_EVERY_US = 50 * 1000,
+	POLL_EVERY_US = 50 * 1000,
 	DOCKERS_DNS = 0x7f00000b,
 	CLIENT_WAIT_MS = 500, /* for the rules to stand still */
 };
@@ -30,7 +30,7 @@ struct firewall {
 	struct ruleset *ruleset; /* NULL if we cannot follow nftables */
 	enum truth has_ipsec;	 /* any policy; MAYBE if that is still to be read */
 	bool has_legacy;
-	gint64 last_look, last_read; /* of legacy iptables */
+	gint64 last_poll, last_read; /* of legacy iptables */
 	GArray *legacy_chains;
 	GPtrArray *legacy_memory;
 	timer_fn changed;
@@ -121,14 +121,14 @@ static bool has_all_fds(const struct firewall *firewall)
 	return complete;
 }
 
-void firewall_look(struct firewall *firewall, bool now)
+void firewall_poll_legacy(struct firewall *firewall, bool now)
 {
-	gint64 since = g_get_monotonic_time() - (now ? 0 : LOOK_EVERY_US);
+	gint64 since = g_get_monotonic_time() - (now ? 0 : POLL_EVERY_US);
 	struct firewall_fds fresh;
 
-	if (firewall->last_look > since)
+	if (firewall->last_poll > since)
 		return;
-	firewall->last_look = firewall->has_legacy ? g_get_monotonic_time() : since;
+	firewall->last_poll = firewall->has_legacy ? g_get_monotonic_time() : since;
 	if (!has_all_fds(firewall) &&
 	    namespace_run(firewall->namespace, firewall_open, &fresh, sizeof(fresh)) == 0) {
 		close_fds(firewall);
@@ -136,7 +136,7 @@ void firewall_look(struct firewall *firewall, bool now)
 		firewall->changed(firewall->data);
 	}
 	if (firewall->has_legacy ||
-	    !legacy_is_used(&firewall->fds.legacy, firewall->looks, &firewall->last_look))
+	    !legacy_is_used(&firewall->fds.legacy, firewall->looks, &firewall->last_poll))
 		return;
 	firewall->has_legacy = true;
 	firewall->changed(firewall->data);
@@ -145,8 +145,8 @@ void firewall_look(struct firewall *firewall, bool now)
 /* Returns whether that has worked. */
 static bool read_legacy(struct firewall *firewall, bool now)
 {
-	if (now || g_get_monotonic_time() > firewall->last_read + LOOK_EVERY_US) {
-		firewall_look(firewall, true);
+	if (now || g_get_monotonic_time() > firewall->last_read + POLL_EVERY_US) {
+		firewall_poll_legacy(firewall, true);
 		g_clear_pointer(&firewall->legacy_chains, g_array_unref);
 		g_ptr_array_set_size(firewall->legacy_memory, 0);
 		firewall->legacy_chains =
@@ -157,12 +157,12 @@ static bool read_legacy(struct firewall *firewall, bool now)
 }
 
 /* Docker puts rules into each container for its DNS server, which is never switched. */
-static bool is_for_dockers_dns(const struct base_chain *chain, const struct rule *rule)
+static bool is_for_dockers_dns(const struct base_chain *chain, const struct prefilter *test)
 {
-	return chain->name.family == NFPROTO_IPV4 && rule->mask == UINT32_MAX &&
-	       rule->bits == htonl(DOCKERS_DNS) &&
-	       (rule->offset == offsetof(struct iphdr, saddr) ||
-		rule->offset == offsetof(struct iphdr, daddr));
+	return chain->name.family == NFPROTO_IPV4 && test->mask == UINT32_MAX &&
+	       test->bits == htonl(DOCKERS_DNS) &&
+	       (test->offset == offsetof(struct iphdr, saddr) ||
+		test->offset == offsetof(struct iphdr, daddr));
 }
 
 static bool has_nftables(struct ruleset *ruleset)
@@ -177,7 +177,8 @@ static bool has_nftables(struct ruleset *ruleset)
 
 		found = chain->drops;
 		for (guint k = 0; !found && k < rules->len; k++)
-			found = !is_for_dockers_dns(chain, &g_array_index(rules, struct rule, k));
+			found = !is_for_dockers_dns(
+				chain, &g_array_index(rules, struct rule, k).prefilter);
 	}
 	return ruleset_check(ruleset) >= RULESET_CHANGING || found;
 }

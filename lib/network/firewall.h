@@ -24,8 +24,9 @@ void firewall_free(struct firewall *firewall);
 
 /* Takes in the changes that the loop has yet to report. */
 void firewall_read_events(struct firewall *firewall);
-/* Looks for legacy iptables, which changes without an event, unless it has just done so. */
-void firewall_look(struct firewall *firewall, bool now);
+/* Checks for legacy iptables, which gives no event. Without now, that is done at most every 50 ms.
+ */
+void firewall_poll_legacy(struct firewall *firewall, bool now);
 /* Whether there is any rule or IPsec policy at all. True as well if we cannot tell. */
 bool firewall_has_rules(struct firewall *firewall);
 /* As ipsec_covers(). */

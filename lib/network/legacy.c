@@ -92,6 +92,8 @@ static bool may_be_used(const struct legacy *legacy, size_t family, const char *
 	g_autofree char *module = g_strconcat(families[family].table_modules, table, NULL);
 	char names[128];
 
+	if (legacy->sockets[family] == -EAFNOSUPPORT)
+		return false;
 	if (legacy->lists[family] == -EACCES)
 		return access(families[family].module, F_OK) < 0 || access(module, F_OK) == 0;
 	return procfs_read_start(legacy->lists[family], names, sizeof(names)) > 0 &&
@@ -167,7 +169,7 @@ GArray *legacy_read_chains(const struct legacy *legacy, GPtrArray *memory)
 	return g_steal_pointer(&chains);
 }
 
-static bool look_now(const struct legacy *legacy)
+static bool is_used_now(const struct legacy *legacy)
 {
 	g_autoptr(GPtrArray) memory = NULL;
 	g_autoptr(GArray) chains = NULL;
@@ -220,7 +222,7 @@ bool legacy_is_used(const struct legacy *legacy, struct legacy_looks *looks, gin
 		return false;
 	}
 	*when = look.when = g_get_monotonic_time();
-	if (look_now(legacy))
+	if (is_used_now(legacy))
 		return true;
 	if (look.namespace)
 		note_look(looks, look);

@@ -1,73 +1,27 @@
-/* What a container's network would do with a connection: its routes and rules, kept up to date. */
+/* Opens a container's network namespace, and follows its uplink, routes and rules as they change.
+ */
 #include "network/network.h"
 
 #include <fcntl.h>
 #include <linux/nsfs.h>
-#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 #include "model/context.h"
-#include "network/engine.h"
-#include "network/identity.h"
+#include "network/private.h"
 #include "network/qdiscs.h"
-#include "network/spares.h"
 #include "network/uplink.h"
-#include "sys/bounds.h"
 #include "sys/diag.h"
 #include "sys/fd.h"
-#include "sys/kernel.h"
 #include "sys/namespace.h"
 #include "sys/sock.h"
 
 enum {
-	SETTLE_US = 5 * 1000, /* a burst of changes is looked at once */
+	REFRESH_US = 5 * 1000, /* a burst of changes is looked at once */
 	/* A firewall is built rule by rule, and a route is replaced by deleting it first. */
 	GRACE_US = 200 * 1000,
 	LONGEST_GRACE_US = G_USEC_PER_SEC, /* if the changes go on */
 	RECHECK_US = 800 * 1000,
 	FIRST_RETRY_US = 10 * 1000,
-	TUNNELS_KNOWN_US = G_USEC_PER_SEC, /* nothing tells us of the host's changes */
-};
-
-struct network {
-	struct b4ns_container *container;
-	container_fn changed, cut;
-	struct identity identity;
-	struct spares spares;
-	struct sweep *sweep;
-
-	int namespace;
-	uint64_t cookie;
-	struct routes *routes;
-	struct firewall *firewall;
-	struct diag *diag;
-	int port_limit; /* its ip_unprivileged_port_start */
-	bool complained;
-
-	struct engine_client client;
-	struct engine *engine; /* behind the uplink */
-	int refused_link;      /* the newest that had no engine behind it */
-	gint64 next_search, search_pause;
-
-	struct link link; /* the uplink */
-	unsigned int selectors;
-	bool connected, limited;
-	bool loads_legacy; /* a program has tried to load legacy iptables rules */
-	uint32_t tap_rate;
-	int route_mss[2];	   /* the lowest that any route sets, for IPv4 and IPv6 */
-	enum b4ns_reason filtered; /* as the callback last heard */
-	struct timer *stale;	   /* runs from a change until we have caught up */
-	struct timer *grace;	   /* and this until established connections are looked at */
-	gint64 grace_limit;
-	struct timer *recheck;
-	bool must_tell, must_check; /* the change was in the container's own namespace */
-	GHashTable *tunnels;	    /* a set of struct tunnel */
-};
-
-struct tunnel {
-	struct address target; /* first, as the key */
-	bool is_skipped;
-	gint64 until;
 };
 
 /* What a helper opens in the namespace. */
@@ -76,26 +30,26 @@ struct opened {
 	struct firewall_fds firewall;
 };
 
-static void on_settled(void *network)
+static void on_refresh(void *network)
 {
 	network_catch_up(network);
 }
 
-static void note_engines_links(void *data)
+static void schedule_refresh(void *data)
 {
 	struct network *network = data;
 
-	if (!network->stale)
-		timer_start(network->container->loop, &network->stale,
-			    g_get_monotonic_time() + SETTLE_US, on_settled, network);
+	if (!network->refresh_timer)
+		timer_start(network->container->loop, &network->refresh_timer,
+			    g_get_monotonic_time() + REFRESH_US, on_refresh, network);
 }
 
 static void note_change(void *data)
 {
 	struct network *network = data;
 
-	network->must_tell = true;
-	note_engines_links(network);
+	network->needs_callback = true;
+	schedule_refresh(network);
 }
 
 /* Searching a container's descriptors is slow, and an engine's rules change all the time. */
@@ -118,11 +72,11 @@ static void on_grace_over(void *data)
 	struct network *network = data;
 
 	if (network->loads_legacy)
-		firewall_look(network->firewall, true);
+		firewall_poll_legacy(network->firewall, true);
 	if (network->container->state->uplink.ifindex &&
-	    (network->must_check || engine_may_block_any(network)))
+	    (network->needs_sweep || engine_may_block_any(network)))
 		network->cut(network->container);
-	network->must_check = false;
+	network->needs_sweep = false;
 }
 
 static bool has_connections(const struct network *network)
@@ -135,11 +89,29 @@ static void begin_grace(void *data)
 	struct network *network = data;
 	gint64 now = g_get_monotonic_time();
 
-	if (!network->grace)
+	if (!network->grace_timer)
 		network->grace_limit = now + LONGEST_GRACE_US;
 	if (has_connections(network))
-		timer_start(network->container->loop, &network->grace,
+		timer_start(network->container->loop, &network->grace_timer,
 			    MIN(now + GRACE_US, network->grace_limit), on_grace_over, network);
+}
+
+static void on_recheck(void *data)
+{
+	struct network *network = data;
+
+	network->needs_sweep = true;
+	begin_grace(network);
+}
+
+/* No event tells of a ban in an IP set, for one. The sweeps for those may take 1% of the time. */
+void network_schedule_recheck(struct network *network)
+{
+	gint64 pause = MAX(RECHECK_US, 100 * sweep_get_cost(network->sweep));
+
+	if (!network->recheck_timer)
+		timer_start(network->container->loop, &network->recheck_timer,
+			    g_get_monotonic_time() + pause, on_recheck, network);
 }
 
 struct network *network_new(struct b4ns_container *container, container_fn changed,
@@ -152,7 +124,7 @@ struct network *network_new(struct b4ns_container *container, container_fn chang
 	network->client = (struct engine_client){ container->loop,
 						  container->context->routes,
 						  container->context->legacy_looks,
-						  note_engines_links,
+						  schedule_refresh,
 						  begin_grace,
 						  network };
 	network->sweep = sweep_new(container, &network->identity);
@@ -162,9 +134,9 @@ struct network *network_new(struct b4ns_container *container, container_fn chang
 
 void network_free(struct network *network)
 {
-	timer_cancel(&network->stale);
-	timer_cancel(&network->grace);
-	timer_cancel(&network->recheck);
+	timer_cancel(&network->refresh_timer);
+	timer_cancel(&network->grace_timer);
+	timer_cancel(&network->recheck_timer);
 	sweep_free(network->sweep);
 	g_hash_table_unref(network->tunnels);
 	g_clear_pointer(&network->routes, routes_free);
@@ -225,7 +197,7 @@ static void forget_uplink(struct network *network)
 		network->cut(network->container);
 	sweep_finish(network->sweep); /* before another uplink can take its place */
 	g_clear_pointer(&network->engine, engine_free);
-	network->must_tell = true;
+	network->needs_callback = true;
 	state->former_stack = state->stack;
 	state->uplink = (struct uplink){ 0 };
 	state->standalone = false;
@@ -254,7 +226,7 @@ static void move_uplink(struct network *network)
 		return;
 	engine_free(network->engine);
 	network->engine = engine;
-	network->must_tell = true;
+	network->needs_callback = true;
 	*uplink = (struct uplink){ link.ifindex };
 }
 
@@ -282,12 +254,6 @@ static void follow_uplink(struct network *network)
 	}
 }
 
-/* A rule on marks does not count: a marked socket stays in the container anyway. */
-static bool has_routing_rules(const struct network *network)
-{
-	return network->selectors & ~SELECTS_MARK;
-}
-
 static enum b4ns_reason find_filtered(struct network *network)
 {
 	if (has_routing_rules(network) || !network->firewall ||
@@ -302,7 +268,7 @@ void network_catch_up(struct network *network)
 	bool was_connected = network->connected;
 	enum b4ns_reason was_filtered = network->filtered;
 
-	timer_cancel(&network->stale);
+	timer_cancel(&network->refresh_timer);
 	g_hash_table_remove_all(network->tunnels);
 	follow_uplink(network);
 	network->selectors = routes_find_selectors(network->routes);
@@ -315,11 +281,11 @@ void network_catch_up(struct network *network)
 	if (!network->filtered != !was_filtered)
 		container_log(network->container, B4NS_LOG_DEBUG, "has %s rules of its own",
 			      network->filtered ? "got" : "no more");
-	if (!network->must_tell && network->connected == was_connected &&
+	if (!network->needs_callback && network->connected == was_connected &&
 	    network->filtered == was_filtered)
 		return;
-	network->must_tell = false;
-	network->must_check = has_connections(network);
+	network->needs_callback = false;
+	network->needs_sweep = has_connections(network);
 	begin_grace(network);
 	network->changed(network->container);
 }
@@ -336,7 +302,7 @@ static int open_inside(void *data)
 	return firewall_open(&opened->firewall);
 }
 
-static int open_watchers(struct network *network, int namespace)
+static int open_netlink(struct network *network, int namespace)
 {
 	struct loop *loop = network->container->loop;
 	struct opened opened = { -1, -1, -1, -1 };
@@ -358,7 +324,7 @@ static int open_watchers(struct network *network, int namespace)
 		return -errno;
 	network->diag = diag_new(fd_steal(&diag));
 	network->port_limit = fd_steal(&port_limit);
-	firewall_look(network->firewall, true);
+	firewall_poll_legacy(network->firewall, true);
 	return 0;
 }
 
@@ -372,28 +338,28 @@ static bool open_through(pid_t tid, void *data)
 	/* In this order: a thread can leave the container's namespace, but not come back. */
 	if (namespace < 0 || !network_has_process(network, tid))
 		return true;
-	result = open_watchers(network, namespace);
+	result = open_netlink(network, namespace);
 	if (result == 0) {
 		network->namespace = fd_steal(&namespace);
 		identity_note_process(&network->identity, tid);
-		network->must_tell = true;
+		network->needs_callback = true;
 		network_catch_up(network);
 		return false;
 	}
 	network->cookie = 0;
 	g_clear_pointer(&network->firewall, firewall_free);
-	if (!network->complained)
+	if (!network->has_warned)
 		container_log(network->container, B4NS_LOG_WARNING,
 			      "cannot enter its network namespace, so nothing is switched: %s",
 			      g_strerror(-result));
-	network->complained = true;
+	network->has_warned = true;
 	return false;
 }
 
-static bool is_behind(const struct network *network)
+static bool needs_refresh(const struct network *network)
 {
-	return network->stale || (!network->engine && network->next_search &&
-				  g_get_monotonic_time() >= network->next_search);
+	return network->refresh_timer || (!network->engine && network->next_search &&
+					  g_get_monotonic_time() >= network->next_search);
 }
 
 void network_prepare(struct network *network, pid_t tid)
@@ -402,7 +368,7 @@ void network_prepare(struct network *network, pid_t tid)
 		network_identify(network, tid);
 	if (!network->routes && !network_is_host(network))
 		open_through(tid, network);
-	else if (is_behind(network))
+	else if (needs_refresh(network))
 		network_catch_up(network);
 }
 
@@ -410,7 +376,7 @@ void network_open_through_any(struct network *network)
 {
 	if (!network->routes && !network_is_host(network))
 		network_foreach_process(network, open_through, network);
-	else if (is_behind(network))
+	else if (needs_refresh(network))
 		network_catch_up(network);
 }
 
@@ -455,221 +421,6 @@ int network_open_owner(const struct network *network)
 	return or_errno(ioctl(network->namespace, NS_GET_USERNS));
 }
 
-struct route network_route(struct network *network, const struct in6_addr *ip)
-{
-	return network->routes ? routes_lookup(network->routes, ip) : (struct route){ 0 };
-}
-
-struct hop network_hop(struct network *network, const struct in6_addr *ip)
-{
-	struct hop hop = { network_route(network, ip) };
-
-	if (network->connected)
-		hop.uplink = network->container->state->uplink;
-	if (network->engine)
-		engine_complete_hop(network->engine, &hop);
-	return hop;
-}
-
-enum b4ns_reason network_ask_engine(struct network *network, const struct tuple *flow)
-{
-	if (network->engine)
-		return engine_decide(network->engine, flow);
-	return network->container->state->standalone ? B4NS_REASON_NONE : B4NS_REASON_ENGINE_OPTION;
-}
-
-static bool find_tunnel(struct network *network, const struct in6_addr *ip,
-			const struct in6_addr *host_ip)
-{
-	struct routes *host = network->container->context->routes;
-	struct tunnel_layer layers[MAX_ENGINES + 2] = {
-		{ network->routes, network->firewall, network->container->state->uplink.ifindex },
-	};
-	size_t count = 1 + engine_list_layers(network->engine, layers + 1);
-
-	layers[count++] = (struct tunnel_layer){ host, NULL, routes_lookup(host, host_ip).ifindex };
-	return tunnel_may_carry(layers, count, ip);
-}
-
-bool network_would_skip_tunnel(struct network *network, const struct address *target,
-			       const struct in6_addr *host_ip)
-{
-	struct tunnel *tunnel = g_hash_table_lookup(network->tunnels, target);
-	gint64 now = g_get_monotonic_time();
-
-	if (tunnel && now < tunnel->until)
-		return tunnel->is_skipped;
-	if (g_hash_table_size(network->tunnels) >= MAX_ROUTES)
-		g_hash_table_remove_all(network->tunnels);
-	tunnel = g_new(struct tunnel, 1);
-	*tunnel = (struct tunnel){ *target, find_tunnel(network, &target->ip, host_ip),
-				   now + TUNNELS_KNOWN_US };
-	g_hash_table_add(network->tunnels, tunnel);
-	return tunnel->is_skipped;
-}
-
-bool network_admits(struct network *network, const struct tuple *flow, uint16_t port)
-{
-	return !network->engine || engine_admits(network->engine, flow, port);
-}
-
-void network_translate(struct network *network, struct tuple *flow)
-{
-	if (network->engine)
-		engine_translate(network->engine, flow);
-}
-
-bool network_find_node(struct network *network, const struct in6_addr *ip, struct in6_addr *node)
-{
-	return network->engine && engine_find_node(network->engine, ip, node);
-}
-
-/* Takes in what has just changed, but leaves it to the timer to tell the upper layers. */
-static void read_events(struct network *network)
-{
-	routes_read_events(network->routes);
-	firewall_read_events(network->firewall);
-	firewall_look(network->firewall, network->loads_legacy);
-	if (!network->stale)
-		return;
-	network->selectors = routes_find_selectors(network->routes);
-	network->link = links_get(network->routes, network->container->state->uplink.ifindex);
-}
-
-static struct route find_route(struct network *network, const struct tuple *flow)
-{
-	return has_routing_rules(network) ? routes_lookup_flow(network->routes, 0, flow) :
-					    routes_lookup(network->routes, &flow->peer.ip);
-}
-
-static struct link get_link(struct network *network, int ifindex)
-{
-	return ifindex == network->link.ifindex ? network->link :
-						  links_get(network->routes, ifindex);
-}
-
-/* Another veth leads to a second network of the engine's. */
-static bool leads_to_engine(const struct network *network, const struct link *link)
-{
-	return link->ifindex == network->link.ifindex || link->kind == LINK_VETH_OUT;
-}
-
-/* A container can be shown a peer in a family in which it has no address. */
-static struct tuple in_peers_family(const struct tuple *flow)
-{
-	struct tuple result = *flow;
-	int family = ip_family(&flow->peer.ip);
-
-	if (ip_family(&flow->local.ip) != family ||
-	    ip_is_loopback(&flow->local.ip) != ip_is_loopback(&flow->peer.ip))
-		result.local.ip = ip_any(family);
-	return result;
-}
-
-static void on_recheck(void *data)
-{
-	struct network *network = data;
-
-	network->must_check = true;
-	begin_grace(network);
-}
-
-static unsigned int evaluate(struct network *network, const struct tuple *flow,
-			     const struct link *link, enum question question)
-{
-	struct path path = { { flow->peer, false, link }, { flow->local, true }, flow->udp };
-	unsigned int outcomes = firewall_evaluate(network->firewall, &path, question);
-
-	/* No event will tell of a ban in an IP set, for one. Sweeps for those may take 1% of the
-	 * time. */
-	if ((outcomes & MAY_CHANGE) && !network->recheck)
-		timer_start(network->container->loop, &network->recheck,
-			    g_get_monotonic_time() +
-				    MAX(RECHECK_US, 100 * sweep_get_cost(network->sweep)),
-			    on_recheck, network);
-	return outcomes;
-}
-
-enum admission network_judge_client(struct network *network, const struct tuple *client)
-{
-	const struct uplink *uplink = &network->container->state->uplink;
-	struct tuple flow = in_peers_family(client);
-	unsigned int outcomes;
-	struct route back;
-	struct link link;
-
-	if (!network->routes)
-		return ADMIT_UNKNOWN;
-	read_events(network);
-	back = find_route(network, &flow);
-	/* A container that has never had a route in the client's family has not banned it. */
-	if (back.kind == ROUTE_NONE && uplink_default(uplink, ip_family(&flow.peer.ip))->kind)
-		return network->selectors & (SELECTS_MARK | SELECTS_TOS | SELECTS_USER) ?
-			       ADMIT_UNKNOWN :
-			       ADMIT_DROP;
-	link = get_link(network, back.kind == ROUTE_LOCAL ? LOOPBACK_IFINDEX :
-				 back.kind == ROUTE_NONE  ? uplink->ifindex :
-							    back.ifindex);
-	if ((network->selectors & (SELECTS_TOS | SELECTS_USER)) ||
-	    firewall_has_ipsec(network->firewall, &flow) ||
-	    (back.kind != ROUTE_LOCAL && uplink->ifindex && !leads_to_engine(network, &link)))
-		return ADMIT_UNKNOWN;
-	outcomes = evaluate(network, &flow, &link, NEW_CLIENT) &
-		   ~(MAY_LOG | MAY_CHANGE | (network->selectors & SELECTS_MARK ? 0 : MAY_MARK));
-	return outcomes == MAY_ACCEPT ? ADMIT :
-	       outcomes == MAY_REJECT ? ADMIT_REJECT :
-	       outcomes == MAY_DROP   ? ADMIT_DROP :
-					ADMIT_UNKNOWN;
-}
-
-/* An MTU of Ethernet's or more is an engine's default, and says nothing about the path. */
-int network_get_mss(struct network *network, const struct in6_addr *peer)
-{
-	enum { ETHERNET_MTU = 1500, LEAST_MAXSEG = 88, MOST_MAXSEG = 32767 };
-	int family = ip_family(peer), mss = network->route_mss[family == AF_INET6];
-
-	if (!network->link.mtu)
-		return 0;
-	if (mss <= MOST_MAXSEG && !ip_is_any(peer))
-		mss = routes_find_mss(network->routes, peer);
-	if (network->link.mtu < ETHERNET_MTU)
-		mss = MIN(mss, mss_for_mtu(network->link.mtu, family));
-	return mss > MOST_MAXSEG ? 0 : MAX(mss, LEAST_MAXSEG);
-}
-
-void network_clamp_mss(struct network *network, int fd, const struct in6_addr *peer)
-{
-	int mss = network_get_mss(network, peer);
-	int own = mss ? sock_get_int(fd, IPPROTO_TCP, TCP_MAXSEG) : 0;
-
-	if (mss && (own == TCP_MSS_DEFAULT || own > mss))
-		sock_set_int(fd, IPPROTO_TCP, TCP_MAXSEG, mss);
-}
-
-bool network_carries(struct network *network, const struct tuple *connection, bool passes_engine)
-{
-	const struct uplink *uplink = &network->container->state->uplink;
-	struct tuple flow = in_peers_family(connection);
-	struct route route;
-	struct link link;
-
-	if (!network->routes || ip_is_loopback(&flow.peer.ip))
-		return true;
-	route = find_route(network, &flow);
-	if (route.kind == ROUTE_LOCAL)
-		return true;
-	if (!network->connected ||
-	    (route.kind == ROUTE_NONE && uplink_default(uplink, ip_family(&flow.peer.ip))->kind))
-		return false;
-	link = get_link(network, route.kind == ROUTE_NONE ? uplink->ifindex : route.ifindex);
-	if (!leads_to_engine(network, &link) ||
-	    firewall_has_ipsec(network->firewall, &flow) == YES ||
-	    !(evaluate(network, &flow, &link, ESTABLISHED) & MAY_ACCEPT))
-		return false;
-	return !passes_engine || link.ifindex != uplink->ifindex || !network->engine ||
-	       !engine_blocks(network->engine, &flow);
-}
-
 struct diag *network_get_diag(const struct network *network)
 {
 	return network->diag;
@@ -691,7 +442,7 @@ bool network_port_is_privileged(const struct network *network, uint16_t port)
 enum b4ns_reason network_why_filtered(struct network *network)
 {
 	if (network->firewall)
-		firewall_look(network->firewall, false);
+		firewall_poll_legacy(network->firewall, false);
 	return find_filtered(network);
 }
 
@@ -714,8 +465,8 @@ void network_expect_rules(struct network *network)
 {
 	if (!network->routes)
 		return;
-	firewall_look(network->firewall, true);
-	network->loads_legacy = network->must_tell = true;
+	firewall_poll_legacy(network->firewall, true);
+	network->loads_legacy = network->needs_callback = true;
 	network_catch_up(network);
 }
 

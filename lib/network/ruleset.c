@@ -221,6 +221,8 @@ enum ruleset_check ruleset_check(struct ruleset *ruleset)
 	enum ruleset_check check = MAX(ruleset->check, ruleset->expiry ? RULESET_VOLATILE : 0);
 
 	ruleset->check = RULESET_STABLE;
+	if (ruleset->has_asked && !ruleset->generation) /* to ask for it has failed */
+		ruleset->generation = ask_generation(ruleset);
 	if (ruleset->is_half_updated ||
 	    (ruleset->has_asked && ask_generation(ruleset) != ruleset->generation))
 		return RULESET_CHANGING;
@@ -277,95 +279,6 @@ const GArray *ruleset_get_base_chains(struct ruleset *ruleset)
 	return list->items;
 }
 
-const struct nlattr *nftables_find_value(const struct nlattr *nest, uint16_t type, size_t size)
-{
-	return netlink_find_nested(netlink_find_nested(nest, type, 0), NFTA_DATA_VALUE, size);
-}
-
-static const uint8_t *find_bytes(const struct nlattr *nest, uint16_t type, size_t size)
-{
-	const struct nlattr *value = nftables_find_value(nest, type, size);
-
-	return value ? mnl_attr_get_payload(value) : NULL;
-}
-
-/* A field of the headers that a rule has loaded, and may have masked. */
-struct field {
-	int offset; /* -1 if there is none */
-	uint32_t size, in_register;
-	const uint8_t *mask; /* or NULL */
-};
-
-/* The end of an address tells more addresses apart than its start, or than a port does. */
-static void choose_word(struct rule *rule, const struct field *field, const struct nlattr *compare)
-{
-	const uint8_t *bytes = find_bytes(compare, NFTA_CMP_DATA, field->size);
-	uint8_t mask[sizeof(uint32_t)] = { 0 }, bits[sizeof(uint32_t)] = { 0 };
-	size_t end = field->size, start;
-	uint32_t word;
-
-	if (!bytes || netlink_number(compare, NFTA_CMP_OP, NFT_CMP_NEQ) != NFT_CMP_EQ ||
-	    netlink_number(compare, NFTA_CMP_SREG, 0) != field->in_register)
-		return;
-	while (end && field->mask && !field->mask[end - 1])
-		end--;
-	start = MAX(end, sizeof(word)) - sizeof(word);
-	for (size_t i = start; i < end; i++) {
-		mask[i - start] = field->mask ? field->mask[i] : UINT8_MAX;
-		bits[i - start] = bytes[i];
-	}
-	memcpy(&word, mask, sizeof(word));
-	if (__builtin_popcount(word) <= __builtin_popcount(rule->mask))
-		return;
-	rule->offset = (uint32_t)field->offset + (uint32_t)start;
-	rule->mask = word;
-	memcpy(&rule->bits, bits, sizeof(word));
-}
-
-static bool only_masks(const struct field *field, const struct nlattr *bitwise)
-{
-	static const uint8_t zeros[VALUE_SIZE];
-	const uint8_t *flips = find_bytes(bitwise, NFTA_BITWISE_XOR, field->size);
-
-	return field->offset >= 0 && !field->mask && flips &&
-	       memcmp(flips, zeros, field->size) == 0 &&
-	       find_bytes(bitwise, NFTA_BITWISE_MASK, field->size) &&
-	       netlink_number(bitwise, NFTA_BITWISE_SREG, 0) == field->in_register &&
-	       netlink_number(bitwise, NFTA_BITWISE_DREG, 0) == field->in_register;
-}
-
-/* Looks among the tests with which the rule begins for the one that the fewest packets pass. */
-static void find_required_bits(struct rule *rule)
-{
-	struct field field = { -1 };
-	const struct nlattr *item;
-
-	mnl_attr_for_each_nested(item, rule->expressions) {
-		const char *kind = netlink_text(netlink_find_nested(item, NFTA_EXPR_NAME, 0));
-		const struct nlattr *settings = netlink_find_nested(item, NFTA_EXPR_DATA, 0);
-		uint32_t target = netlink_number(settings, NFTA_PAYLOAD_DREG, 0);
-		uint32_t size = netlink_number(settings, NFTA_PAYLOAD_LEN, 0);
-
-		if (g_str_equal(kind, "payload") && target)
-			field = (struct field){
-				packet_find_field(netlink_number(settings, NFTA_PAYLOAD_BASE, 0),
-						  netlink_number(settings, NFTA_PAYLOAD_OFFSET, 0),
-						  size),
-				size, target
-			};
-		else if (g_str_equal(kind, "bitwise") && only_masks(&field, settings))
-			field.mask = find_bytes(settings, NFTA_BITWISE_MASK, field.size);
-		else if (g_str_equal(kind, "cmp") && field.offset >= 0)
-			choose_word(rule, &field, settings);
-		else if (g_str_equal(kind, "cmp") || g_str_equal(kind, "bitwise") ||
-			 (target && (g_str_equal(kind, "meta") || g_str_equal(kind, "ct"))))
-			field.offset =
-				-1; /* those two name their target register as payload does */
-		else
-			break;
-	}
-}
-
 static uint64_t find_handle(const struct nlmsghdr *message, uint16_t type)
 {
 	const struct nlattr *found =
@@ -386,7 +299,7 @@ static void insert_rule(struct object *chain, guint index, const struct nlmsghdr
 	struct rule rule = { copy(expressions ? expressions : &none),
 			     .handle = find_handle(message, NFTA_RULE_HANDLE) };
 
-	find_required_bits(&rule);
+	rule.prefilter = prefilter_find(rule.expressions);
 	g_array_set_clear_func(chain->items, rule_clear);
 	g_array_insert_val(chain->items, index, rule);
 	chain->newest = MAX(chain->newest, rule.handle);
@@ -552,8 +465,8 @@ static void read_elements(const struct nlmsghdr *message, void *data)
 	mnl_attr_for_each_nested(item, list) {
 		struct element element = {
 			item,
-			find_bytes(item, NFTA_SET_ELEM_KEY, set->key_size),
-			find_bytes(item, NFTA_SET_ELEM_KEY_END, set->key_size),
+			nftables_find_bytes(item, NFTA_SET_ELEM_KEY, set->key_size),
+			nftables_find_bytes(item, NFTA_SET_ELEM_KEY_END, set->key_size),
 			netlink_number(item, NFTA_SET_ELEM_FLAGS, 0) & NFT_SET_ELEM_INTERVAL_END,
 		};
 

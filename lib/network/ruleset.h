@@ -1,6 +1,6 @@
 #pragma once
 
-#include "network/packet.h"
+#include "network/prefilter.h"
 
 /* A namespace's nftables rules. What it returns lasts until ruleset_read_events(). */
 struct ruleset;
@@ -23,17 +23,9 @@ struct base_chain {
 
 struct rule {
 	struct nlattr *expressions;
-	/*
-	 * The rule does nothing unless the word at this offset of a packet's headers has these
-	 * bits. That is tested a hundred times as fast as the expressions, which matters for ban
-	 * lists.
-	 */
-	uint32_t offset, mask, bits;
+	struct prefilter prefilter;
 	uint64_t handle;
 };
-
-/* The NFTA_DATA_VALUE within this attribute, if it has at least this size; or NULL. */
-const struct nlattr *nftables_find_value(const struct nlattr *nest, uint16_t type, size_t size);
 
 /* Borrows two NETLINK_NETFILTER sockets, of which the second hears NFNLGRP_NFTABLES. */
 struct ruleset *ruleset_new(int queries, int events);

@@ -51,7 +51,7 @@ int main(void)
 				      parse_end(words + 4, links + 2) };
 		ip_parse(words[7], &path.masquerade);
 		firewall_read_events(firewall);
-		firewall_look(firewall, true);
+		firewall_poll_legacy(firewall, true);
 		printf("%u\n", firewall_evaluate(firewall, &path, g_ascii_digit_value(*words[0])));
 		fflush(stdout);
 	}
