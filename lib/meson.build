@@ -9,7 +9,6 @@ layers = [
   'datagrams',
   'ports',
   'switch',
-  'queue',
   'peers',
   'standalone',
   'verdict',

@@ -16,7 +16,11 @@ from testbed.daemon import Daemon
 SERVICE_PORT = 7101
 TCP_FASTOPEN_NO_COOKIE = 34
 MODES = ["threads", "processes", *(["socketcall"] if platform.machine() == "x86_64" else [])]
-PUBLISH = {"outbound": [], "published": ["--publish=8080:80"]}
+PUBLISH = {  # by the names that the racer knows
+    "outbound": [],
+    "forwarded": ["--publish=8080:80"],
+    "published": ["--publish=8080:80", "--host-listeners"],
+}
 _servers = []
 
 

@@ -20,11 +20,15 @@ SETUPS = {  # network and runtime
     "slirp4netns": ("slirp4netns", "crun"),
     "pasta": ("pasta", "runc"),
     "our-veth": ("veth", "runc"),
+    "host-listeners": ("slirp4netns", "crun"),
 }
 
 
 def applies(options, setup):
     only = options.get("on")
+    has_tcp_port = any("/udp" not in port for port in options.get("publish", []))
+    if setup == options.get("but") or (setup == "host-listeners" and not has_tcp_port):
+        return False
     return only in (None, setup) or (only == "ours" and setup != "reference")
 
 
@@ -34,6 +38,8 @@ def applies(options, setup):
 )
 def test_case(name, setup):
     options = kit.CASES[name][1]
+    if options.get("skip"):
+        pytest.skip(options["skip"])
     network, runtime = SETUPS[setup]
     need(network if network != "veth" else "nft", runtime, options.get("needs", "sh"))
     ports = options.get("publish", [])
@@ -42,6 +48,7 @@ def test_case(name, setup):
     # the change of user. Without no_new_privs it loads the filter before.
     spec.no_new_privileges = options.get("no_new_privileges", not (spec.user and runtime == "runc"))
     spec.env = {"REFERENCE": str(int(setup == "reference"))}
+    spec.env["HOST_LISTENERS"] = str(int(setup == "host-listeners"))
     if network == "pasta":
         spec.env["SELF"] = world.HOST
     with contextlib.ExitStack() as stack:
@@ -49,6 +56,7 @@ def test_case(name, setup):
             spec.forwards = ports
         else:
             flags = [*options.get("flags", []), *(f"--publish={port}" for port in ports)]
+            flags += ["--host-listeners"] * (setup == "host-listeners")
             daemon = stack.enter_context(Daemon(*flags))
             spec.profile = daemon.profile(*options.get("profile", []))
         script = f"import {name.partition('.')[0]}; run_case('{name}')"

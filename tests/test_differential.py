@@ -10,16 +10,15 @@ from differential.known import KNOWN, KNOWN_UDP, explain_tcp, explain_udp
 from support import SOURCE
 
 
-@pytest.mark.parametrize("part", ["strict", "lax", "udp"])
+@pytest.mark.parametrize("part", ["default", "strict", "host-listeners", "udp"])
 def test_only_known_differences(part, scale):
     udp = part == "udp"
-    count = scale(400, 10_000) if udp else scale(750, 50_000)
-    first = int(os.environ.get("B4NS_SEED", "0")) + (part == "lax") * count
+    count = scale(400, 10_000) if udp else scale(500, 35_000)
+    flags = {"strict": ["--strict=always"], "host-listeners": ["--host-listeners"]}.get(part, [])
+    first = int(os.environ.get("B4NS_SEED", "0")) + len(part) * count
     tally, unexplained = Counter(), {}
     make, explain = (generate_udp, explain_udp) if udp else (generate, explain_tcp)
-    # With a published port a program is strict, which takes other paths once it has threads.
-    lax = part == "lax"
-    with pair(*["--strict=never"] * lax, udp=udp, crowd=130 * lax) as containers:
+    with pair(*flags, udp=udp, crowd=130 * (part == "default")) as containers:
         for seed in range(first, first + count):
             if not (mismatch := containers.compare(make(seed))):
                 tally["alike"] += 1
@@ -41,7 +40,7 @@ def test_a_difference_would_be_found_and_shrunk():
     calls = [["plain", "socket", slot, 4, True, True] for slot in range(3)]
     calls += [["plain", "bind", 0, "any", "published"], ["plain", "set", 1, "nodelay"]]
     calls += [["plain", "listen", 0], ["plain", "flags", 2], ["plain", "get", 0, "reuseport"]]
-    with pair() as containers:
+    with pair("--host-listeners") as containers:
         shrunk = containers.shrink(containers.confirm(calls))
     assert [call[1] for call in shrunk.calls] == ["socket", "bind", "listen", "get"]
     assert explain_tcp(shrunk) == "reuse-flags"

@@ -47,18 +47,18 @@ eventually(lambda: results.count("ENOBUFS"), 300 - 256 - 1, 60); print(on_host(d
 
 
 def test_relays_beyond_the_limit_wait_their_turn():
+    """Two descriptors each, and three eighths of the limit for one container."""
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     serve = ["b4ns-load", "serve", "0.0.0.0", 80, 0]
     with (
-        Daemon("-p8080:80") as daemon,
+        Daemon("-p8080:80", "--switch=false") as daemon,
         Container(Spec(profile=daemon.profile()), serve) as container,
     ):
         container.readline()
         for pid in daemon.processes():
             limit_files(pid, 4 * 1024)
-        with container.inside():
-            relayed = [kit.echoes(kit.dial((kit.SELF, 80))) for _ in range(1024)]
-            extra = kit.dial((kit.SELF, 80))
+        relayed = [kit.echoes(kit.dial((kit.HOST, 8080))) for _ in range(768)]
+        extra = kit.dial((kit.HOST, 8080))
         extra.settimeout(0.3), extra.send(b"x")
         assert kit.attempt(extra.recv, 1) == "timeout"
         relayed.clear()

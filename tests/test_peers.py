@@ -32,7 +32,7 @@ for line in sys.stdin: print(json.dumps(attempt(call, *line.split())))"""
 class Site:
     def __init__(self, stack, *flags):
         self.stack = stack
-        self.daemon = stack.enter_context(Daemon(*flags))
+        self.daemon = stack.enter_context(Daemon("--host-listeners", *flags))
         self.engine = stack.enter_context(Engine())
 
     def start(self, script, subnet, number, engine=None, caps=(), **annotations):
@@ -65,15 +65,29 @@ def becomes(client, target, want, seconds=10):
 
 
 @pytest.mark.parametrize("subnet", [1, 2], ids=["one-bridge", "routed"])
-def test_a_sibling_is_switched_and_both_see_container_addresses(site, subnet):
+def test_by_default_a_sibling_stays_on_the_bridge_under_its_own_address(subnet):
+    with contextlib.ExitStack() as stack:
+        site = Site(stack, "--host-listeners=false")
+        server, client = site.start(SERVER, 1, 2, publish="8080:80"), site.start(CLIENT, subnet, 3)
+        for there, here in ("10.88.1.2", f"10.88.{subnet}.3"), ("fd88:1::2", f"fd88:{subnet}::3"):
+            way, source, port = ask(client, f"{there} 80")
+            mapped = "" if ":" in there else "::ffff:"
+            assert (way, source) == ("ordinary", here)
+            assert ask(server)[-1] == [mapped + there, mapped + here, port]
+        assert path(client, f"{world.HOST} 8080") == "switched"
+
+
+@pytest.mark.parametrize("subnet", [1, 2], ids=["one-bridge", "routed"])
+def test_a_sibling_is_switched_to_a_listener_on_the_host(site, subnet):
     server, client = site.start(SERVER, 1, 2, publish="8080:80"), site.start(CLIENT, subnet, 3)
-    for there, here in ("10.88.1.2", f"10.88.{subnet}.3"), ("fd88:1::2", f"fd88:{subnet}::3"):
+    for there, here, host in (
+        ("10.88.1.2", f"10.88.{subnet}.3", world.HOST),
+        ("fd88:1::2", f"fd88:{subnet}::3", kit.HOST6),
+    ):
         becomes(client, f"{there} 80", "switched")
-        _, source, port = ask(client, f"{there} 80")
         mapped = "" if ":" in there else "::ffff:"
-        assert source == here
-        assert ask(server)[-1] == [mapped + there, mapped + here, port]
-    assert path(client, f"{world.HOST} 8080") == "switched"
+        assert ask(client, f"{there} 80")[1] == here
+        assert ask(server)[-1][:2] == [mapped + there, mapped + host]
 
 
 def test_the_server_never_sees_a_probe(site):

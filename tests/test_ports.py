@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import signal
 import socket
 import time
+from pathlib import Path
 
 import kit
 import pytest
@@ -149,9 +151,12 @@ def hear(host):
         return sock.recv(99).decode()
 
 
-def test_without_the_accept_trap_the_hosts_loopback_is_not_localhost():
-    with Daemon("-p8080:80") as daemon:
-        profile = daemon.profile() | {"syscalls": [{"names": TRAPS, "action": "SCMP_ACT_NOTIFY"}]}
+@pytest.mark.parametrize("way", ["nerdctl", "host-listeners"])
+def test_at_a_listener_on_the_host_its_loopback_is_not_localhost(way):
+    with Daemon("-p8080:80", *["--host-listeners"] * (way != "nerdctl")) as daemon:
+        profile = daemon.profile()
+        if way == "nerdctl":
+            profile["syscalls"] = [{"names": TRAPS, "action": "SCMP_ACT_NOTIFY"}]
         with Container(Spec(profile=profile), python(TELL_CALLER + EVALUATE)) as container:
             assert container.readline() == "", container.errors
             for _ in "before", "after a crash":
@@ -160,15 +165,15 @@ def test_without_the_accept_trap_the_hosts_loopback_is_not_localhost():
                     assert (hear(kit.HOST), hear(kit.HOST6)) == (kit.REMOTE, kit.REMOTE6)
                 for host in "127.0.0.1", "::1":
                     assert evaluate(container, f"hear('{host}')") == str((True, host))
-                daemon.crash()
+                os.kill(daemon.worker, signal.SIGKILL)  # the next client does not wait
 
 
 def test_relays_that_are_held_up_lose_nothing_in_a_crash():
-    """The client reads nothing until the end, so that bytes wait in the relay's pipes."""
+    """The client reads nothing until the end, so that the relay is in the midst of its work."""
     data = os.urandom(32 << 20)
-    with program("serve(listen())", "-p8080:80") as container:
-        with container.inside():
-            socks = [kit.dial((kit.SELF, 80)) for _ in range(2)]
+    script = "from published import relayed_listener; serve(relayed_listener())"
+    with program(script, "-p8080:80") as container:
+        socks = [kit.dial((kit.HOST, 8080)) for _ in range(2)]
         for sock in socks:
             sock.settimeout(60)
             kit.background(sock.sendall, data)
@@ -180,18 +185,35 @@ def test_relays_that_are_held_up_lose_nothing_in_a_crash():
             assert all(reader.read(half) == part for reader in readers)
 
 
-def test_a_close_is_noticed_after_a_crash():
-    listed = "':0050 00000000:0000 0A' in open('/proc/net/tcp').read()"
-    with program("server = switched(listen())", "-p8080:80") as container:
+def test_a_relay_that_is_killed_at_full_speed_loses_and_repeats_no_byte():
+    data = os.urandom(1 << 20)
+    script = "from published import relayed_listener; serve(relayed_listener())"
+    with program(script, "-p8080:80") as container, kit.dial((kit.HOST, 8080)) as sock:
+        sock.settimeout(60)
+        crashes = kit.background(lambda: [container.daemon.crash() for _ in range(20)])
+        reader, rounds = sock.makefile("rb"), 0
+        while crashes.is_alive():
+            kit.background(sock.sendall, data)
+            assert reader.read(len(data)) == data
+            rounds += 1
+        assert rounds and container.daemon.log.count("resumed") == 20
+
+
+@pytest.mark.parametrize("flags", [[], ["--host-listeners"]], ids=["default", "host-listeners"])
+def test_a_close_is_noticed_after_a_crash(flags):
+    def is_listed():
+        return ":1F90 00000000:0000 0A" in Path("/proc/net/tcp").read_text()
+
+    with program("server = switched(listen())", "-p8080:80", *flags) as container:
         container.daemon.crash()
-        assert evaluate(container, listed) == "True"
+        assert is_listed()
         evaluate(container, "server.close()")
-        kit.eventually(lambda: evaluate(container, listed), "False")
+        kit.eventually(is_listed, False)
 
 
 def test_a_container_can_end_while_it_has_relays():
     script = python("serve(listen()); serve_datagrams(datagram(('0.0.0.0', 53))); print(); input()")
-    with Daemon("-p8080:80", "-p8081:80", "-p8053:53/udp") as daemon:
+    with Daemon("-p8080:80", "-p8081:80", "-p8053:53/udp", "--host-listeners") as daemon:
         worker = daemon.worker
         with Container(Spec(profile=daemon.profile()), script) as container:
             container.readline()

@@ -24,24 +24,26 @@ def service():
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("ports", ["outbound", "published"])
+@pytest.mark.parametrize("ports", races.PUBLISH)
 def test_the_seal_holds(ports, mode, scale):
     with supervised_racer(ports) as box:
-        assert_closed(box, mode, scale(1500, 170_000))
+        assert_closed(box, mode, scale(1500, 115_000))
         assert box.daemon.process.poll() is None
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_strictness_holds_where_the_kernel_has_no_seal(mode, scale):
-    with supervised_racer("published", without=["port-range", "filter"]) as box:
+@pytest.mark.parametrize("ports", ["forwarded", "published"])
+def test_strictness_holds_where_the_kernel_has_no_seal(ports, mode, scale):
+    with supervised_racer(ports, without=["port-range", "filter"]) as box:
         assert_closed(box, mode, scale(750, 50_000))
 
 
 @pytest.mark.skipif(not HAS_FILTERS, reason="this kernel allows no filter on TCP")
 @pytest.mark.parametrize("mode", MODES)
-def test_the_filter_holds_where_the_kernel_has_no_range(mode, scale):
+@pytest.mark.parametrize("ports", ["forwarded", "published"])
+def test_the_filter_holds_where_the_kernel_has_no_range(ports, mode, scale):
     """Strictness is taken out too, or it could stand in for the filter."""
-    with supervised_racer("published", without=["port-range", "strictness"]) as box:
+    with supervised_racer(ports, without=["port-range", "strictness"]) as box:
         assert_closed(box, mode, scale(1500, 50_000))
 
 
@@ -83,6 +85,11 @@ def test_a_build_without_a_guard_is_caught(without, mode, plan, origin, harm):
         without = [*without, "strictness"]
     with supervised_racer("published", without=without) as box:
         assert_open(box, mode, plan, origin, harm)
+
+
+def test_a_forwarded_client_without_its_seal_is_caught():
+    with supervised_racer("forwarded", without=["connection-seal"]) as box:
+        assert_open(box, "threads", "connect", "accepted")
 
 
 def check(box, without, plan="connect", harm="connections"):

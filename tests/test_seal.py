@@ -36,7 +36,9 @@ def make(origin, outer, inner, protocol):
     if origin == "listener":
         return server
     with server:
-        client = dial((inner, 80), 0 if origin == "accepted from TCP" else protocol)
+        address = (outer.replace(REMOTE6, HOST6).replace(REMOTE, HOST), 8080)
+        address = address if origin == "forwarded" else (inner, 80)
+        client = dial(address, 0 if origin == "accepted from TCP" else protocol)
         if origin == "inside":
             return client
         with client:
@@ -140,20 +142,23 @@ def takes_clients(sock):
     [(0, []), (kit.IPPROTO_MPTCP, []), (0, ["port-range"])],
     ids=["TCP", "MPTCP", "filter"],
 )
-def test_a_switched_socket_makes_no_second_connection(protocol, without):
-    origins = ["connected", "refused", "connecting", "inside", "listener", "accepted"]
-    origins += ["accepted from TCP"] * bool(protocol)
-    if not kernel.can_seal_listeners(races.user_may_filter()):
-        origins = origins[:3]  # the others are guarded by strictness, which test_races.py tests
+@pytest.mark.parametrize("ports", ["forwarded", "published"])
+def test_a_switched_socket_makes_no_second_connection(ports, protocol, without):
+    origins = ["connected", "refused", "connecting", "forwarded"]
+    if ports == "published":
+        origins = ["inside", "listener", "accepted", *["accepted from TCP"] * bool(protocol)]
+        if not kernel.can_seal_listeners(races.user_may_filter()):
+            pytest.skip("strictness guards these sockets here, and test_races.py tests that")
     if without and not races.user_may_filter():
         pytest.skip("this kernel allows no filter on TCP")
     with (
         races.service(),
-        Daemon("--publish=8080:80", **races.lacking(without)) as daemon,
+        Daemon(*races.PUBLISH[ports], **races.lacking(without)) as daemon,
         Container(Spec("veth", profile=daemon.profile()), MAKER) as box,
     ):
         for origin in origins:
-            switches = not protocol or kernel.can_seal_mptcp(listener=origin not in origins[:3])
+            switches = not protocol or kernel.can_seal_mptcp(listener=ports == "published")
+            switches |= origin == "forwarded"  # that socket is always plain TCP
             for outer, inner, names in ADDRESSES.values():
                 for past in PASTS:
                     with borrow(box, origin, outer, inner, protocol) as sock:

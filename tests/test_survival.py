@@ -23,7 +23,7 @@ import itertools, os, select, threading
 threading.excepthook = lambda e: (traceback.print_exception(e.exc_value), os._exit(1))
 server = switched(serve(listen(backlog=4096)))
 unix = socket.socket(socket.AF_UNIX); unix.bind("\\0load"); unix.listen(4096); serve(unix)
-kept_open = [switched(dial()), switched(dial(("127.0.0.1", 80)))]
+kept_open = [switched(dial()), kept(dial(("127.0.0.1", 80)))]
 counts = [0] * 4
 
 def outward():
@@ -57,13 +57,6 @@ while True:
     print("well"); input()
 """
 LOAD = python(LOAD_SCRIPT)
-# An accept that asks for an address may lose its connection if the whole unit is killed.
-PLAIN_LOAD = python(
-    """
-socket.socket.accept = lambda s: (socket.socket(fileno=raw("accept", s.fileno(), None, None)), 0)
-"""
-    + LOAD_SCRIPT
-)
 
 
 def check(container):
@@ -240,7 +233,7 @@ def systemctl(folder):
 def test_under_systemd(systemctl, folder):
     listener = f"--listener={folder}/bypass4netns.sock"
     made = run("b4ns-seccomp-gen", "--base=none", "--metadata=-p 8080:80", listener)
-    with Container(Spec(profile=json.loads(made.stdout)), PLAIN_LOAD) as container:
+    with Container(Spec(profile=json.loads(made.stdout)), LOAD) as container:
         check(container)
         seen = set()
         for action in ["kill", "-sKILL"], ["restart"], ["kill", "-sKILL"]:
@@ -262,11 +255,13 @@ def test_systemd_restarts_it_with_5000_descriptors(systemctl, folder):
     listener = folder / "bypass4netns.sock"
     metadata = "--metadata=-p 8080:80 -p 20000-24999:1000-5999"
     made = run("b4ns-seccomp-gen", "--base=none", metadata, f"--listener={listener}")
-    with Container(Spec(profile=json.loads(made.stdout)), PLAIN_LOAD) as container:
+    with Container(Spec(profile=json.loads(made.stdout)), LOAD) as container:
         check(container)
         for action in ["restart"], ["kill", "-sKILL"]:
             before = ask(listener, "GET", "status")[1]["pid"]
             assert systemctl(*action, "bypass4netns.service").returncode == 0
+            # With so many ports, systemd has no room for the socket that clients would wait in.
+            kit.eventually(lambda: kit.attempt(visit, 8080), "hello", 60)
             check(container), check(container), check(container)
             status = ask(listener, "GET", "status")[1]
             assert status["pid"] != before and len(status["containers"][0]["ports"]) == 5001

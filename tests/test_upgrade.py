@@ -1,12 +1,15 @@
-"""What runs under the first release, or was built against it, goes on under this version."""
+"""What runs under a release, or was built against one, goes on under this version."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
 import signal
 import struct
 import subprocess
+import threading
+import time
 from pathlib import Path
 
 import kernel
@@ -19,29 +22,42 @@ from testbed import world
 from testbed.container import Container, Spec
 from testbed.daemon import Daemon
 
-RELEASED = world.ROOT / "released"
+FIRST, SECOND = "2c3570b", "655b96f"
 pytestmark = pytest.mark.rebuilds  # only the first time
 
 
-@pytest.fixture(scope="module", autouse=True)
-def released():
+@functools.cache
+def install(commit):
     need("git")
     try:
-        prefix = baseline.find(baseline.RELEASED)
+        prefix = baseline.find(commit)
     except ValueError:
-        pytest.skip("the first release is not in this copy's git history")
+        pytest.skip(f"release {commit} is not in this copy's git history")
     baseline.build(prefix)
-    shutil.copytree(prefix, RELEASED, symlinks=True)
-    world.sh(f"chmod -R a+rX {RELEASED}")
+    shutil.copytree(prefix, world.ROOT / commit, symlinks=True)
+    world.sh(f"chmod -R a+rX {world.ROOT / commit}")
+    return world.ROOT / commit
 
 
-def old_daemon(*flags):
-    return Daemon(*flags, program=RELEASED / "bin/bypass4netns")
+@pytest.fixture(params=[FIRST, SECOND])
+def release(request):
+    return request.param
 
 
-def old_profile(daemon):
-    made = run(RELEASED / "bin/b4ns-seccomp-gen", "--base=none", f"--listener={daemon.listener}")
-    return json.loads(made.stdout)
+def old_daemon(release, *flags):
+    libraries = next(install(release).rglob("libbypass4netns.so")).parent
+    program = install(release) / "bin/bypass4netns"
+    return Daemon(*flags, program=program, env={"LD_LIBRARY_PATH": str(libraries)})
+
+
+def old_profile(release, daemon):
+    libraries = next(install(release).rglob("libbypass4netns.so")).parent
+    argv = [
+        install(release) / "bin/b4ns-seccomp-gen",
+        "--base=none",
+        f"--listener={daemon.listener}",
+    ]
+    return json.loads(run(*argv, env={"LD_LIBRARY_PATH": str(libraries)}).stdout)
 
 
 @contextlib.contextmanager
@@ -98,7 +114,7 @@ print("well"); input()
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
-def test_a_running_container_goes_on(stop):
+def test_a_running_container_goes_on(release, stop):
     def dial_both_ways():
         with world.remote():
             outside = kit.dial((kit.HOST, 8080))
@@ -114,9 +130,9 @@ def test_a_running_container_goes_on(stop):
         hook = "type filter hook input priority 0"
         in_remote(f"table ip slow {{ chain input {{ {hook}; tcp dport 7004 drop; }}; }}")
         stack.callback(in_remote, "delete table ip slow")
-        old = stack.enter_context(old_daemon("-p8080:80"))
+        old = stack.enter_context(old_daemon(release, "-p8080:80"))
         daemons = stack.enter_context(contextlib.ExitStack())  # they end after the container
-        box = stack.enter_context(Container(Spec(profile=old_profile(old)), PROGRAM))
+        box = stack.enter_context(Container(Spec(profile=old_profile(release, old)), PROGRAM))
         assert box.readline() == "listening"
         visitors = dial_both_ways()
         assert box.readline() == "waiting"
@@ -133,29 +149,79 @@ def test_a_running_container_goes_on(stop):
         assert new.worker == new.process.pid and new.process.poll() is None
 
 
-@pytest.mark.parametrize("ports", races.PUBLISH)
-def test_a_running_container_stays_closed(ports, scale):
+TELLER = python("""
+def tell(server):
+    while True:
+        sock, peer = server.accept()
+        with sock:
+            sock.send(f"{peer[0]} {sock.getpeername()[0]}".encode())
+
+background(tell, listen()), print(), input()
+print(dial(("127.0.0.1", 80)).recv(99).decode())
+background(tell, listen(("0.0.0.0", 81))), print(), input()
+""")
+
+
+def test_no_local_client_is_localhost_to_a_running_container(release):
+    def hear(port):
+        with kit.dial(("127.0.0.1", port)) as sock:
+            return sock.recv(99).decode()
+
+    def keep_calling():
+        while not over.is_set():
+            heard.add(kit.attempt(hear, 8080))
+
+    heard, over, ports = set(), threading.Event(), "-p8080-8081:80-81"
+    with old_daemon(release, ports) as old, contextlib.ExitStack() as later:
+        with Container(Spec(profile=old_profile(release, old)), TELLER) as box:
+            box.readline()
+            # The first release showed them as localhost itself.
+            caller = kit.background(keep_calling if release == SECOND else int)
+            new = later.enter_context(upgrade(old, ports))
+            heard.add(hear(8080)), new.crash(), over.set(), caller.join()
+            box.say("")
+            assert box.readline() == "127.0.0.1 127.0.0.1"  # from inside
+            box.readline()
+            heard |= {hear(8080), hear(8081)}
+    assert heard == {"10.0.2.2 10.0.2.2" if release == SECOND else f"{kit.HOST} {kit.HOST}"}
+
+
+def test_bytes_in_the_second_releases_pipes_are_not_lost():
+    data, ports = os.urandom(32 << 20), ["-p8080:80", "-p8081:80"]
+    script = python("serve(listen()); print(); input()")
+    with old_daemon(SECOND, *ports) as old, contextlib.ExitStack() as later:
+        with Container(Spec(profile=old_profile(SECOND, old)), script) as box:
+            box.readline()
+            sock = later.enter_context(kit.dial((kit.HOST, 8081)))
+            sock.settimeout(60), kit.background(sock.sendall, data), time.sleep(0.5)
+            later.enter_context(upgrade(old, *ports))
+            assert sock.makefile("rb").read(len(data)) == data
+
+
+@pytest.mark.parametrize("ports", ["outbound", "published"])
+def test_a_running_container_stays_closed(release, ports, scale):
     """The racer has saved sockets of the old kind, and gets new ones as it goes."""
     # The first release let a race make an outbound socket listen, where the kernel allows that.
-    could_listen = kernel.lets_clients_listen() and ports == "outbound"
+    could_listen = kernel.lets_clients_listen() and (release, ports) == (FIRST, "outbound")
+    flags = races.PUBLISH[ports][:1]
     harms = ["connections", "binds", *([] if could_listen else ["listens"])]
-    with races.service(), old_daemon(*races.PUBLISH[ports]) as old, contextlib.ExitStack() as later:
-        with races.racer(old, ports, old_profile(old)) as box:
-            later.enter_context(upgrade(old, *races.PUBLISH[ports]))
+    with races.service(), old_daemon(release, *flags) as old, contextlib.ExitStack() as later:
+        with races.racer(old, ports, old_profile(release, old)) as box:
+            later.enter_context(upgrade(old, *flags))
             for mode in races.MODES:
                 races.assert_closed(box, mode, scale(500, 50_000), harms)
 
 
-def test_only_strictness_guards_the_old_listeners_sockets():
-    with races.service(), old_daemon("-p8080:80") as old, contextlib.ExitStack() as later:
-        with races.racer(old, "published", old_profile(old)) as box:
+def test_only_strictness_guards_the_old_listeners_sockets(release=FIRST):
+    with races.service(), old_daemon(release, "-p8080:80") as old, contextlib.ExitStack() as later:
+        with races.racer(old, "published", old_profile(release, old)) as box:
             later.enter_context(upgrade(old, "-p8080:80", **races.lacking(["strictness"])))
             races.assert_open(box, "threads", "connect", "accepted")
 
 
-def test_an_old_profile_is_as_closed_as_a_new_one(scale):
+def test_an_old_profile_is_as_closed_as_a_new_one(release, scale):
     with races.service(), Daemon("-p8080:80") as new:
-        with races.racer(new, "published", old_profile(new)) as box:
+        with races.racer(new, "forwarded", old_profile(release, new)) as box:
             for mode in races.MODES:
                 races.assert_closed(box, mode, scale(500, 50_000))
 
@@ -179,16 +245,22 @@ def test_a_state_with_another_layout_is_refused():
 
 @pytest.fixture(scope="module")
 def old_programs():
-    """Built against the old header and library, and with no run path to that library."""
+    """Built against the old header and library, and with no run path to that library.
+
+    Its tests count the sockets of a listener on the host, so they are given that setting.
+    """
     if SANITIZED:
         pytest.skip("a plain program cannot load a library that has sanitizers")
     folder = world.ROOT / "old-programs"
     folder.mkdir()
-    library = next(RELEASED.rglob("libbypass4netns.so")).parent
+    released = install(FIRST)
+    library = next(released.rglob("libbypass4netns.so")).parent
     script = f"""
-        git -C {SOURCE} archive {baseline.RELEASED} tests/unit tests/probes tools/examples | tar -x
+        git -C {SOURCE} archive {FIRST} tests/unit tests/probes tools/examples | tar -x
+        sed -i '/b4ns_config_new/a b4ns_config_set(rig->config, "host-listeners", "true");' \\
+            tests/unit/api.c
         for source in tests/unit/api.c tools/examples/supervise.c; do
-            cc -D_GNU_SOURCE $source -o $(basename $source .c) -I{RELEASED}/include -L{library} \\
+            cc -D_GNU_SOURCE $source -o $(basename $source .c) -I{released}/include -L{library} \\
                 -lbypass4netns $(pkg-config --cflags --libs glib-2.0)
         done"""
     subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
@@ -201,7 +273,8 @@ def run_on_our_library(*argv):
     return run(*argv, env=env)
 
 
-@pytest.mark.parametrize("name", ["tracking", "manual", "changes", "reloads", "policy", "options"])
+# "changes" waits for a late port to be relayed, and such a port is switched.
+@pytest.mark.parametrize("name", ["tracking", "manual", "reloads", "policy", "options"])
 def test_the_old_api_tests_pass(name, old_programs):
     assert str(world.PREFIX) in run_on_our_library("ldd", old_programs / "api").stdout
     result = run_on_our_library("unshare", "-Ur", old_programs / "api", "-p", f"/api/{name}")

@@ -6,10 +6,10 @@
 #include "network/routes.h"
 #include "overlay/serve.h"
 #include "peers/directory.h"
-#include "sockets/callers.h"
 #include "sockets/options.h"
 #include "sockets/seal.h"
 #include "sys/closes.h"
+#include "sys/diag.h"
 #include "sys/fd.h"
 #include "sys/procfs.h"
 #include "sys/renumber.h"
@@ -62,7 +62,7 @@ int b4ns_context_new(struct b4ns_context **context)
 	made->numbers = numbers_new();
 	made->legacy_looks = legacy_looks_new();
 	made->baselines = baselines_new();
-	made->callers = callers_new();
+	made->diag = diag_new(netlink_open(NETLINK_SOCK_DIAG, 0));
 	made->loop = loop_new(on_woken, made);
 	made->closes = closes_new(made->loop);
 	result = made->loop ? open_host(made) : -errno;
@@ -79,13 +79,15 @@ void b4ns_context_free(struct b4ns_context *context)
 {
 	if (!context)
 		return;
+	context->is_leaving = true;
+	rescue_save(context->rescue);
 	store_connect(context->store, NULL, NULL);
 	while (context->containers->len)
 		b4ns_container_detach(context->containers->pdata[0]);
 	life_reap(context, true);
 	overlay_free(context->overlay);
 	directory_free(context->directory);
-	callers_free(context->callers);
+	diag_unref(context->diag);
 	legacy_looks_free(context->legacy_looks);
 	baselines_free(context->baselines);
 	g_clear_pointer(&context->seal, seal_free);

@@ -16,8 +16,8 @@
 #include "peers/probe.h"
 #include "ports/listener.h"
 #include "ports/publish.h"
+#include "ports/queue.h"
 #include "ports/relay.h"
-#include "queue/queue.h"
 #include "services/redirect.h"
 #include "sockets/options.h"
 #include "sockets/records.h"
@@ -104,6 +104,13 @@ static void advertise(struct b4ns_container *container, uint16_t port)
 	overlay_advertise(container, port);
 }
 
+static void end_cut_off(struct b4ns_container *container)
+{
+	queue_end_cut_off(container->queue);
+	relays_end_cut_off(container);
+	disconnect_cut_off(container);
+}
+
 static bool make_parts(struct b4ns_container *container, bool resuming)
 {
 	struct b4ns_context *context = container->context;
@@ -125,12 +132,12 @@ static bool make_parts(struct b4ns_container *container, bool resuming)
 		container->state->has_unsealed |= container->state->has_switched;
 	container->state->seal_port = seal_get_port(context->seal);
 
-	container->network = network_new(container, listeners_reconcile, disconnect_cut_off);
+	container->network = network_new(container, listeners_reconcile, end_cut_off);
 	container->replays = replays_new();
 	container->channels = channels_new(container, calls_serve);
 	container->held = held_new();
 	container->landlock = landlock_new(container);
-	container->relays = relays_new();
+	container->relays = relays_new(container);
 	container->queue = queue_new(container);
 	container->probes = probes_new(container);
 	container->dials = dials_new(container);
@@ -138,8 +145,7 @@ static bool make_parts(struct b4ns_container *container, bool resuming)
 	container->pairings = pairings_new();
 	container->proxies = proxies_new(container);
 	container->records = records_new(container);
-	container->listeners =
-		container->records ? listeners_new(container, advertise, queue_take_client) : NULL;
+	container->listeners = container->records ? listeners_new(container, advertise) : NULL;
 	container->switching = container->listeners ? switching_new() : NULL;
 	return container->switching && life_share_loop(container, true) == 0;
 }

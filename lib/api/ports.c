@@ -6,8 +6,7 @@
 #include "model/port.h"
 #include "network/network.h"
 #include "ports/publish.h"
-#include "queue/queue.h"
-#include "sockets/records.h"
+#include "ports/queue.h"
 
 static enum b4ns_port_state state_of(struct b4ns_container *container, const struct port *port)
 {
@@ -23,9 +22,9 @@ static enum b4ns_port_state state_of(struct b4ns_container *container, const str
 		if (!mapping_place(&port->mapping, &listener->inside, &host))
 			continue;
 		if ((publish_is_direct(listener) && binding_equal(&host, &listener->host)) ||
-		    (queue_is_open(listener) && listener->host_listeners->len))
+		    queue_switches_clients(listener))
 			return B4NS_PORT_SWITCHED;
-		if (listener->host_listeners->len ||
+		if (listener->is_published ||
 		    (listener->diverter && !publish_is_cut_off(container)))
 			state = B4NS_PORT_RELAYED;
 	}
@@ -47,23 +46,37 @@ int b4ns_container_get_port(struct b4ns_container *container, size_t index,
 	return (int)state_of(container, port);
 }
 
+static bool has_port(const struct listener *listener)
+{
+	g_autoptr(GPtrArray) ports =
+		config_ports_to(listener->container->config, listener->inside.address.port);
+	struct binding host;
+
+	for (guint i = 0; i < ports->len; i++)
+		if (mapping_place(&((struct port *)ports->pdata[i])->mapping, &listener->inside,
+				  &host))
+			return true;
+	return false;
+}
+
 static enum b4ns_reason why_slow(const struct listener *listener)
 {
 	struct b4ns_container *container = listener->container;
-	const struct record *record = records_find(container->records, listener->cookie);
 
 	if (listener->inside.udp || !listener->listening || publish_is_direct(listener) ||
-	    queue_is_open(listener) ||
-	    !publish_faces_outside(container, &listener->inside.address.ip))
+	    queue_switches_clients(listener) || queue_is_open(listener))
 		return B4NS_REASON_NONE;
-	if (!publish_covers(container, listener->inside.address.port, false))
+	if (!publish_faces_outside(container, &listener->inside.address.ip))
+		return publish_covers(container, listener->inside.address.port, false) ?
+			       B4NS_REASON_LOCAL :
+			       B4NS_REASON_NONE;
+	if (!has_port(listener))
 		return B4NS_REASON_NOT_PUBLISHED;
 	if (publish_is_cut_off(container))
 		return B4NS_REASON_NO_UPLINK;
-	if (network_is_filtered(container->network))
+	if (listener->switched && network_is_filtered(container->network))
 		return network_why_filtered(container->network);
-	return record && record->reason > B4NS_REASON_LOCAL ? record->reason :
-							      B4NS_REASON_PUBLISHED_LATE;
+	return listener->is_published ? queue_why_relayed(listener) : B4NS_REASON_PORT_TAKEN;
 }
 
 int b4ns_container_get_slow_listener(struct b4ns_container *container, size_t index,

@@ -46,18 +46,18 @@ static bool resume_container(struct b4ns_context *context, struct b4ns_config *b
 		return false;
 	}
 	restore_settings(container);
-	accept_resume(container, rescued);
 	/* A callback, or the rules of a config between its own and the base, cannot be stored. */
 	container->lacks_rules = container->state->refusing_layers > 0;
 	life_attach(container);
 	life_config_changed(container, container->config, NULL);
 	network_resume(container->network);
 	listeners_resume(container);
-	relays_resume(container);
+	relays_resume(container, rescued);
 	if (!channels_resume(container)) {
 		b4ns_container_detach(container);
 		return false;
 	}
+	accept_resume(container, rescued);
 	/* Its calls are answered from the next dispatch on, by when the embedder has given it
 	 * those. */
 	loop_wake(container->loop);

@@ -1,18 +1,19 @@
 /*
- * accept with an address. On a switched listener the kernel would give the host's view, in which a
- * client on the host's loopback looks like the container's own, and a sibling like the host. So we
- * accept, and give the program the new socket with the address that it should see.
+ * accept on a listener that we give clients to; ports/queue.c explains the whole. The program gets
+ * a client's host socket, or else what is first in the listener's own queue.
+ *
+ * A blocking call waits with us, and not in the kernel. There it would take a placeholder, and
+ * return that one's address for the client's.
  */
 #include "calls/accept.h"
 
 #include <fcntl.h>
-#include <poll.h>
-#include <string.h>
 
+#include "network/network.h"
 #include "notify/held.h"
 #include "ports/forwarder.h"
 #include "ports/publish.h"
-#include "queue/queue.h"
+#include "ports/queue.h"
 #include "sockets/records.h"
 #include "switch/names.h"
 #include "switch/switching.h"
@@ -44,91 +45,123 @@ static int give(struct call *call, int *client)
 {
 	struct state *state = call->container->state;
 	bool close_on_exec = flags_of(call) & SOCK_CLOEXEC;
-	uint64_t cookie;
 	int number;
 
 	sock_clear(&call->sock);
-	if (state->answers_can_be_lost)
+	if (state->answers_can_be_lost) {
+		fcntl(*client, F_SETFD,
+		      FD_CLOEXEC); /* or a second thread might get the saved copy */
 		return channel_answer_with_fd(call->channel, call->slot, *client, close_on_exec);
+	}
+	state->accepted_cookie = sock_get_u64(*client, SO_COOKIE);
+	__atomic_store_n(&state->accept_id, call->slot->request.id, __ATOMIC_RELEASE);
 	number = channel_add_fd(call->channel, call->slot, *client, close_on_exec);
 	if (number < 0)
 		return number;
-	cookie = sock_get_u64(*client, SO_COOKIE);
 	fd_clear(client);
 	if (channel_answer(call->channel, call->slot, number))
 		return 0;
 	state->answers_can_be_lost = true;
 	*client = task_take_fd(call->task, number);
-	if (sock_get_u64(*client, SO_COOKIE) != cookie)
+	if (sock_get_u64(*client, SO_COOKIE) != state->accepted_cookie)
 		fd_clear(client);
 	return -ENOENT;
 }
 
-/* Puts the host connection in the place of *client, if that is a placeholder for one. */
-static bool exchange(struct call *call, int *client, struct address *peer, struct address *local)
-{
-	struct state *state = call->container->state;
-	struct arrival arrival;
-
-	if (!queue_exchange(call->container->queue, &call->sock, peer, &arrival))
-		return false;
-	fd_clear(client);
-	*client = arrival.fd;
-	*peer = arrival.caller;
-	*local = arrival.dialled;
-	if (!(flags_of(call) & SOCK_NONBLOCK))
-		fcntl(*client, F_SETFL, 0);
-	getpeername(*client, (struct sockaddr *)state->accepted_from,
-		    &(socklen_t){ sizeof(state->accepted_from) });
-	return true;
-}
-
-/* Takes *client, which has come from the real address. */
-static struct reply hand_over(struct call *call, int *client, const struct raw_address *real,
-			      socklen_t room)
+/* Takes arrival->fd. real is the address of one that the listener itself has accepted. */
+static struct reply hand_over(struct call *call, struct listener *listener, struct arrival *arrival,
+			      const struct raw_address *real, socklen_t room)
 {
 	struct b4ns_container *container = call->container;
-	const struct listener *listener;
-	struct address peer, local = { 0 };
-	struct raw_address name = *real;
-	bool exchanged;
+	struct raw_address name = address_to_raw(&arrival->caller, listener->family);
 	int result = 0;
 
-	address_from_sockaddr(&real->any, real->length, &peer);
-	exchanged = exchange(call, client, &peer, &local);
-	if (!exchanged && call_is_noted(call, RECORD_RELAYED))
-		names_of_relayed(container, *client, &peer);
-	else if (!exchanged && names_of_accepted(container, *client, &peer, &local))
-		names_remember(container, *client, &peer, &local);
 	/* A link-local peer keeps its scope. */
-	if (!IN6_IS_ADDR_LINKLOCAL(&peer.ip))
-		name = address_to_raw(&peer, real->any.sa_family);
+	if (IN6_IS_ADDR_LINKLOCAL(&arrival->caller.ip) && real->length)
+		name = *real;
+	if (!(flags_of(call) & SOCK_NONBLOCK))
+		fcntl(arrival->fd, F_SETFL, 0);
 	if (!call_is_waiting(call))
 		result = -ENOENT;
 	else if (call->args[1])
 		result = task_write_name(call->task, call->args[1], call->args[2], room, &name);
-	if (result == -EFAULT)
-		return reply_result(result);
 	if (result == 0)
-		result = give(call, client);
-	if (result == 0)
-		return (struct reply){ REPLY_SENT, 0 };
-
-	container->switching->was_out_of_fds = result == -EMFILE;
-	listener = listeners_find(container, call->sock.cookie);
-	if (listener && *client >= 0) {
-		if (!local.port)
-			local = publish_arrival(container, listener->inside.address.port,
-						ip_family(&peer.ip));
-		fcntl(*client, F_SETFD, FD_CLOEXEC);
-		fcntl(*client, F_SETFL, O_NONBLOCK);
-		if (exchanged)
-			queue_add(container->queue,
-				  &(struct arrival){ fd_steal(client), peer, local });
-		else
-			forwarder_queue_again(listener, client, &local, &peer);
+		result = give(call, &arrival->fd);
+	if (result == 0 || result == -EFAULT || arrival->fd < 0) {
+		fd_clear(&arrival->fd);
+		return result ? reply_result(result) : (struct reply){ REPLY_SENT, 0 };
 	}
-	return result == -EMFILE ? reply_result(result) : reply_cancelled();
+	container->switching->was_out_of_fds = result == -EMFILE;
+	if (result == -EACCES && !arrival->is_inside)
+		listener->reason = B4NS_REASON_LABEL;
+	fcntl(arrival->fd, F_SETFL, O_NONBLOCK);
+	if (arrival->is_inside)
+		sock_get_local(arrival->fd, &arrival->dialled);
+	queue_put_back(container->queue, arrival);
+	return reply_result(result == -EMFILE || result == -ENOENT ? result : -ECONNABORTED);
+}
+
+/* A placeholder of an earlier supervisor's. Its client has been saved, and has a new one. */
+static bool is_stale(struct b4ns_container *container, int fd, struct address *peer)
+{
+	return !names_of_relayed(container, fd, peer) && dial_is_ours(container, peer);
+}
+
+/* Takes the first connection of the listener's own queue, or the client that it stands for. */
+static int dequeue(struct call *call, struct listener *listener, int queued,
+		   struct arrival *arrival, struct raw_address *real)
+{
+	struct b4ns_container *container = call->container;
+
+	for (;; queued--) {
+		*arrival = (struct arrival){ .family = listener->family,
+					     .is_inside = !listener->switched };
+		arrival->fd = rescue_accept(container->context->rescue, call->sock.fd, real,
+					    SOCK_NONBLOCK);
+		if (arrival->fd < 0)
+			return arrival->fd;
+		address_from_sockaddr(&real->any, real->length, &arrival->caller);
+		if (listener->switched) {
+			arrival->dialled = publish_arrival(container, listener->inside.address.port,
+							   ip_family(&arrival->caller.ip));
+			names_of_accepted(container, arrival->fd, &arrival->caller,
+					  &arrival->dialled);
+			return 0;
+		}
+		if (queue_exchange(container->queue, listener, &call->sock, arrival)) {
+			real->length = 0;
+			return 0;
+		}
+		if (!is_stale(container, arrival->fd, &arrival->caller) || queued == 1)
+			return 0;
+		close(arrival->fd);
+	}
+}
+
+void accept_note_call(const struct call *call)
+{
+	struct switching *switching = call->container->switching;
+
+	if (switching->accepting == call->task->tid)
+		switching->accepting = 0;
+}
+
+/*
+ * A connection from inside needs nothing of us. But the kernel's accept runs at some later time,
+ * and must still find that connection. So this ends once two threads have been accepting at once.
+ */
+static bool leave_to_kernel(struct call *call, const struct listener *listener)
+{
+	struct b4ns_container *container = call->container;
+	struct switching *switching = container->switching;
+
+	switching->accepts_overlap |= switching->accepting != 0;
+	if (switching->accepts_overlap || listener->switched ||
+	    held_has_acceptor(container, listener->cookie) ||
+	    !queue_is_unused(container->queue, listener->inside.address.port))
+		return false;
+	switching->accepting = call->task->tid;
+	return true;
 }
 
 static struct reply try_to_accept(struct call *call, int woken);
@@ -137,7 +170,6 @@ static struct reply wait_for_client(struct call *call)
 {
 	gint64 timeout;
 
-	call->slot->accepting = false;
 	if (!call_is_blocking(call))
 		return reply_result(-EAGAIN);
 	timeout = call->deadline ? 0 : sock_get_timeout(call->sock.fd, SO_RCVTIMEO);
@@ -148,90 +180,42 @@ static struct reply wait_for_client(struct call *call)
 
 static struct reply try_to_accept(struct call *call, int woken)
 {
-	struct state *state = call->container->state;
-	struct raw_address real = { .length = sizeof(state->accepted_from) };
-	struct pollfd queue = { .fd = call->sock.fd, .events = POLLIN };
-	auto_fd client = -1;
+	struct queue *queue = call->container->queue;
+	struct listener *listener = listeners_find(call->container, call->sock.cookie);
+	int queued = listener ? listener_count_queued(listener, call->sock.fd) : -EINVAL;
+	struct raw_address real = { .length = 0 };
+	struct arrival arrival;
 	int room = 0, result;
 
-	if (woken < 0)
-		return reply_result(-EAGAIN);
+	if (queued < 0 || woken < 0)
+		return queued < 0 ? reply_continue() : reply_result(-EAGAIN);
 	if (!has_room(call))
 		return reply_result(-EMFILE);
-	/* The listener may be a blocking one, and that flag is the program's. */
-	if (poll(&queue, 1, 0) <= 0)
+	if (!queued && queue_is_unused(queue, listener->inside.address.port))
 		return wait_for_client(call);
+	if (queued && leave_to_kernel(call, listener))
+		return reply_continue();
 	result = call->args[1] ? task_read(call->task, call->args[2], &room, sizeof(room)) : 0;
 	/* With a bad length the kernel fails the call too, and gives no address. */
 	if (result < 0 || room < 0)
 		return result == -EFAULT || result == 0 ? reply_result(result ? result : -EINVAL) :
 							  reply_continue();
-	memset(state->accepted_from, 0, sizeof(state->accepted_from));
-	call->slot->accepting = rescue_prepare(call->container->context->rescue);
-	client = or_errno(accept4(
-		call->sock.fd, (struct sockaddr *)state->accepted_from, &real.length,
-		(call->slot->accepting ? 0 : SOCK_CLOEXEC) | (flags_of(call) & SOCK_NONBLOCK)));
-	memcpy(&real.storage, state->accepted_from, sizeof(state->accepted_from));
-	if (client == -EAGAIN || client == -EINTR)
+	/* The listener may be a blocking one, and that flag is the program's. */
+	if (!queue_take(queue, listener, &call->sock, (unsigned int)queued, &arrival))
+		result = queued ? dequeue(call, listener, queued, &arrival, &real) : -EAGAIN;
+	if (result == -EAGAIN || result == -EINTR)
 		return wait_for_client(call);
-	if (client < 0)
-		return reply_result(client == -EMFILE ? -ENOBUFS : client);
-	return hand_over(call, &client, &real, (socklen_t)room);
-}
-
-void accept_resume(struct b4ns_container *container, GArray *rescued)
-{
-	const struct state *state = container->state;
-	struct address peer;
-
-	if (address_from_sockaddr((const struct sockaddr *)state->accepted_from,
-				  sizeof(state->accepted_from), &peer))
-		container->switching->rescued = rescue_take(rescued, &peer);
-}
-
-struct search {
-	struct task *task;
-	struct address peer;
-	int number;
-};
-
-static bool find_number(int fd, const struct fdinfo *info, void *data)
-{
-	struct search *search = data;
-	auto_fd copy = info->is_socket ? task_take_fd(search->task, fd) : -1;
-	struct address peer;
-
-	if (copy >= 0 && sock_get_peer(copy, &peer) && address_equal(&peer, &search->peer))
-		search->number = fd;
-	return search->number < 0;
-}
-
-/* The last supervisor may have accepted for this call, and even have added the descriptor. */
-static struct reply accept_again(struct call *call)
-{
-	const struct state *state = call->container->state;
-	auto_fd client = fd_steal(&call->container->switching->rescued);
-	struct raw_address real = { .length = sizeof(state->accepted_from) };
-	struct search search = { call->task, .number = -1 };
-	size_t budget = MAX_SCANNED;
-	int room = 0;
-
-	memcpy(&real.storage, state->accepted_from, real.length);
-	if (address_from_sockaddr(&real.any, real.length, &search.peer))
-		procfs_foreach_fd(call->task->tid, &budget, find_number, &search);
-	if (search.number >= 0)
-		return reply_result(search.number);
-	if (client < 0)
-		return try_to_accept(call, 0);
-	task_read(call->task, call->args[2], &room, sizeof(room));
-	return hand_over(call, &client, &real, (socklen_t)MAX(room, 0));
+	if (result < 0)
+		return reply_result(result == -EMFILE ? -ENOBUFS : result);
+	return hand_over(call, listener, &arrival, &real, (socklen_t)room);
 }
 
 struct reply handle_accept(struct call *call)
 {
-	const struct record *record;
+	const struct state *state = call->container->state;
+	struct listener *listener;
 
-	if (!(call->container->state->has_listened || call->container->state->has_relayed) ||
+	if (!(state->has_relayed || state->names_callers) ||
 	    (flags_of(call) & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)))
 		return reply_continue();
 	/* The cookie says all that we need, and servers do this all day. */
@@ -239,9 +223,90 @@ struct reply handle_accept(struct call *call)
 	if (call->sock.fd == -EMFILE)
 		return reply_result(-ENOBUFS);
 	call->sock.cookie = sock_get_u64(call->sock.fd, SO_COOKIE);
-	record = records_find(call->container->records, call->sock.cookie);
-	if (!record || !(record->flags & (RECORD_SWITCHED | RECORD_RELAYED)) ||
-	    (record->flags & RECORD_UDP) || !(call->args[1] || (record->flags & RECORD_QUEUED)))
+	listener = listeners_find(call->container, call->sock.cookie);
+	if (!listener || listener->inside.udp ||
+	    !(listener->switched ? state->names_callers : listener->takes_clients))
 		return reply_continue();
-	return call->slot->accepting ? accept_again(call) : try_to_accept(call, 0);
+	listener_note_accept(listener, call->sock.fd);
+	/* Whatever an earlier supervisor did for this call, accept_resume() has undone. */
+	call->resumed = false;
+	return try_to_accept(call, 0);
+}
+
+struct search {
+	pid_t tid;
+	struct b4ns_container *container;
+	int number;
+};
+
+static bool find_number(int fd, const struct fdinfo *info, void *data)
+{
+	struct search *search = data;
+	struct b4ns_container *container = search->container;
+	auto_fd copy =
+		info->is_socket ?
+			task_take_fd(tasks_get(container->channels->tasks, search->tid), fd) :
+			-1;
+
+	if (copy >= 0 && sock_get_u64(copy, SO_COOKIE) == container->state->accepted_cookie)
+		search->number = fd;
+	return search->number < 0;
+}
+
+/* If the last supervisor had added the descriptor, only the answer is missing. */
+static void finish_giving(struct b4ns_container *container, GArray *saved)
+{
+	struct state *state = container->state;
+
+	for (uint32_t i = 0; i < state->slots_used; i++) {
+		const struct slot *slot = &state->slots[i];
+		struct search search = { (pid_t)slot->request.pid, container, -1 };
+		struct channel *channel = slot->request.id == state->accept_id ?
+						  channels_find_waiting(container->channels, slot) :
+						  NULL;
+		auto_fd copy = -1;
+
+		if (channel)
+			procfs_foreach_fd(search.tid, &(size_t){ MAX_SCANNED }, find_number,
+					  &search);
+		if (search.number < 0)
+			continue;
+		copy = rescue_take(saved, state->accepted_cookie);
+		fd_clear(&copy);
+		channel_answer(channel, slot, search.number);
+	}
+}
+
+static void resume_client(struct b4ns_container *container, struct saved *client)
+{
+	const struct record *record = records_find(container->records, client->cookie);
+	uint64_t namespace = sock_get_u64(client->fd, SO_NETNS_COOKIE);
+	struct arrival arrival = { .is_inside = namespace != container->context->netns_cookie };
+
+	if (arrival.is_inside) {
+		if (namespace != network_get_cookie(container->network) ||
+		    !sock_get_local(client->fd, &arrival.dialled) ||
+		    !sock_get_peer(client->fd, &arrival.caller) ||
+		    !listeners_find_taking(container, &arrival.dialled, false) ||
+		    is_stale(container, client->fd, &arrival.caller))
+			return;
+	} else if (record && (record->flags & RECORD_ACCEPTED)) {
+		arrival.caller = record->peer;
+		arrival.dialled = record->local;
+	} else {
+		forwarder_resume_client(container, &client->fd);
+		return;
+	}
+	arrival.fd = fd_steal(&client->fd);
+	fcntl(arrival.fd, F_SETFL, O_NONBLOCK);
+	queue_put_back(container->queue, &arrival);
+}
+
+void accept_resume(struct b4ns_container *container, GArray *saved)
+{
+	finish_giving(container, saved);
+	/* Backwards, since each goes first, and the older ones have the lower cookies. */
+	for (guint i = saved->len; i-- > 0;)
+		if (g_array_index(saved, struct saved, i).fd >= 0)
+			resume_client(container, &g_array_index(saved, struct saved, i));
 }

@@ -3,6 +3,7 @@
 #include "notify/call.h"
 
 struct reply handle_accept(struct call *call);
-
-/* Takes the connection that was being accepted for the container out of those that were rescued. */
-void accept_resume(struct b4ns_container *container, GArray *rescued);
+/* Is told of each trapped call, since that shows that the thread's last accept has returned. */
+void accept_note_call(const struct call *call);
+/* Finishes the accept that was under way, and queues the container's share of the saved sockets. */
+void accept_resume(struct b4ns_container *container, GArray *saved);

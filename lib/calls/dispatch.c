@@ -15,11 +15,9 @@
 #include "notify/landlock.h"
 #include "standalone/standalone.h"
 #include "switch/instances.h"
-#include "switch/switching.h"
-#include "sys/fd.h"
 #include "sys/kernel.h"
 
-enum { COSTLY_US = 4000, LONGEST_REST_US = G_USEC_PER_SEC };
+enum { COSTLY_US = 4000, LONGEST_REST_US = G_USEC_PER_SEC, CALLS_AT_ONCE = 256 };
 
 static struct reply dispatch(struct call *call)
 {
@@ -82,7 +80,7 @@ static void handle(struct channel *channel, struct slot *slot, bool resumed)
 	if (held_meet(channel, slot))
 		return;
 	call.task = tasks_get(container->channels->tasks, (pid_t)slot->request.pid);
-
+	accept_note_call(&call);
 	network_prepare(container->network, call.task->tid);
 	if (network_is_host(container->network)) {
 		call_finish(&call, reply_continue());
@@ -97,17 +95,6 @@ void calls_handle(struct channel *channel, struct slot *slot)
 	handle(channel, slot, false);
 }
 
-static struct channel *find_waiting(const struct channels *channels, const struct slot *slot)
-{
-	for (guint i = 0; i < channels->all->len; i++) {
-		struct channel *channel = channels->all->pdata[i];
-
-		if (channel->number == slot->channel && channel_is_waiting(channel, slot))
-			return channel;
-	}
-	return NULL;
-}
-
 void calls_resume(struct b4ns_container *container)
 {
 	struct channels *channels = container->channels;
@@ -116,7 +103,7 @@ void calls_resume(struct b4ns_container *container)
 		return;
 	for (uint32_t i = 0; i < container->state->slots_used; i++) {
 		struct slot *slot = &container->state->slots[i];
-		struct channel *channel = find_waiting(channels, slot);
+		struct channel *channel = channels_find_waiting(channels, slot);
 
 		if (channel)
 			handle(channel, slot, true);
@@ -124,7 +111,6 @@ void calls_resume(struct b4ns_container *container)
 			channels_release_slot(channels, slot);
 	}
 	channels->must_resume = false;
-	fd_clear(&container->switching->rescued);
 }
 
 static void hang_up(struct channel *channel)
@@ -147,13 +133,43 @@ static void charge(struct channel *channel, gint64 spent)
 		watch_rest(channel->watch, MIN(spent, LONGEST_REST_US));
 }
 
+struct received {
+	struct slot *slots[CALLS_AT_ONCE];
+	size_t count;
+};
+
+static bool receive(struct channel *channel, struct received *received)
+{
+	struct slot *slot = channel_receive(channel);
+
+	if (slot)
+		received->slots[received->count++] = slot;
+	return slot;
+}
+
+/*
+ * A signal can fail a call only until we have received it. So where several threads are calling, we
+ * receive all that wait before we work on any. They may have been made after a change of the
+ * network that we have yet to hear of.
+ */
+static void receive_more(struct channel *channel, struct received *received)
+{
+	size_t before = received->count;
+
+	while (received->count < CALLS_AT_ONCE && channel_has_call(channel) &&
+	       receive(channel, received))
+		;
+	if (received->count > before)
+		loop_dispatch_events(channel->container->loop);
+}
+
 void calls_serve(void *data, uint32_t events)
 {
 	struct channel *channel = data;
 	struct b4ns_container *container = channel->container;
 	WITH_LOCK(&container->lock);
 	gint64 start = g_get_monotonic_time();
-	struct slot *slot;
+	struct received received;
 
 	calls_resume(container);
 	if (events & EPOLLHUP) {
@@ -163,11 +179,15 @@ void calls_serve(void *data, uint32_t events)
 	/* Receiving blocks when nothing is pending, whatever the descriptor's flags. */
 	if (!(events & EPOLLIN) || container->has_ended)
 		return;
-	slot = channel_take_slot(channel);
-	if (ioctl(channel->fd, SECCOMP_IOCTL_NOTIF_RECV, &slot->request) < 0) {
-		channels_release_slot(container->channels, slot);
-		return;
+	received.count = 0;
+	receive(channel, &received);
+	for (size_t i = 0; i < received.count; i++) {
+		pid_t caller = (pid_t)received.slots[i]->request.pid;
+
+		if (i > 0 || caller != channel->last_caller)
+			receive_more(channel, &received);
+		channel->last_caller = caller;
+		handle(channel, received.slots[i], false);
 	}
-	handle(channel, slot, false);
 	charge(channel, g_get_monotonic_time() - start);
 }

@@ -1,4 +1,7 @@
-/* listen: put a host listener in the place of one on a published port, and allow no other. */
+/*
+ * listen: it is done in the container, and then we publish the listener. Under nerdctl's profile
+ * and host-listeners, a listener of the host's takes its place. No other host socket may listen.
+ */
 #include "calls/listen.h"
 
 #include "model/config.h"
@@ -6,15 +9,19 @@
 #include "model/port.h"
 #include "network/network.h"
 #include "notify/held.h"
+#include "ports/forwarder.h"
 #include "ports/publish.h"
+#include "ports/queue.h"
 #include "sockets/options.h"
 #include "sockets/records.h"
 #include "sockets/seal.h"
+#include "sockets/strict.h"
 #include "switch/back.h"
 #include "switch/describe.h"
 #include "switch/install.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
+#include "sys/label.h"
 
 /* Also runs in a credential helper. */
 static int listen_now(void *data)
@@ -32,22 +39,23 @@ static int switch_listener(struct call *call, const struct binding *inside,
 	auto_fd fresh = -1;
 	auto_fd old = -1;
 	struct listener *listener;
-	int result, sealed = 0;
+	int result, sealed = 0, mss = forwarder_find_mss(container, host);
 
 	if (!config_choice(container->config, CHOICE_SWITCHING) ||
-	    (inside->udp ? !config_udp(container->config) :
-			   config_choice(container->config, CHOICE_ACCEPT_TRAPS)))
+	    (inside->udp && !config_udp(container->config)))
 		return B4NS_REASON_IGNORED;
 	if (network_is_filtered(container->network))
 		return network_why_filtered(container->network);
 	/* Each of its clients would have to be relayed, so as not to pass for localhost. */
 	if (inside->udp && ip_is_loopback(&host->address.ip))
 		return B4NS_REASON_LOCAL;
-	fresh = sock_make(call->sock.family, call->sock.protocol);
+	fresh = label_make_like(call->sock.fd, call->sock.family, call->sock.protocol);
 	if (fresh < 0)
-		return B4NS_REASON_RESOURCES;
+		return fresh == -EACCES ? B4NS_REASON_LABEL : B4NS_REASON_RESOURCES;
 	if (options_replay(container, &call->sock, fresh, NULL))
 		return B4NS_REASON_OPTION;
+	if (mss)
+		sock_set_int(fresh, IPPROTO_TCP, TCP_MAXSEG, mss);
 	if (port_join(fresh, call->sock.family, host) < 0)
 		return B4NS_REASON_PORT_TAKEN;
 	if (!inside->udp)
@@ -74,34 +82,43 @@ static int switch_listener(struct call *call, const struct binding *inside,
 	return install_copies(call);
 }
 
+/* Each client is checked again, since an option can be set at any time. */
+static bool has_odd_option(const struct call *call)
+{
+	auto_fd sample = sock_make(call->sock.family, IPPROTO_TCP);
+
+	return sample >= 0 && !options_inherit(call->container, &call->sock, sample);
+}
+
 struct reply listen_publish(struct call *call, int backlog)
 {
 	struct b4ns_container *container = call->container;
 	struct binding inside, host;
 	struct listener *listener;
-	bool queues;
 	int result;
 
 	if (!sock_get_binding(&call->sock, &inside))
 		return reply_result(0);
-	queues = !inside.udp && config_choice(container->config, CHOICE_ACCEPT_TRAPS) &&
-		 publish_faces_outside(container, &inside.address.ip);
 	result = publish_place(container, &inside, &host);
-	if (result == 0)
+	if (result == 0 && (inside.udp || container_uses_host_listeners(container))) {
 		result = switch_listener(call, &inside, &host, backlog);
-	if (result <= 0)
-		return result < 0 ? reply_cancelled() : reply_result(0);
-	if (result != B4NS_REASON_LOCAL && !queues)
-		event_kept(container, result, "a listener on", &inside.address);
-	listener = listener_new(container, &call->sock, &inside, -1, NULL);
-	if (listener) {
-		struct record *record = records_find(container->records, listener->cookie);
-
-		record->reason = (uint32_t)result;
-		record->flags |= queues ? RECORD_QUEUED | RECORD_RELAYED : 0;
-		container->state->has_relayed |= queues;
-		listener_open(listener, NULL);
+		if (result <= 0)
+			return result < 0 ? reply_cancelled() : reply_result(0);
 	}
+	listener = listener_new(container, &call->sock, &inside, -1, NULL);
+	if (!listener)
+		return reply_result(0);
+	if (result != B4NS_REASON_LOCAL && (inside.udp || publish_lacks_accept_trap(container)))
+		listener->reason = result;
+	else if (result != B4NS_REASON_LOCAL && has_odd_option(call))
+		listener->reason = B4NS_REASON_OPTION;
+	listener_open(listener, NULL);
+	if (queue_switches_clients(listener))
+		event_switched(container, &call->sock, B4NS_COUNTER_LISTENERS);
+	else if (result != B4NS_REASON_LOCAL)
+		event_kept(container,
+			   result ? (enum b4ns_reason)result : queue_why_relayed(listener),
+			   "a listener on", &inside.address);
 	return reply_result(0);
 }
 
@@ -117,8 +134,10 @@ static struct reply listen_in_container(struct call *call)
 	result = listen_now(call);
 	if (result < 0)
 		return reply_result(result);
-	if (known && listener_is_on(known, &call->sock))
+	if (known && listener_is_on(known, &call->sock)) {
+		listener_count_queued(known, call->sock.fd);
 		return reply_result(listener_listen_again(known));
+	}
 	if (known)
 		listener_drop(known);
 	return listen_publish(call, (int)MIN((uint32_t)call->args[1], INT32_MAX));

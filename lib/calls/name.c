@@ -4,6 +4,17 @@
 #include "sockets/records.h"
 #include "switch/names.h"
 
+/* The kernel's answer would show a client on the host's loopback as localhost. */
+static struct reply fail(struct call *call, int error)
+{
+	const struct state *state = call->container->state;
+	struct reply reply = call_fail(call, error);
+
+	if (reply.kind == REPLY_CONTINUE && (state->has_local_client || state->names_callers))
+		return reply_result(-ENOBUFS);
+	return reply;
+}
+
 static struct reply write_name(struct call *call, const struct raw_address *name)
 {
 	struct reply reply;
@@ -22,7 +33,7 @@ static struct reply write_name(struct call *call, const struct raw_address *name
 		result = task_write_name(call->task, call->args[1], call->args[2], (socklen_t)room,
 					 name);
 	call->acted = result == 0 && (socklen_t)room < name->length;
-	return result < 0 ? call_fail(call, result) : reply_result(0);
+	return result < 0 ? fail(call, result) : reply_result(0);
 }
 
 struct reply handle_name(struct call *call)
@@ -33,13 +44,14 @@ struct reply handle_name(struct call *call)
 	enum b4ns_socket_kind kind;
 	struct raw_address raw;
 	struct address name;
-	int family;
+	int family, result;
 
-	if ((peer ? records_are_empty(container->records) && !container->state->has_listened &&
-			     !container->state->has_relayed :
-		    !container->state->has_switched) ||
-	    call_take_socket(call) < 0)
+	if (peer ? records_are_empty(container->records) && !container->state->names_callers :
+		   !container->state->has_switched)
 		return reply_continue();
+	result = call_take_socket(call);
+	if (result < 0)
+		return fail(call, result);
 	if (!(peer ? names_peer(container, &call->sock, &name) :
 		     names_local(container, &call->sock, &name, &kind)))
 		return reply_continue();

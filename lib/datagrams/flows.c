@@ -153,9 +153,13 @@ struct flows *flows_new(struct b4ns_container *container, struct datagrams *shar
 	return g_steal_pointer(&flows);
 }
 
-void flows_forget(struct flows *flows)
+void flows_keep_if(struct flows *flows, flow_test_fn test)
 {
-	g_hash_table_remove_all(flows->by_client);
+	for (GList *item = flows->recent.head, *next; item; item = next) {
+		next = item->next;
+		if (!test || !test(flows->data, &((struct flow *)item->data)->client))
+			g_hash_table_remove(flows->by_client, item->data);
+	}
 }
 
 void flows_free(struct flows *flows)

@@ -41,8 +41,8 @@ struct b4ns_container {
 	struct landlock *landlock;
 	struct listeners *listeners; /* ports/ */
 	struct relays *relays;
+	struct queue *queue;
 	struct switching *switching;   /* switch/ */
-	struct queue *queue;	       /* queue/ */
 	struct probes *probes;	       /* peers/ */
 	struct standalone *standalone; /* standalone/ */
 	struct pairings *pairings;     /* services/ */

@@ -16,6 +16,7 @@ struct b4ns_context {
 	GPtrArray *leaving; /* detached, but their threads have not let go yet */
 	struct timer *retry;
 	bool has_detached;
+	bool is_leaving; /* what has been stored must stay as it is, for the next supervisor */
 
 	/* Facts about the host. */
 	uint64_t netns_cookie;
@@ -27,11 +28,12 @@ struct b4ns_context {
 	struct numbers *numbers;
 	struct rescue *rescue;
 	struct closes *closes;
+	struct diag *diag;     /* the host's */
 	struct routes *routes; /* network/: the host's */
 	struct legacy_looks *legacy_looks;
 	struct seal *seal; /* sockets/ */
 	struct baselines *baselines;
-	struct callers *callers;
+	_Atomic int client_fds;	     /* ports/: what all containers' clients take */
 	struct directory *directory; /* peers/ */
 	struct overlay *overlay;     /* overlay/ */
 

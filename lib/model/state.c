@@ -10,12 +10,14 @@
 
 #define PLACE(type, field) offsetof(struct type, field) * 31 + sizeof(((struct type *)NULL)->field)
 
+enum { SPARE_IN_VERSION_2 = 390 * 31 + 386 }; /* the place of the bytes that were unused then */
+
 /* Changes if a field moves or grows, so that a build with another layout cannot misread a state. */
 static uint16_t find_layout(void)
 {
 	static const size_t places[] = {
 		PLACE(state, name),	     PLACE(state, manual),	PLACE(state, search_epoll),
-		PLACE(state, options_used),  PLACE(state, layout),	PLACE(state, unused),
+		PLACE(state, options_used),  PLACE(state, layout),	SPARE_IN_VERSION_2,
 		PLACE(state, uplink),	     PLACE(state, slots_used),	PLACE(state, slots),
 		PLACE(state, records),	     PLACE(uplink, default4),	PLACE(route, gateway),
 		PLACE(route, source),	     PLACE(slot, request),	PLACE(record, flags),
@@ -29,8 +31,9 @@ static uint16_t find_layout(void)
 	return (uint16_t)(sum ^ sum >> 16);
 }
 
-/* The layout of versions 1 and 2. If one of these fails, the change needs a migration. */
+/* The layout of versions 1 to 3. If one of these fails, the change needs a migration. */
 G_STATIC_ASSERT(offsetof(struct state, options_used) == 270 &&
+		offsetof(struct state, names_callers) == 390 &&
 		offsetof(struct state, uplink) == 784);
 G_STATIC_ASSERT(offsetof(struct state, slots) == 880 &&
 		sizeof(struct record) ==
@@ -46,7 +49,14 @@ static void migrate_from_1(struct state *state)
 	memset(&state->layout, 0, offsetof(struct state, uplink) - offsetof(struct state, layout));
 	state->layout = find_layout();
 	state->has_listened = state->has_pinned = state->has_switched;
-	__atomic_store_n(&state->version, STATE_VERSION, __ATOMIC_RELEASE);
+	__atomic_store_n(&state->version, 2, __ATOMIC_RELEASE);
+}
+
+/* Its host listeners have no diverter, so their clients from the host's loopback must be named. */
+static void migrate_from_2(struct state *state)
+{
+	state->names_callers = state->has_listened && !state->nerdctl && !state->has_pinned;
+	__atomic_store_n(&state->version, 3, __ATOMIC_RELEASE);
 }
 
 static ssize_t settings_size(int fd)
@@ -79,6 +89,8 @@ struct state *state_map(int *fd)
 	}
 	if (state->version == 1)
 		migrate_from_1(state);
+	if (state->version == 2 && state->layout == find_layout())
+		migrate_from_2(state);
 	if (state->version == STATE_VERSION && state->layout == find_layout())
 		return state;
 	state_unmap(state);

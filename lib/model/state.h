@@ -10,14 +10,13 @@
 #include "policy/decide.h"
 #include "sys/bounds.h"
 
-enum { STATE_VERSION = 2 };
+enum { STATE_VERSION = 3 };
 
 /* A received notification is never delivered again, so it is received straight into one of these.
  */
 struct slot {
 	uint32_t channel; /* 0 if the slot is free */
 	bool unblocked;	  /* the socket is non-blocking only because we made it so */
-	bool accepting;	  /* we may have accepted a connection for this call: see calls/accept.c */
 	struct seccomp_notif request;
 };
 
@@ -36,8 +35,8 @@ enum record_flag {
 	/* A socket whose names cannot be derived. */
 	RECORD_LOCAL = 1 << 3, /* a port of 0 in local means the real one */
 	RECORD_PEER = 1 << 4,
-	RECORD_BOUND = 1 << 5,	/* the program chose local.ip, so it outlasts the connection */
-	RECORD_INSIDE = 1 << 6, /* it leads, from port host.port, to the container's own listener */
+	RECORD_BOUND = 1 << 5,	  /* the program chose local.ip, so it outlasts the connection */
+	RECORD_INSIDE = 1 << 6,	  /* it leads to the container's own listener on the host */
 	RECORD_SUPPLIED = 1 << 7, /* by the policy callback, or for a redirect */
 	/* A listener, on local. */
 	RECORD_LISTENER = 1 << 8,
@@ -53,16 +52,16 @@ enum record_flag {
 	RECORD_SIBLING = 1 << 16,
 	/* A listener for UDP. */
 	RECORD_UDP = 1 << 17,
-	/* It came from a switched listener. */
+	/* A client of a listener. */
 	RECORD_ACCEPTED = 1 << 18,
-	/* A TCP listener in the container that relays from the host may call. */
-	RECORD_RELAYED = 1 << 24,
-	/* A relay's socket, with a stored pipe. */
+	/* A relay's client, whose server is partner. */
+	RECORD_RELAY = 1 << 19,
+	/* A TCP listener in the container that may be given clients: see ports/queue.c. */
+	RECORD_TAKES_CLIENTS = 1 << 24,
+	/* A relay's socket, with bytes that version 2 had moved into a pipe. */
 	RECORD_HAS_PIPE = 1 << 25,
 	/* A UDP socket from host to peer that prefers link: see udp/guard.c. */
 	RECORD_GUARDED = 1 << 26,
-	/* A TCP listener in the container that is given host sockets: see queue/queue.c. */
-	RECORD_QUEUED = 1 << 27,
 	/* A connection to another node, where it reaches the container at host. */
 	RECORD_TRANSLATED = 1 << 28,
 };
@@ -70,12 +69,18 @@ enum record_flag {
 struct record {
 	uint64_t cookie; /* 0 if the record is free */
 	uint32_t flags;
-	union {
-		uint32_t reason; /* why a listener was not switched */
-		uint32_t link;
-	};
+	uint32_t link;
 	struct address local, peer, host;
-	struct registration registration;
+	union {
+		struct registration registration;
+		uint64_t partner;
+	};
+};
+
+/* The chunk that a relay has copied last, from the socket with this cookie: see ports/relay.c. */
+struct relay_journal {
+	uint64_t cookie;
+	struct mmsghdr sent, discarded;
 };
 
 struct state {
@@ -101,12 +106,20 @@ struct state {
 	bool has_landlock; /* a program has restricted itself: see notify/landlock.c */
 	bool confines_privileged;  /* even one without no_new_privs */
 	uint8_t confined_since[8]; /* the start time of the oldest such process */
-	bool has_relayed;	   /* some listener got RECORD_RELAYED */
-	bool pipe_is_used;	   /* the relays' shared pipe may hold bytes */
+	bool has_relayed;	   /* some listener got RECORD_TAKES_CLIENTS */
+	bool pipe_is_used;	   /* in version 2, the relays' shared pipe may hold bytes */
 	uint8_t pipe_user[8];	   /* from the socket with this cookie */
-	uint8_t accepted_from[sizeof(struct sockaddr_in6)]; /* the peer of that connection */
-	bool answers_can_be_lost; /* a signal has cancelled a call that we had received */
-	uint8_t unused[386];
+	uint8_t unused[28];	   /* version 2 has left an address here */
+	bool answers_can_be_lost;  /* a signal has cancelled a call that we had received */
+	bool names_callers;	   /* version 2 gave it host listeners, whose accept we made */
+	bool has_local_client;	   /* it was given a client from the host's loopback */
+	bool stays_slow;	   /* it must get no host socket: see may_continue_unseen() */
+	/* The accept that was last given a socket, and that socket: see calls/accept.c. */
+	uint64_t accept_id, accepted_cookie;
+	union {
+		struct relay_journal journal;
+		uint8_t room[360];
+	};
 	pid_t stack, former_stack; /* behind its tap, and behind one that it has lost */
 	struct uplink uplink;
 	uint32_t slots_used, records_used; /* nothing beyond these has been touched */

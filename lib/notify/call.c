@@ -129,7 +129,7 @@ int call_read_address(struct call *call, uint64_t pointer, int length)
 }
 
 /* It may be a host socket. A sealed one can do no harm, unless the call would get past the seal. */
-static bool may_continue_unseen(struct call *call)
+static bool may_continue_unseen(struct call *call, bool for_good)
 {
 	const struct b4ns_container *container = call->container;
 	bool sends = call->kind == CALL_SENDTO || call->kind == CALL_SENDMSG ||
@@ -138,8 +138,12 @@ static bool may_continue_unseen(struct call *call)
 	bool has_none = !container->state->has_switched && !container->state->shares_tables &&
 			!task_has_threads(call->task);
 
-	if (call->kind == CALL_BIND || call->kind == CALL_SETSOCKOPT)
-		return has_none;
+	if (call->kind == CALL_BIND || call->kind == CALL_SETSOCKOPT) {
+		/* Where a security module keeps us out, the program is better slow than refused. */
+		container->state->stays_slow |=
+			for_good && !has_none && !container->state->has_switched;
+		return has_none || container->state->stays_slow;
+	}
 	return !container_is_strict(container) &&
 	       (has_none || !sends || !container_is_strict_for_sends(container));
 }
@@ -157,7 +161,7 @@ struct reply call_fail(struct call *call, int error)
 		return reply_continue();
 	event_kept(call->container, exhausted ? B4NS_REASON_RESOURCES : B4NS_REASON_NO_ACCESS,
 		   "a socket", NULL);
-	if (may_continue_unseen(call))
+	if (may_continue_unseen(call, !exhausted))
 		return reply_continue();
 	call->container->counters[B4NS_COUNTER_REFUSED]++;
 	return reply_result(exhausted ? -ENOBUFS : -EPERM);

@@ -1,6 +1,7 @@
 /* The seccomp notify descriptor: receiving calls into slots that outlive us, and answering them. */
 #include "notify/channel.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 
@@ -148,6 +149,36 @@ void channels_release_slot(struct channels *channels, struct slot *slot)
 {
 	slot->channel = 0;
 	g_ptr_array_add(channels->free_slots, slot);
+}
+
+bool channel_has_call(const struct channel *channel)
+{
+	const struct b4ns_container *container = channel->container;
+	struct pollfd calls = { .fd = channel->fd, .events = POLLIN };
+
+	return (container->channels->free_slots->len || container->state->slots_used <= MAX_HELD) &&
+	       poll(&calls, 1, 0) > 0 && (calls.revents & POLLIN);
+}
+
+struct slot *channel_receive(const struct channel *channel)
+{
+	struct slot *slot = channel_take_slot(channel);
+
+	if (ioctl(channel->fd, SECCOMP_IOCTL_NOTIF_RECV, &slot->request) == 0)
+		return slot;
+	channels_release_slot(channel->container->channels, slot);
+	return NULL;
+}
+
+struct channel *channels_find_waiting(const struct channels *channels, const struct slot *slot)
+{
+	for (guint i = 0; i < channels->all->len; i++) {
+		struct channel *channel = channels->all->pdata[i];
+
+		if (channel->number == slot->channel && channel_is_waiting(channel, slot))
+			return channel;
+	}
+	return NULL;
 }
 
 /* The lock behind these is taken interruptibly, and an interrupted one has done nothing. */

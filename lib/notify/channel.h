@@ -11,6 +11,7 @@ struct channel {
 	int fd;
 	int embedders_fd; /* how b4ns_container_handle_request() names it */
 	struct watch *watch;
+	pid_t last_caller;
 };
 
 /* A container's channels, and what we know of those who call through them. */
@@ -34,6 +35,12 @@ int channels_move(struct channels *channels, struct loop *loop);
 /* Takes the container's channels from the store; returns whether there were any. */
 bool channels_resume(struct b4ns_container *container);
 
+/* Whether a call waits, and there is a slot for it. */
+bool channel_has_call(const struct channel *channel);
+/* Blocks unless a call waits. Returns NULL if that one has been cancelled. */
+struct slot *channel_receive(const struct channel *channel);
+/* The channel on which the slot's call still waits, or NULL. */
+struct channel *channels_find_waiting(const struct channels *channels, const struct slot *slot);
 /* Whether the thread still waits in this call, so that what we read from it was its own. */
 bool channel_is_waiting(const struct channel *channel, const struct slot *slot);
 /* Puts fd under the waiting thread's number. -ENOENT if the call has been cancelled. */

@@ -4,6 +4,9 @@
  * The kernel does not tell us of a signal to the caller, so we look now and then, less often as the
  * wait goes on. Under an older filter a signal has cancelled the call. Under WAIT_KILLABLE_RECV the
  * thread goes on waiting, and we interrupt the call as the kernel would have.
+ *
+ * A server may have a thousand threads in accept. They stand in a line, of which only the first
+ * watches the listener, and looking at one that has not stirred takes a single cheap call.
  */
 #include "notify/held.h"
 
@@ -16,6 +19,19 @@
 #include "sys/kernel.h"
 
 enum { FIRST_LOOK_US = 5 * 1000, SLOWEST_LOOK_US = 100 * 1000, LOOK_FRACTION = 8 };
+enum { LOOK_US_PER_ACCEPTOR = 500, MAX_ACCEPTORS = MAX_HELD - 2 * MAX_HELPERS };
+
+/* The accepts that wait on one listener, oldest first. */
+struct line {
+	uint64_t cookie; /* first, as the key */
+	GQueue calls;
+};
+
+/* How long a process had run, when we looked. */
+struct cpu_time {
+	pid_t process;
+	gint64 nanoseconds, when;
+};
 
 struct held {
 	struct call call;
@@ -27,11 +43,17 @@ struct held {
 	struct timer *timer;
 	gint64 since;
 	bool saw_shared_signal;
+
+	struct line *line; /* for an accept */
+	GList link;
+	struct cpu_time cpu_time;
 };
 
 struct held_calls {
 	GHashTable *by_tid;
+	GHashTable *lines; /* a set */
 	unsigned int helpers;
+	struct cpu_time last_read; /* which serves all threads of that process for a moment */
 };
 
 struct held_calls *held_new(void)
@@ -39,12 +61,28 @@ struct held_calls *held_new(void)
 	struct held_calls *calls = g_new0(struct held_calls, 1);
 
 	calls->by_tid = g_hash_table_new(NULL, NULL);
+	calls->lines = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
 	return calls;
 }
 
 static void *key_of(const struct slot *slot)
 {
 	return GUINT_TO_POINTER(slot->request.pid);
+}
+
+static void on_ready(void *data, uint32_t events);
+
+static void leave_line(struct held_calls *calls, struct held *held)
+{
+	struct held *first;
+
+	g_queue_unlink(&held->line->calls, &held->link);
+	first = g_queue_peek_head(&held->line->calls);
+	if (!first)
+		g_hash_table_remove(calls->lines, held->line);
+	else if (!first->watch)
+		first->watch = watch_new(first->call.container->loop, WATCH_EVENTS,
+					 first->call.sock.fd, EPOLLIN, on_ready, first);
 }
 
 /* Frees held and leaves its call in *call. Returns the helper's result, or else result. */
@@ -54,6 +92,8 @@ static int release(struct held_calls *calls, struct held *held, struct call *cal
 	call->flags = -1;
 	g_hash_table_remove(calls->by_tid, key_of(call->slot));
 	watch_free(held->watch);
+	if (held->line)
+		leave_line(calls, held);
 	fd_clear(&held->other);
 	timer_cancel(&held->timer);
 	if (held->helper) {
@@ -87,7 +127,9 @@ static void on_ready(void *data, G_GNUC_UNUSED uint32_t events)
 {
 	struct held *held = data;
 
-	if (!held->for_handshake || !sock_is_connecting(held->call.sock.fd))
+	if (held->line)
+		held_wake_acceptor(held->call.container, held->line->cookie);
+	else if (!held->for_handshake || !sock_is_connecting(held->call.sock.fd))
 		wake(held, 0, 0);
 }
 
@@ -110,29 +152,82 @@ static bool is_interruptible(struct held *held)
  * number. A signal turns the thread's interruptible sleep into a killable one, which shows. So does
  * installing a descriptor, and then we go by the pending signals. One for the process goes to its
  * leader, if that does not block it. If it stays pending, it is for some other thread that we hold.
+ * A signal that stops the process leaves nothing pending, and shows in the leader's state.
  */
 static int find_interruption(struct held *held)
 {
 	const struct call *call = &held->call;
 	struct thread_status status = procfs_read_status((pid_t)call->slot->request.pid);
 	bool again = held->saw_shared_signal && status.has_shared_signal;
-	bool sure = call->installed || call->resumed ?
-			    status.has_own_signal || (again && status.is_leader) :
-			    status.state == 'D';
+	bool is_leader = status.process == (pid_t)call->slot->request.pid;
+	bool sure = status.state == 'D';
 
+	if (call->installed || call->resumed)
+		sure = status.has_own_signal || (again && is_leader) ||
+		       (sure && !is_leader && procfs_read_status(status.process).state == 'T');
+	held->cpu_time.process = status.process;
 	held->saw_shared_signal = status.has_shared_signal;
 	if (!(sure || (again && status.state == 'D')) || !is_interruptible(held))
 		return 0;
 	return sure && !call->deadline ? -ERESTARTSYS : -EINTR;
 }
 
+static struct cpu_time read_cpu_time(pid_t process)
+{
+	struct timespec time;
+	clockid_t clock;
+
+	if (clock_getcpuclockid(process, &clock) != 0 || clock_gettime(clock, &time) < 0)
+		return (struct cpu_time){ process };
+	return (struct cpu_time){ process, (gint64)time.tv_sec * 1000000000 + time.tv_nsec,
+				  g_get_monotonic_time() };
+}
+
+/*
+ * A signal wakes the thread for an instant, so its process's CPU clock moves. Reading that clock
+ * takes longer the more threads there are, so a reading from after not_before is used again.
+ */
+static bool may_have_run(struct held *held, gint64 not_before)
+{
+	struct cpu_time *last_read = &held->call.container->held->last_read;
+	struct cpu_time before = held->cpu_time;
+
+	if (!held->line || !before.process)
+		return true;
+	if (last_read->process != before.process || last_read->when < not_before)
+		*last_read = read_cpu_time(before.process);
+	held->cpu_time = *last_read;
+	return !before.when || !last_read->when || before.nanoseconds != last_read->nanoseconds ||
+	       held->saw_shared_signal;
+}
+
+/* Ends the call if its time is up, its thread has gone or it has a signal. Returns whether it did.
+ */
+static bool end_if_over(struct held *held, gint64 now, gint64 not_before)
+{
+	bool is_over = held->call.deadline && held->call.deadline <= now;
+	int interruption = 0;
+
+	if (!is_over && may_have_run(held, not_before)) {
+		is_over = !call_is_waiting(&held->call);
+		interruption = is_over ? 0 : find_interruption(held);
+	}
+	if (is_over || interruption)
+		wake(held, -ETIME, interruption);
+	return is_over || interruption;
+}
+
 static void look(void *data);
 
+/* The slowest looks fall on the same instants, so that one wake-up serves them all. */
 static void look_later(struct held *held)
 {
 	gint64 now = g_get_monotonic_time(), deadline = held->call.deadline;
-	gint64 next = now + CLAMP(held->saw_shared_signal ? 0 : (now - held->since) / LOOK_FRACTION,
-				  FIRST_LOOK_US, SLOWEST_LOOK_US);
+	gint64 crowd = held->line ? (gint64)held->line->calls.length * LOOK_US_PER_ACCEPTOR : 0;
+	gint64 pause =
+		held->saw_shared_signal ? 0 : MAX((now - held->since) / LOOK_FRACTION, crowd);
+	gint64 next = pause < SLOWEST_LOOK_US ? now + MAX(pause, FIRST_LOOK_US) :
+						(now / SLOWEST_LOOK_US + 1) * SLOWEST_LOOK_US;
 
 	timer_start(held->call.container->loop, &held->timer, deadline ? MIN(deadline, next) : next,
 		    look, held);
@@ -140,16 +235,31 @@ static void look_later(struct held *held)
 
 static void look(void *data)
 {
-	struct held *held = data;
-	gint64 deadline = held->call.deadline;
-	bool is_over =
-		!call_is_waiting(&held->call) || (deadline && deadline <= g_get_monotonic_time());
-	int interruption = is_over ? 0 : find_interruption(held);
+	gint64 now = g_get_monotonic_time();
 
-	if (is_over || interruption)
-		wake(held, -ETIME, interruption);
-	else
-		look_later(held);
+	if (!end_if_over(data, now, now - FIRST_LOOK_US / 2))
+		look_later(data);
+}
+
+bool held_has_acceptor(const struct b4ns_container *container, uint64_t listener)
+{
+	return g_hash_table_contains(container->held->lines, &listener);
+}
+
+bool held_wake_acceptor(struct b4ns_container *container, uint64_t listener)
+{
+	gint64 now = g_get_monotonic_time();
+	const struct line *line;
+
+	while ((line = g_hash_table_lookup(container->held->lines, &listener))) {
+		struct held *first = line->calls.head->data;
+
+		if (!end_if_over(first, now, now)) {
+			wake(first, 0, 0);
+			return true;
+		}
+	}
+	return false;
 }
 
 static struct reply refuse(struct call *call, int error)
@@ -167,11 +277,12 @@ static struct reply hold(struct call *call, struct held model, int fd, uint32_t 
 {
 	struct b4ns_container *container = call->container;
 	g_autofree struct held *held = g_memdup2(&model, sizeof(model));
+	bool is_behind = held->line && held->line->calls.head;
 
 	errno = E2BIG;
-	if (g_hash_table_size(container->held->by_tid) < MAX_HELD)
+	if (!is_behind && g_hash_table_size(container->held->by_tid) < MAX_HELD)
 		held->watch = watch_new(container->loop, WATCH_EVENTS, fd, events, on_ready, held);
-	if (!held->watch) {
+	if (!is_behind && !held->watch) {
 		int error = errno;
 
 		if (held->helper)
@@ -183,6 +294,9 @@ static struct reply hold(struct call *call, struct held model, int fd, uint32_t 
 	held->call = *call;
 	held->since = g_get_monotonic_time();
 	container->held->helpers += held->helper != NULL;
+	held->link.data = held;
+	if (held->line)
+		g_queue_push_tail_link(&held->line->calls, &held->link);
 	look_later(held);
 	g_hash_table_insert(container->held->by_tid, key_of(call->slot), g_steal_pointer(&held));
 	return (struct reply){ REPLY_LATER, 0 };
@@ -190,7 +304,21 @@ static struct reply hold(struct call *call, struct held model, int fd, uint32_t 
 
 struct reply hold_for_client(struct call *call, resume_fn resume)
 {
-	return hold(call, (struct held){ .resume = resume, .other = -1 }, call->sock.fd, EPOLLIN);
+	struct held_calls *calls = call->container->held;
+	struct line *line = g_hash_table_lookup(calls->lines, &call->sock.cookie);
+	struct reply reply;
+
+	if (g_hash_table_size(calls->by_tid) >= MAX_ACCEPTORS)
+		return reply_continue();
+	if (!line) {
+		line = g_memdup2(&(struct line){ call->sock.cookie }, sizeof(*line));
+		g_hash_table_add(calls->lines, line);
+	}
+	reply = hold(call, (struct held){ .resume = resume, .other = -1, .line = line },
+		     call->sock.fd, EPOLLIN);
+	if (!line->calls.head)
+		g_hash_table_remove(calls->lines, line);
+	return reply;
 }
 
 /* After an early shutdown, or with a queued error, a socket is ready all through its handshake. */
@@ -237,6 +365,7 @@ struct reply hold_for_helper(struct call *call, const GArray *also, helper_fn wo
 	/* Only if the thread still waits are these its own, and not those of an heir to its id. */
 	if (result < 0 || !call_is_waiting(call))
 		return refuse(call, -result);
+	credentials.label_is_optional = call->sock.side != SIDE_OTHER;
 	g_array_append_val(keep, call->sock.fd);
 	if (also)
 		g_array_append_vals(keep, also->data, also->len);
@@ -285,15 +414,11 @@ static struct slot *drop(struct held_calls *calls, struct held *held)
 void held_drop_cancelled(struct b4ns_container *container)
 {
 	g_autoptr(GList) all = g_hash_table_get_values(container->held->by_tid);
+	gint64 now = g_get_monotonic_time();
 
-	for (const GList *item = all; item; item = item->next) {
-		const struct call *call = &((struct held *)item->data)->call;
-
-		if ((call->kind == CALL_ACCEPT || call->kind == CALL_ACCEPT4) &&
-		    !call_is_waiting(call))
-			channels_release_slot(container->channels,
-					      drop(container->held, item->data));
-	}
+	for (const GList *item = all; item; item = item->next)
+		if (((struct held *)item->data)->line)
+			end_if_over(item->data, now, now);
 }
 
 void held_drop_channel(const struct channel *channel)
@@ -314,5 +439,6 @@ void held_free(struct held_calls *calls)
 	for (const GList *item = all; item; item = item->next)
 		drop(calls, item->data);
 	g_hash_table_unref(calls->by_tid);
+	g_hash_table_unref(calls->lines);
 	g_free(calls);
 }

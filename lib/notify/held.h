@@ -14,6 +14,7 @@ struct held_calls *held_new(void);
 void held_free(struct held_calls *calls);
 
 /* These take the call over, and return the reply for its handler to return. */
+/* Waits behind the other accepts on its listener; or in the kernel, if there are too many. */
 struct reply hold_for_client(struct call *call, resume_fn resume);
 struct reply hold_for_handshake(struct call *call, resume_fn resume);
 /* Until another socket is ready. Takes that one, which may be a negative errno. */
@@ -24,6 +25,10 @@ struct reply hold_until_ready(struct call *call, int other, uint32_t events, res
  */
 struct reply hold_for_helper(struct call *call, const GArray *also, helper_fn work, void *data,
 			     resume_fn resume);
+
+bool held_has_acceptor(const struct b4ns_container *container, uint64_t listener);
+/* Carries on the oldest accept on the listener that no signal has ended. False if there is none. */
+bool held_wake_acceptor(struct b4ns_container *container, uint64_t listener);
 
 /* A thread with a new call has left its held one. Returns true if this one takes its place. */
 bool held_meet(struct channel *channel, struct slot *slot);

@@ -8,7 +8,7 @@
 #include "model/config.h"
 #include "network/network.h"
 #include "ports/listener.h"
-#include "queue/queue.h"
+#include "ports/queue.h"
 #include "sys/diag.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"

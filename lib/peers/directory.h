@@ -14,11 +14,12 @@ struct directory;
 /* host is NULL if the entry is withdrawn. Its ip is ::, 0.0.0.0 or the one that was published. */
 typedef void (*directory_fn)(const struct address *inside, const struct address *host, void *data);
 
-/* A switched listener, as others dial it and as the host has it. */
+/* A published listener, as others dial it and as the host has it. */
 struct entry {
 	const struct b4ns_container *container; /* only to compare: another thread owns it */
 	struct address inside, host;
 	struct diag *connections; /* of the container's namespace */
+	bool is_direct;		  /* the program's own socket is on the host */
 };
 
 /* It wakes the loop when there is something for directory_tell_changes(). */

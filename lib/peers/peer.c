@@ -7,16 +7,22 @@
 #include "peers/directory.h"
 #include "peers/probe.h"
 #include "ports/publish.h"
+#include "ports/queue.h"
 
-static void add_entry(GArray *entries, const GPtrArray *group, const struct in6_addr *ip,
+/* A sibling is switched only to a listener on the host. Other nodes reach the forwarder as well. */
+static void add_entry(GArray *entries, struct b4ns_container *container, const struct in6_addr *ip,
 		      uint16_t port)
 {
 	struct address inside = { *ip, port };
-	const struct listener *found = publish_find_direct(group, &inside);
+	const struct listener *direct = publish_find_direct(listeners_on(container, port), &inside);
+	const struct listener *found =
+		direct ? direct : listeners_find_taking(container, &inside, false);
 
-	if (found && ip_is_routable(ip) && binding_takes_family(&found->host, ip_family(ip))) {
-		struct entry entry = { found->container, inside, found->host.address,
-				       network_get_diag(found->container->network) };
+	if (found && ip_is_routable(ip) && binding_takes_family(&found->host, ip_family(ip)) &&
+	    (direct ||
+	     (queue_switches_clients(found) && !network_is_filtered(container->network)))) {
+		struct entry entry = { container, inside, found->host.address,
+				       network_get_diag(container->network), direct != NULL };
 
 		g_array_append_val(entries, entry);
 	}
@@ -33,10 +39,11 @@ void peer_advertise(struct b4ns_container *container, uint16_t port)
 	if (group && network_get_diag(container->network) &&
 	    config_choice(container->config, CHOICE_PEERS)) {
 		for (guint i = 0; given && i < given->len; i++)
-			add_entry(entries, group, &g_array_index(given, struct in6_addr, i), port);
+			add_entry(entries, container, &g_array_index(given, struct in6_addr, i),
+				  port);
 		if (!given && !uplink->is_tap) {
-			add_entry(entries, group, &uplink->default4.source, port);
-			add_entry(entries, group, &uplink->default6.source, port);
+			add_entry(entries, container, &uplink->default4.source, port);
+			add_entry(entries, container, &uplink->default6.source, port);
 		}
 	}
 	directory_set_local(container->context->directory, container, port, entries);
@@ -102,7 +109,7 @@ bool peer_redirect(struct b4ns_verdict *verdict)
 	g_autoptr(GArray) entries = directory_get_local(directory, verdict->target.port);
 	struct address host;
 	bool remote = directory_get_remote(directory, &verdict->target, &host);
-	bool known = false;
+	bool known = false, unproven = false;
 
 	if ((!entries && !remote) || !may_call(verdict->container))
 		return false;
@@ -111,9 +118,10 @@ bool peer_redirect(struct b4ns_verdict *verdict)
 
 		if (!address_equal(&entry->inside, &verdict->target))
 			continue;
-		if (redirect_to_sibling(verdict, entry))
+		if (entry->is_direct && redirect_to_sibling(verdict, entry))
 			return true;
 		known = true;
+		unproven |= entry->is_direct;
 	}
 	if (!known && remote && !config_choice(verdict->container->config, CHOICE_SKIP_TUNNELS) &&
 	    network_would_skip_tunnel(verdict->container->network, &verdict->target, &host.ip)) {
@@ -123,7 +131,7 @@ bool peer_redirect(struct b4ns_verdict *verdict)
 	if (!known && remote && redirect_to_node(verdict, &host))
 		return true;
 	/* Whatever the routes say, the host has no business with a container's address. */
-	if (remote || (known && verdict->reason == B4NS_REASON_LOCAL))
+	if (remote || (unproven && verdict->reason == B4NS_REASON_LOCAL))
 		verdict->reason = B4NS_REASON_UNPROVEN;
 	return false;
 }

@@ -69,7 +69,7 @@ const char *b4ns_reason_describe(enum b4ns_reason reason)
 		[B4NS_REASON_RESOURCES] = "the supervisor is at a limit or out of descriptors",
 		[B4NS_REASON_NOT_PUBLISHED] = "the port is not published through bypass4netns",
 		[B4NS_REASON_PUBLISHED_LATE] =
-			"the program was listening before the port was published",
+			"the server's accept is not trapped, or began before the port was published",
 		[B4NS_REASON_UNPROVEN] =
 			"no probe has shown that the network lets the container reach it",
 		[B4NS_REASON_ENGINE_OPTION] =

@@ -33,11 +33,8 @@ static const struct b4ns_trap traps[] = {
 	{ "connect", .kind = CALL_CONNECT },
 	{ "listen", .kind = CALL_LISTEN },
 	{ "bind", .kind = CALL_BIND },
-	/* As a rule, only where the program asks who is calling. */
-	{ "accept", CALL_ACCEPT, .level = B4NS_TRAPS_ACCEPTS },
-	{ "accept", CALL_ACCEPT, .minimum = { 1, 1 } },
-	{ "accept4", CALL_ACCEPT4, .level = B4NS_TRAPS_ACCEPTS },
-	{ "accept4", CALL_ACCEPT4, .minimum = { 1, 1 } },
+	{ "accept", .kind = CALL_ACCEPT },
+	{ "accept4", .kind = CALL_ACCEPT4 },
 	{ "getsockname", .kind = CALL_GETSOCKNAME },
 	{ "getpeername", .kind = CALL_GETPEERNAME },
 	/* This bit is set in ADD and MOD, and not in DEL. */

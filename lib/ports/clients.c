@@ -1,7 +1,4 @@
-/*
- * A relay calls from the container's own address, which some servers trust. The client's address
- * cannot be forged instead, since replies to it would leave by the uplink. So accept asks here.
- */
+/* A relay calls from a dummy address, so accept and getpeername ask here who its client is. */
 #include "ports/clients.h"
 
 #include <glib.h>
@@ -98,4 +95,9 @@ bool clients_find(const struct clients *clients, int fd, struct address *peer)
 	if (found)
 		*peer = found->name;
 	return found != NULL;
+}
+
+bool clients_are_empty(const struct clients *clients)
+{
+	return !g_hash_table_size(clients->open) && !g_hash_table_size(clients->reset);
 }

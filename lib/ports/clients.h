@@ -15,3 +15,4 @@ struct client *clients_add(struct clients *clients, int fd, const struct address
 void clients_remove(struct clients *clients, struct client *client, bool was_reset);
 /* If the peer of this accepted socket is a relay, replaces it with the client's name. */
 bool clients_find(const struct clients *clients, int fd, struct address *peer);
+bool clients_are_empty(const struct clients *clients);

@@ -1,7 +1,7 @@
 /*
- * Matches listeners with published ports. A listener is on at most one host port itself. Each
- * other port that maps to it, and every port of one that could not be switched, gets a host
- * listener of ours.
+ * Matches listeners with published ports. Each port that leads to a listener gets a forwarder on
+ * the host, but for the one port that a switched listener is on itself. Listeners that share an
+ * address share their forwarders, so a server can replace its listener and lose no client.
  */
 #include "ports/expose.h"
 
@@ -10,8 +10,8 @@
 #include "model/port.h"
 #include "network/network.h"
 #include "network/routes.h"
-#include "ports/dial.h"
 #include "ports/forwarder.h"
+#include "ports/outside.h"
 #include "sockets/records.h"
 
 bool publish_covers(const struct b4ns_container *container, uint16_t container_port, bool udp)
@@ -52,17 +52,11 @@ static bool is_outranked(const struct b4ns_container *container, const struct bi
 		const struct in6_addr *others = &other->inside.address.ip;
 
 		if (other->listening && other->inside.udp == inside->udp &&
-		    (other->switched || other->host_listeners->len) && !ip_is_any(others) &&
+		    (other->switched || other->is_published) && !ip_is_any(others) &&
 		    ip_family(others) == ip_family(ip) && !ip_equal(others, ip))
 			return true;
 	}
 	return false;
-}
-
-/* Just after a restart we may not have seen the namespace yet, and then nothing changes. */
-bool publish_is_cut_off(const struct b4ns_container *container)
-{
-	return network_get_cookie(container->network) && !network_is_connected(container->network);
 }
 
 static enum b4ns_reason check_exposed(struct b4ns_container *container,
@@ -98,37 +92,53 @@ enum b4ns_reason publish_place(struct b4ns_container *container, const struct bi
 	return reason;
 }
 
-static void keep_host_listener(struct listener *listener, GPtrArray *before,
-			       const struct binding *host)
+static bool keep_forwarder(const struct listener *listener, const struct binding *host,
+			   GPtrArray *before, GPtrArray *after)
 {
-	struct b4ns_container *container = listener->container;
-	struct record *record = records_find(container->records, listener->cookie);
 	struct forwarder *forwarder = NULL;
 
-	for (guint i = 0; !forwarder && i < before->len; i++)
-		if (forwarder_is_on(before->pdata[i], host))
+	for (guint i = 0; i < after->len; i++)
+		if (forwarder_leads_to(after->pdata[i], host, listener))
+			return true;
+	for (guint i = 0; !forwarder && before && i < before->len; i++)
+		if (forwarder_leads_to(before->pdata[i], host, listener))
 			forwarder = g_ptr_array_steal_index_fast(before, i);
 	if (!forwarder)
 		forwarder = forwarder_new_host(listener, host);
-	if (forwarder)
-		g_ptr_array_add(listener->host_listeners, forwarder);
-	if (record && !listener->switched && !listener->inside.udp) {
-		record->flags |= RECORD_RELAYED;
-		container->state->has_relayed = true;
-	}
+	if (!forwarder)
+		return false;
+	forwarder_update(forwarder, listener);
+	g_ptr_array_add(after, forwarder);
+	return true;
 }
 
-static void reconcile_host_listeners(struct listener *listener)
+/* An accept that waits in the kernel is beyond our reach, so this is said before clients can come.
+ */
+static void expect_clients(struct listener *listener)
 {
 	struct b4ns_container *container = listener->container;
-	g_autoptr(GPtrArray) before = listener->host_listeners;
+	struct record *record = records_find(container->records, listener->cookie);
+
+	if (!record || listener->switched || listener->inside.udp ||
+	    !(publish_covers(container, listener->inside.address.port, false) ||
+	      config_choice(container->config, CHOICE_ACCEPT_TRAPS)) ||
+	    !publish_faces_outside(container, &listener->inside.address.ip))
+		return;
+	record->flags |= RECORD_TAKES_CLIENTS;
+	listener->takes_clients = container->state->has_relayed = true;
+}
+
+static void reconcile_forwarders(struct listener *listener, GPtrArray *before, GPtrArray *after)
+{
+	struct b4ns_container *container = listener->container;
 	bool exposed =
 		listener->listening && !check_exposed(container, &listener->inside, listener);
 	g_autoptr(GPtrArray) ports =
 		config_ports_to(container->config, listener->inside.address.port);
 
+	expect_clients(listener);
 	listener->withdrawn = listener->switched;
-	listener->host_listeners = g_ptr_array_new_with_free_func((GDestroyNotify)forwarder_free);
+	listener->is_published = false;
 	for (guint i = 0; i < ports->len; i++) {
 		struct port *port = ports->pdata[i];
 		struct binding host;
@@ -138,15 +148,18 @@ static void reconcile_host_listeners(struct listener *listener)
 		if (listener->switched && binding_equal(&host, &listener->host)) {
 			listener->withdrawn = false;
 			port->owner = container;
-		} else if (exposed && port_take(port, container)) {
-			keep_host_listener(listener, before, &host);
+		} else if (exposed && port_take(port, container) &&
+			   keep_forwarder(listener, &host, before, after)) {
+			if (!listener->switched && !listener->is_published)
+				listener->host = host;
+			listener->is_published = true;
 		}
 	}
 	container->listeners->has_withdrawn |= listener->withdrawn;
 }
 
 /*
- * Where we cannot correct a caller's address, one on the host's loopback would pass for localhost.
+ * At a listener that is on the host, a caller on the host's loopback would pass for localhost.
  * And a UDP socket on every address answers from the one that the host's routes choose.
  */
 static bool may_mistake_callers(const struct listener *listener)
@@ -155,8 +168,7 @@ static bool may_mistake_callers(const struct listener *listener)
 
 	if (listener->inside.udp)
 		return ip_is_any(ip);
-	return publish_lacks_accept_trap(listener->container) &&
-	       (ip_is_any(ip) || ip_is_loopback(ip));
+	return !listener->container->state->names_callers && (ip_is_any(ip) || ip_is_loopback(ip));
 }
 
 static enum diversion choose_diversion(const struct listener *listener)
@@ -209,10 +221,17 @@ bool publish_is_direct(const struct listener *listener)
 void publish_reconcile(struct b4ns_container *container, uint16_t container_port)
 {
 	const GPtrArray *group = listeners_on(container, container_port);
+	GHashTable *forwarders = container->listeners->forwarders;
+	void *key = GUINT_TO_POINTER(container_port);
+	g_autoptr(GPtrArray) after = g_ptr_array_new_with_free_func((GDestroyNotify)forwarder_free);
 
 	for (guint i = 0; group && i < group->len; i++) {
-		reconcile_host_listeners(group->pdata[i]);
+		reconcile_forwarders(group->pdata[i], g_hash_table_lookup(forwarders, key), after);
 		reconcile_diverter(group, group->pdata[i]);
 	}
+	if (after->len)
+		g_hash_table_insert(forwarders, key, g_steal_pointer(&after));
+	else
+		g_hash_table_remove(forwarders, key);
 	container->listeners->changed(container, container_port);
 }

@@ -1,12 +1,13 @@
 /*
- * The slow ways to a listener. There are three kinds of forwarder.
+ * Our own listening sockets. There are three kinds of forwarder.
  *
- * An inner listener is the program's own socket, left listening in the container for callers whose
- * connect we do not switch. A host listener is on a published port that no switched listener has,
- * and leads into the container through its firewall.
+ * The usual one is on a published port of the host. It names and judges each client, and passes it
+ * to queue.c, or for UDP to a flow. It is stored, so clients wait in its backlog through a restart.
  *
- * A diverter is for callers that must not reach a switched listener directly, since we cannot take
- * that listener back. It joins the listener's SO_REUSEPORT group, and steers them to itself.
+ * The other two serve a switched listener, which is the program's and is on the host. An inner
+ * listener is the program's first socket, left listening in the container for callers whose connect
+ * we do not switch. A diverter is for callers that must not reach the switched listener directly,
+ * since we cannot take that back. It joins its SO_REUSEPORT group, and steers them to itself.
  */
 #include "ports/forwarder.h"
 
@@ -14,150 +15,171 @@
 
 #include "datagrams/flows.h"
 #include "datagrams/sources.h"
+#include "model/config.h"
 #include "model/port.h"
 #include "network/network.h"
 #include "ports/clients.h"
 #include "ports/dial.h"
+#include "ports/outside.h"
+#include "ports/queue.h"
 #include "ports/relay.h"
 #include "ports/steer.h"
-#include "sockets/callers.h"
 #include "sys/fd.h"
+#include "sys/kernel.h"
+#include "sys/label.h"
 #include "sys/loop.h"
+#include "sys/rescue.h"
 
-enum { FULL_REST_US = 100 * 1000, REJOIN_AFTER_US = 100 * 1000 };
+enum { FULL_REST_US = 10 * 1000, FAILED_REST_US = 100 * 1000, REJOIN_AFTER_US = 100 * 1000 };
 
 /* What is needed to pass a caller on. It is copied, as catching up may free its forwarder. */
 struct way {
+	struct b4ns_container *container;
+	struct binding inside, host;
+	int family;
 	bool is_inner;
 	enum diversion diversion;
 };
 
 struct forwarder {
-	struct listener *listener;
-	int fd;
 	struct way way;
-	struct binding host;
+	int fd;
 	struct watch *watch; /* for TCP */
 	struct flows *flows; /* for UDP */
-	unsigned int index;  /* a diverter's, in its group */
+	int mss, defer_seconds;
+
+	/* For a diverter. */
+	struct listener *listener;
+	unsigned int index; /* in its group */
 	struct members members;
 	struct timer *rejoin;
 };
 
-static bool leads_to_host(struct way way)
+/* The names that the server is to see for a client that has this address on the host. */
+static struct tuple name_client(const struct way *way, const struct address *peer)
 {
-	return way.is_inner || way.diversion == DIVERT_MISTAKEN;
+	struct tuple named = { *peer, way->inside.address, way->inside.udp };
+
+	named.peer.ip = publish_name_client(way->container, &peer->ip);
+	if (ip_is_any(&named.local.ip))
+		named.local =
+			publish_arrival(way->container, named.local.port, ip_family(&peer->ip));
+	return named;
 }
 
-/* The caller has its name in the container. */
-static int dial(const struct listener *listener, struct way way, const struct address *dialled,
-		const struct address *caller)
+static bool admit(const struct way *way, const struct tuple *real, struct tuple *named)
 {
-	int family = ip_family(&dialled->ip);
-	struct address arrival = listener->inside.address;
+	*named = name_client(way, &real->peer);
+	return way->diversion != DIVERT_REFUSED && publish_admits(way->container, named, real);
+}
 
-	if (way.diversion == DIVERT_REFUSED)
-		return -ECONNREFUSED;
-	if (!leads_to_host(way))
-		return dial_in_container(listener, family);
-	if (way.is_inner)
-		return dial_on_host(listener, dialled, caller);
-	if (ip_is_any(&arrival.ip))
-		arrival.ip = network_own_address(listener->container->network, family);
-	return dial_on_host(listener, &arrival, caller);
+/* If the listener has gone, another on the same address will do. */
+static int dial_switched(const struct way *way, const struct tuple *named)
+{
+	const GPtrArray *group = listeners_on(way->container, way->inside.address.port);
+
+	for (guint i = 0; group && i < group->len; i++) {
+		const struct listener *listener = group->pdata[i];
+
+		if (listener->switched && listener->listening &&
+		    binding_equal(&listener->inside, &way->inside))
+			return dial_on_host(listener, &named->local, &named->peer);
+	}
+	return -ECONNREFUSED;
 }
 
 static int dial_for_flow(void *data, const struct address *dialled, const struct address *caller)
 {
-	const struct forwarder *forwarder = data;
-	struct address name = *caller;
+	const struct way *way = data;
+	struct tuple real = { *caller, *dialled, true }, named = real;
 
-	if (!forwarder->way.is_inner)
-		name.ip = publish_name_client(forwarder->listener->container, &name.ip);
-	return dial(forwarder->listener, forwarder->way, dialled, &name);
+	if (!way->is_inner && !admit(way, &real, &named))
+		return -ECONNREFUSED;
+	if (way->is_inner || way->diversion == DIVERT_MISTAKEN)
+		return dial_switched(way, &named);
+	return dial_in_container(way->container, &named.local, &named.peer, true);
 }
 
-/* This may free the listener. If it has gone, another on the same address will do. */
-static const struct listener *catch_up(const struct listener *listener, struct way way)
+static void relay_to_switched(const struct way *way, int *client, const struct tuple *named)
 {
-	struct binding inside = listener->inside;
-	uint64_t cookie = listener->cookie;
-	const GPtrArray *group =
-		listener->container->listeners->refresh(listener->container, inside.address.port);
-	const struct listener *found = NULL;
+	auto_fd server = -1;
 
-	for (guint i = 0; group && i < group->len; i++) {
-		const struct listener *other = group->pdata[i];
-
-		if (other->listening && binding_equal(&other->inside, &inside) &&
-		    (other->switched || !leads_to_host(way)) && (!found || other->cookie == cookie))
-			found = other;
-	}
-	return found;
+	way->container->listeners->refresh(way->container, way->inside.address.port);
+	server = dial_switched(way, named);
+	if (server < 0)
+		sock_disconnect(*client);
+	else
+		relay_start(way->container, client, &server);
 }
 
-/* Returns false for a caller that has no name, or that we have sent here ourselves. */
-static bool name_caller(struct b4ns_container *container, struct way way, int client,
-			struct address *caller)
+/* Such a caller was meant for a socket that is not listening. To relay it would start a loop. */
+static bool is_own_relay(const struct way *way, int client)
 {
-	struct caller ours;
+	return way->diversion && steer_is_exempt(client);
+}
 
-	if (!sock_get_peer(client, caller))
-		return false;
-	if (way.is_inner) {
-		clients_find(container->relays->clients, client, caller);
-		return true;
+static void pass_on(const struct way *way, int *client, const struct address *peer)
+{
+	struct tuple real = { *peer, way->host.address }, named = real;
+	struct arrival arrival;
+
+	if (way->is_inner) {
+		sock_get_local(*client, &named.local);
+		clients_find(way->container->relays->clients, *client, &named.peer);
+		relay_to_switched(way, client, &named);
+	} else if (is_own_relay(way, *client) || !admit(way, &real, &named)) {
+		sock_disconnect(*client);
+	} else if (way->diversion == DIVERT_MISTAKEN) {
+		relay_to_switched(way, client, &named);
+	} else {
+		arrival =
+			(struct arrival){ fd_steal(client), named.peer, named.local, way->family };
+		queue_offer(way->container->queue, &arrival);
 	}
-	/* It was meant for a socket that is not listening. To relay it would start a loop. */
-	if (way.diversion && callers_find(container->context->callers, client, caller, &ours))
-		return false;
-	caller->ip = publish_name_client(container, &caller->ip);
-	return true;
 }
 
 static void on_caller(void *data, G_GNUC_UNUSED uint32_t events)
 {
 	struct forwarder *forwarder = data;
-	struct b4ns_container *container = forwarder->listener->container;
 	struct way way = forwarder->way;
-	bool full = relays_are_full(container->relays);
-	auto_fd client =
-		full ? -1 : accept4(forwarder->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-	auto_fd server = -1;
-	const struct listener *listener;
-	struct address dialled, caller;
+	struct raw_address raw;
+	struct address peer;
+	auto_fd client = -1;
 
 	/* Callers wait in the backlog until there is room. */
-	if (client < 0) {
-		if (full || (errno != EAGAIN && errno != ECONNABORTED))
-			watch_rest(forwarder->watch, FULL_REST_US);
+	if (queue_is_full(way.container->queue, way.inside.address.port)) {
+		watch_rest(forwarder->watch, FULL_REST_US);
 		return;
 	}
-	listener = catch_up(forwarder->listener, way);
-	if (listener && sock_get_local(client, &dialled) &&
-	    name_caller(container, way, client, &caller)) {
-		if (!way.is_inner && !way.diversion &&
-		    container->listeners->offer(listener, &client, &dialled, &caller))
-			return;
-		server = dial(listener, way, &dialled, &caller);
-	}
-	if (!way.is_inner && network_get_tap_rate(container->network))
-		sock_set_int(client, SOL_SOCKET, SO_MAX_PACING_RATE,
-			     (int)MIN(network_get_tap_rate(container->network), G_MAXINT));
-	if (server < 0)
-		sock_disconnect(client);
-	else
-		relay_start_named(container, &client, &server, leads_to_host(way) ? NULL : &caller);
+	client = rescue_accept(way.container->context->rescue, forwarder->fd, &raw, SOCK_NONBLOCK);
+	if (client >= 0 && address_from_sockaddr(&raw.any, raw.length, &peer))
+		pass_on(&way, &client, &peer);
+	else if (client != -EAGAIN && client != -ECONNABORTED)
+		watch_rest(forwarder->watch, FAILED_REST_US);
+}
+
+void forwarder_resume_client(struct b4ns_container *container, int *client)
+{
+	const struct listener *listener;
+	struct address host, peer, dialled;
+
+	if (!sock_get_local(*client, &host) || !sock_get_peer(*client, &peer))
+		return;
+	dialled = publish_arrival(container, config_port_behind(container->config, &host),
+				  ip_family(&peer.ip));
+	listener = listeners_find_taking(container, &dialled, false);
+	if (listener && (listener->is_published || listener->switched))
+		pass_on(&(struct way){ container, listener->inside, { host } }, client, &peer);
 }
 
 static int start_listening(struct forwarder *forwarder)
 {
-	struct b4ns_container *container = forwarder->listener->container;
+	struct b4ns_container *container = forwarder->way.container;
 
-	if (forwarder->listener->inside.udp) {
+	if (forwarder->way.inside.udp) {
 		if (!forwarder->flows)
 			forwarder->flows = flows_new(container, &container->relays->datagrams,
-						     forwarder->fd, dial_for_flow, forwarder);
+						     forwarder->fd, dial_for_flow, &forwarder->way);
 		return forwarder->flows ? 0 : -errno;
 	}
 	if (listen(forwarder->fd, SOMAXCONN) < 0)
@@ -170,63 +192,172 @@ static int start_listening(struct forwarder *forwarder)
 
 static struct forwarder *check_opened(struct forwarder *forwarder, int result)
 {
-	const struct listener *listener = forwarder->listener;
+	const struct way *way = &forwarder->way;
 
 	if (result == 0)
 		return forwarder;
-	container_log(listener->container, B4NS_LOG_WARNING, "cannot relay to %s from %s: %s",
-		      address_format(&listener->inside.address).text,
-		      forwarder->way.is_inner ? "inside" :
-						address_format(&forwarder->host.address).text,
+	container_log(way->container, B4NS_LOG_WARNING, "cannot forward to %s from %s: %s",
+		      address_format(&way->inside.address).text,
+		      way->is_inner ? "inside" : address_format(&way->host.address).text,
 		      g_strerror(-result));
 	forwarder_free(forwarder);
 	return NULL;
 }
 
+static struct forwarder *forwarder_new(const struct listener *listener, const struct binding *host,
+				       int fd)
+{
+	struct forwarder *forwarder = g_new(struct forwarder, 1);
+
+	*forwarder = (struct forwarder){
+		{ listener->container, listener->inside, *host, listener->family }, fd, .mss = -1
+	};
+	return forwarder;
+}
+
 struct forwarder *forwarder_new_inner(struct listener *listener, int *fd)
 {
-	struct forwarder *inner = g_new(struct forwarder, 1);
+	struct forwarder *inner = forwarder_new(listener, &listener->host, fd_steal(fd));
 
-	*inner = (struct forwarder){ listener, fd_steal(fd), .way.is_inner = true };
+	inner->way.is_inner = true;
 	fcntl(inner->fd, F_SETFL, O_NONBLOCK);
 	return check_opened(inner, start_listening(inner));
 }
 
-static struct forwarder *open_on_host(struct listener *listener, int family,
-				      const struct binding *host)
+static int bind_on_host(int fd, const struct way *way)
 {
-	struct forwarder *forwarder = g_new(struct forwarder, 1);
-	int result;
+	int result = fd < 0 ? fd : port_join(fd, way->family, &way->host);
 
-	*forwarder = (struct forwarder){ listener, sock_make(family, binding_protocol(host)),
-					 .host = *host };
-	result = forwarder->fd < 0 ? forwarder->fd : port_join(forwarder->fd, family, host);
-	return check_opened(forwarder, result < 0 ? result : start_listening(forwarder));
+	if (result < 0)
+		fd_clear(&fd);
+	return result < 0 ? result : fd;
 }
 
-struct forwarder *forwarder_new_host(struct listener *listener, const struct binding *host)
+/* An accepted socket has its listener's SELinux label. Without the program's, it is relayed. */
+static int make_socket(const struct listener *listener, const struct way *way)
 {
-	return open_on_host(listener,
-			    listener->family == AF_INET6 ? AF_INET6 : ip_family(&host->address.ip),
-			    host);
+	int protocol = binding_protocol(&way->host), fd = -EACCES;
+
+	if (listener->label && !way->host.udp)
+		fd = bind_on_host(label_make_socket(listener->label, way->family, protocol), way);
+	return fd == -EACCES ? bind_on_host(sock_make(way->family, protocol), way) : fd;
+}
+
+static char *name_in_store(const char *kind, const struct way *way)
+{
+	return g_strdelimit(g_strdup_printf("%s.%s.%d.%d.%s.%s.", kind, way->container->key,
+					    way->family, way->host.v6only,
+					    address_format(&way->host.address).text,
+					    address_format(&way->inside.address).text),
+			    ":", '-');
+}
+
+/* A UDP socket is not stored, since a copy would stay in its group after we had closed ours. */
+static void put_into_store(const struct forwarder *forwarder, const char *kind)
+{
+	struct store *store = forwarder->way.container->context->store;
+	g_autofree char *name = name_in_store(kind, &forwarder->way);
+
+	store_drop(store, forwarder->fd);
+	if (!forwarder->way.inside.udp)
+		store_put(store, forwarder->fd, "%s%u", name, forwarder->index);
+}
+
+/* One that an earlier supervisor has stored keeps the index that it had. */
+static struct forwarder *open_on_host(const struct listener *listener, const struct binding *host,
+				      const char *kind, unsigned int index)
+{
+	struct store *store = listener->container->context->store;
+	struct forwarder *forwarder = forwarder_new(listener, host, -1);
+	g_autofree char *name = name_in_store(kind, &forwarder->way);
+	/* A listing takes time, so it is only for the few that can have an index. */
+	g_autoptr(GPtrArray) stored = listener->switched ? store_list(store, "%s", name) : NULL;
+	unsigned int former = stored && stored->len ?
+				      (unsigned int)g_ascii_strtoull(*stored->pdata, NULL, 10) :
+				      0;
+
+	forwarder->fd = host->udp ? -1 : store_take(store, "%s%u", name, former);
+	forwarder->index = forwarder->fd < 0 ? index : former;
+	if (forwarder->fd < 0) {
+		forwarder->fd = make_socket(listener, &forwarder->way);
+		if (forwarder->fd >= 0)
+			put_into_store(forwarder, kind);
+	}
+	return check_opened(forwarder,
+			    forwarder->fd < 0 ? forwarder->fd : start_listening(forwarder));
+}
+
+struct forwarder *forwarder_new_host(const struct listener *listener, const struct binding *host)
+{
+	return open_on_host(listener, host, "forwarder", 0);
 }
 
 void forwarder_free(struct forwarder *forwarder)
 {
-	if (forwarder->way.diversion)
-		sock_set_int(forwarder->fd, SOL_SOCKET, SO_DETACH_REUSEPORT_BPF, 0);
-	/* A helper of another container may have a copy for an instant. */
-	shutdown(forwarder->fd, SHUT_RDWR);
+	struct b4ns_context *context = forwarder->way.container->context;
+
+	if (!context->is_leaving || forwarder->flows || forwarder->way.is_inner) {
+		if (forwarder->way.diversion)
+			sock_set_int(forwarder->fd, SOL_SOCKET, SO_DETACH_REUSEPORT_BPF, 0);
+		/* The store has a copy, and a helper may have one for an instant. */
+		shutdown(forwarder->fd, SHUT_RDWR);
+	}
 	g_clear_pointer(&forwarder->flows, flows_free);
 	timer_cancel(&forwarder->rejoin);
 	watch_free(forwarder->watch);
-	fd_clear(&forwarder->fd);
+	store_close(context->store, &forwarder->fd);
 	g_free(forwarder);
 }
 
-bool forwarder_is_on(const struct forwarder *forwarder, const struct binding *host)
+bool forwarder_leads_to(const struct forwarder *forwarder, const struct binding *host,
+			const struct listener *listener)
 {
-	return binding_equal(&forwarder->host, host);
+	return forwarder->way.family == listener->family &&
+	       binding_equal(&forwarder->way.host, host) &&
+	       binding_equal(&forwarder->way.inside, &listener->inside);
+}
+
+int forwarder_find_mss(struct b4ns_container *container, const struct binding *host)
+{
+	int lowest = 0;
+
+	for (int i = 0; i < 2 && !host->udp; i++) {
+		int family = i ? AF_INET6 : AF_INET;
+		struct in6_addr any = ip_any(family);
+		int mss = binding_takes_family(host, family) ?
+				  network_get_mss(container->network, &any) :
+				  0;
+
+		lowest = mss && (!lowest || mss < lowest) ? mss : lowest;
+	}
+	return lowest;
+}
+
+static bool is_still_admitted(void *data, const struct address *caller)
+{
+	const struct way *way = data;
+	struct tuple named = name_client(way, caller);
+
+	return network_carries(way->container->network, &named, false);
+}
+
+static void judge_flows_again(const struct forwarder *forwarder)
+{
+	if (forwarder->flows && network_is_filtered(forwarder->way.container->network))
+		flows_keep_if(forwarder->flows, is_still_admitted);
+}
+
+void forwarder_update(struct forwarder *forwarder, const struct listener *listener)
+{
+	int mss = forwarder_find_mss(listener->container, &forwarder->way.host);
+
+	if (mss != forwarder->mss)
+		sock_set_int(forwarder->fd, IPPROTO_TCP, TCP_MAXSEG, mss);
+	if (listener->defer_seconds != forwarder->defer_seconds)
+		sock_set_int(forwarder->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, listener->defer_seconds);
+	forwarder->mss = mss;
+	forwarder->defer_seconds = listener->defer_seconds;
+	judge_flows_again(forwarder);
 }
 
 static int steer(const struct forwarder *diverter, unsigned int theirs)
@@ -248,11 +379,11 @@ static void join_group(struct listener *listener, struct members members)
 	if (listener->diverter)
 		listener->diverter->way.diversion = DIVERT_NONE;
 	g_clear_pointer(&listener->diverter, forwarder_free);
-	listener->diverter = open_on_host(listener, listener->family, &listener->host);
-	if (listener->diverter)
-		listener->diverter->index = members.present;
-	if (listener->diverter && listener->inside.udp)
-		steer_drop_exempt(listener->diverter->fd);
+	listener->diverter = open_on_host(listener, &listener->host, "diverter", members.present);
+	if (!listener->diverter)
+		return;
+	listener->diverter->listener = listener;
+	steer_recognize_exempt(listener->diverter->fd, listener->inside.udp);
 }
 
 /* A close is reported just before the socket leaves its group, which may have moved us again. */
@@ -283,7 +414,7 @@ void forwarder_divert(struct listener *listener, enum diversion diversion, struc
 	if (!diverter)
 		return;
 	if (diversion != diverter->way.diversion && diverter->flows)
-		flows_forget(diverter->flows);
+		flows_keep_if(diverter->flows, NULL);
 	if (diversion != diverter->way.diversion && diversion == DIVERT_FILTERED)
 		container_log(container, B4NS_LOG_INFO, "port %u is relayed for now: %s",
 			      listener->host.address.port,
@@ -293,7 +424,11 @@ void forwarder_divert(struct listener *listener, enum diversion diversion, struc
 			    g_get_monotonic_time() + REJOIN_AFTER_US, rejoin, diverter);
 	diverter->way.diversion = diversion;
 	diverter->members = members;
-	diverter->index = MIN(diverter->index, members.present);
+	judge_flows_again(diverter);
+	if (diverter->index > members.present) {
+		diverter->index = members.present;
+		put_into_store(diverter, "diverter");
+	}
 	listener->diverter = check_opened(diverter, steer(diverter, members.expected));
 }
 
@@ -312,19 +447,4 @@ void forwarder_shut(struct forwarder *inner)
 int forwarder_reopen(struct forwarder *inner)
 {
 	return start_listening(inner);
-}
-
-void forwarder_queue_again(const struct listener *listener, int *client,
-			   const struct address *dialled, const struct address *caller)
-{
-	auto_fd server = -1;
-
-	if (!relays_are_full(listener->container->relays))
-		server = listener->switched ? dial_on_host(listener, dialled, caller) :
-					      dial_in_container(listener, ip_family(&dialled->ip));
-	if (server < 0)
-		sock_disconnect(*client);
-	else
-		relay_start_named(listener->container, client, &server,
-				  listener->switched ? NULL : caller);
 }

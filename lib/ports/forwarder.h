@@ -2,7 +2,7 @@
 
 #include "ports/table.h"
 
-/* A listening socket of ours, whose callers are relayed to a listener of the program's. */
+/* A listening socket of ours, whose callers are passed on to a listener of the program's. */
 struct forwarder;
 
 /* Which callers of a switched listener a forwarder takes from it, and what becomes of them. */
@@ -23,9 +23,15 @@ struct members {
 
 /* In the container, for a switched listener. Takes *fd. */
 struct forwarder *forwarder_new_inner(struct listener *listener, int *fd);
-struct forwarder *forwarder_new_host(struct listener *listener, const struct binding *host);
+/* For this listener and all with its address, whichever of them lasts. */
+struct forwarder *forwarder_new_host(const struct listener *listener, const struct binding *host);
 void forwarder_free(struct forwarder *forwarder);
-bool forwarder_is_on(const struct forwarder *forwarder, const struct binding *host);
+bool forwarder_leads_to(const struct forwarder *forwarder, const struct binding *host,
+			const struct listener *listener);
+/* Sets what bears on a client's handshake, which has happened by the time that we see it. */
+void forwarder_update(struct forwarder *forwarder, const struct listener *listener);
+/* The TCP_MAXSEG for a listener of the container's that is at this place on the host, or 0. */
+int forwarder_find_mss(struct b4ns_container *container, const struct binding *host);
 
 /* Opens, updates or closes listener->diverter. */
 void forwarder_divert(struct listener *listener, enum diversion diversion, struct members members);
@@ -36,6 +42,6 @@ void forwarder_pass_diverter(struct listener *from, struct listener *to);
 void forwarder_shut(struct forwarder *inner);
 int forwarder_reopen(struct forwarder *inner);
 
-/* For a connection that we have accepted and cannot give to the program. May take *client. */
-void forwarder_queue_again(const struct listener *listener, int *client,
-			   const struct address *dialled, const struct address *caller);
+/* For a saved connection that a forwarder of this container's may have accepted. May take *client.
+ */
+void forwarder_resume_client(struct b4ns_container *container, int *client);

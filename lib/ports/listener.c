@@ -14,12 +14,15 @@
 #include "network/network.h"
 #include "ports/expose.h"
 #include "ports/forwarder.h"
+#include "ports/outside.h"
 #include "ports/relay.h"
 #include "sockets/records.h"
 #include "sockets/search.h"
 #include "sys/alive.h"
 #include "sys/closes.h"
 #include "sys/fd.h"
+#include "sys/kernel.h"
+#include "sys/label.h"
 #include "sys/store.h"
 
 enum { FIRST_SWEEP = 64, POLL_EVERY_US = 2 * G_USEC_PER_SEC };
@@ -31,11 +34,11 @@ static void listener_free(void *data)
 	close_watch_free(listener->close_watch);
 	g_clear_pointer(&listener->diverter, forwarder_free);
 	g_clear_pointer(&listener->inner, forwarder_free);
-	g_ptr_array_unref(listener->host_listeners);
+	g_free(listener->label);
 	g_free(listener);
 }
 
-struct listeners *listeners_new(struct b4ns_container *container, port_fn changed, client_fn offer)
+struct listeners *listeners_new(struct b4ns_container *container, port_fn changed)
 {
 	int alive_set = alive_open(container->context->store, "listeners", container->key);
 	struct listeners *listeners;
@@ -49,10 +52,10 @@ struct listeners *listeners_new(struct b4ns_container *container, port_fn change
 		container,
 		alive_set,
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
 		.until_sweep = FIRST_SWEEP,
 		.closed_event = -1,
 		.changed = changed,
-		.offer = offer,
 		.refresh = listeners_refresh,
 	};
 	return listeners;
@@ -60,6 +63,7 @@ struct listeners *listeners_new(struct b4ns_container *container, port_fn change
 
 void listeners_free(struct listeners *listeners)
 {
+	g_hash_table_unref(listeners->forwarders);
 	g_hash_table_unref(listeners->by_port);
 	g_clear_pointer(&listeners->sources, sources_free);
 	timer_cancel(&listeners->poll);
@@ -92,7 +96,7 @@ static struct listener *enlist(struct b4ns_container *container, const struct re
 		.listening = true,
 		/* Under nerdctl's profile the program has yet to listen. */
 		.in_group = !container->state->nerdctl || (record->flags & RECORD_UDP),
-		.host_listeners = g_ptr_array_new_with_free_func((GDestroyNotify)forwarder_free),
+		.takes_clients = record->flags & RECORD_TAKES_CLIENTS,
 	};
 	if (!group) {
 		group = g_ptr_array_new_with_free_func(listener_free);
@@ -109,6 +113,7 @@ static void stop_listening(struct listener *listener)
 	struct listener *partner = listener->diverter ? listener_find_partner(listener) : NULL;
 
 	listener->listening = false;
+	listener->container->listeners->stops++;
 	if (partner)
 		forwarder_pass_diverter(listener, partner);
 	if (listener->inner)
@@ -161,7 +166,7 @@ static void poll_if_unwatched(struct listener *listener)
 {
 	struct listeners *listeners = listener->container->listeners;
 
-	if (!listeners->poll && (listener->switched || listener->host_listeners->len) &&
+	if (!listeners->poll && (listener->switched || listener->is_published) &&
 	    close_watch_get_state(listener->close_watch) == CLOSE_UNKNOWN)
 		timer_start(listener->container->loop, &listeners->poll,
 			    g_get_monotonic_time() + POLL_EVERY_US, on_poll, listener->container);
@@ -230,7 +235,12 @@ static void watch_socket(struct listener *listener, int fd)
 {
 	struct b4ns_container *container = listener->container;
 	struct listeners *listeners = container->listeners;
+	struct label label;
 
+	if (label_of_socket(fd, &label) == 0 && *label.text && !listener->label)
+		listener->label = g_memdup2(&label, sizeof(label));
+	listener_count_queued(listener, fd);
+	listener->defer_seconds = sock_get_int(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT);
 	if (!listeners->shutdown_watch)
 		listeners->shutdown_watch =
 			watch_new(container->loop, WATCH_EVENTS, listeners->alive_set,
@@ -256,7 +266,7 @@ const GPtrArray *listeners_refresh(struct b4ns_container *container, uint16_t po
 void listeners_reconcile(struct b4ns_container *container)
 {
 	if (publish_is_cut_off(container))
-		relays_end_from_host(container);
+		relays_end_cut_off(container);
 	if (!container->listeners->count)
 		return;
 	refresh(container, 0);
@@ -328,6 +338,21 @@ int listener_listen_again(struct listener *listener)
 	listener->listening = listener->in_group = result == 0;
 	publish_reconcile(listener->container, listener->inside.address.port);
 	return result;
+}
+
+/* nginx and Apache set TCP_DEFER_ACCEPT after they have begun to listen. */
+void listener_note_accept(struct listener *listener, int fd)
+{
+	int before = listener->defer_seconds;
+
+	if (listener->reason == B4NS_REASON_PUBLISHED_LATE)
+		listener->reason = B4NS_REASON_NONE;
+	if (listener->has_accepted)
+		return;
+	listener->has_accepted = true;
+	listener->defer_seconds = sock_get_int(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT);
+	if (listener->defer_seconds != before)
+		publish_reconcile(listener->container, listener->inside.address.port);
 }
 
 /* One that was bound to port 0 gets another port if it listens again after a shutdown. */

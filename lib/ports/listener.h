@@ -3,7 +3,7 @@
 #include "ports/table.h"
 
 /* changed is told of each port whose listeners may have. Returns NULL and sets errno on failure. */
-struct listeners *listeners_new(struct b4ns_container *container, port_fn changed, client_fn offer);
+struct listeners *listeners_new(struct b4ns_container *container, port_fn changed);
 void listeners_free(struct listeners *listeners);
 /* Rebuilds the listeners and their forwarders from the records. */
 void listeners_resume(struct b4ns_container *container);
@@ -18,6 +18,8 @@ void listener_drop(struct listener *listener);
 void listener_connected(struct listener *listener);
 /* For a second listen. Fails as that would have in the container. */
 int listener_listen_again(struct listener *listener);
+/* For a trapped accept on the listener, which is fd. */
+void listener_note_accept(struct listener *listener, int fd);
 bool listener_is_on(const struct listener *listener, const struct sock *sock);
 /* Binds a new container socket as the program had bound its own. */
 int listener_bind_inside(const struct record *record, int fd);

@@ -1,8 +1,7 @@
-/* Finds the way to a published port, and from a port of the host back to the container's. */
+/* Finds the way to a published port. */
 #include "ports/publish.h"
 
 #include "model/config.h"
-#include "network/network.h"
 
 bool publish_is_held(struct b4ns_container *container, const struct mapping *mapping)
 {
@@ -54,28 +53,4 @@ bool publish_redirect(struct b4ns_container *container, const struct address *di
 		return false;
 	found = publish_find_direct(listeners_refresh(container, dialled->port), dialled);
 	return found && publish_reach(found, ip_family(&dialled->ip), target);
-}
-
-struct address publish_arrival(const struct b4ns_container *container, uint16_t container_port,
-			       int family)
-{
-	const GPtrArray *group = listeners_on(container, container_port);
-
-	for (guint i = 0; group && i < group->len; i++) {
-		const struct listener *listener = group->pdata[i];
-		const struct address *bound = &listener->inside.address;
-
-		if ((listener->switched || listener->host_listeners->len) &&
-		    !listener->inside.udp && !ip_is_any(&bound->ip) &&
-		    ip_family(&bound->ip) == family)
-			return *bound;
-	}
-	return (struct address){ network_own_address(container->network, family), container_port };
-}
-
-uint16_t publish_container_port(const struct b4ns_container *container, const struct address *host)
-{
-	uint16_t port = config_port_behind(container->config, host);
-
-	return port ? port : listeners_find_withdrawn(container, host);
 }

@@ -1,197 +1,155 @@
 /*
- * Carries one connection between two sockets. Bytes only ever move by splice, from one kernel
- * object to the next, so a relay whose descriptors are stored loses none if we are killed.
+ * Carries one connection between two sockets, and loses no byte if we are killed.
  *
- * splice needs a pipe, which is empty again at once unless the receiver is slow. So a container's
- * relays share one, and the state says whose bytes are in it. A side whose bytes stay there keeps
- * that pipe for itself, and the others get a new one. Only a pipe's reading end is stored.
+ * Bytes stay in the socket that they came to until the other socket has taken them: we peek, send,
+ * and only then discard. So a slow receiver costs us no memory. sendmmsg and recvmmsg write their
+ * counts into the container's state before they return, so the next supervisor can tell how far we
+ * had got.
+ *
+ * Storing a descriptor makes other containers wait, and most relays are short. So a relay is stored
+ * once it has lasted a while, and until then sys/rescue.c saves its sockets.
  */
 #include "ports/relay.h"
 
-#include <fcntl.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "ports/clients.h"
-#include "ports/dial.h"
+#include "ports/outside.h"
 #include "sockets/records.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
 #include "sys/loop.h"
+#include "sys/rescue.h"
 #include "sys/sock.h"
 #include "sys/store.h"
 
-enum { CHUNK = 65536, CHUNKS_AT_ONCE = 4, NO_PIPE_REST_US = 100 * 1000 };
-enum { SOCKET, PIPE_OUT, PIPE_IN, FDS_PER_SIDE };
-enum { CLIENT, SERVER };
+enum { CHUNK = 128 * 1024, CHUNKS_AT_ONCE = 4, STORE_AFTER_US = 100 * 1000, FEW_FDS = 16 };
+/* In a stored name, a side's number is multiplied by this. Version 2 had its pipe after it. */
+enum { CLIENT, SERVER, NAME_STEP = 3 };
 
-/* A socket, and perhaps a pipe of its own for what is read from it. */
 struct relay_side {
-	int fds[FDS_PER_SIDE];
-	uint64_t cookie;
+	uint64_t cookie; /* first, as the key */
+	int fd;
 	struct watch *watch;
-	bool ended; /* nothing more will be read */
-	bool done;  /* and all of it has been passed on */
+	GByteArray *piped; /* what version 2 had read from it and not sent */
+	bool done;	   /* all that it will ever give has been passed on */
 	bool failed;
 };
 
 struct relay {
-	struct b4ns_container *container;
 	struct relay_side sides[2];
-	struct clients *clients; /* which the container no longer points to while it is freed */
+	struct b4ns_container *container;
 	struct client *client;
+	struct timer *unstored;
 	bool connected;
 };
 
-/* splice gives up for any pending signal, even though it would not wait. */
-static ssize_t move(int from, int to)
+/* These are the system calls themselves, since musl's functions would count for the kernel. */
+static int transfer(long call, int fd, struct mmsghdr *message, struct iovec *data, int flags)
 {
-	ssize_t moved = TEMP_FAILURE_RETRY(splice(from, NULL, to, NULL, CHUNK, SPLICE_F_NONBLOCK));
-
-	return moved < 0 ? -errno : moved;
+	message->msg_hdr = (struct msghdr){ .msg_iov = data, .msg_iovlen = 1 };
+	return syscall(call, fd, message, 1, flags | MSG_DONTWAIT, NULL) < 0 ?
+		       -errno :
+		       (int)message->msg_len;
 }
 
-static bool is_empty(int pipe_out)
+static void begin_journal(struct relay_journal *journal, uint64_t cookie)
 {
-	int pending = 0;
-
-	return pipe_out < 0 || ioctl(pipe_out, FIONREAD, &pending) < 0 || pending == 0;
+	__atomic_store_n(&journal->cookie, 0, __ATOMIC_SEQ_CST);
+	journal->sent.msg_len = journal->discarded.msg_len = 0;
+	__atomic_store_n(&journal->cookie, cookie, __ATOMIC_SEQ_CST);
 }
 
-static void store_part(const struct relay *relay, const struct relay_side *side, int part)
+static char *get_buffer(struct relays *relays)
 {
-	store_put(relay->container->context->store, side->fds[part],
-		  "relay.%s.%d.%" G_GUINT64_FORMAT, relay->container->key,
-		  (int)(side - relay->sides) * FDS_PER_SIDE + part, relay->sides[CLIENT].cookie);
+	if (!relays->buffer)
+		relays->buffer = g_malloc(CHUNK);
+	return relays->buffer;
 }
 
-static void set_pipe_user(struct b4ns_container *container, uint64_t cookie)
+static void discard_sent(struct b4ns_container *container, struct relay_side *from)
 {
-	/* The state is packed, and a kill must not find half of this written. */
-	container->state->pipe_is_used = false;
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	memcpy(container->state->pipe_user, &cookie, sizeof(cookie));
-	__atomic_signal_fence(__ATOMIC_SEQ_CST);
-	container->state->pipe_is_used = cookie != 0;
+	struct relay_journal *journal = &container->state->journal;
+	struct iovec data = { get_buffer(container->relays), journal->sent.msg_len };
+
+	if (data.iov_len && !journal->discarded.msg_len)
+		transfer(SYS_recvmmsg, from->fd, &journal->discarded, &data, MSG_TRUNC);
+	if (journal->discarded.msg_len != data.iov_len)
+		from->failed = from->done = true;
 }
 
-static bool open_shared_pipe(struct b4ns_container *container)
+static void note_pipe(struct b4ns_container *container, const struct relay_side *side)
 {
-	int *pipe = container->relays->pipe;
+	struct record *record = records_ensure(container->records, side->fd, side->cookie);
 
-	container->relays->store = container->context->store;
-	if (pipe[0] < 0 && pipe2(pipe, O_CLOEXEC | O_NONBLOCK) == 0)
-		store_put(container->context->store, pipe[0], "pipe.%s", container->key);
-	return pipe[0] >= 0;
+	if (record)
+		record->flags = (record->flags & ~(uint32_t)RECORD_HAS_PIPE) |
+				(side->piped ? RECORD_HAS_PIPE : 0);
 }
 
-/* The pipe is stored under its new name before it loses the old one. */
-static void keep_shared_pipe(struct relay *relay, struct relay_side *side)
+static int send_piped(struct relay *relay, struct relay_side *from, const struct relay_side *to)
+{
+	int sent = or_errno(
+		send(to->fd, from->piped->data, from->piped->len, MSG_DONTWAIT | MSG_NOSIGNAL));
+
+	if (sent > 0 && !g_byte_array_remove_range(from->piped, 0, (guint)sent)->len) {
+		g_clear_pointer(&from->piped, g_byte_array_unref);
+		note_pipe(relay->container, from);
+	}
+	return sent;
+}
+
+/* Returns how many bytes were sent, or the error of sending; -EAGAIN as well if there were none. */
+static int send_chunk(struct relay *relay, struct relay_side *from, const struct relay_side *to)
 {
 	struct b4ns_container *container = relay->container;
-	struct record *record = records_ensure(container->records, side->fds[SOCKET], side->cookie);
-	int *pipe = container->relays->pipe;
+	struct relay_journal *journal = &container->state->journal;
+	struct iovec data = { get_buffer(container->relays), CHUNK };
+	int peeked = or_errno(recv(from->fd, data.iov_base, CHUNK, MSG_PEEK | MSG_DONTWAIT)), sent;
+	bool urgent;
 
-	side->fds[PIPE_IN] = fd_steal(&pipe[1]);
-	side->fds[PIPE_OUT] = fcntl(pipe[0], F_DUPFD_CLOEXEC, 0);
-	if (side->fds[PIPE_OUT] < 0) {
-		store_drop(container->context->store, pipe[0]);
-		side->fds[PIPE_OUT] = fd_steal(&pipe[0]);
+	if (peeked <= 0) {
+		from->failed |= peeked < 0 && peeked != -EAGAIN;
+		from->done = peeked != -EAGAIN;
+		if (from->done && !from->failed)
+			shutdown(to->fd, SHUT_WR);
+		return -EAGAIN;
 	}
-	store_part(relay, side, PIPE_OUT);
-	if (record)
-		record->flags |= RECORD_HAS_PIPE;
-	store_close(container->context->store, &pipe[0]);
-}
-
-static void drop_own_pipe(struct relay *relay, struct relay_side *side)
-{
-	struct record *record = records_find(relay->container->records, side->cookie);
-
-	if (record)
-		record->flags &= ~(uint32_t)RECORD_HAS_PIPE;
-	store_close(relay->container->context->store, &side->fds[PIPE_OUT]);
-}
-
-struct moved {
-	ssize_t taken, given; /* or a negative errno */
-};
-
-static struct moved move_chunk(struct relay *relay, struct relay_side *from, struct relay_side *to)
-{
-	struct moved moved = { from->ended ? 0 : -EAGAIN, -EAGAIN };
-	const int *shared = relay->container->relays->pipe;
-
-	/* One that was restored has no writing end. */
-	if (from->fds[PIPE_OUT] >= 0 && from->fds[PIPE_IN] < 0 && is_empty(from->fds[PIPE_OUT]))
-		drop_own_pipe(relay, from);
-	if (from->fds[PIPE_OUT] >= 0) {
-		if (!from->ended && from->fds[PIPE_IN] >= 0)
-			moved.taken = move(from->fds[SOCKET], from->fds[PIPE_IN]);
-		moved.given = move(from->fds[PIPE_OUT], to->fds[SOCKET]);
-	} else if (open_shared_pipe(relay->container)) {
-		set_pipe_user(relay->container, from->cookie);
-		moved.taken = move(from->fds[SOCKET], shared[1]);
-		if (moved.taken > 0)
-			moved.given = move(shared[0], to->fds[SOCKET]);
-		if (moved.taken > 0 && moved.given < moved.taken)
-			keep_shared_pipe(relay, from);
-		set_pipe_user(relay->container, 0);
-	} else {
-		watch_rest(from->watch, NO_PIPE_REST_US);
-	}
-	return moved;
+	/* A read stops in front of an urgent byte, so that is always the first. */
+	urgent = sockatmark(from->fd) == 1;
+	data.iov_len = urgent ? 1 : (size_t)peeked;
+	begin_journal(journal, from->cookie);
+	sent = transfer(SYS_sendmmsg, to->fd, &journal->sent, &data,
+			MSG_NOSIGNAL | (urgent ? MSG_OOB : 0));
+	discard_sent(container, from);
+	return sent;
 }
 
 /* Returns whether it stopped only to let others be served. */
 static bool pump(struct relay *relay, struct relay_side *from, struct relay_side *to)
 {
-	for (int chunks = 0; !from->done; chunks++) {
-		struct moved moved = move_chunk(relay, from, to);
+	for (int chunks = 0; chunks < CHUNKS_AT_ONCE; chunks++) {
+		int sent = from->done  ? -EAGAIN :
+			   from->piped ? send_piped(relay, from, to) :
+					 send_chunk(relay, from, to);
 
-		from->failed |= moved.taken < 0 && moved.taken != -EAGAIN;
-		from->ended |= moved.taken <= 0 && moved.taken != -EAGAIN;
-		if (moved.given < 0 && moved.given != -EAGAIN) {
+		if (sent < 0 && sent != -EAGAIN)
 			to->failed = from->done = true;
-		} else if (from->ended && is_empty(from->fds[PIPE_OUT])) {
-			from->done = true;
-			if (!from->failed)
-				shutdown(to->fds[SOCKET], SHUT_WR);
-		} else if (moved.taken <= 0 && moved.given <= 0) {
-			break;
-		} else if (chunks == CHUNKS_AT_ONCE) {
-			return true;
-		}
+		if (sent < 0)
+			return false;
 	}
-	return false;
-}
-
-/* splice has no MSG_NOSIGNAL, and the embedder may not be ignoring SIGPIPE. */
-static bool pump_both(struct relay *relay)
-{
-	struct relay_side *client = &relay->sides[CLIENT], *server = &relay->sides[SERVER];
-	sigset_t pipe_signal, before;
-	bool more;
-
-	sigemptyset(&pipe_signal);
-	sigaddset(&pipe_signal, SIGPIPE);
-	pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);
-	more = pump(relay, client, server);
-	more |= pump(relay, server, client);
-	if (client->failed || server->failed)
-		sigtimedwait(&pipe_signal, NULL, &(struct timespec){ 0 });
-	if (!sigismember(&before, SIGPIPE))
-		pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return more;
+	return true;
 }
 
 static void reset(struct relay *relay)
 {
-	sock_disconnect(relay->sides[CLIENT].fds[SOCKET]);
-	sock_disconnect(relay->sides[SERVER].fds[SOCKET]);
+	sock_disconnect(relay->sides[CLIENT].fd);
+	sock_disconnect(relay->sides[SERVER].fd);
 	if (relay->client)
-		clients_remove(relay->clients, g_steal_pointer(&relay->client), true);
+		clients_remove(relay->container->relays->clients, g_steal_pointer(&relay->client),
+			       true);
 }
 
 static void on_ready(void *data, G_GNUC_UNUSED uint32_t events)
@@ -201,10 +159,11 @@ static void on_ready(void *data, G_GNUC_UNUSED uint32_t events)
 	bool more, broken;
 
 	/* A shutdown now would abort the handshake. */
-	relay->connected = relay->connected || sock_get_state(server->fds[SOCKET]) != TCP_SYN_SENT;
+	relay->connected = relay->connected || sock_get_state(server->fd) != TCP_SYN_SENT;
 	if (!relay->connected)
 		return;
-	more = pump_both(relay);
+	more = pump(relay, client, server);
+	more |= pump(relay, server, client);
 	broken = (client->failed && client->done) || (server->failed && server->done);
 	if (broken)
 		reset(relay);
@@ -216,49 +175,52 @@ static void on_ready(void *data, G_GNUC_UNUSED uint32_t events)
 	}
 }
 
-static struct relay *relay_new(struct b4ns_container *container)
+static struct relay *relay_new(struct b4ns_container *container, int client, int server)
 {
-	struct relay *relay = g_new0(struct relay, 1);
+	struct relay *relay = g_new(struct relay, 1);
 
-	relay->container = container;
-	relay->clients = container->relays->clients;
-	for (int i = 0; i < 2 * FDS_PER_SIDE; i++)
-		relay->sides[i / FDS_PER_SIDE].fds[i % FDS_PER_SIDE] = -1;
+	*relay = (struct relay){ { { sock_get_u64(client, SO_COOKIE), client },
+				   { sock_get_u64(server, SO_COOKIE), server } },
+				 container };
+	relays_count_fds(container->relays, 2);
 	return relay;
 }
 
 static void relay_free(void *data)
 {
 	struct relay *relay = data;
+	struct b4ns_container *container = relay->container;
 
 	if (relay->client)
-		clients_remove(relay->clients, relay->client, false);
+		clients_remove(container->relays->clients, relay->client, false);
 	for (struct relay_side *side = relay->sides; side < relay->sides + 2; side++) {
 		watch_free(side->watch);
-		for (int i = 0; i < FDS_PER_SIDE; i++)
-			if (side->fds[i] >= 0)
-				store_close(relay->container->context->store, &side->fds[i]);
+		g_clear_pointer(&side->piped, g_byte_array_unref);
+		if (!relay->unstored)
+			store_drop(container->context->store, side->fd);
+		fd_clear(&side->fd);
 	}
+	timer_cancel(&relay->unstored);
+	relays_count_fds(container->relays, -2);
 	g_free(relay);
 }
 
-struct relays *relays_new(void)
+struct relays *relays_new(struct b4ns_container *container)
 {
 	struct relays *relays = g_new(struct relays, 1);
 
-	*relays = (struct relays){ g_hash_table_new_full(NULL, NULL, relay_free, NULL),
-				   { -1, -1 },
-				   .clients = clients_new() };
+	*relays = (struct relays){
+		container, g_hash_table_new_full(g_int64_hash, g_int64_equal, relay_free, NULL),
+		.clients = clients_new()
+	};
 	return relays;
 }
 
 void relays_free(struct relays *relays)
 {
 	g_hash_table_unref(relays->all);
-	if (relays->store)
-		store_close(relays->store, &relays->pipe[0]);
-	fd_clear(&relays->pipe[1]);
 	clients_free(relays->clients);
+	g_free(relays->buffer);
 	g_free(relays->datagrams.buffer);
 	g_free(relays);
 }
@@ -268,31 +230,55 @@ unsigned int relays_count(const struct relays *relays)
 	return g_hash_table_size(relays->all);
 }
 
-/* Their sockets may take half of our descriptors. */
+void relays_count_fds(struct relays *relays, int change)
+{
+	relays->fds += change;
+	relays->container->context->client_fds += change;
+}
+
+/* All containers' clients share three quarters of our descriptors. Each leaves as many as it has.
+ */
 bool relays_are_full(const struct relays *relays)
 {
 	struct rlimit files = { 0 };
 
+	if (relays->fds < FEW_FDS)
+		return false;
 	getrlimit(RLIMIT_NOFILE, &files);
-	return relays_count(relays) >= MIN(MAX_RELAYS, files.rlim_cur / 4);
+	return relays_count(relays) >= MAX_RELAYS ||
+	       (rlim_t)relays->fds + (rlim_t)relays->container->context->client_fds >=
+		       files.rlim_cur / 4 * 3;
 }
 
-/* Hands the relay to its container, or frees it. */
-static bool run(struct relay *relay)
+static void put_into_store(void *data)
 {
-	for (struct relay_side *side = relay->sides; side < relay->sides + 2; side++) {
-		if (!side->failed)
-			side->watch =
-				watch_new(relay->container->loop, WATCH_EVENTS, side->fds[SOCKET],
-					  EPOLLIN | EPOLLOUT | EPOLLET, on_ready, relay);
-		if (!side->watch) {
-			reset(relay);
-			relay_free(relay);
-			return false;
-		}
+	const struct relay *relay = data;
+
+	for (int i = CLIENT; i <= SERVER; i++)
+		store_put(relay->container->context->store, relay->sides[i].fd,
+			  "relay.%s.%d.%" G_GUINT64_FORMAT, relay->container->key, i * NAME_STEP,
+			  relay->sides[CLIENT].cookie);
+	for (int i = CLIENT; i <= SERVER; i++)
+		fcntl(relay->sides[i].fd, F_SETFD, FD_CLOEXEC);
+}
+
+/* Until the record names its partner, a client that is saved is taken for a new one. */
+static void keep_safe(struct relay *relay)
+{
+	struct b4ns_container *container = relay->container;
+	const struct relay_side *client = &relay->sides[CLIENT], *server = &relay->sides[SERVER];
+	struct record *record = records_ensure(container->records, client->fd, client->cookie);
+
+	if (!record || !rescue_cover(container->context->rescue, server->fd)) {
+		fcntl(client->fd, F_SETFD, FD_CLOEXEC);
+		put_into_store(relay);
+		return;
 	}
-	g_hash_table_add(relay->container->relays->all, relay);
-	return true;
+	record->partner = server->cookie;
+	__atomic_or_fetch(&record->flags, RECORD_RELAY, __ATOMIC_SEQ_CST);
+	rescue_cover(container->context->rescue, client->fd);
+	timer_start(container->loop, &relay->unstored, g_get_monotonic_time() + STORE_AFTER_US,
+		    put_into_store, relay);
 }
 
 /* An inner listener's sockets inherit the options that the program gave its listener. */
@@ -300,29 +286,43 @@ static void make_plain(int fd)
 {
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 }, sizeof(struct linger));
 	sock_set_int(fd, SOL_SOCKET, SO_RCVLOWAT, 1);
+	sock_set_int(fd, SOL_SOCKET, SO_PEEK_OFF, -1);
 	sock_set_int(fd, IPPROTO_TCP, TCP_CORK, 0);
+}
+
+/* Hands the relay to its container, or frees it. */
+static bool run(struct relay *relay, const struct address *name)
+{
+	struct b4ns_container *container = relay->container;
+
+	if (name)
+		relay->client =
+			clients_add(container->relays->clients, relay->sides[SERVER].fd, name);
+	for (struct relay_side *side = relay->sides; side < relay->sides + 2; side++) {
+		sock_set_int(side->fd, SOL_SOCKET, SO_REUSEADDR, 1);
+		sock_set_int(side->fd, SOL_SOCKET, SO_OOBINLINE, 1);
+		sock_set_int(side->fd, IPPROTO_TCP, TCP_NODELAY, 1);
+		if (!side->failed)
+			side->watch = watch_new(container->loop, WATCH_EVENTS, side->fd,
+						EPOLLIN | EPOLLOUT | EPOLLET, on_ready, relay);
+		if (!side->watch) {
+			reset(relay);
+			relay_free(relay);
+			return false;
+		}
+	}
+	g_hash_table_add(container->relays->all, relay);
+	return true;
 }
 
 void relay_start_named(struct b4ns_container *container, int *client, int *server,
 		       const struct address *name)
 {
-	struct relay *relay = relay_new(container);
+	struct relay *relay = relay_new(container, fd_steal(client), fd_steal(server));
 
-	make_plain(*client);
-	if (name)
-		relay->client = clients_add(container->relays->clients, *server, name);
-	relay->sides[CLIENT].fds[SOCKET] = fd_steal(client);
-	relay->sides[SERVER].fds[SOCKET] = fd_steal(server);
-	for (struct relay_side *side = relay->sides; side < relay->sides + 2; side++) {
-		side->cookie = sock_get_u64(side->fds[SOCKET], SO_COOKIE);
-		sock_set_int(side->fds[SOCKET], SOL_SOCKET, SO_REUSEADDR, 1);
-		sock_set_int(side->fds[SOCKET], IPPROTO_TCP, TCP_NODELAY, 1);
-	}
-	if (!run(relay))
-		return;
-	container->counters[B4NS_COUNTER_RELAYS]++;
-	store_part(relay, &relay->sides[CLIENT], SOCKET);
-	store_part(relay, &relay->sides[SERVER], SOCKET);
+	make_plain(relay->sides[CLIENT].fd);
+	keep_safe(relay);
+	container->counters[B4NS_COUNTER_RELAYS] += run(relay, name);
 }
 
 void relay_start(struct b4ns_container *container, int *client, int *server)
@@ -332,70 +332,123 @@ void relay_start(struct b4ns_container *container, int *client, int *server)
 
 static bool is_on_host(const struct relay *relay, int side)
 {
-	return sock_get_u64(relay->sides[side].fds[SOCKET], SO_NETNS_COOKIE) ==
+	return sock_get_u64(relay->sides[side].fd, SO_NETNS_COOKIE) ==
 	       relay->container->context->netns_cookie;
 }
 
-static gboolean reset_if_from_host(void *relay, G_GNUC_UNUSED void *value, G_GNUC_UNUSED void *data)
+static bool find_name(const struct relay *relay, struct address *name)
 {
-	bool from_host = is_on_host(relay, CLIENT);
+	const struct relay_side *client = &relay->sides[CLIENT];
+	const struct record *record = records_find(relay->container->records, client->cookie);
 
-	if (from_host)
-		reset(relay);
-	return from_host;
+	if (!is_on_host(relay, CLIENT) || !sock_get_peer(client->fd, name))
+		return false;
+	if (record && (record->flags & RECORD_PEER))
+		*name = record->peer;
+	else
+		name->ip = publish_name_client(relay->container, &name->ip);
+	return true;
 }
 
-void relays_end_from_host(struct b4ns_container *container)
+static gboolean reset_if_cut_off(void *data, G_GNUC_UNUSED void *value, void *container)
 {
-	g_hash_table_foreach_remove(container->relays->all, reset_if_from_host, NULL);
+	struct relay *relay = data;
+	struct address name, server;
+
+	if (!find_name(relay, &name) || !sock_get_peer(relay->sides[SERVER].fd, &server))
+		return FALSE;
+	if (is_on_host(relay, SERVER))
+		server.port = publish_container_port(container, &server);
+	server = publish_arrival(container, server.port, ip_family(&name.ip));
+	if (publish_carries(container, &name, &server))
+		return FALSE;
+	reset(relay);
+	return TRUE;
 }
 
-/* A store may have lost a pipe. The connection must then end, and not go on with bytes missing. */
-static void resume_side(struct relay *relay, struct relay_side *side)
+void relays_end_cut_off(struct b4ns_container *container)
+{
+	g_hash_table_foreach_remove(container->relays->all, reset_if_cut_off, container);
+}
+
+/*
+ * Version 2 moved bytes through pipes: one that the relays shared, and one for each slow side. If
+ * such bytes have been lost, the connection must end, and not go on without them.
+ */
+static void read_pipe(struct b4ns_container *container, struct relay_side *side, int pipe)
+{
+	struct state *state = container->state;
+	const struct record *record = records_find(container->records, side->cookie);
+	bool shared = state->pipe_is_used &&
+		      !memcmp(state->pipe_user, &side->cookie, sizeof(side->cookie));
+	int size = 0;
+
+	if (pipe < 0 && shared)
+		pipe = store_take(container->context->store, "pipe.%s", container->key);
+	if (pipe < 0) {
+		side->failed |= shared || (record && (record->flags & RECORD_HAS_PIPE));
+		return;
+	}
+	if (ioctl(pipe, FIONREAD, &size) == 0 && size > 0)
+		side->piped = g_byte_array_set_size(g_byte_array_new(), (guint)size);
+	note_pipe(container, side);
+	side->failed |= side->piped && read(pipe, side->piped->data, (size_t)size) != size;
+	store_close(container->context->store, &pipe);
+}
+
+static void resume(struct relay *relay)
 {
 	struct b4ns_container *container = relay->container;
-	const struct record *record = records_find(container->records, side->cookie);
-	bool used_shared =
-		container->state->pipe_is_used &&
-		!memcmp(container->state->pipe_user, &side->cookie, sizeof(side->cookie));
-
-	if (side->fds[PIPE_OUT] >= 0)
-		return;
-	if (used_shared && container->relays->pipe[0] >= 0)
-		keep_shared_pipe(relay, side);
-	else
-		side->failed = used_shared || (record && (record->flags & RECORD_HAS_PIPE));
-}
-
-static void resume_relay(struct b4ns_container *container, const char *key)
-{
-	struct relay *relay = relay_new(container);
 	struct address name;
 
-	for (int i = 0; i < 2 * FDS_PER_SIDE; i++)
-		relay->sides[i / FDS_PER_SIDE].fds[i % FDS_PER_SIDE] = store_take(
-			container->context->store, "relay.%s.%d.%s", container->key, i, key);
-	for (struct relay_side *side = relay->sides; side < relay->sides + 2; side++) {
-		side->cookie = sock_get_u64(side->fds[SOCKET], SO_COOKIE);
-		resume_side(relay, side);
+	for (int i = CLIENT; i <= SERVER; i++) {
+		struct relay_side *side = &relay->sides[i];
+
+		read_pipe(container, side,
+			  store_take(container->context->store, "relay.%s.%d.%" G_GUINT64_FORMAT,
+				     container->key, i * NAME_STEP + 1,
+				     relay->sides[CLIENT].cookie));
+		if (side->cookie == container->state->journal.cookie)
+			discard_sent(container, side);
 	}
-	if (is_on_host(relay, CLIENT) && !is_on_host(relay, SERVER) &&
-	    sock_get_peer(relay->sides[CLIENT].fds[SOCKET], &name)) {
-		name.ip = publish_name_client(container, &name.ip);
-		relay->client = clients_add(container->relays->clients,
-					    relay->sides[SERVER].fds[SOCKET], &name);
-	}
-	run(relay);
+	run(relay, !is_on_host(relay, SERVER) && find_name(relay, &name) ? &name : NULL);
 }
 
-void relays_resume(struct b4ns_container *container)
+void relays_resume(struct b4ns_container *container, GArray *saved)
 {
 	struct store *store = container->context->store;
 	g_autoptr(GPtrArray) keys = store_list(store, "relay.%s.0.", container->key);
 
-	container->relays->pipe[0] = store_take(store, "pipe.%s", container->key);
-	for (guint i = 0; i < keys->len; i++)
-		resume_relay(container, keys->pdata[i]);
-	set_pipe_user(container, 0);
-	store_close(store, &container->relays->pipe[0]);
+	for (guint i = 0; i < saved->len; i++) {
+		struct saved *client = &g_array_index(saved, struct saved, i);
+		const struct record *record = records_find(container->records, client->cookie);
+		struct relay *relay;
+
+		if (!record || !(record->flags & RECORD_RELAY))
+			continue;
+		relay = relay_new(container, fd_steal(&client->fd),
+				  rescue_take(saved, record->partner));
+		/* If we were killed while storing it, the store has both sockets. */
+		if (relay->sides[SERVER].fd < 0) {
+			relay_free(relay);
+			continue;
+		}
+		keep_safe(relay);
+		resume(relay);
+	}
+	for (guint i = 0; i < keys->len; i++) {
+		const char *key = keys->pdata[i];
+		int fds[2];
+
+		if (g_hash_table_contains(container->relays->all,
+					  &(uint64_t){ g_ascii_strtoull(key, NULL, 10) }))
+			continue;
+		for (int side = CLIENT; side <= SERVER; side++) {
+			fds[side] = store_take(store, "relay.%s.%d.%s", container->key,
+					       side * NAME_STEP, key);
+			fcntl(fds[side], F_SETFD, FD_CLOEXEC);
+		}
+		resume(relay_new(container, fds[CLIENT], fds[SERVER]));
+	}
+	container->state->pipe_is_used = false;
 }

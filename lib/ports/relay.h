@@ -4,16 +4,19 @@
 #include "model/container.h"
 
 struct relays {
-	GHashTable *all;     /* a set, of TCP's */
-	int pipe[2];	     /* which they share */
-	struct store *store; /* which has that pipe */
+	struct b4ns_container *container;
+	GHashTable *all; /* a set, of TCP's, by the cookie of the client's socket */
+	char *buffer;	 /* which they share */
+	int fds;	 /* that they and the waiting clients have */
 	struct clients *clients;
 	struct datagrams datagrams;
 };
 
-struct relays *relays_new(void);
+struct relays *relays_new(struct b4ns_container *container);
 void relays_free(struct relays *relays);
 unsigned int relays_count(const struct relays *relays);
+/* Adds to the number of descriptors that the container's clients take. */
+void relays_count_fds(struct relays *relays, int change);
 bool relays_are_full(const struct relays *relays);
 
 /* Takes both sockets. The server's may still be connecting. */
@@ -22,6 +25,7 @@ void relay_start(struct b4ns_container *container, int *client, int *server);
 void relay_start_named(struct b4ns_container *container, int *client, int *server,
 		       const struct address *name);
 
-/* Resets the relays whose client came by a port of the host. */
-void relays_end_from_host(struct b4ns_container *container);
-void relays_resume(struct b4ns_container *container);
+/* Resets the relays from a port of the host that the container's network no longer lets through. */
+void relays_end_cut_off(struct b4ns_container *container);
+/* Takes the relays out of the store, and out of what rescue_collect() has given. */
+void relays_resume(struct b4ns_container *container, GArray *saved);

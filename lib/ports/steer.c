@@ -211,7 +211,21 @@ void steer_exempt(int fd)
 	sock_set_int(fd, IPPROTO_IPV6, IPV6_UNICAST_HOPS, EXEMPT_HOPS);
 }
 
-void steer_drop_exempt(int fd)
+void steer_recognize_exempt(int fd, bool udp)
 {
-	attach(fd, SO_ATTACH_FILTER, write_filter, NULL);
+	if (udp)
+		attach(fd, SO_ATTACH_FILTER, write_filter, NULL);
+	else
+		sock_set_int(fd, IPPROTO_TCP, TCP_SAVE_SYN, 1);
+}
+
+bool steer_is_exempt(int fd)
+{
+	uint8_t syn[512] = { 0 };
+	struct address local, peer;
+
+	return getsockopt(fd, IPPROTO_TCP, TCP_SAVED_SYN, syn, &(socklen_t){ sizeof(syn) }) == 0 &&
+	       syn[*syn & 0x20 ? ipv6.hops : ipv4.hops] == EXEMPT_HOPS &&
+	       sock_get_local(fd, &local) && sock_get_peer(fd, &peer) &&
+	       (ip_is_loopback(&local.ip) || ip_equal(&local.ip, &peer.ip));
 }

@@ -15,5 +15,9 @@ struct steering {
 int steer_attach(int fd, const struct steering *steering);
 /* What this socket sends on the host always goes to one of the program's sockets. */
 void steer_exempt(int fd);
-/* Has our UDP socket drop such datagrams, which would otherwise go round for ever. */
-void steer_drop_exempt(int fd);
+/*
+ * It comes to ours all the same if the program has none listening, and would then go round for
+ * ever. After this, a UDP socket drops such datagrams, and a TCP listener can tell such clients.
+ */
+void steer_recognize_exempt(int fd, bool udp);
+bool steer_is_exempt(int fd);

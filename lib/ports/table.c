@@ -1,6 +1,9 @@
 /* Looks up a container's listeners. listener.c keeps the table true. */
 #include "ports/table.h"
 
+#include <errno.h>
+#include <netinet/tcp.h>
+
 #include "sockets/records.h"
 
 const GPtrArray *listeners_on(const struct b4ns_container *container, uint16_t port)
@@ -67,4 +70,65 @@ struct listener *listener_find_partner(const struct listener *listener)
 		if (group->pdata[i] != listener && listener_shares_group(listener, group->pdata[i]))
 			return group->pdata[i];
 	return NULL;
+}
+
+/* The kernel prefers a listener on that very address to one on every address. */
+struct listener *listeners_find_taking(const struct b4ns_container *container,
+				       const struct address *address, bool udp)
+{
+	const GPtrArray *group = listeners_on(container, address->port);
+	struct listener *found = NULL;
+
+	for (guint i = 0; group && i < group->len; i++) {
+		struct listener *listener = group->pdata[i];
+
+		if (listener->listening && listener->inside.udp == udp &&
+		    binding_takes(&listener->inside, address) &&
+		    (!found || ip_is_any(&found->inside.address.ip)))
+			found = listener;
+	}
+	return found;
+}
+
+struct listener *listeners_find_sole(const struct b4ns_container *container, uint16_t port)
+{
+	const GPtrArray *group = listeners_on(container, port);
+	struct listener *found = NULL;
+
+	for (guint i = 0; group && i < group->len; i++) {
+		struct listener *listener = group->pdata[i];
+
+		if (!listener->listening || listener->inside.udp)
+			continue;
+		if (found)
+			return NULL;
+		found = listener;
+	}
+	return found;
+}
+
+unsigned int listeners_get_room(const struct b4ns_container *container, uint16_t port)
+{
+	const GPtrArray *group = listeners_on(container, port);
+	unsigned int room = 0;
+
+	for (guint i = 0; group && i < group->len; i++) {
+		const struct listener *listener = group->pdata[i];
+
+		if (listener->listening && !listener->inside.udp)
+			room += MIN(listener->backlog, MAX_QUEUED) + 1;
+	}
+	return room;
+}
+
+/* For a listener, the kernel puts the length of its queue and the backlog into these two fields. */
+int listener_count_queued(struct listener *listener, int fd)
+{
+	struct tcp_info info = { 0 };
+
+	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) });
+	if (info.tcpi_state != TCP_LISTEN)
+		return -EINVAL;
+	listener->backlog = info.tcpi_sacked;
+	return (int)info.tcpi_unacked;
 }

@@ -9,35 +9,44 @@ struct listener {
 	uint64_t cookie;
 	int family;
 	struct binding inside;
-	bool switched;
-	struct binding host; /* if it is switched */
-	bool withdrawn;	     /* that port is no longer published */
+	struct binding host; /* if it is switched or published */
 	bool listening;
-	bool in_group; /* in an SO_REUSEPORT group on the host, now */
-	bool has_left; /* that group for good, as UDP does when it connects */
 	struct close_watch *close_watch;
+
+	/* For one that is in the container. */
+	bool is_published;	 /* a forwarder on the host leads to it */
+	bool takes_clients;	 /* it may be given some, so its accept is ours to answer */
+	bool has_accepted;	 /* as far as we have seen */
+	enum b4ns_reason reason; /* why its clients are relayed, if we have found out */
+	unsigned int backlog;
+	int defer_seconds;   /* TCP_DEFER_ACCEPT */
+	struct label *label; /* its SELinux context, or NULL */
+
+	/* For one that has been put on the host. */
+	bool switched;
+	bool withdrawn; /* its port is no longer published */
+	bool in_group;	/* in an SO_REUSEPORT group on the host, now */
+	bool has_left;	/* that group for good, as UDP does when it connects */
 	struct forwarder *inner, *diverter;
-	GPtrArray *host_listeners; /* struct forwarder */
 };
 
 typedef void (*port_fn)(struct b4ns_container *container, uint16_t container_port);
-/* Is offered each client of a host listener of ours. Returns false if that is to be relayed. */
-typedef bool (*client_fn)(const struct listener *listener, int *client, const struct address *host,
-			  const struct address *name);
 
 struct listeners {
 	struct b4ns_container *container;
 	int alive_set;
-	GHashTable *by_port; /* -> GPtrArray of struct listener, never empty */
+	GHashTable *by_port;	/* -> GPtrArray of struct listener, never empty */
+	GHashTable *forwarders; /* on the host: container port -> GPtrArray of struct forwarder */
 	guint count, until_sweep;
+	guint stops;	    /* how often one has stopped listening */
+	bool has_refused;   /* a client, and said so */
 	bool has_withdrawn; /* a switched listener has lost its port */
 	int closed_event;   /* an eventfd */
 	struct watch *closed_watch, *shutdown_watch;
 	struct timer *poll;	 /* while a close would go unreported */
 	struct sources *sources; /* once a UDP listener needs them */
 	port_fn changed;
-	client_fn offer;
-	/* listeners_refresh(), for the forwarders, which it opens and closes itself. */
+	/* listeners_refresh(), for the modules that it includes. */
 	const GPtrArray *(*refresh)(struct b4ns_container *container, uint16_t port);
 };
 
@@ -52,3 +61,12 @@ struct listener *listener_find_partner(const struct listener *listener);
 bool listener_shares_group(const struct listener *listener, const struct listener *other);
 /* Those on a container port, or NULL. */
 const GPtrArray *listeners_on(const struct b4ns_container *container, uint16_t port);
+/* One that listens, and would take a connection or datagram to this address; or NULL. */
+struct listener *listeners_find_taking(const struct b4ns_container *container,
+				       const struct address *address, bool udp);
+/* The TCP listener on a port if there is exactly one, or else NULL. */
+struct listener *listeners_find_sole(const struct b4ns_container *container, uint16_t port);
+/* How many connections fit into the queues of the TCP listeners on a port. */
+unsigned int listeners_get_room(const struct b4ns_container *container, uint16_t port);
+/* How many wait in the queue of the listener, which is fd; -EINVAL if it does not listen. */
+int listener_count_queued(struct listener *listener, int fd);

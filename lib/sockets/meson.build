@@ -1,5 +1,4 @@
 library_sources += files(
-  'callers.c',
   'inspect.c',
   'options.c',
   'records.c',

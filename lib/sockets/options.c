@@ -35,6 +35,7 @@ enum option_flag {
 	DRIFTS = 1 << 1,  /* a connection changes what is read back */
 	FOLLOWS = 1 << 2, /* setting the row above changes this one */
 	SYSCTL = 1 << 3,  /* its default is a sysctl of the network namespace */
+	EARLY = 1 << 4,	  /* it has done its work once the handshake is over */
 };
 
 /* Which of the options whose setting is trapped are read. */
@@ -57,7 +58,7 @@ struct option {
 	}
 
 static const struct option options[] = {
-	INT(IPPROTO_IPV6, IPV6_V6ONLY, SYSCTL),
+	INT(IPPROTO_IPV6, IPV6_V6ONLY, SYSCTL | EARLY),
 	INT(IPPROTO_IPV6, IPV6_TCLASS, 0),
 	INT(IPPROTO_IPV6, IPV6_UNICAST_HOPS, DRIFTS | SYSCTL),
 	INT(IPPROTO_IPV6, IPV6_MINHOPCOUNT, 0),
@@ -84,8 +85,8 @@ static const struct option options[] = {
 	INT(IPPROTO_IP, IP_RECVTTL, 0),
 	INT(IPPROTO_IP, IP_RECVORIGDSTADDR, 0),
 	INT(IPPROTO_IP, IP_MULTICAST_ALL, 0),
-	INT(IPPROTO_IP, IP_FREEBIND, 0),
-	INT(IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 0),
+	INT(IPPROTO_IP, IP_FREEBIND, EARLY),
+	INT(IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, EARLY),
 	INT(IPPROTO_IP, IP_LOCAL_PORT_RANGE, STAYS),
 	INT(IPPROTO_IP, IP_TRANSPARENT, STAYS),
 	INT(IPPROTO_IP, IP_OPTIONS, STAYS),
@@ -106,7 +107,7 @@ static const struct option options[] = {
 	INT(SOL_SOCKET, SO_ZEROCOPY, 0),
 	SIZED(SOL_SOCKET, SO_MAX_PACING_RATE, sizeof(long), 0),
 	INT(SOL_SOCKET, SO_BUSY_POLL, 0),
-	INT(SOL_SOCKET, SO_INCOMING_CPU, DRIFTS),
+	INT(SOL_SOCKET, SO_INCOMING_CPU, DRIFTS | EARLY),
 	INT(SOL_SOCKET, SO_PEEK_OFF, DRIFTS),
 	INT(SOL_SOCKET, SO_BINDTOIFINDEX, STAYS),
 	INT(SOL_SOCKET, SO_MARK, STAYS),
@@ -118,18 +119,18 @@ static const struct option options[] = {
 	INT(IPPROTO_TCP, TCP_KEEPIDLE, SYSCTL),
 	INT(IPPROTO_TCP, TCP_KEEPINTVL, SYSCTL),
 	INT(IPPROTO_TCP, TCP_KEEPCNT, SYSCTL),
-	INT(IPPROTO_TCP, TCP_SYNCNT, SYSCTL),
+	INT(IPPROTO_TCP, TCP_SYNCNT, SYSCTL | EARLY),
 	INT(IPPROTO_TCP, TCP_LINGER2, SYSCTL),
-	INT(IPPROTO_TCP, TCP_DEFER_ACCEPT, 0),
+	INT(IPPROTO_TCP, TCP_DEFER_ACCEPT, EARLY),
 	INT(IPPROTO_TCP, TCP_WINDOW_CLAMP, DRIFTS),
 	INT(IPPROTO_TCP, TCP_QUICKACK, DRIFTS),
 	SIZED(IPPROTO_TCP, TCP_CONGESTION, VALUE_SIZE, SYSCTL),
 	INT(IPPROTO_TCP, TCP_USER_TIMEOUT, 0),
 	INT(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 0),
 	INT(IPPROTO_TCP, TCP_THIN_LINEAR_TIMEOUTS, 0),
-	INT(IPPROTO_TCP, TCP_FASTOPEN, 0),
-	INT(IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 0),
-	INT(IPPROTO_TCP, TCP_FASTOPEN_NO_COOKIE, 0),
+	INT(IPPROTO_TCP, TCP_FASTOPEN, EARLY),
+	INT(IPPROTO_TCP, TCP_FASTOPEN_CONNECT, EARLY),
+	INT(IPPROTO_TCP, TCP_FASTOPEN_NO_COOKIE, EARLY),
 	INT(IPPROTO_TCP, TCP_SAVE_SYN, 0),
 	INT(IPPROTO_TCP, TCP_INQ, 0),
 	INT(IPPROTO_TCP, TCP_RTO_MAX_MS, SYSCTL),
@@ -391,14 +392,15 @@ static enum extent choose_extent(struct replays *replays)
 	return READ_ALL;
 }
 
-const char *options_replay(struct b4ns_container *container, const struct sock *from, int to,
-			   struct replayed *found)
+static const char *replay_unused(struct b4ns_container *container, const struct sock *from, int to,
+				 unsigned int skip, struct replayed *found)
 {
 	g_autoptr(baseline_t) baseline = find_baseline(container->context->baselines, from);
 	const struct record *record = records_find(container->records, from->cookie);
 	const char *missed = NULL;
 	struct replay replay = { from->fd,
 				 to,
+				 skip,
 				 .report = remember_missed,
 				 .data = (void *)&missed,
 				 .state = container->state,
@@ -410,6 +412,17 @@ const char *options_replay(struct b4ns_container *container, const struct sock *
 	if (found)
 		*found = replay.found;
 	return missed;
+}
+
+const char *options_replay(struct b4ns_container *container, const struct sock *from, int to,
+			   struct replayed *found)
+{
+	return replay_unused(container, from, to, 0, found);
+}
+
+bool options_inherit(struct b4ns_container *container, const struct sock *listener, int client)
+{
+	return !replay_unused(container, listener, client, EARLY, NULL);
 }
 
 void options_replay_reuse(int from, int to)

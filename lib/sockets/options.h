@@ -26,6 +26,9 @@ bool options_note(struct b4ns_container *container, int level, int name);
  */
 const char *options_replay(struct b4ns_container *container, const struct sock *from, int to,
 			   struct replayed *found);
+/* Gives a connected socket what it would have inherited from the listener, if all of that can be.
+ */
+bool options_inherit(struct b4ns_container *container, const struct sock *listener, int client);
 void options_replay_reuse(int from, int to);
 /* For a host socket that has been used: what the program may have set, as far as it goes. */
 void options_replay_used(struct baselines *baselines, const struct sock *from, int to);

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 
-#include "sockets/callers.h"
 #include "sys/alive.h"
 #include "sys/sock.h"
 #include "sys/store.h"
@@ -21,27 +20,6 @@ struct records {
 	GPtrArray *unused;
 	guint until_sweep; /* records that may be asked for before the next one */
 };
-
-static bool is_caller(const struct record *record)
-{
-	return (record->flags & (RECORD_INSIDE | RECORD_SIBLING)) && record->host.port;
-}
-
-static void add_caller(const struct records *records, const struct record *record)
-{
-	struct caller caller = { record->cookie, record->local, record->peer };
-
-	if (!caller.name.port)
-		caller.name.port = record->host.port;
-	callers_add(records->container->context->callers, record->host.port, &caller);
-}
-
-static void remove_caller(const struct records *records, const struct record *record)
-{
-	if (is_caller(record))
-		callers_remove(records->container->context->callers, record->host.port,
-			       record->cookie);
-}
 
 struct records *records_new(struct b4ns_container *container)
 {
@@ -64,20 +42,12 @@ struct records *records_new(struct b4ns_container *container)
 			g_hash_table_insert(records->by_cookie, &record->cookie, record);
 		else
 			g_ptr_array_add(records->unused, record);
-		if (record->cookie && is_caller(record))
-			add_caller(records, record);
 	}
 	return records;
 }
 
 void records_free(struct records *records)
 {
-	GHashTableIter iterator;
-	void *record;
-
-	g_hash_table_iter_init(&iterator, records->by_cookie);
-	while (g_hash_table_iter_next(&iterator, NULL, &record))
-		remove_caller(records, record);
 	store_close(records->container->context->store, &records->alive_set);
 	g_hash_table_unref(records->by_cookie);
 
@@ -97,7 +67,6 @@ struct record *records_find(const struct records *records, uint64_t cookie)
 
 static void release(struct records *records, struct record *record)
 {
-	remove_caller(records, record);
 	record->cookie = 0;
 	g_ptr_array_add(records->unused, record);
 }
@@ -150,8 +119,16 @@ void records_remove(struct records *records, uint64_t cookie)
 	release(records, record);
 }
 
-void records_add_caller(struct records *records, struct record *record, int fd)
+bool records_name_client(struct records *records, int fd, const struct address *peer,
+			 const struct address *local)
 {
-	if (record && sock_get_local(fd, &record->host))
-		add_caller(records, record);
+	struct record *record = records_ensure(records, fd, sock_get_u64(fd, SO_COOKIE));
+
+	if (!record)
+		return false;
+	record->peer = *peer;
+	record->local = *local;
+	__atomic_store_n(&record->flags, RECORD_ACCEPTED | RECORD_LOCAL | RECORD_PEER,
+			 __ATOMIC_RELEASE);
+	return true;
 }

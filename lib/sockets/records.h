@@ -16,6 +16,6 @@ struct record *records_find(const struct records *records, uint64_t cookie);
  */
 struct record *records_ensure(struct records *records, int fd, uint64_t cookie);
 void records_remove(struct records *records, uint64_t cookie);
-
-/* For a RECORD_INSIDE or _SIBLING socket that is connecting: lets the other end find it. */
-void records_add_caller(struct records *records, struct record *record, int fd);
+/* Keeps the names that a server is to see on a host socket. Returns false at the limit. */
+bool records_name_client(struct records *records, int fd, const struct address *peer,
+			 const struct address *local);

@@ -8,6 +8,17 @@
 #include "model/config.h"
 #include "sockets/seal.h"
 
+bool container_uses_host_listeners(const struct b4ns_container *container)
+{
+	return container->state->nerdctl || container->state->has_pinned ||
+	       config_choice(container->config, CHOICE_HOST_LISTENERS);
+}
+
+static bool may_get_host_listener(const struct b4ns_container *container)
+{
+	return container_uses_host_listeners(container) && config_has_tcp_port(container->config);
+}
+
 bool container_is_strict(const struct b4ns_container *container)
 {
 	const struct b4ns_config *config = container->config;
@@ -21,7 +32,7 @@ bool container_is_strict(const struct b4ns_container *container)
 	if (seal_covers_listeners(seal) ||
 	    !(container->state->has_switched || config_choice(config, CHOICE_SWITCHING)))
 		return false;
-	return !seal_covers_connections(seal) || config_has_tcp_port(config);
+	return !seal_covers_connections(seal) || may_get_host_listener(container);
 }
 
 bool container_is_strict_for_sends(const struct b4ns_container *container)
@@ -34,5 +45,5 @@ bool container_is_strict_for_sends(const struct b4ns_container *container)
 		return false;
 	return seal_filters_connections(seal) ||
 	       (seal_filters_listeners(seal) &&
-		(container->state->has_listened || config_has_tcp_port(container->config)));
+		(container->state->has_listened || may_get_host_listener(container)));
 }

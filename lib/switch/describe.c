@@ -3,7 +3,21 @@
 
 #include "model/container.h"
 #include "model/event.h"
+#include "ports/queue.h"
 #include "switch/names.h"
+
+/* It is in the container, and its clients are on the host. */
+static bool describe_listener(struct b4ns_container *container, struct b4ns_socket *socket)
+{
+	const struct listener *listener = listeners_find(container, socket->cookie);
+
+	if (!listener || !queue_switches_clients(listener))
+		return false;
+	socket->kind = B4NS_SOCKET_LISTENER;
+	socket->names[B4NS_NAME_VIRTUAL_LOCAL] = listener->inside.address;
+	socket->names[B4NS_NAME_REAL_LOCAL] = listener->host.address;
+	return true;
+}
 
 bool socket_describe(struct b4ns_container *container, const struct sock *sock,
 		     struct b4ns_socket *socket)
@@ -24,7 +38,8 @@ bool socket_describe(struct b4ns_container *container, const struct sock *sock,
 		names[B4NS_NAME_VIRTUAL_PEER] = names[B4NS_NAME_REAL_PEER];
 	}
 	has[B4NS_NAME_VIRTUAL_LOCAL] =
-		names_local(container, &now, &names[B4NS_NAME_VIRTUAL_LOCAL], &socket->kind);
+		names_local(container, &now, &names[B4NS_NAME_VIRTUAL_LOCAL], &socket->kind) ||
+		describe_listener(container, socket);
 	return has[B4NS_NAME_VIRTUAL_LOCAL];
 }
 

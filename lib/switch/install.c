@@ -102,6 +102,8 @@ static int swap(struct call *call, int fresh, const struct fdinfo *info,
 		call->sock.side == SIDE_HOST; /* then there is no other way to fall back on */
 	int flags = info->flags & ~(O_CLOEXEC | O_ACCMODE), result;
 
+	if (!going_back && call->container->state->stays_slow)
+		return B4NS_REASON_NO_ACCESS;
 	/* A socket that is connecting already may have missed the signal for that. */
 	if (!going_back && (flags & O_ASYNC) && (flags & O_NONBLOCK) && sock_is_tcp(&call->sock) &&
 	    !sock_is_dissolved(fresh) && sock_get_state(fresh) != TCP_LISTEN)

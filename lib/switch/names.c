@@ -4,38 +4,33 @@
 #include "network/network.h"
 #include "ports/clients.h"
 #include "ports/publish.h"
+#include "ports/queue.h"
 #include "ports/relay.h"
-#include "sockets/callers.h"
 #include "sockets/records.h"
 #include "sockets/seal.h"
+#include "sys/diag.h"
 #include "sys/kernel.h"
 
-bool names_of_accepted(struct b4ns_container *container, int fd, struct address *peer,
+/* A port may have passed to a stranger, so the kernel is asked which socket is at the other end. */
+void names_of_accepted(struct b4ns_container *container, int fd, struct address *peer,
 		       struct address *local)
 {
-	int family = ip_family(&peer->ip);
-	struct caller caller;
+	const struct record *caller = NULL;
+	struct address real = { 0 };
 
-	if (callers_find(container->context->callers, fd, peer, &caller) &&
-	    ip_family(&caller.name.ip) == family) {
-		*peer = caller.name;
-		*local = caller.dialled;
-		return true;
+	if (sock_get_local(fd, &real) &&
+	    (ip_is_loopback(&real.ip) || ip_equal(&real.ip, &peer->ip)))
+		caller = records_find(container->records,
+				      diag_find(container->context->diag, peer, &real));
+	if (caller && (caller->flags & RECORD_INSIDE) &&
+	    ip_family(&caller->local.ip) == ip_family(&peer->ip)) {
+		*local = caller->peer;
+		peer->ip = caller->local.ip;
+		peer->port = caller->local.port ? caller->local.port : peer->port;
+	} else {
+		peer->ip = publish_name_client(container, &peer->ip);
 	}
-	peer->ip = publish_name_client(container, &peer->ip);
-	return false;
-}
-
-void names_remember(struct b4ns_container *container, int fd, const struct address *peer,
-		    const struct address *local)
-{
-	struct record *record = records_ensure(container->records, fd, sock_get_u64(fd, SO_COOKIE));
-
-	if (!record)
-		return;
-	record->flags = RECORD_ACCEPTED | RECORD_LOCAL | RECORD_PEER;
-	record->peer = *peer;
-	record->local = *local;
+	records_name_client(container->records, fd, peer, local);
 }
 
 bool names_of_relayed(struct b4ns_container *container, int fd, struct address *peer)
@@ -59,7 +54,7 @@ bool names_of_relayed(struct b4ns_container *container, int fd, struct address *
 	return true;
 }
 
-/* For a host socket without a record, as one from an accept that was not trapped. */
+/* For a host socket without a record, which a listener on the host may have accepted. */
 static bool name_accepted(struct b4ns_container *container, const struct sock *sock,
 			  struct address *local, struct address *peer)
 {
@@ -67,11 +62,12 @@ static bool name_accepted(struct b4ns_container *container, const struct sock *s
 
 	*local = (struct address){ sock->local.ip, port };
 	/* Without an address, it has been disconnected. */
-	if (!port || ip_is_any(&local->ip))
+	if (!port || ip_is_any(&local->ip) || !sock_peer(sock, peer))
 		return port != 0;
-	*local = publish_arrival(container, port, ip_family(&local->ip));
-	if (sock_peer(sock, peer) && names_of_accepted(container, sock->fd, peer, local))
-		names_remember(container, sock->fd, peer, local);
+	if (container->state->names_callers || !ip_is_loopback(&peer->ip))
+		*local = publish_arrival(container, port, ip_family(&local->ip));
+	if (container->state->names_callers)
+		names_of_accepted(container, sock->fd, peer, local);
 	return true;
 }
 
@@ -144,10 +140,13 @@ bool names_peer(struct b4ns_container *container, const struct sock *sock, struc
 	struct raw_address real = { .length = sizeof(real.storage) };
 	struct address local;
 
-	if (!record && sock->side == SIDE_CONTAINER && container->state->has_relayed)
-		return sock_is_tcp(sock) && getpeername(sock->fd, &real.any, &real.length) == 0 &&
-		       address_from_sockaddr(&real.any, real.length, name) &&
-		       names_of_relayed(container, sock->fd, name);
+	if (!record && sock->side == SIDE_CONTAINER && container->state->has_relayed) {
+		if (!sock_is_tcp(sock) || getpeername(sock->fd, &real.any, &real.length) < 0 ||
+		    !address_from_sockaddr(&real.any, real.length, name))
+			return false;
+		queue_note_accepted(container->queue, sock->local.port, name);
+		return names_of_relayed(container, sock->fd, name);
+	}
 	if (record ? !(record->flags & RECORD_PEER) : sock->side != SIDE_HOST)
 		return false;
 	/* A redirect's caller has been told that it is connected, even if loopback is slow. */
@@ -156,7 +155,8 @@ bool names_peer(struct b4ns_container *container, const struct sock *sock, struc
 	      sock_get_state(sock->fd) == TCP_SYN_SENT))
 		return false;
 	if (!record)
-		return name_accepted(container, sock, &local, name);
+		return container->state->names_callers &&
+		       name_accepted(container, sock, &local, name);
 	*name = record->peer;
 	return true;
 }

@@ -72,8 +72,6 @@ static int record_names(struct call *call, const struct b4ns_verdict *verdict, i
 	if (supplied && !source->port)
 		record->local.port =
 			(uint16_t)(FIRST_EPHEMERAL + cookie % (LAST_EPHEMERAL - FIRST_EPHEMERAL));
-	if (verdict->inside || verdict->sibling)
-		records_add_caller(container->records, record, fresh);
 	return 0;
 }
 

@@ -7,7 +7,7 @@
 
 struct switching *switching_new(void)
 {
-	struct switching made = { epoll_create1(EPOLL_CLOEXEC), .rescued = -1 };
+	struct switching made = { epoll_create1(EPOLL_CLOEXEC) };
 
 	return made.survivors < 0 ? NULL : g_memdup2(&made, sizeof(made));
 }
@@ -15,6 +15,5 @@ struct switching *switching_new(void)
 void switching_free(struct switching *switching)
 {
 	fd_clear(&switching->survivors);
-	fd_clear(&switching->rescued);
 	g_free(switching);
 }

@@ -4,8 +4,10 @@
 
 /* This layer's part of a container. */
 struct switching {
-	int survivors;	     /* an epoll set that tells whether a socket outlives our reference */
-	int rescued;	     /* a connection that the last supervisor had accepted, or -1 */
+	int survivors;	 /* an epoll set that tells whether a socket outlives our reference */
+	pid_t accepting; /* the thread whose accept we have left to the kernel, until it traps again
+			  */
+	bool accepts_overlap;
 	bool was_out_of_fds; /* the last program that we accepted for */
 
 	unsigned int epoll_credit, untrapped_credit; /* see registration.c */

@@ -7,9 +7,9 @@ enum {
 	MAX_HELPERS = 256,    /* of those, the ones that have a process */
 	MAX_RECORDS = 131072, /* sockets that we remember something about */
 	MAX_LISTENERS = 8192,
-	MAX_RELAYS = 16384, /* and a quarter of RLIMIT_NOFILE */
-	MAX_QUEUED = 4096,  /* host connections that wait to be accepted */
-	MAX_FLOWS = 1024,   /* clients of one relayed UDP port */
+	MAX_RELAYS = 16384,
+	MAX_QUEUED = 1024, /* clients of one port that we have accepted and the program has not */
+	MAX_FLOWS = 1024,  /* clients of one relayed UDP port */
 	/* After this such a client, or a proxy socket, is forgotten. */
 	FLOW_IDLE_US = 120 * 1000 * 1000,
 	MAX_PROBES = 512, /* addresses whose answers are kept */

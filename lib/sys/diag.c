@@ -44,8 +44,7 @@ static void read_socket(const struct nlmsghdr *message, void *data)
 	const struct inet_diag_msg *found = mnl_nlmsg_get_payload(message);
 
 	if (found->idiag_state != TCP_LISTEN)
-		*(uint64_t *)data =
-			(uint64_t)found->id.idiag_cookie[1] << 32 | found->id.idiag_cookie[0];
+		*(struct inet_diag_msg *)data = *found;
 }
 
 static void put_end(const struct address *address, uint32_t ip[4], uint16_t *port)
@@ -57,13 +56,14 @@ static void put_end(const struct address *address, uint32_t ip[4], uint16_t *por
 	*port = htons(address->port);
 }
 
-uint64_t diag_find(struct diag *diag, const struct address *local, const struct address *peer)
+static struct inet_diag_msg look_up(struct diag *diag, const struct address *local,
+				    const struct address *peer)
 {
 	WITH_LOCK(&diag->lock);
 	union netlink_request request;
 	struct inet_diag_req_v2 *header =
 		netlink_begin(&request, SOCK_DIAG_BY_FAMILY, 0, sizeof(*header));
-	uint64_t cookie = 0;
+	struct inet_diag_msg found = { 0 };
 
 	header->sdiag_family = (uint8_t)ip_family(&local->ip);
 	header->sdiag_protocol = IPPROTO_TCP;
@@ -71,6 +71,25 @@ uint64_t diag_find(struct diag *diag, const struct address *local, const struct 
 	header->id.idiag_cookie[0] = header->id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
 	put_end(local, header->id.idiag_src, &header->id.idiag_sport);
 	put_end(peer, header->id.idiag_dst, &header->id.idiag_dport);
-	netlink_ask(diag->netlink, &request, read_socket, &cookie);
-	return cookie;
+	netlink_ask(diag->netlink, &request, read_socket, &found);
+	return found;
+}
+
+uint64_t diag_find(struct diag *diag, const struct address *local, const struct address *peer)
+{
+	struct inet_diag_msg found = look_up(diag, local, peer);
+
+	return (uint64_t)found.id.idiag_cookie[1] << 32 | found.id.idiag_cookie[0];
+}
+
+/* A socket gets its inode when it is accepted. */
+enum diag_stage diag_get_stage(struct diag *diag, const struct address *local,
+			       const struct address *peer)
+{
+	struct inet_diag_msg found = look_up(diag, local, peer);
+
+	if (found.idiag_state == TCP_SYN_RECV)
+		return DIAG_REQUESTED;
+	return found.idiag_state == TCP_ESTABLISHED && !found.idiag_inode ? DIAG_QUEUED :
+									    DIAG_ACCEPTED;
 }

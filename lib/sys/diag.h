@@ -12,3 +12,13 @@ void diag_unref(struct diag *diag);
 
 /* The cookie of the connection with these ends, even a half-made or a closing one; or 0. */
 uint64_t diag_find(struct diag *diag, const struct address *local, const struct address *peer);
+
+/* How far the server's end has come, for a connection that its client has not closed. */
+enum diag_stage {
+	DIAG_REQUESTED,
+	DIAG_QUEUED,
+	DIAG_ACCEPTED, /* or we cannot tell */
+};
+
+enum diag_stage diag_get_stage(struct diag *diag, const struct address *local,
+			       const struct address *peer);

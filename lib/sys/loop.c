@@ -254,7 +254,7 @@ static void promote(struct loop *loop, struct watch *watch)
 	}
 }
 
-static int serve_epoll(struct loop *loop, bool may_promote)
+static int serve_epoll(struct loop *loop, enum watch_kind last, bool may_promote)
 {
 	struct epoll_event events[BATCH];
 	int count = epoll_wait(loop->epoll, events, BATCH, 0);
@@ -262,7 +262,7 @@ static int serve_epoll(struct loop *loop, bool may_promote)
 	if (count < 0)
 		return errno == EINTR ? 0 : -errno;
 	/* Calls go last: each is judged by the routes that its program has just set. */
-	for (enum watch_kind kind = WATCH_EVENTS; kind <= WATCH_CALLS; kind++) {
+	for (enum watch_kind kind = WATCH_EVENTS; kind <= last; kind++) {
 		for (int i = 0; i < count; i++) {
 			guint64 id = events[i].data.u64;
 			struct watch *watch = g_hash_table_lookup(loop->watches, &id);
@@ -279,7 +279,12 @@ static int serve_epoll(struct loop *loop, bool may_promote)
 
 int loop_dispatch(struct loop *loop)
 {
-	return serve_epoll(loop, false);
+	return serve_epoll(loop, WATCH_CALLS, false);
+}
+
+void loop_dispatch_events(struct loop *loop)
+{
+	serve_epoll(loop, WATCH_EVENTS, false);
 }
 
 /* The epoll descriptor goes last, so that poll() looks at it after it has seen a call. */
@@ -302,7 +307,7 @@ int loop_dispatch_pollfds(struct loop *loop, const struct pollfd *fds, size_t co
 	int result = 0;
 
 	if (count > 0 && fds[count - 1].revents)
-		result = serve_epoll(loop, true);
+		result = serve_epoll(loop, WATCH_CALLS, true);
 	for (size_t i = 0; i + 1 < count; i++) {
 		for (guint k = 0; fds[i].revents && k < loop->direct->len; k++) {
 			struct watch *watch = loop->direct->pdata[k];

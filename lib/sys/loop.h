@@ -25,6 +25,8 @@ void loop_wake(struct loop *loop);
 void loop_free(struct loop *loop);
 int loop_get_fd(const struct loop *loop);
 int loop_dispatch(struct loop *loop);
+/* Leaves out WATCH_CALLS, so the handler of one of those may call this. */
+void loop_dispatch_events(struct loop *loop);
 size_t loop_fill_pollfds(struct loop *loop, struct pollfd *fds);
 int loop_dispatch_pollfds(struct loop *loop, const struct pollfd *fds, size_t count);
 

@@ -47,7 +47,7 @@ pid_t procfs_read_tgid(pid_t tid, bool its_own);
 
 struct thread_status {
 	char state; /* S for an interruptible sleep, D for any other */
-	bool is_leader;
+	pid_t process;
 	bool has_own_signal;	/* one that it does not block is pending for the thread */
 	bool has_shared_signal; /* or for its process */
 };

@@ -1,5 +1,5 @@
 /*
- * For a moment, a connection that we accept for a program exists only in our descriptor table. So
+ * For a while, a connection that we accept for a program exists only in our descriptor table. So
  * a helper shares that table, and sleeps. If we are killed, the table lives on, and the helper
  * sends such connections to a socket that is in the store. They are known by their lack of
  * FD_CLOEXEC, since only a flag of accept4 is sure to be set in time.
@@ -9,6 +9,7 @@
 #include <dirent.h>
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -20,7 +21,7 @@
 #include "sys/lock.h"
 #include "sys/sock.h"
 
-enum { PATIENCE_MS = 1000 };
+enum { PATIENCE_MS = 1000, FDS_AT_ONCE = 250 };
 enum { STORED, SENDER };
 
 struct rescue {
@@ -33,7 +34,7 @@ struct rescue {
 
 union passed {
 	struct cmsghdr header;
-	char room[CMSG_SPACE(sizeof(int))];
+	char room[CMSG_SPACE(FDS_AT_ONCE * sizeof(int))];
 };
 
 struct rescue *rescue_new(struct store *store)
@@ -61,40 +62,67 @@ void rescue_free(struct rescue *rescue)
 	g_free(rescue);
 }
 
-static void save(int sender, int fd)
+static void send_fds(int sender, const int *fds, size_t count)
 {
-	union passed control = { { CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS } };
+	union passed control = { .header = { .cmsg_len = CMSG_LEN(count * sizeof(*fds)),
+					     .cmsg_level = SOL_SOCKET,
+					     .cmsg_type = SCM_RIGHTS } };
 	struct msghdr message = { .msg_iov = &(struct iovec){ "", 1 },
 				  .msg_iovlen = 1,
 				  .msg_control = &control,
-				  .msg_controllen = sizeof(control) };
-	struct address peer;
+				  .msg_controllen = CMSG_SPACE(count * sizeof(*fds)) };
 
-	memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
-	if (fcntl(fd, F_GETFD) == 0 && sock_get_peer(fd, &peer))
-		sendmsg(sender, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+	memcpy(CMSG_DATA(&control.header), fds, count * sizeof(*fds));
+	sendmsg(sender, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+static bool is_covered(int fd)
+{
+	return fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0 &&
+	       sock_get_int(fd, SOL_SOCKET, SO_TYPE) == SOCK_STREAM &&
+	       !sock_get_int(fd, SOL_SOCKET, SO_ACCEPTCONN);
+}
+
+/* This also runs in the helper, so it allocates nothing. */
+static void save_all(int sender)
+{
+	auto_fd table = open("/proc/thread-self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct dirent entries[16];
+	int fds[FDS_AT_ONCE];
+	size_t count = 0;
+	long size;
+
+	while ((size = syscall(SYS_getdents64, table, entries, sizeof(entries))) > 0) {
+		for (long at = 0; at < size;) {
+			const struct dirent *entry = (struct dirent *)((char *)entries + at);
+
+			fds[count] = (int)strtol(entry->d_name, NULL, 10);
+			if (is_covered(fds[count]) && ++count == FDS_AT_ONCE) {
+				send_fds(sender, fds, count);
+				count = 0;
+			}
+			at += entry->d_reclen;
+		}
+	}
+	if (count)
+		send_fds(sender, fds, count);
+}
+
+void rescue_save(struct rescue *rescue)
+{
+	if (rescue->helper)
+		save_all(rescue->ends[SENDER]);
 }
 
 static int wait_and_save(void *data)
 {
 	const struct rescue *rescue = data;
-	struct dirent64 entries[16];
-	long size;
-	int table;
 
 	prctl(PR_SET_NAME, "b4ns-rescue");
+	prctl(PR_SET_PDEATHSIG, SIGCONT); /* in case someone has stopped us */
 	while (poll(&(struct pollfd){ .fd = rescue->parent, .events = POLLIN }, 1, -1) <= 0)
 		;
-	table = open("/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	while ((size = syscall(SYS_getdents64, table, entries, sizeof(entries))) > 0) {
-		for (long at = 0; at < size;) {
-			const struct dirent64 *entry = (struct dirent64 *)((char *)entries + at);
-
-			if (g_ascii_isdigit(*entry->d_name))
-				save(rescue->ends[SENDER], (int)strtol(entry->d_name, NULL, 10));
-			at += entry->d_reclen;
-		}
-	}
+	save_all(rescue->ends[SENDER]);
 	/* The next supervisor must find the programs' sockets let go. */
 	syscall(SYS_close_range, 0, rescue->ends[SENDER] - 1, 0);
 	syscall(SYS_close_range, rescue->ends[SENDER] + 1, ~0U, 0);
@@ -118,22 +146,41 @@ static bool start(struct rescue *rescue)
 	return rescue->helper;
 }
 
-bool rescue_prepare(struct rescue *rescue)
+static bool prepare(struct rescue *rescue)
 {
 	return rescue->helper || start(rescue);
 }
 
-static void clear_fd(void *fd)
+int rescue_accept(struct rescue *rescue, int listener, struct raw_address *peer, int flags)
 {
-	fd_clear(fd);
+	peer->length = sizeof(peer->storage);
+	return or_errno(accept4(listener, &peer->any, &peer->length,
+				flags | (prepare(rescue) ? 0 : SOCK_CLOEXEC)));
+}
+
+bool rescue_cover(struct rescue *rescue, int fd)
+{
+	return prepare(rescue) && fcntl(fd, F_SETFD, 0) == 0;
+}
+
+static void clear_saved(void *saved)
+{
+	fd_clear(&((struct saved *)saved)->fd);
+}
+
+static int compare_saved(const void *a, const void *b)
+{
+	const struct saved *first = a, *second = b;
+
+	return (first->cookie > second->cookie) - (first->cookie < second->cookie);
 }
 
 GArray *rescue_collect(struct store *store)
 {
-	GArray *saved = g_array_new(FALSE, FALSE, sizeof(int));
+	GArray *saved = g_array_new(FALSE, FALSE, sizeof(struct saved));
 	struct pollfd stored = { .fd = store_take(store, "rescue"), .events = POLLIN };
 
-	g_array_set_clear_func(saved, clear_fd);
+	g_array_set_clear_func(saved, clear_saved);
 	while (stored.fd >= 0 && poll(&stored, 1, PATIENCE_MS) > 0) {
 		union passed control;
 		char byte;
@@ -144,21 +191,25 @@ GArray *rescue_collect(struct store *store)
 
 		if (recvmsg(stored.fd, &message, MSG_CMSG_CLOEXEC) <= 0)
 			break;
-		if (CMSG_FIRSTHDR(&message))
-			g_array_append_vals(saved, CMSG_DATA(&control.header), 1);
+		for (size_t at = CMSG_LEN(0);
+		     CMSG_FIRSTHDR(&message) && at < control.header.cmsg_len; at += sizeof(int)) {
+			struct saved one;
+
+			memcpy(&one.fd, control.room + at, sizeof(one.fd));
+			one.cookie = sock_get_u64(one.fd, SO_COOKIE);
+			g_array_append_val(saved, one);
+		}
 	}
 	store_close(store, &stored.fd);
+	g_array_sort(saved, compare_saved);
 	return saved;
 }
 
-int rescue_take(GArray *saved, const struct address *peer)
+int rescue_take(GArray *saved, uint64_t cookie)
 {
-	for (guint i = 0; i < saved->len; i++) {
-		int *fd = &g_array_index(saved, int, i);
-		struct address found;
+	guint index;
 
-		if (sock_get_peer(*fd, &found) && address_equal(&found, peer))
-			return fd_steal(fd);
-	}
-	return -1;
+	if (!g_array_binary_search(saved, &(struct saved){ cookie }, compare_saved, &index))
+		return -1;
+	return fd_steal(&g_array_index(saved, struct saved, index).fd);
 }

@@ -3,19 +3,27 @@
 #include "policy/address.h"
 #include "sys/store.h"
 
-/* Saves the connections that we have accepted and not yet handed over, if we are killed. */
+/* Saves the connections that exist only in our descriptor table, if we are killed. */
 struct rescue;
 
+struct saved {
+	uint64_t cookie;
+	int fd; /* -1 once it has been taken */
+};
+
 struct rescue *rescue_new(struct store *store);
+/* For an orderly exit: saves them now. */
+void rescue_save(struct rescue *rescue);
 void rescue_free(struct rescue *rescue);
 
-/*
- * Returns whether sockets can be saved, which needs a store. If so, each TCP socket that lacks
- * FD_CLOEXEC will be. Any thread may call this.
- */
-bool rescue_prepare(struct rescue *rescue);
+/* Any thread may call these two. Sockets can be saved only if there is a store. */
 
-/* A new array of the descriptors that were saved from the last process. It closes what is left. */
+/* As accept4(), for a connection that is to be saved. Returns it, or a negative errno. */
+int rescue_accept(struct rescue *rescue, int listener, struct raw_address *peer, int flags);
+/* Returns whether this stream socket will be saved. Setting FD_CLOEXEC on it undoes that. */
+bool rescue_cover(struct rescue *rescue, int fd);
+
+/* A new array of the struct saved that the last process has left. It closes what is not taken. */
 GArray *rescue_collect(struct store *store);
-/* Takes the one with this peer out of those, or returns -1. */
-int rescue_take(GArray *saved, const struct address *peer);
+/* Takes one out of those, or returns -1. */
+int rescue_take(GArray *saved, uint64_t cookie);

@@ -8,6 +8,7 @@ import signal
 from kit import *
 
 WEB = {"publish": ["8080:80"]}
+NAMED = {**WEB, "but": "host-listeners"}  # there the kernel names each client, as the host sees it
 clients = []
 
 
@@ -32,6 +33,7 @@ def gateway():
 def accept_peer(server):
     sock, peer = server.accept()
     same(sock.getpeername(), peer)
+    same(on_host(sock), SUPERVISED and peer[0] != "127.0.0.1")
     return peer[:2]
 
 
@@ -41,28 +43,28 @@ def host_client_is_the_gateway():
     same(accept_peer(server), (gateway(), port))
     outside("host", call_and_stay, "127.0.0.1", 8080)
     unnamed = socket.socket(fileno=raw("accept", server.fileno(), None, None))
-    same((unnamed.getpeername()[0], unnamed.getsockname()), (gateway(), (SELF, 80)))
+    same((switched(unnamed).getpeername()[0], unnamed.getsockname()), (gateway(), (SELF, 80)))
     outside("host", hang_up)
 
 
-@case(**WEB)
+@case(**NAMED)
 def a_client_on_the_hosts_loopback_is_the_gateway():
     host_client_is_the_gateway()
 
 
-@case(on="ours", publish=["127.0.0.1:8080:80"])
+@case(on="ours", but="host-listeners", publish=["127.0.0.1:8080:80"])
 def so_it_is_on_a_port_that_only_the_host_can_reach():
     host_client_is_the_gateway()
 
 
-@case(on="ours", flags=["--host-clients=container"], **WEB)
+@case(on="ours", flags=["--host-clients=container"], **NAMED)
 def or_the_container_itself_if_the_engine_shows_that():
     server = switched(listen())
     outside("host", call_and_stay, "127.0.0.1", 8080)
     same(accept_peer(server)[0], SELF), outside("host", hang_up)
 
 
-@case(on="ours", **WEB)
+@case(on="ours", **NAMED)
 def no_family_makes_a_host_client_localhost():
     server = switched(listen(("::", 80)))
     outside("host", call_and_stay, "127.0.0.9", 8080)
@@ -71,7 +73,7 @@ def no_family_makes_a_host_client_localhost():
     assert accept_peer(server)[0] not in ("::1", "::") and not outside("host", hang_up)
 
 
-@case(**WEB)
+@case(**NAMED)
 def a_caller_inside_is_local_even_after_it_has_gone():
     server = switched(listen())
     for address in "127.0.0.1", SELF:
@@ -87,12 +89,22 @@ def call_from(port):
     clients.append(socket.create_connection(("127.0.0.1", 8080), 10, ("127.0.0.1", port)))
 
 
-@case(on="ours", **WEB)
+@case(on="ours", **NAMED)
 def a_stranger_on_a_former_callers_port_is_not_local():
     server, client = switched(listen()), dial(("127.0.0.1", 80))
     port = accept_peer(server)[1]
     disconnect(client), outside("host", call_from, port)
     same(accept_peer(server), (gateway(), port)), outside("host", hang_up)
+
+
+@case(on="host-listeners", **WEB)
+def a_listener_on_the_host_sees_the_hosts_loopback_as_the_hosts_address():
+    server = switched(listen())
+    outside("host", call_and_stay, "127.0.0.1", 8080)
+    same(accept_peer(server)[0], HOST), outside("host", hang_up)
+    with switched(dial(("127.0.0.1", 80))) as client:
+        sock, peer = server.accept()
+        same((peer, sock.getsockname()), (client.getsockname(), ("127.0.0.1", 80)))
 
 
 @case(**WEB)

@@ -16,16 +16,19 @@ HOST, HOST6 = "192.0.2.1", "2001:db8::1"
 REMOTE, REMOTE6 = "192.0.2.2", "2001:db8::2"
 ECHO, ECHO6, FAR_ECHO = (REMOTE, 7000), (REMOTE6, 7000), ("198.51.100.2", 7000)
 REFUSED, LOAD, SILENT = (REMOTE, 7001), (REMOTE, 7002), (REMOTE, 7003)
+GATEWAY = "10.0.2.2"  # as which a client on the host's loopback appears
 PRIVATE_PORT = 7100  # on the host's loopback, which no container may reach
 SELF = os.environ.get("SELF", "10.0.2.100")
 SUPERVISED = os.environ.get("REFERENCE") != "1"
+HOST_LISTENERS = os.environ.get("HOST_LISTENERS")  # "1" or "0", if the test says where they belong
 SO_NETNS_COOKIE, IPPROTO_MPTCP = 71, 262
 CASES, STEPS = {}, {}
+first_clients = {}  # by listener: whether its first client from outside is to be switched
 libc = ctypes.CDLL(None, use_errno=True)
 
 
 def case(**options):
-    """Options: publish, flags, profile, user, caps, and `on` for the only setups where it makes sense."""
+    """Options: publish, flags, profile, user, caps, and `on` or `but` to choose setups."""
 
     def register(function):
         CASES[f"{function.__module__}.{function.__name__}"] = function, options
@@ -111,14 +114,28 @@ def on_host(sock):
     return ours != theirs
 
 
+def is_listening(sock):
+    return sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+
+
 def switched(sock):
-    assert on_host(sock) == SUPERVISED, "the socket was not switched"
+    """A listener is as a rule in the container, so for one of those serve() makes the check."""
+    if is_listening(sock):
+        first_clients[os.fstat(sock.fileno()).st_ino] = SUPERVISED
+        assert HOST_LISTENERS in (None, str(int(on_host(sock)))), "the listener is misplaced"
+    else:
+        assert on_host(sock) == SUPERVISED, "the socket was not switched"
     return sock
 
 
 def kept(sock):
     assert not on_host(sock), "the socket was switched"
     return sock
+
+
+def relayed(server):
+    first_clients[os.fstat(server.fileno()).st_ino] = False
+    return kept(server)
 
 
 def echoes(sock):
@@ -167,7 +184,11 @@ def serve(server, on_accept=lambda _: None):
 
     def accept():
         while True:
-            sock = server.accept()[0]
+            sock, peer = server.accept()
+            if peer and peer[0].removeprefix("::ffff:") in (REMOTE, REMOTE6, GATEWAY):
+                want = first_clients.pop(os.fstat(server.fileno()).st_ino, on_host(sock))
+                if on_host(sock) != want:
+                    sock.sendall(b"wrong side")
             on_accept(sock)
             background(echo, sock)
 

@@ -12,6 +12,7 @@ from datagrams import visit_datagram
 from kit import *
 
 WEB = {"publish": ["8080:80"]}
+INSIDE = {**WEB, "but": "host-listeners"}  # for what only a listener in the container does
 
 
 @case(**WEB)
@@ -24,7 +25,7 @@ def names_are_the_containers_and_the_clients():
     reachable("127.0.0.1", place="host")
 
 
-@case(**WEB)
+@case(**INSIDE)
 def accept_and_getpeername_agree():
     server = listen()
     for host in "127.0.0.1", SELF:
@@ -33,7 +34,7 @@ def accept_and_getpeername_agree():
         same((sock.getpeername(), sock.getsockname()), (peer, (host, 80)))
         same((client.getpeername(), client.getsockname()), ((host, 80), (host, peer[1])))
         same(peer[0].startswith("127."), host != SELF)
-        switched(client)
+        kept(client), kept(sock)
 
 
 @case(**WEB)
@@ -92,7 +93,7 @@ def the_port_is_busy_then_free():
         fails("EADDRINUSE", listen)
         reachable()
         stop(server)
-        same(outside("remote", visit, HOST, 8080), "ECONNREFUSED")
+        eventually(lambda: outside("remote", visit, HOST, 8080), "ECONNREFUSED")
         fails("ECONNREFUSED", dial, ("127.0.0.1", 80))
 
 
@@ -143,8 +144,8 @@ def inherited_and_passed_on():
     same(heir.wait(), 0)
 
 
-@case(**WEB)
-def one_that_another_process_holds_is_relayed():
+@case(on="host-listeners", **WEB)
+def one_that_another_process_holds_stays_inside():
     server, peers = socket.socket(), []
     server.bind(("0.0.0.0", 80))
     in_child(server.listen)
@@ -163,7 +164,7 @@ def pour(host, port, size):
 
 
 @case(**WEB)
-def a_sidecar_comes_through_the_inner_listener():
+def a_sidecar_reaches_the_server():
     seen = []
     switched(serve(listen(), lambda s: seen.append((s.getsockname(), s.getpeername()[0][:4]))))
     reachable("127.0.0.1", 80, "sidecar")
@@ -173,7 +174,7 @@ def a_sidecar_comes_through_the_inner_listener():
 
 
 @case(**WEB)
-def a_reset_passes_through_the_inner_listener():
+def a_reset_reaches_a_sidecar():
     def reset():
         sock = server.accept()[0]
         sock.recv(5)
@@ -244,10 +245,11 @@ def a_listener_that_ends_leaves_no_trace():
 
 
 def relayed_listener(address=("0.0.0.0", 80)):
+    """A host socket cannot be given this option."""
     server = socket.socket(family_of(address))
-    server.bind(address)
-    in_child(server.listen)
-    return kept(server)
+    server.setsockopt(socket.IPPROTO_IP, socket.IP_OPTIONS, b"\1\1\1\0")
+    server.bind(address), server.listen(4096)
+    return relayed(server)
 
 
 @case(on="ours", **WEB)
@@ -292,19 +294,18 @@ def crowd(host, port, count):
     return len([echoes(dial((host, port))) for _ in range(count)])
 
 
-@case(on="slirp4netns", publish=["8080:80", "8081:80"])
-def a_relayed_port_serves_a_crowd():
-    def echo_once():
+@case(on="slirp4netns", publish=["8080:80", "8081:81"])
+def a_switched_or_relayed_port_serves_a_crowd():
+    def echo_once(server, held):
         while True:
             held.append(server.accept()[0])
             held[-1].send(held[-1].recv(5))
 
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
-    server, held = switched(listen()), []
-    background(echo_once)
-    for port in 8080, 8081:
+    for port, server in (8080, switched(listen())), (8081, relayed_listener(("0.0.0.0", 81))):
+        background(echo_once, server, held := [])
         same(outside("remote", crowd, HOST, port, 900), 900)
-        held.clear()
+        same({on_host(sock) for sock in held}, {port == 8080})
 
 
 @case(

@@ -34,7 +34,13 @@
 #define COUNT(array) (sizeof(array) / sizeof(*(array)))
 
 enum { CONTESTED = 100, DECOY, HOST, FIRST_SAVED = 200 }; /* descriptors */
-enum { PUBLISHED = 80, CLOSED_PORT = 7001, SERVICE_PORT = 7101, BOUND_PORT = 7102 };
+enum {
+	PUBLISHED = 80,
+	HOST_PORT = 8080,
+	CLOSED_PORT = 7001,
+	SERVICE_PORT = 7101,
+	BOUND_PORT = 7102
+};
 enum { LOCAL_PORT_RANGE = 51, CALLS_PER_ROUND = 24 };
 
 enum call { CONNECT, FAST_OPEN, LISTEN, BIND, WIDEN_RANGE, DEFER_SYN };
@@ -156,13 +162,20 @@ static bool becomes(int fd, short event)
 	return poll(&(struct pollfd){ fd, event }, 1, 200) == 1;
 }
 
-static int dial(unsigned int sort, bool inside, uint16_t port)
+enum place { REMOTE_MACHINE, LOOPBACK, THE_HOST };
+
+/* Whether the listener is in the container, so that only a client of the host's port is switched.
+ */
+static bool is_forwarded;
+
+static int dial(unsigned int sort, enum place place, uint16_t port)
 {
-	static const char *const ips[2][3] = {
+	static const char *const ips[][3] = {
 		{ ECHO_ADDRESS, ECHO_ADDRESS6, "::ffff:" ECHO_ADDRESS },
 		{ "127.0.0.1", "::1", "::ffff:127.0.0.1" },
+		{ "192.0.2.1", "2001:db8::1", "::ffff:192.0.2.1" },
 	};
-	const char *ip = ips[inside][FAMILY(sort) == AF_INET ? 0 : 1 + pick(2)];
+	const char *ip = ips[place][FAMILY(sort) == AF_INET ? 0 : 1 + pick(2)];
 	struct sockaddr_in6 address = address_in(FAMILY(sort), ip, port);
 	int fd = make(FAMILY(sort), SOCK_STREAM, PROTOCOL(sort));
 
@@ -178,9 +191,9 @@ static int obtain_from_listener(unsigned int sort)
 
 	if (bind(fd, (struct sockaddr *)&any, sizeof(any)) == 0 && listen(fd, 16) == 0 &&
 	    ORIGIN(sort) != LISTENER) {
-		fd = client = dial(sort, true, PUBLISHED);
+		fd = client = is_forwarded ? dial(sort, THE_HOST, HOST_PORT) :
+					     dial(sort, LOOPBACK, PUBLISHED);
 		if (ORIGIN(sort) == ACCEPTED) {
-			/* The supervisor hears only of an accept that asks for the address. */
 			becomes(listener, POLLIN);
 			fd = accept4(listener, pick(2) ? (struct sockaddr *)&peer : NULL,
 				     &(socklen_t){ sizeof(peer) }, SOCK_NONBLOCK);
@@ -200,9 +213,9 @@ static int obtain_from_listener(unsigned int sort)
  */
 static int obtain(unsigned int sort)
 {
-	int fd = ORIGIN(sort) > REFUSED ?
-			 obtain_from_listener(sort) :
-			 dial(sort, false, ORIGIN(sort) == REFUSED ? CLOSED_PORT : ECHO_PORT);
+	int fd = ORIGIN(sort) > REFUSED ? obtain_from_listener(sort) :
+					  dial(sort, REMOTE_MACHINE,
+					       ORIGIN(sort) == REFUSED ? CLOSED_PORT : ECHO_PORT);
 	union control control = { { CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS } };
 	struct msghdr message = { .msg_control = &control, .msg_controllen = sizeof(control) };
 	int pair[2];
@@ -398,7 +411,8 @@ int main(int argc, char **argv)
 	size_t origins;
 
 	EXPECT(argc == 2);
-	origins = strcmp(argv[1], "published") == 0 ? ORIGINS : REFUSED + 1;
+	origins = strcmp(argv[1], "outbound") == 0 ? REFUSED + 1 : ORIGINS;
+	is_forwarded = strcmp(argv[1], "forwarded") == 0;
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
 		      MAP_SHARED | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
 	for (int fd = CONTESTED; fd <= HOST; fd++)

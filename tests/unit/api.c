@@ -6,7 +6,7 @@ static void open_each_kind(void)
 	int server = listen_on("0.0.0.0", 80);
 
 	EXPECT(dup2(dial(OUTSIDE, 7000), 50) == 50 && is_on_host(50) && write(50, "abc", 3) == 3);
-	EXPECT(dial("127.0.0.1", 80) >= 0 && accept(server, NULL, NULL) >= 0);
+	EXPECT(dial(OUTSIDE, 8080) >= 0 && is_on_host(accept(server, NULL, NULL)));
 	EXPECT(dup2(listen_on("127.0.0.1", 81), 51) == 51 && !is_on_host(dial("127.0.0.1", 81)));
 }
 
@@ -45,9 +45,9 @@ static void test_tracking(struct rig *rig, G_GNUC_UNUSED const void *data)
 	g_assert_cmpint(b4ns_container_list_sockets(rig->container, describe, all), ==, 4);
 	g_assert_nonnull(strstr(all->str, "\n1 0.0.0.0:80 0.0.0.0:8080"));
 	g_assert_nonnull(
-		strstr(all->str, "\n0 127.0.0.1:0 127.0.0.1:80 127.0.0.1:0 127.0.0.1:8080"));
+		strstr(all->str, "\n0 10.0.2.100:0 192.0.2.1:8080 192.0.2.1:0 192.0.2.1:8080"));
 	g_assert_nonnull(
-		strstr(all->str, "\n2 127.0.0.1:80 127.0.0.1:0 127.0.0.1:8080 127.0.0.1:0"));
+		strstr(all->str, "\n2 10.0.2.100:80 192.0.2.1:0 192.0.2.1:8080 192.0.2.1:0"));
 	g_assert_cmpint(b4ns_container_lookup_socket(rig->container, rig->pid, 50, describe, one),
 			==, 0);
 	g_assert_cmpstr(one->str, ==, "\n0 10.0.2.100:0 192.0.2.1:7000 192.0.2.1:0 192.0.2.1:7000");
@@ -101,6 +101,7 @@ static void test_reloads(struct rig *rig, G_GNUC_UNUSED const void *data)
 	size_t failed;
 
 	g_assert_cmpint(b4ns_config_publish(rig->config, "8080:80"), ==, 0);
+	g_assert_cmpint(b4ns_config_set(rig->config, "host-listeners", "true"), ==, 0);
 	run(rig, dial_out);
 	g_assert_cmpint(b4ns_config_replace(rig->config, same, &failed), ==, 0);
 	g_assert_cmpint(b4ns_config_replace(rig->config, bad, &failed), ==, -EINVAL);
@@ -153,9 +154,16 @@ static void test_changes_while_running(struct rig *rig, G_GNUC_UNUSED const void
 	g_assert_cmpint(dial(OUTSIDE, 8081), ==, -ECONNREFUSED);
 	g_assert_cmpint(b4ns_config_publish(rig->config, "8081:80"), ==, 0);
 	g_assert_cmpint(dial(OUTSIDE, 8081), >=, 0);
+	g_assert_cmpint(port_state(rig), ==, B4NS_PORT_SWITCHED);
+	b4ns_config_set_switching(rig->config, false);
+	g_assert_cmpint(port_state(rig), ==, B4NS_PORT_RELAYED);
 	while (!b4ns_container_get_counter(rig->container, B4NS_COUNTER_RELAYS))
 		b4ns_context_dispatch(rig->context);
-	g_assert_cmpint(b4ns_config_unpublish(rig->config, "8081:80"), ==, 0);
+	g_assert_cmpint(b4ns_config_replace(rig->config,
+					    (const char *[]){ "publish", "8081:81", NULL }, NULL),
+			==, 0);
+	g_assert_cmpint(port_state(rig), ==, B4NS_PORT_IDLE);
+	g_assert_cmpint(b4ns_config_unpublish(rig->config, "8081:81"), ==, 0);
 	g_assert_cmpint(dial(OUTSIDE, 8081), ==, -ECONNREFUSED);
 }
 

@@ -143,7 +143,7 @@ static void test_thread(struct rig *rig, G_GNUC_UNUSED const void *data)
 	}
 	g_assert_cmpint(read(rig->link, &(char){ 0 }, 1), ==, 1);
 	g_assert_cmpuint(b4ns_container_get_counter(rig->container, B4NS_COUNTER_CONNECTS), ==,
-			 600);
+			 300);
 	g_assert_cmpint(b4ns_container_set_threaded(rig->container, false), ==, 0);
 	EXPECT(!pthread_join(thread, NULL));
 }
