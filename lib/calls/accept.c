@@ -41,8 +41,9 @@ static bool has_room(const struct call *call)
  * epoll sets. So we take two steps, which the next supervisor can finish, unless the filter lets a
  * signal come between them. That shows when it happens, and leaves one descriptor behind.
  */
-static int give(struct call *call, int *client)
+static int give(struct call *call, struct arrival *arrival)
 {
+	int *client = &arrival->fd;
 	struct state *state = call->container->state;
 	bool close_on_exec = flags_of(call) & SOCK_CLOEXEC;
 	int number;
@@ -53,7 +54,8 @@ static int give(struct call *call, int *client)
 		      FD_CLOEXEC); /* or a second thread might get the saved copy */
 		return channel_answer_with_fd(call->channel, call->slot, *client, close_on_exec);
 	}
-	state->accepted_cookie = sock_get_u64(*client, SO_COOKIE);
+	state->accepted_cookie =
+		arrival->cookie ? arrival->cookie : sock_get_u64(*client, SO_COOKIE);
 	__atomic_store_n(&state->accept_id, call->slot->request.id, __ATOMIC_RELEASE);
 	number = channel_add_fd(call->channel, call->slot, *client, close_on_exec);
 	if (number < 0)
@@ -74,19 +76,20 @@ static struct reply hand_over(struct call *call, struct listener *listener, stru
 {
 	struct b4ns_container *container = call->container;
 	struct raw_address name = address_to_raw(&arrival->caller, listener->family);
-	int result = 0;
+	int nonblock = flags_of(call) & SOCK_NONBLOCK, result = 0;
 
 	/* A link-local peer keeps its scope. */
 	if (IN6_IS_ADDR_LINKLOCAL(&arrival->caller.ip) && real->length)
 		name = *real;
-	if (!(flags_of(call) & SOCK_NONBLOCK))
-		fcntl(arrival->fd, F_SETFL, 0);
+	if (arrival->mode != (nonblock ? MODE_NONBLOCKING : MODE_BLOCKING))
+		fcntl(arrival->fd, F_SETFL, nonblock ? O_NONBLOCK : 0);
+	container->listeners->accept_flags = nonblock;
 	if (!call_is_waiting(call))
 		result = -ENOENT;
 	else if (call->args[1])
 		result = task_write_name(call->task, call->args[1], call->args[2], room, &name);
 	if (result == 0)
-		result = give(call, &arrival->fd);
+		result = give(call, arrival);
 	if (result == 0 || result == -EFAULT || arrival->fd < 0) {
 		fd_clear(&arrival->fd);
 		return result ? reply_result(result) : (struct reply){ REPLY_SENT, 0 };
@@ -94,7 +97,7 @@ static struct reply hand_over(struct call *call, struct listener *listener, stru
 	container->switching->was_out_of_fds = result == -EMFILE;
 	if (result == -EACCES && !arrival->is_inside)
 		listener->reason = B4NS_REASON_LABEL;
-	fcntl(arrival->fd, F_SETFL, O_NONBLOCK);
+	arrival->mode = MODE_UNKNOWN;
 	if (arrival->is_inside)
 		sock_get_local(arrival->fd, &arrival->dialled);
 	queue_put_back(container->queue, arrival);
@@ -115,9 +118,9 @@ static int dequeue(struct call *call, struct listener *listener, int queued,
 
 	for (;; queued--) {
 		*arrival = (struct arrival){ .family = listener->family,
-					     .is_inside = !listener->switched };
-		arrival->fd = rescue_accept(container->context->rescue, call->sock.fd, real,
-					    SOCK_NONBLOCK);
+					     .is_inside = !listener->switched,
+					     .mode = MODE_BLOCKING };
+		arrival->fd = rescue_accept(container->context->rescue, call->sock.fd, real, 0);
 		if (arrival->fd < 0)
 			return arrival->fd;
 		address_from_sockaddr(&real->any, real->length, &arrival->caller);
@@ -298,7 +301,6 @@ static void resume_client(struct b4ns_container *container, struct saved *client
 		return;
 	}
 	arrival.fd = fd_steal(&client->fd);
-	fcntl(arrival.fd, F_SETFL, O_NONBLOCK);
 	queue_put_back(container->queue, &arrival);
 }
 

@@ -87,7 +87,7 @@ static bool has_odd_option(const struct call *call)
 {
 	auto_fd sample = sock_make(call->sock.family, IPPROTO_TCP);
 
-	return sample >= 0 && !options_inherit(call->container, &call->sock, sample);
+	return sample >= 0 && options_inherit(call->container, &call->sock, sample) < 0;
 }
 
 struct reply listen_publish(struct call *call, int backlog)

@@ -146,7 +146,7 @@ struct flows *flows_new(struct b4ns_container *container, struct datagrams *shar
 		sock_set_int(fd, IPPROTO_IP, IP_PKTINFO, 1);
 	else
 		sock_set_int(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
-	flows->watch = watch_new(container->loop, WATCH_EVENTS, fd, EPOLLIN, hear_clients, flows);
+	flows->watch = watch_new(container->loop, WATCH_CLIENTS, fd, EPOLLIN, hear_clients, flows);
 	if (!flows->watch)
 		return NULL;
 	flows->by_client = g_hash_table_new_full(address_key_hash, is_same_flow, flow_free, NULL);

@@ -118,7 +118,7 @@ static bool is_own_relay(const struct way *way, int client)
 	return way->diversion && steer_is_exempt(client);
 }
 
-static void pass_on(const struct way *way, int *client, const struct address *peer)
+static void pass_on(const struct way *way, int *client, const struct address *peer, int mode)
 {
 	struct tuple real = { *peer, way->host.address }, named = real;
 	struct arrival arrival;
@@ -132,8 +132,8 @@ static void pass_on(const struct way *way, int *client, const struct address *pe
 	} else if (way->diversion == DIVERT_MISTAKEN) {
 		relay_to_switched(way, client, &named);
 	} else {
-		arrival =
-			(struct arrival){ fd_steal(client), named.peer, named.local, way->family };
+		arrival = (struct arrival){ fd_steal(client),	   named.peer,	  named.local,
+					    .family = way->family, .peer = *peer, .mode = mode };
 		queue_offer(way->container->queue, &arrival);
 	}
 }
@@ -142,6 +142,7 @@ static void on_caller(void *data, G_GNUC_UNUSED uint32_t events)
 {
 	struct forwarder *forwarder = data;
 	struct way way = forwarder->way;
+	int flags = way.container->listeners->accept_flags;
 	struct raw_address raw;
 	struct address peer;
 	auto_fd client = -1;
@@ -151,9 +152,9 @@ static void on_caller(void *data, G_GNUC_UNUSED uint32_t events)
 		watch_rest(forwarder->watch, FULL_REST_US);
 		return;
 	}
-	client = rescue_accept(way.container->context->rescue, forwarder->fd, &raw, SOCK_NONBLOCK);
+	client = rescue_accept(way.container->context->rescue, forwarder->fd, &raw, flags);
 	if (client >= 0 && address_from_sockaddr(&raw.any, raw.length, &peer))
-		pass_on(&way, &client, &peer);
+		pass_on(&way, &client, &peer, flags ? MODE_NONBLOCKING : MODE_BLOCKING);
 	else if (client != -EAGAIN && client != -ECONNABORTED)
 		watch_rest(forwarder->watch, FAILED_REST_US);
 }
@@ -169,7 +170,8 @@ void forwarder_resume_client(struct b4ns_container *container, int *client)
 				  ip_family(&peer.ip));
 	listener = listeners_find_taking(container, &dialled, false);
 	if (listener && (listener->is_published || listener->switched))
-		pass_on(&(struct way){ container, listener->inside, { host } }, client, &peer);
+		pass_on(&(struct way){ container, listener->inside, { host } }, client, &peer,
+			MODE_UNKNOWN);
 }
 
 static int start_listening(struct forwarder *forwarder)
@@ -185,7 +187,7 @@ static int start_listening(struct forwarder *forwarder)
 	if (listen(forwarder->fd, SOMAXCONN) < 0)
 		return -errno;
 	if (!forwarder->watch)
-		forwarder->watch = watch_new(container->loop, WATCH_EVENTS, forwarder->fd, EPOLLIN,
+		forwarder->watch = watch_new(container->loop, WATCH_CLIENTS, forwarder->fd, EPOLLIN,
 					     on_caller, forwarder);
 	return forwarder->watch ? 0 : -errno;
 }

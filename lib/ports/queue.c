@@ -50,6 +50,7 @@ struct placeholder {
 
 struct waiting {
 	struct arrival arrival;
+	guint64 number;
 	struct placeholder *placeholder;
 	GList link;
 };
@@ -67,6 +68,7 @@ struct queue {
 	struct b4ns_container *container;
 	GHashTable *lines;	  /* by port */
 	GHashTable *placeholders; /* a set */
+	guint64 arrivals;
 	/* The sockets of used placeholders, by IPv6. A new one takes a helper process. */
 	int idle[2][MAX_IDLE];
 	size_t idle_count[2];
@@ -403,10 +405,12 @@ static struct line *enter(struct queue *queue, struct arrival *arrival, bool fir
 	gint64 now = g_get_monotonic_time();
 	struct waiting *waiting;
 
-	if (!listener ||
-	    (!arrival->is_inside && (queue_why_relayed(listener) ||
-				     !records_name_client(container->records, arrival->fd,
-							  &arrival->caller, &arrival->dialled)))) {
+	if (!arrival->cookie)
+		arrival->cookie = sock_get_u64(arrival->fd, SO_COOKIE);
+	if (!listener || (!arrival->is_inside &&
+			  (queue_why_relayed(listener) ||
+			   !records_name_client(container->records, arrival->fd, arrival->cookie,
+						&arrival->caller, &arrival->dialled)))) {
 		relay_at_once(container, arrival);
 		return NULL;
 	}
@@ -420,7 +424,7 @@ static struct line *enter(struct queue *queue, struct arrival *arrival, bool fir
 		timer_cancel(&line->timer);
 	line->last_added = now;
 	waiting = g_new(struct waiting, 1);
-	*waiting = (struct waiting){ *arrival, .link.data = waiting };
+	*waiting = (struct waiting){ *arrival, ++queue->arrivals, .link.data = waiting };
 	arrival->fd = -1;
 	if (first)
 		g_queue_push_head_link(&line->without, &waiting->link);
@@ -465,23 +469,30 @@ void queue_offer(struct queue *queue, struct arrival *arrival)
 		settle(line);
 }
 
-static enum b4ns_reason inherit(struct listener *listener, const struct sock *sock, int client)
+/* In the kernel a connection inherits at its handshake, so one reading serves all that had come. */
+static enum b4ns_reason inherit(struct listener *listener, const struct sock *sock,
+				const struct waiting *waiting)
 {
 	struct sock model = { sock->fd,	   listener->family, SOCK_STREAM,
 			      IPPROTO_TCP, SIDE_CONTAINER,   sock->cookie };
+	int copied;
 
-	if (!label_is_same(client, sock->fd))
+	if (!label_is_same(waiting->arrival.fd, sock->fd))
 		return B4NS_REASON_LABEL;
-	return options_inherit(listener->container, &model, client) ? B4NS_REASON_NONE :
-								      B4NS_REASON_OPTION;
+	if (waiting->number <= listener->plain_through)
+		return B4NS_REASON_NONE;
+	copied = options_inherit(listener->container, &model, waiting->arrival.fd);
+	if (copied == 0)
+		listener->plain_through = listener->container->queue->arrivals;
+	return copied < 0 ? B4NS_REASON_OPTION : B4NS_REASON_NONE;
 }
 
 /* Makes the client's socket like one that this listener has accepted, if that can be done. */
-static bool prepare(struct listener *listener, const struct sock *sock, struct arrival *arrival)
+static bool prepare(struct listener *listener, const struct sock *sock, struct waiting *waiting)
 {
 	struct b4ns_container *container = listener->container;
+	struct arrival *arrival = &waiting->arrival;
 	enum b4ns_reason reason;
-	struct address real;
 	int sealed;
 
 	if (!arrival->family)
@@ -492,18 +503,19 @@ static bool prepare(struct listener *listener, const struct sock *sock, struct a
 	if (arrival->is_inside)
 		return true;
 	if (queue_why_relayed(listener) ||
-	    !sock_get_peer_of_family(arrival->fd, arrival->family, &real))
+	    (!arrival->peer.port && !sock_get_peer(arrival->fd, &arrival->peer)))
 		return false;
-	reason = inherit(listener, sock, arrival->fd);
+	reason = inherit(listener, sock, waiting);
 	if (reason) {
 		set_reason(listener, reason);
 		return false;
 	}
-	sealed = seal_connection(container->context->seal, arrival->fd, IPPROTO_TCP, &real);
+	sealed =
+		seal_connection(container->context->seal, arrival->fd, IPPROTO_TCP, &arrival->peer);
 	if (sealed < 0 && !seal_is_on(container->context->seal, arrival->fd))
 		return false;
 	container->state->has_unsealed |= !sealed;
-	container->state->has_local_client |= ip_is_loopback(&real.ip);
+	container->state->has_local_client |= ip_is_loopback(&arrival->peer.ip);
 	container->state->has_switched = true;
 	return true;
 }
@@ -528,7 +540,7 @@ bool queue_take(struct queue *queue, struct listener *listener, const struct soc
 	first = queued ? line->with.head->data : next;
 	if ((queued && (first->placeholder->shows_client ||
 			!address_equal(&first->arrival.dialled, &next->arrival.dialled))) ||
-	    !prepare(listener, sock, &first->arrival))
+	    !prepare(listener, sock, first))
 		return false;
 	if (queued) {
 		renew(g_steal_pointer(&first->placeholder), next, line);
@@ -549,7 +561,7 @@ bool queue_exchange(struct queue *queue, struct listener *listener, const struct
 
 	if (!placeholder)
 		return false;
-	if (!prepare(listener, sock, &placeholder->waiting->arrival)) {
+	if (!prepare(listener, sock, placeholder->waiting)) {
 		begin_relay(line, placeholder->waiting);
 		settle(line);
 		return false;

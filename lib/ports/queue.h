@@ -9,8 +9,13 @@ struct queue;
 struct arrival {
 	int fd;
 	struct address caller, dialled;
-	int family;	/* of the socket; 0 if it has not been looked up */
 	bool is_inside; /* it came through the container's own network, and needs no switch */
+
+	/* What is known of the socket, to save asking. Each may be 0. */
+	int family;
+	uint64_t cookie;
+	struct address peer;
+	enum { MODE_UNKNOWN, MODE_BLOCKING, MODE_NONBLOCKING } mode;
 };
 
 struct queue *queue_new(struct b4ns_container *container);

@@ -18,6 +18,8 @@ struct listener {
 	bool takes_clients;	 /* it may be given some, so its accept is ours to answer */
 	bool has_accepted;	 /* as far as we have seen */
 	enum b4ns_reason reason; /* why its clients are relayed, if we have found out */
+	guint64 plain_through; /* the last client for which it is known to have no option to pass on
+				*/
 	unsigned int backlog;
 	int defer_seconds;   /* TCP_DEFER_ACCEPT */
 	struct label *label; /* its SELinux context, or NULL */
@@ -39,6 +41,7 @@ struct listeners {
 	GHashTable *forwarders; /* on the host: container port -> GPtrArray of struct forwarder */
 	guint count, until_sweep;
 	guint stops;	    /* how often one has stopped listening */
+	int accept_flags;   /* SOCK_NONBLOCK, if the last accept asked for that */
 	bool has_refused;   /* a client, and said so */
 	bool has_withdrawn; /* a switched listener has lost its port */
 	int closed_event;   /* an eventfd */

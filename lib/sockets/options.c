@@ -321,6 +321,7 @@ static void replay_table(struct replay *replay, const struct baseline *baseline)
 					   memcmp(value.bytes, usual->bytes, VALUE_SIZE) != 0);
 		if (!set_previous)
 			continue;
+		replay->found.options++;
 		replay->found.has_timeout |=
 			option->level == SOL_SOCKET && option->name == SO_SNDTIMEO;
 		replay->found.delays_acks |=
@@ -355,6 +356,7 @@ static void replay_buffers(struct replay *replay, const struct baseline *baselin
 				0 :
 				(rcvbuf != baseline->rcvbuf ? LOCK_RCVBUF : 0) |
 					(sndbuf != baseline->sndbuf ? LOCK_SNDBUF : 0);
+	replay->found.options += locks != 0;
 	if (locks & LOCK_RCVBUF)
 		check(replay, "SO_RCVBUF",
 		      sock_set_int(replay->to, SOL_SOCKET, SO_RCVBUF, rcvbuf / 2));
@@ -420,9 +422,11 @@ const char *options_replay(struct b4ns_container *container, const struct sock *
 	return replay_unused(container, from, to, 0, found);
 }
 
-bool options_inherit(struct b4ns_container *container, const struct sock *listener, int client)
+int options_inherit(struct b4ns_container *container, const struct sock *listener, int client)
 {
-	return !replay_unused(container, listener, client, EARLY, NULL);
+	struct replayed found;
+
+	return replay_unused(container, listener, client, EARLY, &found) ? -1 : found.options;
 }
 
 void options_replay_reuse(int from, int to)

@@ -7,6 +7,7 @@ struct baselines;
 
 /* What a replay has found among the options. */
 struct replayed {
+	int options;	  /* that differ from a new socket's */
 	bool has_timeout; /* SO_SNDTIMEO */
 	bool delays_acks; /* the program holds back the handshake's last ACK itself */
 };
@@ -26,9 +27,8 @@ bool options_note(struct b4ns_container *container, int level, int name);
  */
 const char *options_replay(struct b4ns_container *container, const struct sock *from, int to,
 			   struct replayed *found);
-/* Gives a connected socket what it would have inherited from the listener, if all of that can be.
- */
-bool options_inherit(struct b4ns_container *container, const struct sock *listener, int client);
+/* Sets on a client what it would have inherited. Returns how many options, or -1 if one fails. */
+int options_inherit(struct b4ns_container *container, const struct sock *listener, int client);
 void options_replay_reuse(int from, int to);
 /* For a host socket that has been used: what the program may have set, as far as it goes. */
 void options_replay_used(struct baselines *baselines, const struct sock *from, int to);

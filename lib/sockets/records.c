@@ -119,10 +119,10 @@ void records_remove(struct records *records, uint64_t cookie)
 	release(records, record);
 }
 
-bool records_name_client(struct records *records, int fd, const struct address *peer,
-			 const struct address *local)
+bool records_name_client(struct records *records, int fd, uint64_t cookie,
+			 const struct address *peer, const struct address *local)
 {
-	struct record *record = records_ensure(records, fd, sock_get_u64(fd, SO_COOKIE));
+	struct record *record = records_ensure(records, fd, cookie);
 
 	if (!record)
 		return false;

@@ -17,5 +17,5 @@ struct record *records_find(const struct records *records, uint64_t cookie);
 struct record *records_ensure(struct records *records, int fd, uint64_t cookie);
 void records_remove(struct records *records, uint64_t cookie);
 /* Keeps the names that a server is to see on a host socket. Returns false at the limit. */
-bool records_name_client(struct records *records, int fd, const struct address *peer,
-			 const struct address *local);
+bool records_name_client(struct records *records, int fd, uint64_t cookie,
+			 const struct address *peer, const struct address *local);

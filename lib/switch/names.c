@@ -30,7 +30,7 @@ void names_of_accepted(struct b4ns_container *container, int fd, struct address 
 	} else {
 		peer->ip = publish_name_client(container, &peer->ip);
 	}
-	records_name_client(container->records, fd, peer, local);
+	records_name_client(container->records, fd, sock_get_u64(fd, SO_COOKIE), peer, local);
 }
 
 bool names_of_relayed(struct b4ns_container *container, int fd, struct address *peer)

@@ -15,7 +15,8 @@ typedef void (*timer_fn)(void *data);
 
 enum watch_kind {
 	WATCH_EVENTS,
-	WATCH_CALLS, /* a notify descriptor: served after the others, polled directly when busy */
+	WATCH_CLIENTS, /* a port: its clients are judged by the rules that those have told of */
+	WATCH_CALLS,   /* a notify descriptor: served after the others, polled directly when busy */
 };
 
 /* woken runs in a dispatch after loop_wake(). Returns NULL and sets errno on failure. */
@@ -25,7 +26,7 @@ void loop_wake(struct loop *loop);
 void loop_free(struct loop *loop);
 int loop_get_fd(const struct loop *loop);
 int loop_dispatch(struct loop *loop);
-/* Leaves out WATCH_CALLS, so the handler of one of those may call this. */
+/* Serves only WATCH_EVENTS, so the handler of a call may use this. */
 void loop_dispatch_events(struct loop *loop);
 size_t loop_fill_pollfds(struct loop *loop, struct pollfd *fds);
 int loop_dispatch_pollfds(struct loop *loop, const struct pollfd *fds, size_t count);
