@@ -42,7 +42,8 @@ int b4ns_oci_listener_get_fd(const struct b4ns_oci_listener *listener);
 /*
  * Reads what runtimes have sent, without waiting, and attaches each container whose hand-over is
  * complete. An exec joins its container, and so does a container that shares its network
- * namespace. A bad hand-over is logged and dropped, so this cannot fail.
+ * namespace. A hand-over that cannot be served is logged, and its processes are killed at their
+ * first trapped call. So this cannot fail.
  */
 void b4ns_oci_listener_dispatch(struct b4ns_oci_listener *listener);
 
@@ -54,6 +55,12 @@ void b4ns_oci_listener_dispatch(struct b4ns_oci_listener *listener);
  * peer has the caller's effective uid.
  */
 int b4ns_oci_handover_new(int connection, struct b4ns_oci_handover **handover, char **error);
+/*
+ * Lets a hand-over outlive your process. Call it before the first read. The message is then kept in
+ * file, such as a memfd, and reading goes on from what is there already. notify_fd, which you have
+ * taken with MSG_PEEK, stands for the message's seccompFd and stays yours. Fails as mmap() does.
+ */
+int b4ns_oci_handover_keep(struct b4ns_oci_handover *handover, int file, int notify_fd);
 /* Frees the hand-over with its settings, and closes the descriptors that came with it. */
 void b4ns_oci_handover_free(struct b4ns_oci_handover *handover);
 /*
@@ -77,6 +84,34 @@ pid_t b4ns_oci_handover_get_pid(const struct b4ns_oci_handover *handover);
 int b4ns_oci_handover_get_notify_fd(const struct b4ns_oci_handover *handover);
 /* Returns the settings from the annotations and the listenerMetadata. The hand-over owns them. */
 struct b4ns_oci_settings *b4ns_oci_handover_get_settings(const struct b4ns_oci_handover *handover);
+
+/* Returns the container in the process's network namespace, unless that is yours; or else NULL. */
+struct b4ns_container *b4ns_oci_find_pod(const struct b4ns_context *context, pid_t pid);
+/*
+ * Supervises a complete hand-over. Its settings go to config as by b4ns_oci_settings_apply(). If
+ * *container is NULL, a container is attached with that config, and you release its reference.
+ * Otherwise the hand-over joins *container: as a member of that pod if config is the pod's, and as
+ * an exec if config is NULL. Returns an enum b4ns_oci_admission, and sets error unless that is
+ * B4NS_OCI_ADMITTED. Fails as b4ns_container_attach() does, and with -EINVAL for a member whose
+ * settings are wrong, which leaves the pod as it was.
+ */
+int b4ns_oci_handover_admit(struct b4ns_oci_handover *handover, struct b4ns_context *context,
+			    struct b4ns_config *config, struct b4ns_container **container,
+			    char **error);
+
+/* How a container runs after its hand-over. */
+enum b4ns_oci_admission {
+	B4NS_OCI_ADMITTED,
+	B4NS_OCI_ADMITTED_WITHOUT_PORT,
+	B4NS_OCI_ADMITTED_BLOCKED, /* a setting is wrong, so every connection is refused */
+};
+
+/*
+ * For a filter that you cannot serve: if you closed it, its processes would run on with ENOSYS from
+ * every trapped call. Call this whenever notify_fd is readable. It kills the process that is
+ * calling, and returns false once the filter has no processes left.
+ */
+bool b4ns_oci_kill_caller(int notify_fd);
 
 /* ---- A container's own settings: its annotations and its listenerMetadata ---- */
 

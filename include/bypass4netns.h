@@ -182,6 +182,13 @@ int b4ns_config_publish(struct b4ns_config *config, const char *ports);
  */
 int b4ns_config_unpublish(struct b4ns_config *config, const char *ports);
 /*
+ * Lets config publish host ports that other has, so that a port can move without being let go. It
+ * stays reserved while any config has it, and goes to the first container that listens. Without
+ * may_remap, it must lead to the same container port. This keeps a reference to other, until you
+ * call it with NULL, which ends the sharing with all and leaves config the ports that it has.
+ */
+void b4ns_config_share_ports(struct b4ns_config *config, struct b4ns_config *other, bool may_remap);
+/*
  * Reads back one of the config's own ports. "Any address" is given as AF_INET6's. Returns 0 for a
  * TCP port and IPPROTO_UDP for a UDP one, or -ENOENT past the last.
  */

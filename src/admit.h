@@ -4,9 +4,9 @@
 #include "daemon.h"
 
 /*
- * Supervises a filter that a runtime handed over. nerdctl_id is that of the registration on whose
- * listener it came, or NULL. On failure nothing has changed, and the error's code is an errno. If
- * the daemon is short of descriptors, a port that cannot be had for that reason is a failure too.
+ * Supervises a filter that a runtime handed over to the socket at this path. An error's code is an
+ * errno. If the daemon is short of descriptors, a port that cannot be had for that reason is a
+ * failure too.
  */
-bool admit(struct daemon *daemon, const struct b4ns_oci_handover *handover, const char *nerdctl_id,
+bool admit(struct daemon *daemon, struct b4ns_oci_handover *handover, const char *socket,
 	   bool is_short, GError **error);

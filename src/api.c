@@ -34,9 +34,9 @@ static bool read_settings(oci_settings *settings, JsonObject *body, GError **err
 
 /* What a reservation and a pod have in common. */
 static struct registration *read_registration(const struct request *request,
-					      enum registration_kind kind, GError **error)
+					      enum registration_kind kind, oci_settings *settings,
+					      GError **error)
 {
-	g_autoptr(oci_settings) settings = b4ns_oci_settings_new();
 	g_autoptr(registration_t) registration = NULL;
 	JsonObject *body = request->body;
 	JsonArray *engine_ports;
@@ -57,9 +57,9 @@ static struct registration *read_registration(const struct request *request,
 		fail(error, "\"enginePorts\" has more than 1024 ports or ranges");
 		return NULL;
 	}
-	registration = registration_new(request->daemon, kind,
-					request->id ? request->id : json_get_text(body, "id"),
-					settings, error);
+	registration =
+		registration_new(request->daemon, kind,
+				 request->id ? request->id : json_get_text(body, "id"), error);
 	if (!registration)
 		return NULL;
 	registration_take_details(registration, body);
@@ -74,10 +74,9 @@ static struct registration *read_registration(const struct request *request,
 
 static const char *in_force(const struct registration *registration, const char *key)
 {
-	g_autoptr(GPtrArray) own = registration_list_values(registration, key);
+	const char *own = b4ns_oci_settings_get(registration->settings, key);
 
-	return own->len ? own->pdata[own->len - 1] :
-			  settings_get(registration->daemon->settings, key, "false");
+	return own ? own : settings_get(registration->daemon->settings, key, "false");
 }
 
 static const char *any_in_force(const struct registration *registration, const char *const *keys)
@@ -89,11 +88,12 @@ static const char *any_in_force(const struct registration *registration, const c
 
 static bool reserve(struct request *request, GError **error)
 {
+	g_autoptr(oci_settings) settings = b4ns_oci_settings_new();
 	g_autoptr(registration_t) made =
-		read_registration(request, REGISTRATION_RESERVATION, error);
+		read_registration(request, REGISTRATION_RESERVATION, settings, error);
 	g_autofree char *udp = NULL;
 
-	if (!made || !registry_place(made, NULL, error))
+	if (!made || !registry_place(made, settings, NULL, error))
 		return false;
 	udp = g_ascii_strdown(in_force(made, "udp"), -1);
 	g_string_printf(request->answer,
@@ -118,7 +118,9 @@ static bool get_pod(struct request *request, GError **error)
 
 static bool put_pod(struct request *request, GError **error)
 {
-	g_autoptr(registration_t) pod = read_registration(request, REGISTRATION_POD, error);
+	g_autoptr(oci_settings) settings = b4ns_oci_settings_new();
+	g_autoptr(registration_t) pod =
+		read_registration(request, REGISTRATION_POD, settings, error);
 	struct b4ns_container *container;
 	gint64 pid;
 
@@ -134,10 +136,10 @@ static bool put_pod(struct request *request, GError **error)
 	if (registration_has_process(pod, getpid()))
 		return fail(error, "process %d is on the host's network, not in a pod's",
 			    (pid_t)pid);
-	container = registry_find_network(request->daemon, (pid_t)pid);
+	container = b4ns_oci_find_pod(request->daemon->context, (pid_t)pid);
 	if (!container)
 		container = registry_find_member(request->daemon, request->id, 0);
-	if (!registry_place(pod, container, error))
+	if (!registry_place(pod, settings, container, error))
 		return false;
 	status_describe_registration(request->answer, g_steal_pointer(&pod));
 	return true;

@@ -20,6 +20,7 @@ struct options {
 	GArray *settings;	       /* struct setting, from the flags */
 	char *config_file;	       /* may be NULL */
 	bool needs_config_file;	       /* it was named, and is not just the default */
+	bool keeps_going;	       /* after a mistake in it */
 	int ready_fd, exit_fd, log_fd; /* -1 for none */
 	char *pid_file;
 };
@@ -30,10 +31,12 @@ struct daemon {
 	struct b4ns_config *config; /* the parent of every container's */
 	GArray *settings;	    /* what is in it, and the rest of the file and the flags */
 	GPtrArray *registrations;   /* struct registration, oldest first */
-	struct deferred *deferred;
 	struct store *store;
 	struct server *server;
+	char *problem;	 /* with the config file, or NULL */
+	bool lacks_rule; /* because of that, so no container may start */
 	bool exits_when_idle;
-	/* Takes a connection from a readable listener, which may be that of one nerdctl id. */
-	void (*accept)(struct server *server, int listener, const char *nerdctl_id);
+	bool is_stopped; /* it only sees its containers out */
+	/* Takes a connection from a readable listener. */
+	void (*accept)(struct server *server, int listener);
 };

@@ -67,5 +67,6 @@ void ending_free(struct ending *ending)
 
 bool ending_is_due(const struct ending *ending)
 {
-	return ending->is_uninstalled || ending->daemon->exits_when_idle;
+	return ending->is_uninstalled || ending->daemon->exits_when_idle ||
+	       ending->daemon->is_stopped;
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/fd.h"
 #include "common/passing.h"
 #include "daemon.h"
 
@@ -53,15 +54,22 @@ int endpoint_listen(const char *path, int type)
 	return passing_listen(path, type | SOCK_NONBLOCK);
 }
 
+/* Both a listener and its callers name the process that last called listen() on it. */
+bool endpoint_is_at(int listener, const char *path)
+{
+	auto_fd probe = listener < 0 ? -1 : passing_connect(path, SOCK_STREAM | SOCK_NONBLOCK);
+
+	return probe == -EAGAIN || probe == -EMFILE ||
+	       (probe >= 0 && passing_get_peer(probe).pid == passing_get_peer(listener).pid);
+}
+
 int endpoint_accept(int listener, int flags, struct ucred *peer)
 {
 	int fd = accept4(listener, NULL, NULL, flags | SOCK_CLOEXEC);
-	socklen_t length = sizeof(*peer);
 
-	*peer = (struct ucred){ .uid = (uid_t)-1 };
 	if (fd < 0)
 		return -errno;
-	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &length);
+	*peer = passing_get_peer(fd);
 	if (peer->uid == geteuid())
 		return fd;
 	close(fd);

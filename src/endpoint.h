@@ -12,6 +12,8 @@ void endpoint_unlock(int lock);
 int endpoint_listen(const char *path, int type);
 /* -EPERM if the caller is another user; *peer says who it is. */
 int endpoint_accept(int listener, int flags, struct ucred *peer);
+/* Whether the path still leads to this listener. */
+bool endpoint_is_at(int listener, const char *path);
 /* Why endpoint_listen() failed, from a positive errno. */
 const char *endpoint_explain(int error);
 

@@ -34,6 +34,13 @@ int fdstore_take(GHashTable *fds, const char *name)
 	return GPOINTER_TO_INT(fd);
 }
 
+int fdstore_take_at(GHashTable *fds, const char *prefix, const char *key)
+{
+	g_autofree char *name = g_strconcat(prefix, key, NULL);
+
+	return fdstore_take(fds, name);
+}
+
 GPtrArray *fdstore_list(GHashTable *fds, const char *prefix)
 {
 	GPtrArray *names = g_ptr_array_new_with_free_func(g_free);

@@ -5,6 +5,11 @@
 
 /* The daemon's own names in the store. All others are the library's. */
 #define FDSTORE_LISTENER "listener"
+#define FDSTORE_SYSTEMDS_LISTENER "activated"
+#define FDSTORE_STOPPED "stopped" /* either of those again, once the daemon is stopped */
+#define FDSTORE_CONNECTION "connection."
+#define FDSTORE_CONNECTION_TEXT "connectiontext."
+#define FDSTORE_CONNECTION_FILTER "connectionfilter."
 #define FDSTORE_SETTINGS "settings"
 #define FDSTORE_RECORD "claim."
 #define FDSTORE_RECORD_FD "claimfd."
@@ -14,6 +19,7 @@
 GHashTable *fdstore_new(void);
 /* Removes a descriptor without closing it; -1 if there is none. */
 int fdstore_take(GHashTable *fds, const char *name);
+int fdstore_take_at(GHashTable *fds, const char *prefix, const char *key);
 /* Copies of the names that begin with prefix. */
 GPtrArray *fdstore_list(GHashTable *fds, const char *prefix);
 

@@ -22,7 +22,6 @@
 #include "common/process.h"
 #include "endpoint.h"
 #include "fdstore.h"
-#include "filter.h"
 #include "numbers.h"
 
 #define QUIT "QUIT"
@@ -82,12 +81,25 @@ static bool receive(struct holding *holding)
 	return length > 0 || length == -EMFILE;
 }
 
+/*
+ * Reads the link until the worker has ended, or for a few seconds. The link's own end says little:
+ * a helper that shares the worker's descriptors keeps it open, and may have been stopped.
+ */
+static void follow_worker(struct holding *holding)
+{
+	gint64 deadline = g_get_monotonic_time() + PATIENCE_SECONDS * G_TIME_SPAN_SECOND, left;
+	struct pollfd fds[] = { { holding->link, POLLIN, 0 }, { holding->worker, POLLIN, 0 } };
+
+	while ((left = deadline - g_get_monotonic_time()) > 0 &&
+	       poll(fds, G_N_ELEMENTS(fds), (int)(left / 1000)) > 0 && fds[0].revents)
+		if (!receive(holding))
+			fds[0].fd = -1;
+}
+
 /* Its listeners must be closed before the next worker makes its own. */
 static void await_worker_exit(struct holding *holding)
 {
-	while (receive(holding))
-		;
-	fd_wait(holding->worker, PATIENCE_SECONDS);
+	follow_worker(holding);
 	while (waitpid(-1, NULL, WNOHANG) > 0)
 		;
 	fd_close(&holding->worker);
@@ -130,7 +142,6 @@ static void meet_new_daemon(struct holding *holding)
 {
 	struct ucred peer;
 	int link = endpoint_accept(holding->control, 0, &peer);
-	gint64 deadline;
 
 	if (link < 0) {
 		g_usleep(RESPAWN_GAP_US);
@@ -142,9 +153,7 @@ static void meet_new_daemon(struct holding *holding)
 		return;
 	}
 	process_signal(holding->worker, HOLDER_STEP_ASIDE);
-	deadline = g_get_monotonic_time() + PATIENCE_SECONDS * G_TIME_SPAN_SECOND;
-	while (fd_wait_until(holding->link, POLLIN, deadline) && receive(holding))
-		;
+	follow_worker(holding);
 	process_signal(holding->worker, SIGKILL);
 	await_worker_exit(holding);
 	adopt_worker(holding, link, peer.pid, false);
@@ -152,18 +161,22 @@ static void meet_new_daemon(struct holding *holding)
 	passing_send(link, DONE, -1);
 }
 
-/* A container's filter, or a registration whose container may yet come to the listener. */
+/* A container, one that is being handed over or may yet be, or a stop that is to be finished. */
 static gboolean needs_worker(void *name, void *fd, void *fds)
 {
-	return g_str_has_prefix(name, FDSTORE_RECORD) ?
-		       g_hash_table_contains(fds, FDSTORE_LISTENER) :
-		       filter_is_notify_fd(GPOINTER_TO_INT(fd));
+	if (g_str_has_prefix(name, FDSTORE_RECORD))
+		return g_hash_table_contains(fds, FDSTORE_LISTENER);
+	if (g_str_equal(name, FDSTORE_LISTENER))
+		return fd_wait(GPOINTER_TO_INT(fd), 0);
+	return g_str_has_prefix(name, FDSTORE_CONNECTION) || g_str_equal(name, FDSTORE_STOPPED) ||
+	       fd_is_filter(GPOINTER_TO_INT(fd));
 }
 
 static G_NORETURN void hold(struct holding *holding)
 {
 	for (;;) {
 		struct pollfd fds[] = { { holding->link, POLLIN, 0 },
+					{ holding->worker, POLLIN, 0 },
 					{ holding->control, POLLIN, 0 } };
 
 		if (holding->link < 0) {
@@ -172,9 +185,9 @@ static G_NORETURN void hold(struct holding *holding)
 			spawn_fallback(holding);
 		} else if (poll(fds, G_N_ELEMENTS(fds), -1) <= 0) {
 			continue;
-		} else if (!fds[0].revents) {
+		} else if (!fds[0].revents && !fds[1].revents) {
 			meet_new_daemon(holding);
-		} else if (!receive(holding)) {
+		} else if (fds[1].revents || !receive(holding)) {
 			await_worker_exit(holding);
 		}
 	}
@@ -251,12 +264,10 @@ int holder_join(struct holder *holder, const struct options *options, GHashTable
 	g_autofree char *path = control_path(options);
 	int link = passing_connect(path, SOCK_SEQPACKET);
 	char text[MESSAGE_SIZE] = "";
-	struct ucred peer = { .uid = (uid_t)-1 };
 
 	if (link < 0)
 		return link;
-	getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
-	while (peer.uid == geteuid() && !g_str_equal(text, BUSY) &&
+	while (passing_get_peer(link).uid == geteuid() && !g_str_equal(text, BUSY) &&
 	       fd_wait(link, 2 * PATIENCE_SECONDS) &&
 	       fdstore_receive(link, fds, text, sizeof(text)) > 0)
 		if (g_str_equal(text, DONE)) {

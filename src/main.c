@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base.h"
 #include "common/cli.h"
 #include "common/process.h"
 #include "daemon.h"
@@ -109,6 +110,7 @@ static void read_flags(struct options *options, int argc, char **argv)
 {
 	g_autofree char *listener = NULL, *ready_fd = NULL, *exit_fd = NULL, *log_file = NULL;
 	g_autofree char *unused = NULL;
+	gboolean only_checks = FALSE, keeps_going = FALSE;
 	g_autofree char *where =
 		g_strdup_printf("The socket (default $XDG_RUNTIME_DIR/%s.sock)", g_get_prgname());
 	const GOptionEntry entries[] = {
@@ -116,6 +118,10 @@ static void read_flags(struct options *options, int argc, char **argv)
 		{ "socket", 0, 0, G_OPTION_ARG_FILENAME, (void *)&listener, "The same", "PATH" },
 		{ "config", 0, 0, G_OPTION_ARG_FILENAME, (void *)&options->config_file,
 		  "Read settings from here, and again on SIGHUP", "FILE" },
+		{ "check", 0, 0, G_OPTION_ARG_NONE, &only_checks,
+		  "Check the config file and the flags, and exit", NULL },
+		{ "keep-going", 0, 0, G_OPTION_ARG_NONE, &keeps_going,
+		  "Start even if the config file has a mistake", NULL },
 		{ "ready-fd", 0, 0, G_OPTION_ARG_FILENAME, (void *)&ready_fd,
 		  "Write a byte here once runtimes can connect", "FD" },
 		{ "exit-fd", 0, 0, G_OPTION_ARG_FILENAME, (void *)&exit_fd,
@@ -144,14 +150,19 @@ static void read_flags(struct options *options, int argc, char **argv)
 	cli_parse(parser, &argc, &argv);
 	if (argc > 1)
 		cli_die(EXIT_USAGE, "unexpected argument '%s'; see --help", argv[1]);
+	options->needs_config_file = options->config_file != NULL;
+	if (!options->config_file)
+		options->config_file = default_config_file();
+	options->keeps_going = keeps_going;
+	if (only_checks) {
+		base_check(options, true);
+		_exit(0);
+	}
 	if (!listener)
 		listener = cli_socket_of(g_get_prgname());
 	if (!listener)
 		listener = cli_default_listener();
 	options->listener = cli_check_listener(listener);
-	options->needs_config_file = options->config_file != NULL;
-	if (!options->config_file)
-		options->config_file = default_config_file();
 	options->ready_fd = check_fd("--ready-fd", ready_fd);
 	options->exit_fd = check_fd("--exit-fd", exit_fd);
 	if (options->exit_fd >= 0 && lseek(options->exit_fd, 0, SEEK_CUR) >= 0)

@@ -22,10 +22,8 @@ worker_sources = files(
   'api.c',
   'base.c',
   'ending.c',
-  'deferred.c',
   'endpoint.c',
   'fdstore.c',
-  'filter.c',
   'holder.c',
   'log.c',
   'loop.c',
@@ -64,7 +62,13 @@ foreach program : ['bypass4netns', 'bypass4netnsd']
     )
   endforeach
 endforeach
-install_man(meson.project_source_root() / 'man/bypass4netnsd.1')
+custom_target(
+  output: 'bypass4netnsd.1',
+  command: ['echo', '.so man1/bypass4netns.1'],
+  capture: true,
+  install: true,
+  install_dir: get_option('mandir') / 'man1',
+)
 
 if not get_option('tests')
   subdir_done()

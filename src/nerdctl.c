@@ -170,7 +170,7 @@ static bool check_file(JsonObject *spec, const char *name, GError **error)
 	       fail_with(error, errno, "cannot write %s: %s", path, g_strerror(errno));
 }
 
-static bool place(struct registration *registration, GError **error)
+static bool place(struct registration *registration, const oci_settings *settings, GError **error)
 {
 	struct daemon *daemon = registration->daemon;
 	struct registration *old = registry_find(daemon, REGISTRATION_NERDCTL, registration->id);
@@ -181,8 +181,8 @@ static bool place(struct registration *registration, GError **error)
 
 	if (listen_for(registration, old, error) && check_file(spec, "logFilePath", error) &&
 	    check_file(spec, "pidFilePath", error) &&
-	    registry_place(registration, registry_find_member(daemon, registration->id, 0),
-			   error)) {
+	    registry_place(registration, settings,
+			   registry_find_member(daemon, registration->id, 0), error)) {
 		remove_files(old_spec, spec);
 		return true;
 	}
@@ -208,11 +208,11 @@ bool nerdctl_start(struct request *request, GError **error)
 	if (!*json_get_text(spec, "socketPath"))
 		json_object_set_string_member(spec, "socketPath", usual);
 	registration = registration_new(request->daemon, REGISTRATION_NERDCTL,
-					json_get_text(spec, "id"), settings, error);
+					json_get_text(spec, "id"), error);
 	if (!registration)
 		return false;
 	json_object_set_object_member(registration->record, "spec", json_object_ref(spec));
-	if (!place(registration, error))
+	if (!place(registration, settings, error))
 		return false;
 	log = log_open_copy(json_get_text(spec, "logFilePath"));
 	if (log >= 0)

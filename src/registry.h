@@ -17,21 +17,17 @@ struct registration *registry_find(const struct daemon *daemon, enum registratio
 				   const char *id);
 /* The container that has this member, and this process unless pid is 0; or NULL. */
 struct b4ns_container *registry_find_member(const struct daemon *daemon, const char *id, pid_t pid);
-/* The container in the process's network namespace, unless that is the host's; or NULL. */
-struct b4ns_container *registry_find_network(const struct daemon *daemon, pid_t pid);
 /* The newest that the library knows by this name, which is its first member's id; or NULL. */
 struct b4ns_container *registry_find_name(const struct daemon *daemon, const char *name);
 
 /*
- * Applies a new registration to the container, or with NULL lets it wait for one. It takes the
- * place of any with its kind and id, and is the registry's from then on. On failure nothing has
- * changed.
+ * Checks the settings and gives them to a new registration. Applies that to the container, or with
+ * NULL lets it wait for one. It takes the place of any with its kind and id, and is the registry's
+ * from then on. On failure nothing has changed.
  */
-bool registry_place(struct registration *registration, struct b4ns_container *container,
-		    GError **error);
+bool registry_place(struct registration *registration, const oci_settings *settings,
+		    struct b4ns_container *container, GError **error);
 /* Notes that the container has been given its settings. A new one becomes the registry's. */
 void registry_bind(struct registration *registration, struct b4ns_container *container);
 /* Gives up its ports and frees it. Takes NULL. */
 void registry_end(struct registration *registration);
-/* The waiting registrations that are for the same container. */
-GPtrArray *registry_list_waiting(const struct registration *registration);

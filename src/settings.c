@@ -47,7 +47,7 @@ const struct key settings_keys[] = {
 	{ NULL },
 };
 
-static const struct key *find_key(const char *name)
+const struct key *settings_find_key(const char *name)
 {
 	for (const struct key *key = settings_keys; key->name; key++)
 		if (g_str_equal(key->name, name))
@@ -57,7 +57,7 @@ static const struct key *find_key(const char *name)
 
 static bool is_switch(const char *name)
 {
-	const struct key *key = find_key(name);
+	const struct key *key = settings_find_key(name);
 
 	return key && key->is_switch;
 }
@@ -68,6 +68,7 @@ static void clear_setting(void *data)
 
 	g_free(setting->key);
 	g_free(setting->value);
+	g_free(setting->problem);
 }
 
 GArray *settings_new(void)
@@ -78,14 +79,30 @@ GArray *settings_new(void)
 	return settings;
 }
 
-const struct setting *settings_add(GArray *settings, const char *key, const char *value,
-				   unsigned int line)
+static char *find_problem(const char *name, const char *value)
+{
+	const struct key *key = settings_find_key(name);
+
+	if (g_str_equal(name, "address") || g_str_equal(name, "accept-traps"))
+		return g_strdup_printf("%s is a setting of a container, not of the daemon", name);
+	if (!key)
+		return g_strdup_printf("unknown setting '%s': see SETTINGS in bypass4netns(1)",
+				       name);
+	if (key->reader == READER_DAEMON && !text_spell_boolean(value))
+		return g_strdup_printf("bad value '%s' for %s: expected true or false", value,
+				       name);
+	return NULL;
+}
+
+struct setting *settings_add(GArray *settings, const char *key, const char *value,
+			     unsigned int line)
 {
 	const char *truth = is_switch(key) ? text_spell_boolean(value) : NULL;
 	struct setting setting = { g_strdup(g_str_equal(key, "p") ? "publish" : key),
 				   g_strdup(truth ? truth : value), line };
 	guint place = settings->len;
 
+	setting.problem = find_problem(setting.key, setting.value);
 	/* Ports are reserved as they are read, and this one says not to. */
 	if (g_str_equal(key, "ignore-bind"))
 		for (place = 0; place < settings->len; place++)
@@ -122,23 +139,24 @@ static char *read_value(char *text)
 	return !*end || *end == '#' ? text + 1 : NULL;
 }
 
-static bool read_line(GArray *settings, char *line, unsigned int number, GError **error)
+static void read_line(GArray *settings, char *line, unsigned int number)
 {
 	char *key = line + strspn(line, "-"), *end = key + strcspn(key, "= \t");
 	char *rest = end + strspn(end, " \t");
 	bool has_equals = *rest == '=';
 	const char *value = read_value(g_strchug(rest + has_equals));
+	struct setting *setting;
 
 	*end = '\0';
-	if (!value)
-		return fail(error, "the quotes must enclose the whole value of %s", key);
-	if (!*value && find_key(key) && (has_equals || !is_switch(key)))
-		return fail(error, "%s has no value", key);
-	return setting_find_key(settings_add(settings, key, *value ? value : "true", number),
-				error);
+	setting = settings_add(settings, key, value && *value ? value : "true", number);
+	if (!setting->problem && !value)
+		setting->problem =
+			g_strdup_printf("the quotes must enclose the whole value of %s", key);
+	else if (!setting->problem && !*value && (has_equals || !is_switch(key)))
+		setting->problem = g_strdup_printf("%s has no value", key);
 }
 
-bool settings_read_file(GArray *settings, const char *text, size_t length, GError **error)
+void settings_read_file(GArray *settings, const char *text, size_t length)
 {
 	size_t at = text_measure_bom(text, length);
 
@@ -148,34 +166,22 @@ bool settings_read_file(GArray *settings, const char *text, size_t length, GErro
 
 		while (at < length && text[at] && text[at] != '\n' && text[at] != '\r')
 			at++;
-		if (at < length && !text[at])
-			return fail(error, "%u: it has a NUL byte; save the file as UTF-8", number);
+		if (at < length && !text[at]) {
+			struct setting nul = {
+				g_strdup(""), g_strdup(""), number,
+				g_strdup("it has a NUL byte; save the file as UTF-8")
+			};
+
+			g_array_append_val(settings, nul);
+			return;
+		}
 		line = g_strndup(text + start, at - start);
 		/* No-break spaces come with text that was copied from a web page. */
 		for (char *space = line; (space = strstr(space, "\xc2\xa0"));)
 			space[0] = space[1] = ' ';
 		g_strstrip(line);
-		if (*line && *line != '#' && !read_line(settings, line, number, error)) {
-			g_prefix_error(error, "%u: ", number);
-			return false;
-		}
+		if (*line && *line != '#')
+			read_line(settings, line, number);
 		at += at + 1 < length && text[at] == '\r' && text[at + 1] == '\n' ? 2 : 1;
 	}
-	return true;
-}
-
-const struct key *setting_find_key(const struct setting *setting, GError **error)
-{
-	const struct key *key = find_key(setting->key);
-
-	if (g_str_equal(setting->key, "address") || g_str_equal(setting->key, "accept-traps"))
-		fail(error, "%s is a setting of a container, not of the daemon", setting->key);
-	else if (!key)
-		fail(error, "unknown setting '%s': see SETTINGS in bypass4netns(1)", setting->key);
-	else if (key->reader == READER_DAEMON && !text_spell_boolean(setting->value))
-		fail(error, "bad value '%s' for %s: expected true or false", setting->value,
-		     key->name);
-	else
-		return key;
-	return NULL;
 }

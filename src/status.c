@@ -165,11 +165,22 @@ static void add_engine_ports(GString *json, const struct registration *registrat
 		add_text(json, NULL, json_array_get_string_element(ports, i));
 }
 
+static void add_values(GString *json, const struct registration *registration, const char *key)
+{
+	open_part(json, key, '[');
+	for (const char *const *pair = b4ns_oci_settings_list(registration->settings); *pair;
+	     pair += 2) {
+		g_auto(GStrv) items = g_strsplit(g_str_equal(pair[0], key) ? pair[1] : "", ",", -1);
+
+		for (GStrv item = items; *item; item++)
+			add_text(json, NULL, g_strstrip(*item));
+	}
+	g_string_append_c(json, ']');
+}
+
 void status_describe_registration(GString *json, const struct registration *registration)
 {
 	static const char *const kinds[] = { "container", "reservation", "pod", "nerdctl" };
-	g_autoptr(GPtrArray) ports = registration_list_values(registration, "publish");
-	g_autoptr(GPtrArray) addresses = registration_list_values(registration, "address");
 
 	open_part(json, NULL, '{');
 	add_text(json, "kind", NAME_OF(registration->kind, kinds));
@@ -177,13 +188,9 @@ void status_describe_registration(GString *json, const struct registration *regi
 	add_text(json, "name", json_get_text(registration->record, "name"));
 	if (json_object_has_member(registration->record, "problem"))
 		add_text(json, "problem", json_get_text(registration->record, "problem"));
-	open_part(json, "publish", '[');
-	for (guint i = 0; i < ports->len; i++)
-		add_text(json, NULL, ports->pdata[i]);
-	open_part(g_string_append_c(json, ']'), "address", '[');
-	for (guint i = 0; i < addresses->len; i++)
-		add_text(json, NULL, addresses->pdata[i]);
-	g_string_append(json, "]}");
+	add_values(json, registration, "publish");
+	add_values(json, registration, "address");
+	g_string_append_c(json, '}');
 }
 
 static void add_registrations(GString *json, const char *name, const struct daemon *daemon,
@@ -231,6 +238,10 @@ void status_describe_daemon(GString *json, const struct daemon *daemon)
 	add_text(json, "version", b4ns_version());
 	add_number(json, "pid", (guint64)getpid());
 	add_text(json, "listener", daemon->options->listener);
+	if (daemon->problem)
+		add_text(json, "problem", daemon->problem);
+	if (daemon->is_stopped)
+		g_string_append(next(json, "stopped"), "true");
 	open_part(json, "containers", '[');
 	for (size_t i = 0; (container = b4ns_context_get_container(daemon->context, i)); i++)
 		status_describe_container(json, daemon, container, false);

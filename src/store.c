@@ -89,7 +89,7 @@ static void meet_systemd(struct store *store, GHashTable *fds)
 		/* A socket unit may call its socket anything. */
 		if (get_option(fd, SO_DOMAIN) == AF_UNIX && get_option(fd, SO_ACCEPTCONN) == 1 &&
 		    !g_str_has_prefix(name, FDSTORE_RECORD_FD))
-			name = FDSTORE_LISTENER;
+			name = FDSTORE_SYSTEMDS_LISTENER;
 		else
 			note_in_systemd(store, name, fd);
 		g_hash_table_replace(fds, g_strdup(name), GINT_TO_POINTER(fd));
@@ -187,9 +187,13 @@ static bool send_to_systemd(struct store *store, const char *name, int fd, bool 
 
 static void tell_systemd(struct store *store, const char *name, int fd, bool flush)
 {
+	static const char *const listeners[] = { FDSTORE_LISTENER, FDSTORE_SYSTEMDS_LISTENER,
+						 FDSTORE_STOPPED, NULL };
 	void *inode;
 
-	if (!store->feeds_systemd || g_str_equal(name, FDSTORE_LISTENER))
+	/* systemd keeps one name for a file, and a hand-over's filter must get the library's. */
+	if (!store->feeds_systemd || g_strv_contains(listeners, name) ||
+	    g_str_has_prefix(name, "connection"))
 		return;
 	/* systemd would keep two descriptors under one name. */
 	if (g_hash_table_lookup_extended(store->in_systemd, name, NULL, &inode)) {
@@ -275,6 +279,13 @@ void store_put(const char *name, int fd, void *data)
 	pthread_mutex_lock(&store->lock);
 	put(store, name, fd);
 	pthread_mutex_unlock(&store->lock);
+}
+
+void store_put_at(struct store *store, const char *prefix, const char *key, int fd)
+{
+	g_autofree char *name = g_strconcat(prefix, key, NULL);
+
+	store_put(name, fd, store);
 }
 
 void store_write_text(int fd, const char *text)

@@ -26,6 +26,7 @@ void store_finish(struct store *store);
 
 /* A b4ns_store_fn, for any thread. fd must stay open until its name is forgotten, with -1. */
 void store_put(const char *name, int fd, void *store);
+void store_put_at(struct store *store, const char *prefix, const char *key, int fd);
 /* Text is stored as the content of a memfd. */
 void store_write_text(int fd, const char *text);
 char *store_read_text(int fd);

@@ -8,6 +8,7 @@
 
 #include "base.h"
 #include "common/cli.h"
+#include "common/fd.h"
 #include "ending.h"
 #include "endpoint.h"
 #include "fdstore.h"
@@ -26,9 +27,9 @@ struct worker {
 	struct daemon daemon;
 	struct base *base;
 	bool is_fallback;
-	bool activated; /* the listener is systemd's */
 	bool stopping;
-	int listener; /* -1 in a fallback worker that only serves the last containers */
+	int listener;
+	bool is_systemds; /* the listener is, so its file is not ours to remove */
 	int signals;
 	struct holder holder;
 	GSource *holder_watch;
@@ -74,32 +75,42 @@ static void restore(struct worker *worker, GHashTable *fds)
 {
 	struct daemon *daemon = &worker->daemon;
 	g_autoptr(GPtrArray) names = NULL;
+	int text = fdstore_take(fds, FDSTORE_SETTINGS);
 
-	g_hash_table_remove(fds, FDSTORE_SETTINGS);
 	store_adopt(daemon->store, fds);
-	if (!worker->activated)
-		worker->listener = fdstore_take(fds, FDSTORE_LISTENER);
+	worker->is_systemds = g_hash_table_contains(fds, FDSTORE_SYSTEMDS_LISTENER);
+	worker->listener = fdstore_take(fds, worker->is_systemds ? FDSTORE_SYSTEMDS_LISTENER :
+								   FDSTORE_LISTENER);
+	daemon->is_stopped = fdstore_take(fds, FDSTORE_STOPPED) >= 0;
 	daemon->context = cli_new_context(EXIT_CANNOT_START);
 	b4ns_context_set_store(daemon->context, store_put, daemon->store);
 	b4ns_context_set_alarm(daemon->context, SIGRTMAX);
 	numbers_give(daemon->context);
 	loop_open();
 	registry_open(daemon, fds);
+	daemon->server = server_new(daemon, fds);
+	daemon->accept = server_accept;
 	names = fdstore_list(fds, "");
 	for (guint i = 0; i < names->len; i++)
 		b4ns_context_restore(daemon->context, names->pdata[i],
 				     fdstore_take(fds, names->pdata[i]));
-	base_apply(worker->base);
+	worker->base = base_new(daemon, text, worker->is_fallback);
 }
 
-static bool has_containers(const struct worker *worker)
+static bool has_containers(const struct daemon *daemon)
 {
-	return b4ns_context_get_container(worker->daemon.context, 0) != NULL;
+	return b4ns_context_get_container(daemon->context, 0) ||
+	       server_has_handovers(daemon->server);
 }
 
-static bool is_listening(const struct worker *worker)
+static bool has_reservations(const struct daemon *daemon)
 {
-	return worker->listener >= 0;
+	const struct registration *each;
+
+	for (guint i = 0; (each = registry_get(daemon, i)); i++)
+		if (each->kind == REGISTRATION_RESERVATION)
+			return true;
+	return false;
 }
 
 static void on_signal(void *data)
@@ -116,7 +127,7 @@ static void on_signal(void *data)
 	}
 	if (signal.ssi_signo == SIGHUP)
 		base_reload(worker->base);
-	else if (is_listening(worker))
+	else if (!worker->daemon.is_stopped)
 		worker->stopping = true;
 	else
 		cli_say(B4NS_LOG_INFO, "this process ends when the last of its containers does");
@@ -134,7 +145,7 @@ static void on_connection(void *data)
 {
 	const struct worker *worker = data;
 
-	server_accept(worker->daemon.server, worker->listener, NULL);
+	server_accept(worker->daemon.server, worker->listener);
 }
 
 /* The containers have their threads, so this is mostly the end of one, or a change of routes. */
@@ -147,7 +158,7 @@ static void on_library(void *daemon)
 static void start_serving(struct worker *worker)
 {
 	struct daemon *daemon = &worker->daemon;
-	const char *pid_file = is_listening(worker) ? daemon->options->pid_file : NULL;
+	const char *pid_file = daemon->is_stopped ? NULL : daemon->options->pid_file;
 	struct b4ns_container *container;
 	sigset_t signals;
 
@@ -155,10 +166,8 @@ static void start_serving(struct worker *worker)
 	worker->signals = signalfd(-1, &signals, SFD_CLOEXEC);
 	loop_watch(b4ns_context_get_fd(daemon->context), on_library, daemon);
 	loop_watch(worker->signals, on_signal, worker);
-	loop_watch(is_listening(worker) ? daemon->options->exit_fd : -1, on_exit_fd, worker);
+	loop_watch(daemon->is_stopped ? -1 : daemon->options->exit_fd, on_exit_fd, worker);
 	loop_watch(worker->listener, on_connection, worker);
-	daemon->server = server_new(daemon);
-	daemon->accept = server_accept;
 	if (pid_file && !endpoint_write_pid(pid_file) && !worker->is_fallback)
 		cli_die(EXIT_USAGE, "bad --pid-file '%s': %s", pid_file, g_strerror(errno));
 	nerdctl_write_pids(daemon);
@@ -170,36 +179,43 @@ static void start_serving(struct worker *worker)
 
 static void serve(struct worker *worker)
 {
-	struct ending *ending = ending_new(&worker->daemon);
+	const struct daemon *daemon = &worker->daemon;
+	struct ending *ending = ending_new(daemon);
 
 	while (!worker->stopping &&
-	       (has_containers(worker) || (is_listening(worker) && !ending_is_due(ending))))
+	       (!ending_is_due(ending) || has_containers(daemon) || has_reservations(daemon)))
 		loop_iterate();
 	ending_free(ending);
 }
 
-/* Containers that still run are left to a fallback worker, which has no listener. */
+/* Containers that still run are left to a fallback worker, with the listener for their execs. */
 static void finish(struct worker *worker)
 {
 	struct daemon *daemon = &worker->daemon;
-	bool owns_listener = is_listening(worker) && !worker->activated, all_ended;
+	const char *path = daemon->options->listener;
+	bool all_ended, has_more;
 
-	store_put(FDSTORE_LISTENER, -1, daemon->store);
-	if (owns_listener)
-		unlink(daemon->options->listener);
-	if (is_listening(worker) && daemon->options->pid_file)
+	store_put(FDSTORE_STOPPED, worker->listener, daemon->store);
+	if (!daemon->is_stopped && daemon->options->pid_file)
 		unlink(daemon->options->pid_file);
-	server_finish(daemon->server, owns_listener ? worker->listener : -1);
-	g_ptr_array_unref(threads_stop(daemon->context, &all_ended));
+	server_drain(daemon->server, worker->listener);
 	registry_settle(daemon);
+	if (!has_containers(daemon) && !worker->is_systemds &&
+	    endpoint_is_at(worker->listener, path)) {
+		unlink(path);
+		server_drain(daemon->server, worker->listener);
+	}
+	has_more = has_containers(daemon);
+	g_ptr_array_unref(threads_stop(daemon->context, &all_ended));
 	store_finish(daemon->store);
-	if (!has_containers(worker)) {
+	if (!has_more) {
 		if (!under_systemd)
 			nerdctl_remove_files(daemon);
 		holder_dismiss(&worker->holder);
 	}
 	if (!all_ended)
 		_exit(0);
+	server_free(daemon->server);
 	registry_close(daemon);
 	base_free(worker->base);
 	b4ns_context_free(daemon->context);
@@ -215,7 +231,6 @@ static void run_fallback(const struct options *options, GHashTable *fds, struct 
 
 	log_reset();
 	threads_reset();
-	worker.base = base_new(&worker.daemon, fds, true);
 	store_set_holder(worker.daemon.store, holder.link, holder.process);
 	restore(&worker, fds);
 	use_holder(&worker);
@@ -233,24 +248,36 @@ static G_NORETURN void cannot_listen(const char *path, int error)
 static void take_over(struct worker *worker, GHashTable *from_systemd)
 {
 	const char *path = worker->daemon.options->listener;
+	int activated = fdstore_take(from_systemd, FDSTORE_SYSTEMDS_LISTENER);
 	g_autoptr(GHashTable) held = fdstore_new();
 	int lock = endpoint_lock(path);
 	int joined = holder_join(&worker->holder, worker->daemon.options, held);
+	GHashTable *fds = joined == 0 ? held : from_systemd;
 
-	if (joined == -EBUSY && !worker->activated)
+	if (joined == -EBUSY && activated < 0)
 		cannot_listen(path, EADDRINUSE);
 	if (joined == 0)
 		g_hash_table_remove_all(from_systemd);
-	if (worker->activated)
-		g_hash_table_remove(held, FDSTORE_LISTENER);
-	restore(worker, joined == 0 ? held : from_systemd);
-	if (!is_listening(worker))
+	g_hash_table_remove(fds, FDSTORE_STOPPED);
+	for (const char *const *name = PATH(FDSTORE_LISTENER, FDSTORE_SYSTEMDS_LISTENER); *name;
+	     name++)
+		if (g_hash_table_contains(fds, *name) &&
+		    (activated >= 0 ||
+		     !endpoint_is_at(GPOINTER_TO_INT(g_hash_table_lookup(fds, *name)), path)))
+			g_hash_table_remove(fds, *name);
+	if (activated >= 0)
+		g_hash_table_insert(fds, g_strdup(FDSTORE_SYSTEMDS_LISTENER),
+				    GINT_TO_POINTER(activated));
+	restore(worker, fds);
+	if (worker->listener < 0)
 		worker->listener = endpoint_listen(path, SOCK_STREAM);
-	if (!is_listening(worker))
+	if (worker->listener < 0)
 		cannot_listen(path, -worker->listener);
 	fcntl(worker->listener, F_SETFL, O_NONBLOCK);
-	if (!worker->activated)
+	if (!worker->is_systemds) {
+		listen(worker->listener, SOMAXCONN); /* so that its callers see this process */
 		store_put(FDSTORE_LISTENER, worker->listener, worker->daemon.store);
+	}
 	replace_holder(worker);
 	endpoint_unlock(lock);
 	store_sync_systemd(worker->daemon.store);
@@ -268,11 +295,10 @@ static void announce_ready(const struct daemon *daemon)
 		close(fd);
 }
 
-void worker_run(const struct options *options)
+void worker_run(struct options *options)
 {
 	g_autoptr(GHashTable) from_systemd = fdstore_new();
 	struct worker worker = { { options, .store = store_new(from_systemd) },
-				 .listener = fdstore_take(from_systemd, FDSTORE_LISTENER),
 				 .holder = { -1, -1 } };
 	sigset_t signals;
 
@@ -284,9 +310,10 @@ void worker_run(const struct options *options)
 	sigaddset(&signals, HOLDER_STEP_ASIDE);
 	sigprocmask(SIG_SETMASK, &signals, NULL);
 	under_systemd = store_has_systemd(worker.daemon.store);
-	worker.activated = is_listening(&worker);
+	/* systemd would only start us again. */
+	options->keeps_going |= g_hash_table_size(from_systemd) > 0;
 	/* Before anything is made or taken over. */
-	worker.base = base_new(&worker.daemon, from_systemd, false);
+	base_check(options, !options->keeps_going);
 	take_over(&worker, from_systemd);
 	start_serving(&worker);
 	announce_ready(&worker.daemon);

@@ -3,4 +3,4 @@
 #include "daemon.h"
 
 /* Serves until it is told to stop. */
-void worker_run(const struct options *options);
+void worker_run(struct options *options);

@@ -61,6 +61,56 @@ def test_a_bad_file_is_refused_with_its_line(text, cause, folder):
     result = run("bypass4netns", f"--listener={folder}/s", f"--config={folder}/conf")
     assert_one_line(result, 2, cause)
     assert not (folder / "s").exists()
+    assert_one_line(run("bypass4netns", "--check", f"--config={folder}/conf"), 2, cause)
+
+
+def test_a_check_takes_no_port_and_no_listener(folder):
+    (folder / "conf").write_text("publish = 8080:80")
+    with Daemon(f"--config={folder}/conf"):
+        result = run("bypass4netns", "--check", f"--config={folder}/conf", env={"XDG_RUNTIME_DIR": ""})
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert_one_line(run("bypass4netns", "--keep-going", "--deny=lan"), 2, "'lan'")
+
+
+@pytest.mark.parametrize(
+    ("line", "outcome"),
+    [
+        ("udp = maybe", "True"),
+        ("publish = 8080", "True"),
+        ("publish = 127.0.0.1:%d:80" % kit.PRIVATE_PORT, "True"),  # noqa: UP031
+        ("ignore = 192.0.2.0/42", "False"),
+        ("deny = 192.168.0.0/166", "EACCES"),
+        ("dney = 192.168.0.0/16", "EACCES"),
+        ("\0", "EACCES"),
+    ],
+)
+def test_at_boot_only_a_mistake_in_a_rule_stops_containers(line, outcome, folder):
+    path = folder / "conf"
+    path.write_text(f"deny = 198.51.100.2\n{line}\nallow = 192.0.2.2\n")
+    with (
+        Daemon("--keep-going", f"--config={path}") as daemon,
+        Container(Spec(profile=daemon.profile()), TRY) as box,
+    ):
+        for _ in range(2):
+            assert [attempt(box, kit.ECHO), attempt(box, kit.FAR_ECHO)] == [outcome, "EACCES"]
+            assert f"{path}:2: " in daemon.ask("GET", "status")[1]["problem"]
+            status, answer = daemon.ask("POST", "reservations", {"id": "x"})
+            assert (status == 400 and f"{path}:2: " in answer["message"]) == (outcome == "EACCES")
+            daemon.crash()
+        assert "reloaded" in reload(daemon, path, "")
+        assert attempt(box, kit.ECHO) == "True" and "problem" not in daemon.ask("GET", "status")[1]
+        assert daemon.ask("POST", "reservations", {"id": "x"})[0] == 201
+
+
+def test_a_daemon_that_takes_over_with_a_bad_file_has_the_last_good_one(folder):
+    (path := folder / "conf").write_text("deny = 198.51.100.2")
+    with Daemon(f"--config={path}") as old, Container(Spec(profile=old.profile()), TRY) as box:
+        assert attempt(box, kit.ECHO) == "True"
+        path.write_text("deny = oops")
+        old.process.terminate(), old.process.wait()
+        with Daemon("--keep-going", f"--config={path}", listener=old.listener) as new:
+            assert [attempt(box, kit.ECHO), attempt(box, kit.FAR_ECHO)] == ["True", "EACCES"]
+            assert "oops" in new.ask("GET", "status")[1]["problem"]
 
 
 def test_a_reload_changes_running_containers_or_nothing(folder):

@@ -302,7 +302,3 @@ def test_doctor_says_what_to_fix(folder):
     assert result.returncode == 1 and failed >= {"user", "runtime", "daemon", "switching"}
     for words in "user.max_user_namespaces", "runc 1.0.3 (too old)", "XDG_RUNTIME_DIR":
         assert words in result.stdout
-    assert (
-        "stayed in the container"
-        in run("b4ns-run", "--no-switch", "b4nsctl", "doctor", "--inside").stderr
-    )

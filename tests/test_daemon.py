@@ -1,12 +1,15 @@
 """The daemon's flags, its listener and the hand-over."""
 
 import contextlib
+import ctypes
 import json
 import os
+import random
 import re
 import signal
 import socket
 import subprocess
+import threading
 import time
 
 import kit
@@ -24,6 +27,7 @@ from support import (
 from testbed import world
 from testbed.container import Container, Spec
 from testbed.daemon import Daemon, connect_as_user
+from testbed.networks import running
 from testbed.pods import Member
 
 DIAL = python("while input() or True: print(on_host(echoes(dial())))")
@@ -380,3 +384,108 @@ def test_a_start_that_cannot_be_served_is_killed_and_harms_nobody():
             assert re.search(f"{cause}.*its processes are killed", daemon.log)
             assert switches(pod) and is_free(8080)
         world.wait_until(lambda: open_fds(daemon.worker) <= before + 1, "its descriptors to go")
+
+
+@contextlib.contextmanager
+def caught_handover(daemon, folder, argv=DIAL, **spec):
+    """A container whose hand-over has come to us, so that we can pass it on at our own pace."""
+    caught = [b""]
+
+    def catch():
+        with catcher.accept()[0] as sock:
+            while (piece := socket.recv_fds(sock, 1 << 20, 1))[0]:  # crun closes it
+                text, fds, *_ = piece
+                caught[0] += text
+                caught.extend(fds)
+
+    with socket.socket(socket.AF_UNIX) as catcher:
+        catcher.bind(str(folder / "catcher")), catcher.listen(), (folder / "catcher").chmod(0o777)
+        (thread := threading.Thread(target=catch, daemon=True)).start()
+        profile = daemon.profile() | {"listenerPath": str(folder / "catcher")}
+        with Container(Spec(profile=profile, **spec), argv) as box:
+            thread.join(30), (folder / "catcher").unlink()
+            yield box, *caught
+
+
+def send_filter(sock, text, fd):
+    assert socket.send_fds(sock, [text], [fd]) == len(text)
+    os.close(fd)
+
+
+@pytest.mark.parametrize("event", ["crash", "stop", "upgrade"])
+def test_a_hand_over_that_is_being_read_outlives_the_worker(event, folder):
+    annotations = {"padding": "x" * 600_000, "bypass4netns.deny": "198.51.100.2"}
+    with contextlib.ExitStack() as stack:
+        daemon = stack.enter_context(Daemon())
+        caught = caught_handover(daemon, folder, TRY, annotations=annotations)
+        box, text, fd = stack.enter_context(caught)
+        sock = stack.enter_context(connect_as_user(daemon.listener))
+        for piece in b"", text[:1], text[1:500_000]:
+            send_filter(sock, piece, fd) if len(piece) == 1 else sock.sendall(piece)
+            daemon.ask("GET", "status")
+            if event == "crash":
+                daemon.crash()
+            elif event == "upgrade" or len(piece) > 1:
+                daemon.process.terminate(), daemon.process.wait()
+            if event == "upgrade":
+                daemon = stack.enter_context(Daemon(listener=daemon.listener))
+        sock.sendall(text[500_000:])
+        assert [attempt(box, kit.ECHO), attempt(box, kit.FAR_ECHO)] == ["True", "EACCES"]
+
+
+def test_hand_overs_outlive_kills_at_any_moment(scale, folder):
+    rng = random.Random(19)
+    with supervised(DIAL) as first:
+        daemon = first.daemon
+        for _ in range(scale(10, 200)):
+            with caught_handover(daemon, folder) as (box, text, fd):
+                with connect_as_user(daemon.listener) as sock:
+                    daemon.ask("GET", "status")
+                    send_filter(sock, text, fd)
+                time.sleep(rng.random() * 0.003)
+                daemon.crash()
+                assert switches(box)
+                listing = f"ls -l /proc/{daemon.worker}/fd || true"
+                world.wait_until(lambda ls=listing: world.sh(ls).count("seccomp") == 2, "two filters")
+
+
+def test_a_refused_hand_over_kills_only_the_processes_under_its_filter(folder):
+    """The message's pid may be of another PID namespace, and so anyone's in ours."""
+    with Daemon() as daemon, running(world.spawn(["sleep", "100"])) as bystander:
+        script = ["sh", "-c", 'read -r _; exec "$@"', "-", *python("background(dial).join()")]
+        with caught_handover(daemon, folder, script) as (box, _, fd):
+            with connect_as_user(daemon.listener) as sock:
+                send_filter(sock, state(pid=bystander.pid, metadata="pid-namespace=1"), fd)
+            world.wait_until(lambda: "its processes are killed" in daemon.log, "the refusal")
+            daemon.crash()
+            box.say("")
+            with pytest.raises(EOFError):
+                box.readline()
+            assert not box.errors
+        assert bystander.poll() is None
+
+
+@pytest.mark.parametrize("runtime", ["crun", "runc"])
+def test_exec_works_after_a_stop(runtime):
+    with Daemon() as daemon:
+        with Container(Spec(profile=daemon.profile(), runtime=runtime), DIAL) as box:
+            assert switches(box)
+            daemon.process.terminate()
+            assert daemon.process.wait() == 0
+            assert box.exec(*python("switched(dial())")).wait(60) == 0
+            assert daemon.ask("GET", "status")[1]["stopped"] and not daemon.pid_file.exists()
+        world.wait_until(lambda: not daemon.processes(), "both processes to end")
+        assert not daemon.listener.exists()
+
+
+def test_a_copy_of_the_dead_workers_link_does_not_hold_up_the_holder():
+    """A helper that shares the worker's descriptors has one, and may have been stopped."""
+    with supervised(DIAL) as box, contextlib.ExitStack() as stack:
+        daemon = box.daemon
+        assert switches(box)
+        stack.callback(os.close, process := os.pidfd_open(daemon.worker))
+        for number in map(int, os.listdir(f"/proc/{daemon.worker}/fd")):
+            if (copy := ctypes.CDLL(None).syscall(438, process, number, 0)) >= 0:  # pidfd_getfd
+                stack.callback(os.close, copy)
+        daemon.crash()
+        assert switches(box)

@@ -91,7 +91,9 @@ def test_a_start_that_gets_no_descriptors_fails_with_the_cause(scale):
         with Container(spec, DIAL) as container:
             world.wait_until(lambda: "out of descriptors" in daemon.log, "the warning")
             if scale(True, False):
-                daemon.process.terminate()  # which ends the 30 seconds of waiting
+                daemon.process.terminate()  # the fallback worker has room
+                assert container.readline() == "True"
+                return
             with pytest.raises(EOFError):
                 container.readline()
         assert "Too many open files; its processes are killed" in daemon.log

@@ -204,6 +204,19 @@ def test_the_members_of_a_pod_share_their_rules_and_an_exec_finds_its_member(fol
         assert example.log.read_text() == ""
 
 
+def test_a_member_with_a_typo_is_killed_and_its_pod_goes_on(folder):
+    with (
+        Example(folder) as example,
+        Container(example.spec(), python("input()\n" + TRY_BOTH)) as first,
+    ):
+        wrong = example.spec("deny=lan")
+        with pytest.raises(EOFError), Member(first.pid, wrong, python(TRY_BOTH)) as second:
+            second.readline()
+        first.say("")
+        assert first.readline() == "host host host"
+        assert re.search("'lan'.*its processes are killed", example.log.read_text())
+
+
 def test_the_starter_example_outlasts_its_containers_and_serves_one_user(folder):
     with Example(folder) as example, contextlib.ExitStack() as stack:
         with socket.socket(socket.AF_UNIX) as root:

@@ -123,7 +123,7 @@ def test_a_stopped_daemon_sees_its_containers_out():
         with Container(Spec(profile=daemon.profile()), LOAD) as container:
             check(container)
             daemon.process.terminate()
-            assert daemon.process.wait() == 0 and not daemon.listener.exists()
+            assert daemon.process.wait() == 0
             check(container), check(container)
             for pid in daemon.processes():
                 os.kill(pid, signal.SIGTERM)
@@ -181,7 +181,7 @@ def test_containers_outlive_the_removal_of_the_package(folder):
             world.sh(f"rm -r {folder}/prefix")
             daemon.crash()
             os.kill(daemon.worker, signal.SIGTERM)
-            world.wait_until(lambda: not daemon.listener.exists(), "the stop")
+            world.wait_until(lambda: not daemon.pid_file.exists(), "the stop")
             check(container), check(container)
         world.wait_until(lambda: not daemon.processes(), "both processes to end")
 

@@ -17,6 +17,17 @@ struct change {
 	GHashTable *withdrawn; /* or these struct port do */
 };
 
+/* A config whose ports another may publish too. */
+struct lender {
+	struct b4ns_config *config;
+	bool may_remap;
+};
+
+static void clear_lender(void *lender)
+{
+	b4ns_config_unref(((struct lender *)lender)->config);
+}
+
 struct b4ns_config *b4ns_config_new(struct b4ns_context *context, struct b4ns_config *parent)
 {
 	struct b4ns_config *config = g_new0(struct b4ns_config, 1);
@@ -25,6 +36,8 @@ struct b4ns_config *b4ns_config_new(struct b4ns_context *context, struct b4ns_co
 	config->context = context;
 	config->parent = parent ? b4ns_config_ref(parent) : NULL;
 	settings_init(&config->own);
+	config->lenders = g_array_new(FALSE, FALSE, sizeof(struct lender));
+	g_array_set_clear_func(config->lenders, clear_lender);
 	return config;
 }
 
@@ -40,6 +53,7 @@ void b4ns_config_unref(struct b4ns_config *config)
 		struct b4ns_config *parent = config->parent;
 
 		settings_clear(&config->own);
+		g_array_unref(config->lenders);
 		g_free(config->error);
 		g_free(config);
 		config = parent;
@@ -97,15 +111,7 @@ int b4ns_config_set_parent(struct b4ns_config *config, struct b4ns_config *paren
 	config->parent = parent ? b4ns_config_ref(parent) : NULL;
 	pthread_rwlock_unlock(&config->context->configs_lock);
 
-	for (const struct b4ns_config *left = before; left; left = left->parent) {
-		for (guint i = 0; i < left->own.ports->len; i++) {
-			struct port *port = left->own.ports->pdata[i];
-			const struct b4ns_container *owner = port->owner;
-
-			if (owner && !descends_from(owner->config, left))
-				port->owner = NULL;
-		}
-	}
+	life_pass_on_ports(config->context, NULL);
 	tell_containers(config, NULL, true);
 	b4ns_config_unref(before);
 	return 0;
@@ -119,20 +125,52 @@ void b4ns_config_set_policy(struct b4ns_config *config, b4ns_policy_fn policy, v
 	tell_containers(config, NULL, true);
 }
 
-/* Whether a listener that was switched for this mapping has outlived it. */
-static bool is_held(const struct b4ns_config *config, const struct mapping *mapping)
+void b4ns_config_share_ports(struct b4ns_config *config, struct b4ns_config *other, bool may_remap)
 {
-	const GPtrArray *containers = config->context->containers;
+	if (!other)
+		g_array_set_size(config->lenders, 0);
+	else if (other != config)
+		g_array_append_val(config->lenders,
+				   ((struct lender){ b4ns_config_ref(other), may_remap }));
+}
 
-	for (guint i = 0; i < containers->len; i++) {
-		struct b4ns_container *container = containers->pdata[i];
+static struct port *find_lent(const struct b4ns_config *config, const struct mapping *mapping)
+{
+	for (guint i = 0; i < config->lenders->len; i++) {
+		const struct lender *lender = &g_array_index(config->lenders, struct lender, i);
+		struct port *port = settings_find_port(&lender->config->own, mapping);
+
+		if (port && (lender->may_remap || mapping_equal(&port->mapping, mapping)))
+			return port;
+	}
+	return NULL;
+}
+
+/*
+ * A socket of ours may be in the way: a copy that lingers, or a listener that has outlived its
+ * port. Its container may have the port again. Another may if that one has lost its network, as
+ * when Podman makes a pod's network anew before it restarts the members; the port passes on at its
+ * end.
+ */
+static int reserve(struct b4ns_config *config, const struct mapping *mapping, struct port **port)
+{
+	struct b4ns_context *context = config->context;
+	int result = port_reserve(context, mapping, false, port);
+
+	if (result != -EADDRINUSE || port_table_overlaps(context->ports, mapping))
+		return result;
+	if (port_table_just_released(context->ports, mapping))
+		return port_reserve(context, mapping, true, port);
+	for (guint i = 0; result < 0 && i < context->containers->len; i++) {
+		struct b4ns_container *container = context->containers->pdata[i];
 		auto_unlock lock = NULL;
 
-		if (descends_from(container->config, config) && life_enter(container, &lock) == 0 &&
-		    publish_is_held(container, mapping))
-			return true;
+		if (life_enter(container, &lock) == 0 && publish_is_held(container, mapping) &&
+		    (descends_from(container->config, config) || publish_is_cut_off(container)) &&
+		    (result = port_reserve(context, mapping, true, port)) == 0)
+			port_take(*port, container);
 	}
-	return false;
+	return result;
 }
 
 static int add_port(struct change *change, const struct mapping *mapping)
@@ -146,14 +184,13 @@ static int add_port(struct change *change, const struct mapping *mapping)
 		same = old;
 	if (same)
 		return mapping_equal(&same->mapping, mapping) ? 0 : -EADDRINUSE;
-	if (old && !mapping_equal(&old->mapping, mapping) && is_held(config, &old->mapping))
+	old = old ? old : find_lent(config, mapping);
+	if (old && !mapping_equal(&old->mapping, mapping) && life_holds_port(old))
 		return -EBUSY;
 	if (old)
 		port = port_inherit(old, mapping);
 	else
-		result = port_reserve(config->context, mapping, false, &port);
-	if (result == -EADDRINUSE && is_held(config, mapping))
-		result = port_reserve(config->context, mapping, true, &port);
+		result = reserve(config, mapping, &port);
 	if (result == 0)
 		settings_add_port(&change->added, port);
 	return result;
@@ -227,6 +264,8 @@ static void commit(struct change *change)
 	}
 	pthread_rwlock_unlock(&config->context->configs_lock);
 	tell_containers(config, change->replaces || removes ? NULL : &change->added, false);
+	if (change->replaces || removes)
+		life_pass_on_ports(config->context, NULL);
 }
 
 static int parse_ports(struct b4ns_config *config, const char *ports, GArray *mappings)

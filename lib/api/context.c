@@ -57,6 +57,7 @@ int b4ns_context_new(struct b4ns_context **context)
 	made->log_lock = MUTEX_INIT;
 	made->containers = g_ptr_array_new();
 	made->leaving = g_ptr_array_new();
+	made->ports = port_table_new();
 	made->store = store_new();
 	made->rescue = rescue_new(made->store);
 	made->numbers = numbers_new();
@@ -95,6 +96,7 @@ void b4ns_context_free(struct b4ns_context *context)
 	numbers_free(context->numbers);
 	rescue_free(context->rescue);
 	store_free(context->store);
+	port_table_free(context->ports);
 	closes_free(context->closes);
 	g_clear_pointer(&context->loop, loop_free);
 	g_ptr_array_unref(context->leaving);

@@ -272,26 +272,37 @@ void life_config_changed(struct b4ns_container *container, const struct b4ns_con
 	}
 }
 
-/* A port of a shared config passes to the next container that is listening on it. */
-static void release_ports(struct b4ns_container *container)
+bool life_holds_port(const struct port *port)
 {
-	const GPtrArray *others = container->context->containers;
-	bool shared = false;
+	struct b4ns_container *owner = port->owner;
+	auto_unlock lock = NULL;
 
-	for (const struct b4ns_config *config = container->config; config;
-	     config = config->parent) {
-		for (guint i = 0; i < config->own.ports->len; i++) {
-			struct port *port = config->own.ports->pdata[i];
+	return owner && life_enter(owner, &lock) == 0 && publish_is_held(owner, &port->mapping);
+}
 
-			if (port->owner == container) {
-				port->owner = NULL;
-				shared |= config != container->config ||
-					  !g_ref_count_compare((grefcount *)&config->references, 1);
-			}
+static bool owner_uses(const struct port *port)
+{
+	g_autoptr(GPtrArray) published =
+		config_ports_to(port->owner->config, port->mapping.container_port);
+
+	return g_ptr_array_find(published, port, NULL) || life_holds_port(port);
+}
+
+void life_pass_on_ports(struct b4ns_context *context, const struct b4ns_container *ended)
+{
+	g_autoptr(GPtrArray) owned = port_table_list_owned(context->ports);
+	bool is_wanted = false;
+
+	for (guint i = 0; i < owned->len; i++) {
+		struct port *port = owned->pdata[i];
+
+		if (ended ? port->owner == ended : !owner_uses(port)) {
+			port->owner = NULL;
+			is_wanted |= atomic_exchange(&port->is_wanted, false);
 		}
 	}
-	for (guint i = 0; shared && i < others->len; i++)
-		life_config_changed(others->pdata[i], NULL, NULL);
+	for (guint i = 0; is_wanted && i < context->containers->len; i++)
+		life_config_changed(context->containers->pdata[i], NULL, NULL);
 }
 
 static bool take_apart(struct b4ns_container *container, bool wait)
@@ -301,7 +312,7 @@ static bool take_apart(struct b4ns_container *container, bool wait)
 	else if (!take_lock(container, SHORT_PATIENCE_US))
 		return false;
 	free_parts(container);
-	release_ports(container);
+	life_pass_on_ports(container->context, container);
 	g_clear_pointer(&container->config, b4ns_config_unref);
 	pthread_mutex_unlock(&container->lock);
 	return true;

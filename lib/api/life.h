@@ -31,5 +31,10 @@ int life_share_loop(struct b4ns_container *container, bool shared);
 void life_config_changed(struct b4ns_container *container, const struct b4ns_config *config,
 			 const struct settings *added);
 
+/* Whether a listener of the port's owner is on the host port itself, published or not. */
+bool life_holds_port(const struct port *port);
+/* Takes ports from the owner that has ended, or with NULL from those that no longer use them. */
+void life_pass_on_ports(struct b4ns_context *context, const struct b4ns_container *ended);
+
 /* Detaches the containers that have ended, and takes apart those that had to wait for that. */
 void life_reap(struct b4ns_context *context, bool wait);

@@ -19,6 +19,7 @@ struct b4ns_config {
 	struct b4ns_config *parent;
 	struct settings own;
 	struct policy policy;
+	GArray *lenders; /* see b4ns_config_share_ports() */
 	char *error;
 };
 

@@ -24,7 +24,8 @@ struct b4ns_context {
 	int epoll_mount;
 
 	pthread_rwlock_t configs_lock; /* see config.h */
-	struct store *store;	       /* sys/ */
+	struct port_table *ports;
+	struct store *store; /* sys/ */
 	struct numbers *numbers;
 	struct rescue *rescue;
 	struct closes *closes;

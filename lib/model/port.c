@@ -16,10 +16,98 @@
 #include "sys/sock.h"
 #include "sys/store.h"
 
+/* A helper that has just been forked, or a process that is dying, keeps sockets open this long. */
+enum { LINGER_US = 250 * 1000 };
+
 struct reservation {
 	struct b4ns_context *context;
 	int fd;
 };
+
+struct port_table {
+	pthread_mutex_t lock;
+	GHashTable *ports;    /* a set, which holds no references */
+	GHashTable *released; /* a set of struct release */
+	gint64 last_release;
+};
+
+struct release {
+	struct mapping mapping; /* first, as the key */
+	gint64 time;
+};
+
+static gboolean same_host(const void *a, const void *b)
+{
+	return mapping_shares_host(a, b);
+}
+
+struct port_table *port_table_new(void)
+{
+	struct port_table *table = g_new(struct port_table, 1);
+
+	*table = (struct port_table){ MUTEX_INIT, g_hash_table_new(NULL, NULL),
+				      g_hash_table_new_full(address_key_hash, same_host, g_free,
+							    NULL) };
+	return table;
+}
+
+void port_table_free(struct port_table *table)
+{
+	g_hash_table_unref(table->ports);
+	g_hash_table_unref(table->released);
+	g_free(table);
+}
+
+GPtrArray *port_table_list_owned(struct port_table *table)
+{
+	WITH_LOCK(&table->lock);
+	GPtrArray *owned = g_ptr_array_new_with_free_func((GDestroyNotify)port_unref);
+	GHashTableIter iterator;
+	void *port;
+
+	g_hash_table_iter_init(&iterator, table->ports);
+	while (g_hash_table_iter_next(&iterator, &port, NULL))
+		if (((struct port *)port)->owner)
+			g_ptr_array_add(owned, port_ref(port));
+	return owned;
+}
+
+static gboolean overlaps(void *port, G_GNUC_UNUSED void *value, void *mapping)
+{
+	const struct mapping *a = port, *b = mapping;
+
+	return a->udp == b->udp && a->host.port == b->host.port &&
+	       (ip_is_any(&a->host.ip) || ip_is_any(&b->host.ip) ||
+		ip_equal(&a->host.ip, &b->host.ip));
+}
+
+bool port_table_overlaps(struct port_table *table, const struct mapping *mapping)
+{
+	WITH_LOCK(&table->lock);
+
+	return g_hash_table_find(table->ports, overlaps, (void *)mapping);
+}
+
+bool port_table_just_released(struct port_table *table, const struct mapping *mapping)
+{
+	WITH_LOCK(&table->lock);
+	const struct release *release = g_hash_table_lookup(table->released, mapping);
+
+	return release && g_get_monotonic_time() < release->time + LINGER_US;
+}
+
+/* Takes the reference to the reservation. */
+static struct port *port_new(const struct mapping *mapping, struct reservation *reservation)
+{
+	struct port_table *table = reservation->context->ports;
+	struct port *port = g_new(struct port, 1);
+	WITH_LOCK(&table->lock);
+
+	*port = (struct port){ *mapping, reservation, .references = 1 };
+	g_hash_table_add(table->ports, port);
+	g_hash_table_remove(table->released, mapping);
+	return port;
+}
 
 static int hold_tcp(int fd, int family, const struct address *host, bool beside)
 {
@@ -89,25 +177,21 @@ int port_reserve(struct b4ns_context *context, const struct mapping *mapping, bo
 	}
 	reservation = g_atomic_rc_box_new(struct reservation);
 	*reservation = (struct reservation){ context, fd };
-	*port = g_atomic_rc_box_new(struct port);
-	**port = (struct port){ *mapping, reservation };
+	*port = port_new(mapping, reservation);
 	return 0;
 }
 
 struct port *port_inherit(struct port *from, const struct mapping *mapping)
 {
-	struct port *port;
-
-	if (mapping_equal(&from->mapping, mapping))
-		return port_ref(from);
-	port = g_atomic_rc_box_new(struct port);
-	*port = (struct port){ *mapping, g_atomic_rc_box_acquire(from->reservation) };
-	return port;
+	return mapping_equal(&from->mapping, mapping) ?
+		       port_ref(from) :
+		       port_new(mapping, g_atomic_rc_box_acquire(from->reservation));
 }
 
 struct port *port_ref(struct port *port)
 {
-	return g_atomic_rc_box_acquire(port);
+	port->references++;
+	return port;
 }
 
 static void give_up(void *data)
@@ -117,14 +201,30 @@ static void give_up(void *data)
 	store_close(reservation->context->store, &reservation->fd);
 }
 
-static void port_clear(void *data)
+/* Returns whether it was the last. A port with an owner has a program listening on it still. */
+static bool drop_reference(struct port_table *table, struct port *port)
 {
-	g_atomic_rc_box_release_full(((struct port *)data)->reservation, give_up);
+	WITH_LOCK(&table->lock);
+	struct release release = { port->mapping };
+
+	if (--port->references)
+		return false;
+	g_hash_table_remove(table->ports, port);
+	release.time = g_get_monotonic_time();
+	if (release.time > table->last_release + LINGER_US)
+		g_hash_table_remove_all(table->released);
+	table->last_release = release.time;
+	if (!port->owner)
+		g_hash_table_add(table->released, g_memdup2(&release, sizeof(release)));
+	return true;
 }
 
 void port_unref(struct port *port)
 {
-	g_atomic_rc_box_release_full(port, port_clear);
+	if (!drop_reference(port->reservation->context->ports, port))
+		return;
+	g_atomic_rc_box_release_full(port->reservation, give_up);
+	g_free(port);
 }
 
 bool port_is_open_to(const struct port *port, const struct b4ns_container *container)
@@ -138,8 +238,10 @@ bool port_take(struct port *port, struct b4ns_container *container)
 {
 	struct b4ns_container *owner = NULL;
 
-	return atomic_compare_exchange_strong(&port->owner, &owner, container) ||
-	       owner == container;
+	if (atomic_compare_exchange_strong(&port->owner, &owner, container) || owner == container)
+		return true;
+	port->is_wanted = true;
+	return false;
 }
 
 char *port_explain(const struct mapping *mapping, int error)

@@ -2,6 +2,9 @@
  * Receives the "container process state" of the OCI runtime specification, with its descriptors.
  * The message ends where its JSON does, since some runtimes keep the connection open.
  */
+#include "handover.h"
+
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "error.h"
@@ -10,14 +13,17 @@
 #include "text.h"
 
 enum { LARGEST_MESSAGE = 4 * 1024 * 1024, LONGEST_ID = 255, MOST_FDS = 16, PIECE = 16 * 1024 };
+enum { BUFFER_SIZE = LARGEST_MESSAGE + 2 * PIECE };
 
 struct b4ns_oci_handover {
 	int connection;
-	GString *text;
+	char *text; /* a mapping, with zeros after the message */
+	size_t length;
 	struct json_frame frame;
 	int fds[MOST_FDS];
 	size_t fd_count;
-	/* What the message says. notify_fd is one of fds, and is set last. */
+	int kept_fd; /* stands for the seccompFd, unless it is -1 */
+	/* What the message says. notify_fd is one of those, and is set last. */
 	char *id;
 	pid_t pid;
 	struct b4ns_oci_settings *settings;
@@ -40,13 +46,31 @@ static bool check_peer(int connection, GError **error)
 int b4ns_oci_handover_new(int connection, struct b4ns_oci_handover **handover, char **error)
 {
 	g_autoptr(GError) failure = NULL;
+	char *text = MAP_FAILED;
 
-	if (!check_peer(connection, &failure))
+	if (check_peer(connection, &failure))
+		text = mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+			    -1, 0);
+	if (text == MAP_FAILED && !failure)
+		fail_with(&failure, errno, "no room for the message: %s", g_strerror(errno));
+	if (failure)
 		return error_export(failure, error);
 	*handover = g_new(struct b4ns_oci_handover, 1);
 	**handover =
-		(struct b4ns_oci_handover){ connection, g_string_new(NULL),
+		(struct b4ns_oci_handover){ connection, text, .kept_fd = -1,
 					    .settings = b4ns_oci_settings_new(), .notify_fd = -1 };
+	return 0;
+}
+
+/* Each byte is then either in the socket or in the file, whenever the process is killed. */
+int b4ns_oci_handover_keep(struct b4ns_oci_handover *handover, int file, int notify_fd)
+{
+	if (ftruncate(file, BUFFER_SIZE) < 0 ||
+	    mmap(handover->text, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+		 0) == MAP_FAILED)
+		return -errno;
+	handover->length = strnlen(handover->text, BUFFER_SIZE - PIECE);
+	handover->kept_fd = notify_fd;
 	return 0;
 }
 
@@ -57,7 +81,7 @@ void b4ns_oci_handover_free(struct b4ns_oci_handover *handover)
 	while (handover->fd_count)
 		close(handover->fds[--handover->fd_count]);
 	b4ns_oci_settings_free(handover->settings);
-	g_string_free(handover->text, TRUE);
+	munmap(handover->text, BUFFER_SIZE);
 	g_free(handover->id);
 	g_free(handover);
 }
@@ -69,9 +93,8 @@ static bool read_piece(struct b4ns_oci_handover *handover, GError **error)
 		struct cmsghdr header;
 		char room[CMSG_SPACE(sizeof(handover->fds))];
 	} control;
-	char piece[PIECE];
 	struct msghdr message = {
-		.msg_iov = &(struct iovec){ piece, sizeof(piece) },
+		.msg_iov = &(struct iovec){ handover->text + handover->length, PIECE },
 		.msg_iovlen = 1,
 		.msg_control = &control,
 		.msg_controllen = CMSG_LEN((MOST_FDS - handover->fd_count) * sizeof(int)),
@@ -93,9 +116,9 @@ static bool read_piece(struct b4ns_oci_handover *handover, GError **error)
 	if (message.msg_flags & MSG_CTRUNC)
 		return fail_with(error, EMFILE, "it has more descriptors than we can take");
 	if (length == 0)
-		return fail_with(error, handover->text->len ? EINVAL : ENODATA,
+		return fail_with(error, handover->length ? EINVAL : ENODATA,
 				 "the connection ended before the message did");
-	g_string_append_len(handover->text, piece, length);
+	handover->length += (size_t)length;
 	return true;
 }
 
@@ -139,7 +162,7 @@ static bool read_state(struct b4ns_oci_handover *handover, JsonObject *root, GEr
 static bool read_message(struct b4ns_oci_handover *handover, GError **error)
 {
 	g_autoptr(JsonObject) root =
-		json_read_object(handover->text->str, handover->frame.length, error);
+		json_read_object(handover->text, handover->frame.length, error);
 	JsonArray *names;
 	guint index = 0;
 
@@ -151,10 +174,10 @@ static bool read_message(struct b4ns_oci_handover *handover, GError **error)
 		index++;
 	if (!read_state(handover, root, error))
 		return false;
-	if (index >= handover->fd_count)
+	if (handover->kept_fd < 0 && index >= handover->fd_count)
 		return fail(error, "container %.64s: no seccompFd came with the message",
 			    handover->id);
-	handover->notify_fd = handover->fds[index];
+	handover->notify_fd = handover->kept_fd < 0 ? handover->fds[index] : handover->kept_fd;
 	return true;
 }
 
@@ -164,9 +187,10 @@ static bool receive(struct b4ns_oci_handover *handover, GError **error)
 
 	if (handover->frame.complete)
 		return handover->notify_fd >= 0 || fail(error, "the message was malformed");
-	if (!read_piece(handover, error))
+	if (handover->frame.length == handover->length && handover->length <= LARGEST_MESSAGE &&
+	    !read_piece(handover, error))
 		return false;
-	problem = json_frame_scan(&handover->frame, handover->text->str, handover->text->len);
+	problem = json_frame_scan(&handover->frame, handover->text, handover->length);
 	if (handover->frame.length > LARGEST_MESSAGE)
 		return fail_with(error, EMSGSIZE, "the message is larger than 4 MiB");
 	if (problem)
@@ -195,6 +219,12 @@ pid_t b4ns_oci_handover_get_pid(const struct b4ns_oci_handover *handover)
 int b4ns_oci_handover_get_notify_fd(const struct b4ns_oci_handover *handover)
 {
 	return handover->notify_fd;
+}
+
+int handover_get_first_fd(const struct b4ns_oci_handover *handover)
+{
+	return handover->notify_fd < 0 && handover->fd_count ? handover->fds[0] :
+							       handover->notify_fd;
 }
 
 struct b4ns_oci_settings *b4ns_oci_handover_get_settings(const struct b4ns_oci_handover *handover)

@@ -1,12 +1,14 @@
 /* Accepts runtimes' connections, and turns each hand-over into an attached container. */
 #include <errno.h>
 #include <glib.h>
+#include <linux/seccomp.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "bypass4netns-oci.h"
+#include "handover.h"
 
 /* crun may stay silent from "create" to "start", so connections are bounded in number, not time. */
 enum { MOST_CONNECTIONS = 1024 };
@@ -14,6 +16,7 @@ enum { MOST_CONNECTIONS = 1024 };
 struct connection {
 	int fd;
 	struct b4ns_oci_handover *handover;
+	int refused; /* the hand-over's filter, while we kill its processes; or -1 */
 };
 
 /* An id under which a runtime has handed over. The containers of a pod are one to the library. */
@@ -74,83 +77,83 @@ static struct b4ns_container *find_by_id(const struct b4ns_oci_listener *listene
 	return NULL;
 }
 
-/* Containers on the host's network share it, but are no pod. */
-static struct b4ns_container *find_pod(const struct b4ns_oci_listener *listener, pid_t pid)
-{
-	for (guint i = 0; pid && i < listener->members->len; i++) {
-		struct b4ns_container *pod =
-			((struct member *)listener->members->pdata[i])->container;
-
-		if (b4ns_container_has_process(pod, pid))
-			return b4ns_container_has_process(pod, getpid()) ? NULL : pod;
-	}
-	return NULL;
-}
-
-/* To drop the filter would not stop the container, so one with wrong settings is attached too. */
-static int admit(struct b4ns_oci_listener *listener, const struct b4ns_oci_handover *handover)
+static bool admit(struct b4ns_oci_listener *listener, struct b4ns_oci_handover *handover)
 {
 	const char *id = b4ns_oci_handover_get_id(handover);
 	pid_t pid = b4ns_oci_handover_get_pid(handover);
-	int fd = b4ns_oci_handover_get_notify_fd(handover), result;
-	struct b4ns_container *container = find_by_id(listener, id, pid), *pod;
+	struct b4ns_container *known = find_by_id(listener, id, pid);
+	struct b4ns_container *joined = known ? known : b4ns_oci_find_pod(listener->context, pid);
+	struct member member = { .container = joined };
+	struct b4ns_config *config = NULL;
 	g_autofree char *problem = NULL;
-	struct b4ns_config *config;
-	struct member *member;
+	int result;
 
-	if (container)
-		return b4ns_container_add_notify_fd(container, fd);
-	pod = find_pod(listener, pid);
-	config = pod ? b4ns_config_ref(b4ns_container_get_config(pod)) :
-		       b4ns_config_new(listener->context, listener->config);
-	if (b4ns_oci_settings_apply(b4ns_oci_handover_get_settings(handover), listener->context,
-				    config, &problem) < 0)
-		report(listener, "%s: %s", id, problem);
-	result = pod ? b4ns_container_add_notify_fd(pod, fd) :
-		       b4ns_container_attach(listener->context, config, fd, pid, 0, &container);
+	if (!known)
+		config = joined ? b4ns_config_ref(b4ns_container_get_config(joined)) :
+				  b4ns_config_new(listener->context, listener->config);
+	result = b4ns_oci_handover_admit(handover, listener->context, config, &member.container,
+					 &problem);
 	b4ns_config_unref(config);
-	if (result < 0)
-		return result;
-	if (!pod)
-		b4ns_container_set_name(container, id);
-	member = g_new(struct member, 1);
-	*member = (struct member){ g_strdup(id), pod ? b4ns_container_ref(pod) : container };
-	g_ptr_array_add(listener->members, member);
-	return 0;
+	if (problem)
+		report(listener, "%s: %s%s", id, problem,
+		       result < 0 ? "; its processes are killed" : "");
+	if (result < 0 || known)
+		return result >= 0;
+	member.id = g_strdup(id);
+	if (joined)
+		b4ns_container_ref(joined);
+	g_ptr_array_add(listener->members, g_memdup2(&member, sizeof(member)));
+	return true;
 }
 
 static void hang_up(struct b4ns_oci_listener *listener, struct connection *connection)
 {
 	/* A forked child may hold the descriptor too, and then closing does not unregister it. */
 	epoll_ctl(listener->epoll, EPOLL_CTL_DEL, connection->fd, NULL);
+	epoll_ctl(listener->epoll, EPOLL_CTL_DEL, connection->refused, NULL);
 	g_ptr_array_remove(listener->connections, connection);
 	b4ns_oci_handover_free(connection->handover);
 	close(connection->fd);
 	g_free(connection);
 }
 
-static void read_connection(struct b4ns_oci_listener *listener, struct connection *connection)
+/* Returns whether there is a filter, which is then watched in the place of the connection. */
+static bool refuse(struct b4ns_oci_listener *listener, struct connection *connection)
+{
+	int fd = handover_get_first_fd(connection->handover);
+
+	if (ioctl(fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &(uint64_t){ 0 }) == 0 || errno != ENOENT)
+		return false;
+	connection->refused = fd;
+	shutdown(connection->fd, SHUT_RDWR);
+	epoll_ctl(listener->epoll, EPOLL_CTL_DEL, connection->fd, NULL);
+	return epoll_ctl(listener->epoll, EPOLL_CTL_ADD, fd,
+			 &(struct epoll_event){ EPOLLIN, { .ptr = connection } }) == 0;
+}
+
+/* Returns whether more is to come. */
+static bool serve(struct b4ns_oci_listener *listener, struct connection *connection)
 {
 	g_autofree char *problem = NULL;
-	int result = b4ns_oci_handover_receive(connection->handover, &problem);
+	int result;
 
-	if (result == 0)
-		return;
+	if (connection->refused >= 0)
+		return b4ns_oci_kill_caller(connection->refused);
+	result = b4ns_oci_handover_receive(connection->handover, &problem);
 	if (result < 0 && result != -ENODATA)
 		report(listener, "bad hand-over: %s", problem);
-	if (result > 0 && (result = admit(listener, connection->handover)) < 0)
-		report(listener, "cannot supervise %s: %s",
-		       b4ns_oci_handover_get_id(connection->handover), g_strerror(-result));
-	hang_up(listener, connection);
+	if (result > 0 && admit(listener, connection->handover))
+		return false;
+	return result == 0 || refuse(listener, connection);
 }
 
 static void add_connection(struct b4ns_oci_listener *listener, int fd)
 {
-	struct connection *connection = g_new0(struct connection, 1);
+	struct connection *connection = g_new(struct connection, 1);
 	struct epoll_event event = { EPOLLIN, { .ptr = connection } };
 	g_autofree char *problem = NULL;
 
-	connection->fd = fd;
+	*connection = (struct connection){ fd, .refused = -1 };
 	g_ptr_array_add(listener->connections, connection);
 	if (b4ns_oci_handover_new(fd, &connection->handover, &problem) < 0 ||
 	    epoll_ctl(listener->epoll, EPOLL_CTL_ADD, fd, &event) < 0) {
@@ -168,8 +171,9 @@ void b4ns_oci_listener_dispatch(struct b4ns_oci_listener *listener)
 	int fd;
 
 	/* One event at a time, since handling one may free the subject of the next. */
-	if (epoll_wait(listener->epoll, &event, 1, 0) == 1 && event.data.ptr)
-		read_connection(listener, event.data.ptr);
+	if (epoll_wait(listener->epoll, &event, 1, 0) == 1 && event.data.ptr &&
+	    !serve(listener, event.data.ptr))
+		hang_up(listener, event.data.ptr);
 	while ((fd = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC)) >= 0)
 		add_connection(listener, fd);
 	if (errno != EAGAIN)

@@ -2,12 +2,13 @@
 oci_internals = static_library(
   'oci-internals',
   files(
+    'admit.c',
     'compile.c',
     'dialect.c',
     'handover.c',
     'listener.c',
     'merge.c',
-  'pid.c',
+    'pid.c',
     'profile.c',
     'rule.c',
     'schema.c',

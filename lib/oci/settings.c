@@ -289,6 +289,7 @@ bool b4ns_oci_settings_opt_out(const struct b4ns_oci_settings *settings)
 int b4ns_oci_settings_check(const struct b4ns_oci_settings *settings, struct b4ns_context *context,
 			    char **error)
 {
+	g_autoptr(GString) ports = g_string_new(NULL);
 	struct b4ns_config *trial;
 	int result = 0;
 
@@ -298,8 +299,13 @@ int b4ns_oci_settings_check(const struct b4ns_oci_settings *settings, struct b4n
 	b4ns_config_set_ignore_bind(trial, true);
 	for (const char *const *pair = b4ns_oci_settings_list(settings); *pair && !result;
 	     pair += 2)
-		if (!g_str_equal(pair[0], "ignore-bind"))
+		if (g_str_equal(pair[0], "publish"))
+			g_string_append_printf(ports, ",%s", pair[1]);
+		else if (!g_str_equal(pair[0], "ignore-bind"))
 			result = b4ns_config_set(trial, pair[0], pair[1]);
+	/* As one list, so that the limit holds for them all together. */
+	if (ports->len && !result)
+		result = b4ns_config_publish(trial, ports->str + 1);
 	if (result < 0 && error)
 		*error = g_strdup(b4ns_config_get_error(trial));
 	b4ns_config_unref(trial);
@@ -311,25 +317,32 @@ int b4ns_oci_settings_apply(struct b4ns_oci_settings *settings, struct b4ns_cont
 {
 	/* Not default-deny, which spares the container's own addresses. */
 	static const char *const closed[] = { "switch", "false", "deny", "0.0.0.0/0,::/0", NULL };
-	int first = b4ns_oci_settings_check(settings, context, error);
+	g_autofree char *cause = NULL;
+	int wrong = b4ns_oci_settings_check(settings, context, &cause), worst = wrong;
 	GPtrArray *given = new_words();
 
-	if (first < 0 && error) {
-		g_autofree char *cause = *error;
-
-		*error = g_strconcat(cause, "; every connection of the container is refused", NULL);
-	}
-	for (const char *const *pair = first < 0 ? closed : b4ns_oci_settings_list(settings); *pair;
+	for (const char *const *pair = wrong ? closed : b4ns_oci_settings_list(settings); *pair;
 	     pair += 2) {
-		int result = b4ns_config_set(config, pair[0], pair[1]);
+		/* Each item stands alone, so that a port which is taken does not cost the rest. */
+		g_auto(GStrv) items =
+			g_strsplit(pair[1], ",", g_str_equal(pair[0], "publish") ? -1 : 1);
 
-		if (result >= 0)
-			insert_pair(given, given->len - 1, pair[0], pair[1]);
-		else if (!first && error)
-			*error = g_strdup(b4ns_config_get_error(config));
-		first = first ? first : MIN(result, 0);
+		for (GStrv item = items; *item; item++) {
+			int result = b4ns_config_set(config, pair[0], g_strstrip(*item));
+
+			if (result >= 0) {
+				insert_pair(given, given->len - 1, pair[0], *item);
+			} else if (!worst || (result == -EINVAL && worst != -EINVAL)) {
+				worst = result;
+				g_free(cause);
+				cause = g_strdup(b4ns_config_get_error(config));
+			}
+		}
 	}
 	g_ptr_array_unref(settings->words);
 	settings->words = given;
-	return first;
+	if (cause && error)
+		*error = g_strconcat(
+			cause, wrong ? "; every connection of the container is refused" : "", NULL);
+	return worst;
 }

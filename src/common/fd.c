@@ -2,6 +2,8 @@
 #include "common/fd.h"
 
 #include <errno.h>
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 void fd_close(int *fd)
@@ -12,6 +14,14 @@ void fd_close(int *fd)
 		close(*fd);
 	*fd = -1;
 	errno = saved;
+}
+
+bool fd_is_filter(int fd)
+{
+	uint64_t id = 0;
+
+	return TEMP_FAILURE_RETRY(ioctl(fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &id)) < 0 &&
+	       errno == ENOENT;
 }
 
 bool fd_read_all(int fd, GString *text, size_t most)

@@ -9,6 +9,8 @@
 void fd_close(int *fd);
 #define auto_fd __attribute__((cleanup(fd_close))) int
 
+/* Whether it is a seccomp notify descriptor. */
+bool fd_is_filter(int fd);
 /* Appends all that is left. Fails with errno set: EFBIG once text has more than most bytes. */
 bool fd_read_all(int fd, GString *text, size_t most);
 /* Whether fd becomes readable in time. For a process's, that is when it has ended. */

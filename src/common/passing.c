@@ -64,6 +64,14 @@ int passing_listen(const char *path, int type)
 	return open_socket(path, type, true);
 }
 
+struct ucred passing_get_peer(int socket)
+{
+	struct ucred peer = { .uid = (uid_t)-1 };
+
+	getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
+	return peer;
+}
+
 int passing_send(int socket, const char *text, int fd)
 {
 	union control control = { .header = { .cmsg_len = CMSG_LEN(sizeof(fd)),
