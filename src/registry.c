@@ -115,12 +115,10 @@ void registry_bind(struct registration *registration, struct b4ns_container *con
 	json_object_set_string_member(registration->record, "container",
 				      b4ns_container_get_name(container));
 	registration_save(registration);
-	for (guint i = 0; i < json_list_length(slow); i++) {
-		const char *port = json_array_get_string_element(slow, i);
-
-		cli_say(B4NS_LOG_WARNING, "%s: port %s " CLI_ENGINE_PORT_ADVICE, registration->id,
-			port, port);
-	}
+	for (guint i = 0; i < json_list_length(slow); i++)
+		cli_say(B4NS_LOG_WARNING,
+			"%s: port %s is published by the engine, which is the slow path; see b4nsctl status",
+			registration->id, json_array_get_string_element(slow, i));
 }
 
 bool registry_place(struct registration *registration, const oci_settings *settings,

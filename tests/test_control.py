@@ -125,7 +125,7 @@ def test_a_reservation_is_checked_held_and_redeemed():
         with Container(Spec(profile=profile, annotations=PORT), SERVE) as container:
             assert container.readline() == "True" and visit(8080) == "hello"
             advice = "--annotation bypass4netns.publish=9090:90/tcp"
-            assert advice in daemon.log
+            assert "9090:90/tcp is published by the engine" in daemon.log
             daemon.crash()
             assert advice in ctl(daemon, "status", "web").stdout
             assert daemon.ask("GET", "status")[1]["waiting"] == []
@@ -162,7 +162,7 @@ def test_a_pods_members_share_ports_and_rules():
                 assert web.readline() == "True"
                 daemon.crash()
                 assert [visit(8080), visit(8081)] == ["hello", "hello"]
-                assert attempt(infra, ("127.0.0.1", 80)) == "True"
+                assert attempt(infra, ("127.0.0.1", 80)) == "False"
                 assert attempt(infra, kit.FAR_ECHO) == "EACCES"
                 assert web.exec(*python("switched(dial())")).wait(60) == 0
                 (pod,) = daemon.ask("GET", "status")[1]["containers"]
@@ -207,6 +207,24 @@ def test_a_pod_keeps_its_ports_between_members_and_ends_with_its_holder():
         assert "host's network" in daemon.ask("PUT", "pods/p", {"pid": 0})[1]["message"]
 
 
+@pytest.mark.parametrize("flags", [[], ["--host-listeners"]], ids=["default", "host-listeners"])
+def test_a_pods_new_network_gets_the_port_before_its_old_members_end(flags):
+    """That is the order in which Podman restarts a pod."""
+    with Daemon(*flags) as daemon, Container(Spec(), WAIT) as infra:
+        pod = {"metadata": "-p 8080:80"}
+        with Container(Spec(profile=daemon.profile()), [*SERVE[:-1], "input()\n" + SERVE[-1]]) as old:
+            assert daemon.ask("PUT", "pods/old", pod | {"pid": old.pid})[0] == 200
+            assert switches(old)
+            assert visit(8080) == "hello" and daemon.ask("DELETE", "pods/old")[0] == 200
+            if flags:  # its listener has the host port, and it could be published again
+                assert reserve(daemon, "stranger")[0] == 409
+            world.sh(f"nsenter -t {old.pid} -n ip link del tap0")
+            world.wait_until(lambda: daemon.ask("PUT", "pods/new", pod | {"pid": infra.pid})[0] == 200, "the port")
+            assert reserve(daemon, "stranger")[0] == 409 and visit(8080) != "hello"
+        with Member(infra.pid, Spec(profile=daemon.profile()), SERVE) as web:
+            assert web.readline() == "True" and visit(8080) == "hello"
+
+
 def ctl(daemon, *words):
     return run("b4nsctl", *words, f"--listener={daemon.listener}")
 
@@ -214,7 +232,7 @@ def ctl(daemon, *words):
 def test_status_shows_what_is_switched_and_what_is_not():
     script = """keep = [serve(listen()), listen(("0.0.0.0", 81)), echoes(switched(dial()))]
 kept(dial(FAR_ECHO)); print(keep[2].getsockname()[1]); input()"""
-    with supervised(python(script), "-p8080:80", "--ignore=198.51.100.0/24") as container:
+    with supervised(python(script), "-p8080:80", "--ignore=198.51.100.0/24", "--host-listeners") as container:
         port = container.readline()
         with world.remote(), kit.echoes(kit.dial((kit.HOST, 8080))) as client:
             caller = "%s:%d" % client.getsockname()  # noqa: UP031
@@ -239,7 +257,7 @@ kept(dial(FAR_ECHO)); print(keep[2].getsockname()[1]); input()"""
 
 def test_publish_and_unpublish_on_a_running_container():
     script = (
-        "old = serve(listen()); print(); input(); print(on_host(serve(listen(('', 81))))); input()"
+        "old = serve(listen()); print(); input(); print(bool(serve(switched(listen(('', 81)))))); input()"
     )
     with supervised(python(script)) as container:
         daemon, name = container.daemon, container.name

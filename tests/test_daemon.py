@@ -31,7 +31,8 @@ from testbed.networks import running
 from testbed.pods import Member
 
 DIAL = python("while input() or True: print(on_host(echoes(dial())))")
-SERVE = python("print(on_host(serve(listen()))); input()")
+# Its first client from outside is told "wrong side" unless that is switched.
+SERVE = python("print(bool(serve(switched(listen())))); input()")
 
 
 def switches(container):
@@ -195,7 +196,7 @@ def test_exec_and_its_orphans(runtime):
     with supervised([*SERVE[:-1], reap + SERVE[-1]], "-p8080:80", runtime=runtime) as container:
         assert container.readline() == "True"
         process = container.exec(*orphan, stdout=subprocess.PIPE)
-        assert process.communicate(timeout=60)[0] == b"True True\n"
+        assert process.communicate(timeout=60)[0] == b"True False\n"
         assert container.daemon.log.count("attached") == 1
         listing = f"ls -l /proc/{container.daemon.worker}/fd || true"
         world.wait_until(lambda: world.sh(listing).count("seccomp") == 1, "its filter to go")
@@ -211,7 +212,7 @@ def test_each_container_carries_its_own_settings():
 
         assert start(SERVE, publish="8080:80, 8090:90").readline() == "True"
         assert start(SERVE, "--metadata=-p 8081:80 ignore=10.0.0.0/8").readline() == "True"
-        assert start(SERVE, publish="8082:80", **{"ignore-bind": "true"}).readline() == "False"
+        assert start(SERVE, publish="8082:80", **{"ignore-bind": "true"}).readline() == "True"
         assert [visit(port) for port in (8080, 8081, 8082)] == ["hello", "hello", "ECONNREFUSED"]
         assert not switches(start(DIAL, ignore="192.0.2.0/24"))
         assert not switches(start(DIAL, **{"": "false"}))
@@ -228,8 +229,9 @@ def test_the_daemons_port_goes_to_the_first_listener_and_then_the_next():
         with Container(spec, DIAL), contextlib.ExitStack() as first:
             assert first.enter_context(Container(spec, SERVE)).readline() == "True"
             with Container(spec, SERVE) as second:
-                assert second.readline() == "False"
-                assert "went to another listener" in daemon.log
+                assert second.readline() == "True" and visit(8080) == "hello"
+                both = daemon.ask("GET", "status")[1]["containers"][1:]
+                assert [each["ports"][0]["state"] for each in both] == ["switched", "taken"]
                 first.close()
                 world.wait_until(lambda: visit(8080) == "hello", "the second to get the port")
 

@@ -20,6 +20,7 @@
     <elf-symbol name='b4ns_config_set_policy' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_set_strict' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_set_switching' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_config_share_ports' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_unpublish' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_unref' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_update' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -180,6 +181,7 @@
       <enumerator name='B4NS_REASON_TRAFFIC_CONTROL' value='19'/>
       <enumerator name='B4NS_REASON_LANDLOCK' value='20'/>
       <enumerator name='B4NS_REASON_TUNNEL' value='21'/>
+      <enumerator name='B4NS_REASON_LABEL' value='22'/>
     </enum-decl>
     <enum-decl name='b4ns_socket_kind' id='30ac8066'>
       <underlying-type type-id='9cac1fee'/>
@@ -198,6 +200,7 @@
       <enumerator name='B4NS_TRAPS_BASIC' value='0'/>
       <enumerator name='B4NS_TRAPS_SENDS' value='1'/>
       <enumerator name='B4NS_TRAPS_TCP_OPTIONS' value='2'/>
+      <enumerator name='B4NS_TRAPS_ACCEPTS' value='4'/>
     </enum-decl>
     <enum-decl name='of_B4NS_ATTACH_MANUAL' id='d609ae38'>
       <underlying-type type-id='9cac1fee'/>
@@ -445,6 +448,12 @@
       <parameter type-id='f26cc103'/>
       <parameter type-id='80f4b756'/>
       <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_config_share_ports' mangled-name='b4ns_config_share_ports' visibility='default' binding='global' elf-symbol-id='b4ns_config_share_ports@@BYPASS4NETNS_0.3'>
+      <parameter type-id='f26cc103'/>
+      <parameter type-id='f26cc103'/>
+      <parameter type-id='c894953d'/>
+      <return type-id='48b5725f'/>
     </function-decl>
     <function-decl name='b4ns_config_get_port' mangled-name='b4ns_config_get_port' visibility='default' binding='global' elf-symbol-id='b4ns_config_get_port@@BYPASS4NETNS_0.1'>
       <parameter type-id='70be850e'/>
