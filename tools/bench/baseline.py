@@ -11,7 +11,7 @@ from .networks import BASELINE_BIN
 
 SOURCE = Path(__file__).resolve().parents[2]
 CACHE = SOURCE / "build-baseline"
-RELEASED = "2c3570b"
+RELEASED = "655b96f"
 
 
 def _run(*argv: object, data: bytes | None = None) -> bytes:

@@ -21,7 +21,8 @@ SECTIONS = {
         "redis nginx-small nginx-large go-http postgresql"
     ),
     "A new connection for each request": (
-        "connects/s accepts/s connect-busy nginx-proxy go-http-unkept bridge-connects local/s"
+        "connects/s accepts/s accepts-16/s connect-busy nginx-proxy go-http-unkept "
+        "bridge-connects local/s"
     ),
     "The same to an unpublished port, as a share of the rootless bridge alone": "bridge-stays",
     "UDP, with --udp=all": "udp-connected-out udp-unconnected-out",

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,17 +10,18 @@ from .places import Failure
 from .stages import Stage
 
 PROBE_PACKETS = 20  # a supervisor may ask the ordinary network whether it would let a peer through
+PLACEHOLDER_PACKETS = 8  # a handshake and a reset, each counted by both of its ends
 
 
-def _packets(process: object) -> int:
-    """The TCP segments and UDP datagrams of the sockets in a process's network namespace."""
+def _read_snmp(process: object) -> Counter[str]:
+    """What the sockets of a process's network namespace have done."""
     lines = [line.split() for line in Path(f"/proc/{process}/net/snmp").read_text().splitlines()]
-    return sum(
-        int(value)
-        for names, values in zip(lines[::2], lines[1::2], strict=True)
-        for name, value in zip(names, values, strict=True)
-        if name in ("InSegs", "OutSegs", "InDatagrams", "OutDatagrams")
-    )
+    counts: Counter[str] = Counter()
+    for names, values in zip(lines[::2], lines[1::2], strict=True):
+        for name, value in zip(names[1:], values[1:], strict=True):
+            is_packet = name in ("InSegs", "OutSegs", "InDatagrams", "OutDatagrams")
+            counts["packets" if is_packet else name] += int(value)
+    return counts
 
 
 class Packets:
@@ -29,15 +31,18 @@ class Packets:
         self._stage = stage
         self._host, self._inside = self._count()
 
-    def _count(self) -> tuple[int, int]:
+    def _count(self) -> tuple[Counter[str], Counter[str]]:
         with self._stage.host.inside():
-            on_host = _packets("thread-self")
-        return on_host, sum(_packets(shell.container.pid) for shell in self._stage.contained)
+            on_host = _read_snmp("thread-self")
+        each = (_read_snmp(shell.container.pid) for shell in self._stage.contained)
+        return on_host, sum(each, Counter())
 
     def were_switched(self, must: bool) -> bool:
-        """All that have passed since this was made."""
-        host, inside = self._count()
-        host, inside = host - self._host, inside - self._inside
+        """All that have passed since this was made. A host's client may bring one placeholder."""
+        outer, inner = self._count()
+        outer, inner = outer - self._host, inner - self._inside
+        placeholders = min(inner["ActiveOpens"], inner["PassiveOpens"], outer["PassiveOpens"])
+        host, inside = outer["packets"], inner["packets"] - PLACEHOLDER_PACKETS * placeholders
         switched = inside <= PROBE_PACKETS + host / 1000
         if must and not switched:
             logs = " ".join(each.daemon.log for each in self._stage.supervisors if each.daemon)

@@ -28,8 +28,12 @@ class Network:
     heading: str
     carrier: str  # the testbed's name for the container's ordinary network
     supervisor: Path | None = None
-    flags: tuple[str, ...] = ()  # for the daemon and for the profile generator
+    flags: tuple[str, ...] = ()  # for the daemon
     switches: bool = True  # if it has a supervisor
+
+    @property
+    def profile_flags(self) -> list[str]:
+        return [flag for flag in self.flags if flag.startswith("--udp")]
 
     @property
     def is_ours(self) -> bool:
@@ -66,6 +70,7 @@ NETWORKS = {
         Network("bare", "Bare", "slirp4netns", world.BIN / "probe-bare"),
         Network("baseline", "Before", "slirp4netns", BASELINE_BIN / "bypass4netns"),
         _ours("ours", "Ours"),
+        _ours("host-listeners", "On host", "--host-listeners"),
         _ours("relay", "Relay", switches=False),
         _ours("udp", "--udp", "--udp"),
         _ours("udp-all", "--udp=all", "--udp=all"),
@@ -94,7 +99,7 @@ class Supervisor:
         folder = BASELINE_BIN if self.network.name == "baseline" else world.BIN
         argv = [f"{folder}/b4ns-seccomp-gen", f"--listener={self.daemon.listener}", "--base=none"]
         argv += [f"--metadata=-p {','.join(ports)}"] if ports else []
-        return dict(json.loads(subprocess.check_output([*argv, *self.network.flags])))
+        return dict(json.loads(subprocess.check_output([*argv, *self.network.profile_flags])))
 
     def _start_go(self, ports: Sequence[str]) -> dict[str, Any]:
         """As nerdctl does it: a process for each container, and nerdctl's list of traps."""

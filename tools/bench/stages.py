@@ -16,7 +16,7 @@ from .networks import Network, Supervisor
 from .places import OWN, Failure, Shell, keep, make_machines, read
 
 PORT = 8080  # of every server, in its container and on its host
-CROWD = 100
+CROWD, CALLERS = 100, 16
 THREADS = 8  # that start and end a crowd: much of that is waiting for the kernel
 
 
@@ -148,11 +148,17 @@ def loopback(stage: Stage) -> None:
     stage.clients, stage.address = [start_shell(stage.stack, stage.host)], "127.0.0.1"
 
 
-def inbound(stage: Stage) -> None:
+def inbound(stage: Stage, count: int = 1) -> None:
     """Another machine dials a container's published port."""
     stage.host, remote = make_machines(stage.stack)
     stage.server = stage.contain(stage.supervise(stage.host), stage.ports)
-    stage.clients, stage.address = [start_shell(stage.stack, remote)], world.HOST
+    stage.clients = [start_shell(stage.stack, remote) for _ in range(count)]
+    stage.address = world.HOST
+
+
+def inbound_crowd(stage: Stage) -> None:
+    """Many programs on that machine do."""
+    inbound(stage, CALLERS)
 
 
 def published(stage: Stage) -> None:
@@ -169,7 +175,8 @@ def _on_bridge(stage: Stage, ports: Sequence[str]) -> None:
     supervisor = stage.supervise(stage.host)
     stage.server = stage.join(stage.stack, Spec(profile=supervisor.profile(ports)), 2)
     stage.clients = [stage.join(stage.stack, Spec(profile=supervisor.profile(())), 3)]
-    stage.address, stage.probed = "10.88.0.2", bool(ports)
+    stage.address = "10.88.0.2"
+    stage.probed = bool(ports) and stage.network.name in ("baseline", "host-listeners")
 
 
 def bridged(stage: Stage) -> None:

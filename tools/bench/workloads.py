@@ -98,10 +98,14 @@ def _connections() -> list[Workload]:
     on_bridge = {"must_switch": False, "beside": ("slirp4netns",)}
     sibling = churn("bridge-connects", "to a sibling", stages.bridged, **on_bridge)
     stays = churn("bridge-stays", "on the bridge", stages.unpublished, **on_bridge)
+    inward = (*WITH_FLOOR, "host-listeners")
+    accepts = churn("accepts/s", "accepts", stages.inbound, networks=inward)
+    many = churn("accepts-16/s", "accepts, 16", stages.inbound_crowd, networks=inward, length=3)
     return [
         _aim(connects, 0.7),
         _aim(_local("local/s", "local connects", networks=WITH_FLOOR), 0.7),
-        _aim(churn("accepts/s", "accepts", stages.inbound), 0.8),
+        _aim(accepts, 0.5),
+        _aim(replace(many, targets=(Target(2, "pasta"),)), 0.72),
         _aim(replace(proxy, server=servers.PROXY, networks=WITH_FLOOR, length=0.8), 0.6),
         _aim(replace(go, networks=WITH_FLOOR, share_of_rounds=1), 0.65),
         _aim(replace(sibling, networks=(*ENGINES, "floor")), 0.6),
@@ -122,8 +126,8 @@ def _sockets() -> list[Workload]:
         _echo("files/s", "file calls", out, "files", networks=WITH_FLOOR, length=0.3),
         _echo("crowded/s", "crowded", out, "crowded", **crowded),
         _echo("proxy/s", "crowded, epoll", out, "proxy", **crowded),
-        _aim(_stream("localhost-Gbps", "localhost stream", stages.loopback), 0.9),
-        _aim(_echo("localhost-roundtrips/s", "localhost trips", stages.loopback, "pingpong"), 0.9),
+        _aim(_stream("localhost-Gbps", "localhost stream", stages.loopback), 0.95),
+        _aim(_echo("localhost-roundtrips/s", "localhost trips", stages.loopback, "pingpong"), 0.95),
     ]
 
 
@@ -189,6 +193,11 @@ def _one_host() -> list[Workload]:
     )
     usual = ("redis", "nginx-small", "nginx-large", "go-http", "postgresql")
     return [replace(row, by_default=row.name in usual) for row in (*rows.values(), alone)]
+
+
+def _bridge() -> Workload:
+    row = _stream("bridge-iperf3", "iperf3", stages.bridged)
+    return replace(row, networks=(*ENGINES, "host-listeners"), must_switch=False)
 
 
 def _udp() -> list[Workload]:
@@ -282,7 +291,7 @@ GROUPS = {
     "connections": _connections(),
     "sockets": _sockets(),
     "apps": _one_host(),
-    "bridge": [replace(_stream("bridge-iperf3", "iperf3", stages.bridged), networks=ENGINES)],
+    "bridge": [_bridge()],
     "nodes": _nodes(),
     "udp": _udp(),
     "udp-tcp": _tcp_beside_udp(),
