@@ -95,8 +95,11 @@ static struct reply hand_over(struct call *call, struct listener *listener, stru
 		return result ? reply_result(result) : (struct reply){ REPLY_SENT, 0 };
 	}
 	container->switching->was_out_of_fds = result == -EMFILE;
-	if (result == -EACCES && !arrival->is_inside)
+	/* SELinux lets the program have no socket of ours, so the kernel must accept for it. */
+	if (result == -EACCES) {
 		listener->reason = B4NS_REASON_LABEL;
+		listener->takes_clients = false;
+	}
 	arrival->mode = MODE_UNKNOWN;
 	if (arrival->is_inside)
 		sock_get_local(arrival->fd, &arrival->dialled);

@@ -414,11 +414,13 @@ static struct slot *drop(struct held_calls *calls, struct held *held)
 void held_drop_cancelled(struct b4ns_container *container)
 {
 	g_autoptr(GList) all = g_hash_table_get_values(container->held->by_tid);
-	gint64 now = g_get_monotonic_time();
 
-	for (const GList *item = all; item; item = item->next)
-		if (((struct held *)item->data)->line)
-			end_if_over(item->data, now, now);
+	for (const GList *item = all; item; item = item->next) {
+		struct held *held = item->data;
+
+		if (held->line && !call_is_waiting(&held->call))
+			channels_release_slot(container->channels, drop(container->held, held));
+	}
 }
 
 void held_drop_channel(const struct channel *channel)
