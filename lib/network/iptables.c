@@ -101,8 +101,9 @@ static enum truth entry_matches(struct run *run, const struct entry *entry)
 }
 
 /* Returns the outcomes that end the base chain, or 0 if the packet returns from this one. */
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_DEPTH bounds it. */
 static unsigned int run_entries(struct run *run, const struct base_chain *chain, const char *at,
-				unsigned int depth) /* NOLINT(misc-no-recursion): MAX_DEPTH */
+				unsigned int depth)
 {
 	for (struct entry entry; !run->is_too_long; at = entry.next) {
 		struct mark mark = run->packet.mark;

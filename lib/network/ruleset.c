@@ -513,10 +513,13 @@ static enum truth search_elements(struct ruleset *ruleset, struct object *set,
 	bool is_limited = false;
 	enum truth found = NO;
 
-	if (!set->items &&
-	    read_items(ruleset, set, NFT_MSG_GETSETELEM, sizeof(struct element), read_elements))
+	if (!set->items) {
+		if (!read_items(ruleset, set, NFT_MSG_GETSETELEM, sizeof(struct element),
+				read_elements))
+			return MAYBE;
 		g_array_sort_with_data(set->items, compare_elements, set);
-	for (guint i = 0; i < get_items(set)->len && found != YES; i++) {
+	}
+	for (guint i = 0; i < set->items->len && found != YES; i++) {
 		enum truth has = element_has(set, i, key, offset);
 
 		if (has)
