@@ -63,7 +63,7 @@ def test_deleting_the_uplink_ends_all_but_local_connections(network):
     inside = ("127.0.0.1", 80)
     with Puppet("--publish=8080:80", network=network) as puppet:
         puppet.do("switched(serve(listen()))")
-        puppet.do(f"hold({ECHO}), hold({ECHO6}), hold({inside})")
+        puppet.do(f"hold({ECHO}), hold({ECHO6}), held.update({{{inside}: dial({inside})}})")
         with world.remote():
             client = kit.echoes(socket.create_connection((world.HOST, 8080)))
         with client:
@@ -271,6 +271,20 @@ def test_a_lowered_mtu_holds_in_both_directions(change):
         puppet.sh(change)
         assert max(segment_sizes(FAR_ECHO)) <= 1260 < min(usual)
         assert (segment_sizes(ECHO) == usual) is ("route" in change)
+
+
+def test_a_lowered_mtu_holds_for_a_published_port():
+    def segment_size():
+        with world.remote(), socket.create_connection((world.HOST, 8080)) as client:
+            return kit.echoes(client).getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG)
+
+    with Puppet("--publish=8080:80") as puppet:
+        puppet.do("switched(serve(listen()))")
+        usual = segment_size()
+        puppet.sh("ip link set tap0 mtu 1300")
+        kit.eventually(lambda: segment_size() <= 1260 < usual, True)
+        puppet.sh("ip link set tap0 mtu 1500")
+        kit.eventually(segment_size, usual)
 
 
 @pytest.mark.parametrize("qdisc", ["root tbf rate 8mbit burst 128k latency 2s", "ingress"])

@@ -6,6 +6,7 @@ import struct
 import subprocess
 
 import kernel
+from accepting import call_and_stay, hang_up
 from kit import *
 
 WEB = {"publish": ["8080:80"]}
@@ -25,13 +26,13 @@ def loopback_is_the_containers_by_every_name():
 @case(**WEB)
 def a_listener_or_accepted_socket_cannot_be_turned_round():
     server = switched(listen())
-    dial((SELF, 80))
+    outside("remote", call_and_stay, HOST, 8080)
     accepted = switched(server.accept()[0])
     disconnect(accepted), server.shutdown(socket.SHUT_RDWR)
     refusals = "ECONNREFUSED", "EINVAL"  # newer kernels do not let a listener connect at all
     assert attempt(accepted.sendto, b"x", socket.MSG_FASTOPEN, PRIVATE) in refusals
     assert attempt(server.connect, PRIVATE) in refusals
-    kept(accepted), kept(server)
+    kept(accepted), kept(server), outside("remote", hang_up)
 
 
 @case(on="ours")
@@ -234,31 +235,34 @@ def shut_out(host=HOST):
     return outside("remote", visit, host, 8080, 0.3) != "hello"
 
 
-@case(caps=["NET_ADMIN"], log="firewall", **WEB)
-def input_rules_before_listening_hold():
-    rule("input", "tcp dport 81 drop")
-    kept(serve(listen()))
-    reachable()
-    rule("input", "tcp dport 80 drop")
+@case(caps=["NET_ADMIN"], but="host-listeners", **WEB)
+def input_rules_hold_at_once_in_both_families():
+    serve(listen(("::", 80)))
+    for _ in range(2):
+        reachable(), reachable(HOST6)
+        rule("input", "tcp dport 80 drop")
+        assert shut_out() and shut_out(HOST6)
+        clear_rules()
+        rule("input", "tcp dport 81 drop")
+
+
+@case(caps=["NET_ADMIN", "NET_RAW"], needs="iptables-legacy", but="host-listeners", **WEB)
+def a_legacy_ban_keeps_out_only_its_client():
+    os.environ["XTABLES_LOCKFILE"] = "/tmp/lock"
+    serve(listen())
+    shell(f"iptables-legacy -A INPUT -s {FAR_ECHO[0]} -j REJECT"), reachable()
+    shell(f"iptables-legacy -A INPUT -s {REMOTE} -j REJECT")
     assert shut_out()
 
 
-@case(caps=["NET_ADMIN"], log="firewall", **WEB)
-def input_rules_after_listening_hold():
-    peers = []
-    for _ in range(2):
-        switched(
-            serve(listen(("::", 80), reuse_port=True), lambda s: peers.append(s.getpeername()))
-        )
-    rule("input", "tcp dport 80 drop")
-    eventually(shut_out, True)
-    assert all(shut_out(host) for host in (HOST, HOST6) * 3)
-    clear_rules()
-    rule("input", "tcp dport 81 drop")
-    for _ in range(10):
-        reachable(), reachable(HOST6)
-    clear_rules()
-    eventually(lambda: reachable() or peers[-1][0], "::ffff:" + REMOTE)
+@case(caps=["NET_ADMIN"], but="host-listeners", **WEB)
+def a_client_needs_a_route_back():
+    serve(listen()), reachable()
+    gateway = shell("ip route show default").split()[2]
+    shell(f"ip route add blackhole {REMOTE}")
+    assert shut_out()
+    shell(f"ip route add default via {gateway} table 9; ip rule add from {SELF} table 9")
+    reachable()
 
 
 @case(on="ours", **WEB)
