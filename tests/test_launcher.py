@@ -40,17 +40,18 @@ def nothing_is_left(folder, monkeypatch):
 @pytest.mark.parametrize("stack", STACKS)
 def test_it_connects_and_serves(stack, switching):
     need(stack)
-    script = """server = serve(listen())
-print(on_host(echoes(dial(FAR_ECHO))), on_host(echoes(dial(ECHO6))), on_host(server))
+    script = """serve(listen(), lambda sock: print(on_host(sock)))
+print(on_host(echoes(dial(FAR_ECHO))), on_host(echoes(dial(ECHO6))))
 print(attempt(dial, ("127.0.0.1", PRIVATE_PORT))); input()"""
     flags = [f"--network={stack}", "-p", "8080:80", *([] if switching else ["--no-switch"])]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     process = world.spawn(["b4ns-run", *flags, "--", *python(script)], **pipes)
     try:
-        assert process.stdout.readline().split() == [str(switching)] * 3
+        assert process.stdout.readline().split() == [str(switching)] * 2
         assert process.stdout.readline() == "ECONNREFUSED\n"
         with world.remote():
             assert kit.visit(kit.HOST, 8080) == "hello"
+        assert process.stdout.readline() == f"{switching}\n"
     finally:
         process.communicate("\n", timeout=30)
     assert process.returncode == 0
@@ -154,8 +155,9 @@ def test_signals_pass_and_daemons_end_with_it(stack, sent, status):
 
 def test_the_terminal_is_the_commands():
     script = """import signal
-signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
-print("terminal", os.tcgetpgrp(0) == os.getpgrp()); input(); print("switched", on_host(dial()))"""
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+print("terminal", os.tcgetpgrp(0) == os.getpgrp()); signal.sigwait([signal.SIGINT]); print("interrupted")
+input(); print("interrupted" * len(signal.sigpending()), "switched", on_host(dial()))"""
     ours, theirs = pty.openpty()
     ends = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
     process = world.spawn(["setsid", "--ctty", "b4ns-run", *python(script)], **ends)
