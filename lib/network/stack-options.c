@@ -1,7 +1,7 @@
 /*
- * The command lines of slirp4netns and pasta, as far as they bear on the way out. Both use
- * getopt_long, which we cannot, because it keeps its state in globals. An option that is not listed
- * here may do anything, so it diverts everything.
+ * The command lines of slirp4netns, pasta and RootlessKit, as far as they bear on the way out. We
+ * cannot use getopt_long, because it keeps its state in globals. An option that is not listed here
+ * may do anything, so it diverts everything.
  */
 #include "network/stack-options.h"
 
@@ -20,6 +20,7 @@ enum effect {
 	KEEPS_GATEWAY,
 	MAPS_ADDRESS,
 	NAMES_TARGET,
+	NAMES_DRIVER,
 };
 
 /* Options as getopt spells them: a ':' follows each that takes a value. */
@@ -61,6 +62,19 @@ static const struct group pasta_groups[] = {
 	{ 0 },
 };
 
+/* RootlessKit is itself the stack if its driver is gvisor-tap-vsock. That carries only IPv4. */
+static const struct group rootlesskit_groups[] = {
+	{ HARMLESS, "p:",
+	  "debug mtu: cidr: ifname: disable-host-loopback copy-up: copy-up-mode: port-driver: "
+	  "publish: source-ip-transparent source-ip-transparent-backend: pidns cgroupns utsns ipcns "
+	  "detach-netns propagation: reaper: evacuate-cgroup2: subid-source: pasta-binary: "
+	  "pesto-binary: slirp4netns-binary: slirp4netns-sandbox: slirp4netns-seccomp: "
+	  "vpnkit-binary: lxc-user-nic-binary: lxc-user-nic-bridge:" },
+	{ NAMES_DRIVER, "", "net:" },
+	{ NAMES_TARGET, "", "state-dir:" },
+	{ 0 },
+};
+
 struct meaning {
 	enum effect effect;
 	bool takes_value;
@@ -70,7 +84,7 @@ struct parser {
 	const struct group *groups;
 	char **word;
 	struct stack_options *options;
-	const char *named, *first_operand;
+	const char *named, *driver, *first_operand;
 	bool has_ipv6;
 };
 
@@ -132,6 +146,8 @@ static void apply(struct parser *parser, enum effect effect, const char *value)
 	parser->has_ipv6 |= effect == ENABLES_IPV6;
 	if (effect == NAMES_TARGET)
 		parser->named = value;
+	if (effect == NAMES_DRIVER)
+		parser->driver = value;
 }
 
 static const char *take_next(struct parser *parser)
@@ -170,11 +186,14 @@ bool stack_options_parse(char **argv, struct stack_options *options, const char 
 	struct parser parser = { is_pasta ? pasta_groups : slirp4netns_groups, argv, options,
 				 .has_ipv6 = is_pasta };
 
-	*options = (struct stack_options){ is_pasta };
+	*options = (struct stack_options){ is_pasta, g_str_has_suffix(program, "rootlesskit") };
 	*target = NULL;
-	if (!is_pasta && !g_str_has_prefix(program, "slirp4netns"))
+	if (options->is_rootlesskit)
+		parser.groups = rootlesskit_groups;
+	else if (!is_pasta && !g_str_has_prefix(program, "slirp4netns"))
 		return false;
-	while (*++parser.word) {
+	/* RootlessKit's first operand begins the command that it runs. */
+	while (!(options->is_rootlesskit && parser.first_operand) && *++parser.word) {
 		const char *word = *parser.word;
 
 		if (ended || word[0] != '-' || !word[1])
@@ -188,8 +207,12 @@ bool stack_options_parse(char **argv, struct stack_options *options, const char 
 	}
 	if (!parser.has_ipv6)
 		apply(&parser, DIVERTS_IPV6, "");
-	*target = parser.named ? parser.named : parser.first_operand;
-	return true;
+	*target = parser.named || options->is_rootlesskit ? parser.named : parser.first_operand;
+	if (!options->is_rootlesskit)
+		return true;
+	/* This stands for the host's loopback, whatever --cidr says. */
+	apply(&parser, MAPS_ADDRESS, "10.0.2.1");
+	return !g_strcmp0(parser.driver, "gvisor-tap-vsock");
 }
 
 bool stack_options_divert(const struct stack_options *options, const struct tuple *flow)

@@ -1,7 +1,7 @@
 /*
  * Finds the user-space stack behind a tap. A tap that has none is the container's own work.
  *
- * The proof is that a process on the host's network holds the tap. But pasta may close its
+ * The proof is that a process on the host's network holds the tap. But pasta or Yama may close its
  * descriptors to us, and slirp4netns gets its one only after the routes are made. So it is also
  * enough that the user's own stack names this namespace in its command line, and is not seen to
  * hold another tap. That is the quicker search, and comes first.
@@ -41,13 +41,16 @@ static bool is_our_namespace(const struct search *search, int folder, const char
 	       ours.st_ino == theirs.st_ino;
 }
 
-static bool is_our_tap(const struct search *search, int fd, const char *name)
+/* A process's fdinfo gives its tap's name. Only the descriptor itself tells the namespace. */
+static void examine_tap(struct search *search, int fd, const char *name)
 {
 	g_autofree char *line = g_strdup_printf("\t%s\n", search->tap->name);
-	auto_fd tap = g_str_has_prefix(name, line) ? process_take_fd(search->visiting, fd) : -1;
+	auto_fd tap =
+		g_str_has_prefix(name, line) ? process_take_fd(search->visiting, fd) : -ENODEV;
 	auto_fd namespace = tap < 0 ? -1 : ioctl(tap, TUNGETDEVNETNS);
 
-	return namespace >= 0 && is_our_namespace(search, namespace, "");
+	search->holds_ours = namespace >= 0 && is_our_namespace(search, namespace, "");
+	search->holds_other |= !search->holds_ours && tap != -EPERM && tap != -EACCES;
 }
 
 static bool visit_descriptor(int fd, const struct fdinfo *info, void *data)
@@ -58,10 +61,8 @@ static bool visit_descriptor(int fd, const struct fdinfo *info, void *data)
 	const char *name =
 		procfs_read_start(file, text, sizeof(text)) > 0 ? procfs_field(text, "iff") : NULL;
 
-	if (!name)
-		return true;
-	search->holds_ours = is_our_tap(search, fd, name);
-	search->holds_other = !search->holds_ours;
+	if (name)
+		examine_tap(search, fd, name);
 	return !search->holds_ours;
 }
 
@@ -101,6 +102,21 @@ static bool names_namespace(struct search *search, const char *target)
 	return g_ptr_array_find_with_equal_func(search->mounts, path, g_str_equal, NULL);
 }
 
+/* Returns RootlessKit's child, which holds the tap, if its namespace is ours; or else 0. */
+static pid_t find_rootlesskit_child(const struct search *search, const char *folder)
+{
+	g_autofree char *file = g_build_filename(folder, "child_pid", NULL), *text = NULL;
+	pid_t child =
+		g_file_get_contents(file, &text, NULL, NULL) ? (pid_t)strtol(text, NULL, 10) : 0;
+	g_autofree char *own = g_strdup_printf("/proc/%d/ns/net", child);
+	g_autofree char *detached = g_strdup_printf("/proc/%d/root/%s/netns", child, folder);
+
+	return is_our_namespace(search, AT_FDCWD, own) ||
+			       is_our_namespace(search, AT_FDCWD, detached) ?
+		       child :
+		       0;
+}
+
 /* Anyone can write any command line. The folder of a process belongs to its effective user. */
 static bool is_users(pid_t pid)
 {
@@ -115,15 +131,22 @@ static bool try_command(pid_t pid, void *data)
 	struct search *search = data;
 	g_auto(GStrv) argv = NULL;
 	const char *target;
+	pid_t holder;
 
 	if (pid == search->former || procfs_network_of(pid) != search->host)
 		return true;
 	argv = read_command(pid);
 	if (!stack_options_parse(argv, &search->found.options, &target) || !target ||
-	    !is_users(pid) || !names_namespace(search, target))
+	    !is_users(pid))
 		return true;
-	look_for_taps(search, pid);
-	if (!search->holds_other)
+	if (search->found.options.is_rootlesskit)
+		holder = find_rootlesskit_child(search, target);
+	else
+		holder = names_namespace(search, target) ? pid : 0;
+	if (!holder)
+		return true;
+	look_for_taps(search, holder);
+	if (search->holds_ours || !search->holds_other)
 		search->found.pid = pid;
 	return !search->found.pid;
 }

@@ -236,6 +236,20 @@ static void test_newer_stack_options(void)
 	g_assert_true(diverts("slirp4netns -c 7 tap0", "2001:db8::9"));
 }
 
+static void test_rootlesskit_options(void)
+{
+#define GVISOR "/bin/rootlesskit --state-dir=7 --net gvisor-tap-vsock "
+	char *other[] = { "rootlesskit", "--net=vpnkit", "sh", "--net=gvisor-tap-vsock", NULL };
+
+	g_assert_false(
+		diverts(GVISOR "--copy-up /etc --pidns dockerd --debug=1 -H x", "192.0.2.9"));
+	g_assert_true(diverts(GVISOR "dockerd", "2001:db8::9"));
+	g_assert_true(diverts(GVISOR "--cidr=10.9.0.0/24 dockerd", "10.0.2.1"));
+	g_assert_true(diverts(GVISOR "--not-invented-yet dockerd", "192.0.2.9"));
+	g_assert_false(
+		stack_options_parse(other, &(struct stack_options){ 0 }, &(const char *){ 0 }));
+}
+
 static void test_harmless_words_hide_no_option(void)
 {
 	static const char *const harmless[] = { "-q",	       "-dm1500",  "-m 1500",
@@ -271,6 +285,7 @@ int main(int argc, char **argv)
 	g_test_add_func("/mapping/place", test_placing_never_widens);
 	g_test_add_func("/decide/outside", test_only_outside_is_switched);
 	g_test_add_func("/stack/newer", test_newer_stack_options);
+	g_test_add_func("/stack/rootlesskit", test_rootlesskit_options);
 	g_test_add_func("/stack/words", test_harmless_words_hide_no_option);
 	g_test_add_func("/rules", test_rules);
 	g_test_add_func("/services", test_services_round_trip);
