@@ -71,6 +71,14 @@ class Site:
         self.names = {self.outside: "outside", one.address: "host1", two.address: "host2"}
         self.names |= {pod.wait().ip: pod.name for pod in pods}
         self.settle(lambda: self.spread(self.plain1, self.to_web), ["b", "c", "near"])
+        # Each Service gets its endpoints in its own time: the controller retries after a conflict,
+        # and each node's kube-proxy waits a second between two updates.
+        served = {self.to_b: ["b"], self.to_far: ["b", "c"], self.to_web: ["b", "c", "near"]}
+        for node, pod in (one, self.plain1), (two, self.plain2):
+            for service, want in served.items():
+                self.settle(lambda p=pod, s=service: self.spread(p, s), want)
+            self.settle(lambda p=pod: self.reaches(p, self.to_sticky, 8000), True)
+            self.settle(lambda n=node: self.visit(n.address, NODE_PORT) == "closed", False)
 
     def settle(self, function, want):
         """For what a controller brings about in its own time."""
