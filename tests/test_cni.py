@@ -79,7 +79,7 @@ def test_add_check_and_del(make_pod):
     web.daemon.crash()
     with web.run(SERVE) as server, client.run(TRY) as caller:
         assert server.readline() == "True" and visit(8080) == "hello"
-        world.wait_until(lambda: attempt(caller, (web.address, 80)) == "True", "a switched peer")
+        assert attempt(caller, (web.address, 80)) == "False"  # a sibling stays on the bridge
         assert attempt(caller, kit.FAR_ECHO) == "EACCES"
         assert web.ours("CHECK") is None
         assert (
@@ -95,7 +95,9 @@ def test_add_check_and_del(make_pod):
 
 def test_add_reaches_a_container_that_is_running_already(make_pod):
     pod, rival = make_pod((8080, 80, "tcp")), make_pod((8081, 80, "tcp"), (8080, 80, "tcp"))
-    with pod.run(python("print(); input(); print(on_host(serve(listen()))); input()")) as server:
+    with pod.run(
+        python("print(); input(); print(bool(serve(switched(listen())))); input()")
+    ) as server:
         server.readline()
         assert pod.ours("ADD") == pod.result
         server.say("")

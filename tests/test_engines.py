@@ -71,6 +71,31 @@ def test_plain_p_of_another_container_stays_with_the_engine(engine):
     assert visit(8081)[0] is False
 
 
+def test_the_ports_of_a_container_that_can_write_rules_stay_with_the_engine(engine):
+    if isinstance(engine, NerdctlByAnnotation):
+        pytest.skip("nerdctl has given us the ports")
+    flags = ["-d", *engine.opt_in, "--cap-add=NET_ADMIN"]
+    engine.run([*flags, "--name=wall", "-p", "8080:80"], SERVER)
+    assert visit()[0] is False and engine("exec", "wall", *DIAL).stdout == "True\n"
+    said = engine.call("b4nsctl", "status", "wall").stdout
+    assert "CAP_NET_ADMIN" in said and "bypass4netns.take-ports=true" in said
+    engine.run([*flags, "--annotation=bypass4netns.take-ports=true", "-p", "8081:80"], SERVER)
+    assert visit(8081) == FAST
+    # Only Podman does not give every container this one.
+    engine.run(["-d", *engine.opt_in, "--cap-add=NET_RAW", "-p", "8082:80"], SERVER)
+    assert visit(8082)[0] is (engine.program != "podman")
+
+
+def test_the_doctor_runs_a_container_of_this_engine_and_leaves_nothing(engine):
+    if isinstance(engine, NerdctlByAnnotation):
+        pytest.skip("it has no set-up")
+    said = engine.call("b4nsctl", "doctor", check=False).stdout
+    assert f"ok    switching: with {engine.program}, a blocking connection" in said, (
+        said + engine.log
+    )
+    assert "trial" not in engine("images").stdout + engine("ps", "-a").stdout
+
+
 def test_offline_stays_offline(engine):
     # nerdctl's own way never asks for a listener for such a container, which then cannot start.
     if not isinstance(engine, NerdctlByAnnotation):

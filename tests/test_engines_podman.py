@@ -18,6 +18,7 @@ from engines import (
     SPEC_ALLOW,
     WAIT_KILLABLE,
     dials,
+    echoes_datagrams,
     is_free,
     knock,
     lend,
@@ -217,8 +218,7 @@ def test_a_forwarder_that_is_a_script(hidden):
         mine = f'helper_binaries_dir=["{script.parent}", "/usr/lib/podman"]'
         engines.write(podman.settings, podman.settings.read_text() + mine)
         podman.start()
-        volumes = [f"--volume={one}" for one in engines.VOLUMES]
-        podman("create", "--name=web", ON, "-p", "8080:80", *volumes, engines.IMAGE, *SERVER)
+        create(podman, "web", ON, "-p", "8080:80")
         podman("start", "web")
         assert visit()[0] is not hidden
         assert ("slow path" in podman.call("b4nsctl", "status").stdout) is hidden
@@ -229,7 +229,6 @@ def test_a_forwarder_that_is_a_script(hidden):
 def test_the_doctor_finds_nothing_amiss(podman):
     said = podman.call("b4nsctl", "doctor", check=False).stdout
     assert "FAIL  podman" not in said and "slow path" not in said
-    assert "seccomp.json compiles with our traps" in said
 
 
 def test_a_later_file_that_takes_our_conmon_away(podman):
@@ -298,9 +297,8 @@ def test_a_pod_with_an_unswitched_member_is_slow_and_says_so(podman):
     podman.run(["-d", "--pod=pod", "--name=late", ON], IDLE)
     assert visit()[0] is False
     assert podman("exec", "late", *DIAL).stdout == "True\n"
-    for text in podman.call("b4nsctl", "status").stdout, podman.log:
-        assert "slow path" in text
-        assert "bypass4netns.publish=8080:80" in text
+    assert "restart the container or its pod" in podman.call("b4nsctl", "status").stdout
+    assert "slow path" in podman.log
     podman("pod", "restart", "pod")
     assert visit() == FAST
     podman("rm", "-ft0", "late")
@@ -335,6 +333,103 @@ def test_always(podman):
     assert dials(podman) == "True"
     assert dials(podman, "--annotation=bypass4netns=false") == "False"
     assert dials(podman, "--network=host") == "False"  # its own network is the host's
+
+
+@pytest.mark.usefixtures("always")
+def test_always_takes_nothing_away(podman):
+    rule = {"names": ["getpgid"], "action": "SCMP_ACT_ERRNO"}
+    profile = podman.home / "ring.json"
+    engines.write(profile, json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}))
+    # With no entries, the kernel's own io_uring_setup fails with another error than ours.
+    code = python("print(attempt(raw, 'syscall', 425, 0, 0) == 'ENOSYS', on_host(dial()))")
+    for flag in "--privileged", "--cap-add=NET_RAW", f"--security-opt=seccomp={profile}":
+        with podman.without_us():
+            plain = podman.run(["--rm", flag], code).stdout
+        assert podman.run(["--rm", flag], code).stdout == plain
+    assert podman.run(["--rm", "--privileged", ON], code).stdout == "True True\n"
+    create(podman, "vpn", "--cap-add=NET_ADMIN", "-p", "8080:80")
+    podman("start", "vpn")
+    assert visit()[0] is False
+    assert "--always does not switch it" in podman.call("b4nsctl", "status", "vpn").stdout
+
+
+@pytest.mark.usefixtures("always")
+def test_a_pod_with_a_member_that_can_write_rules_leaves_its_ports_to_the_engine(podman):
+    podman("pod", "create", "--name=first", "-p", "8081:80")
+    podman.run(["-d", "--pod=first", "--cap-add=NET_ADMIN"], SERVER)
+    assert visit(8081)[0] is False
+    podman("pod", "create", "--name=later", "-p", "8080:80")
+    podman.run(["-d", "--pod=later", "--name=web"], SERVER)
+    podman.run(["-d", "--pod=later", "--cap-add=NET_ADMIN"], IDLE)
+    assert visit() == FAST
+    podman("pod", "stop", "later")
+    podman("start", "web")
+    assert visit()[0] is False
+    assert "a container in its network" in podman.call("b4nsctl", "status", "later").stdout
+
+
+def under_a_filter(podman, how, *argv):
+    """Run a command under a filter that has a listener, or that refuses signals to a pidfd."""
+    script = f"""
+refusal = [(0x20, 0, 0, 0), (0x15, 0, 1, 424), (6, 0, 0, 0x50000 | errno.EACCES)]
+code = [*refusal * ({how!r} == "signals"), (6, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *one) for one in code))
+number = {{"x86_64": 317, "aarch64": 277}}[os.uname().machine]
+program = struct.pack("HP", len(code) // 8, ctypes.addressof(code))
+raw("syscall", number, 1, 8 * ({how!r} == "listener"), program)
+os.setgroups([]), os.setgid({world.UID}), os.setuid({world.UID})
+if os.fork() == 0:
+    os.execvp(sys.argv[1], sys.argv[1:])
+os._exit(os.waitstatus_to_exitcode(os.wait()[1]))"""
+    script = (
+        f"import sys; sys.path[0] = {os.path.dirname(kit.__file__)!r}\nfrom kit import *{script}"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with podman.spawn("python3", "-SBc", script, *argv, user=0, **pipes) as process:
+        said = process.communicate(timeout=120)[0]
+    return process.returncode, said
+
+
+def create(podman, name, *flags):
+    volumes = [f"--volume={one}" for one in engines.VOLUMES]
+    podman("create", f"--name={name}", *flags, *volumes, engines.IMAGE, *SERVER)
+
+
+def test_under_another_seccomp_listener_a_container_starts_on_the_slow_path(podman):
+    assert dials(podman, ON) == "True"
+    create(podman, "web", ON, "-p", "8080:80")
+    assert under_a_filter(podman, "listener", "podman", "start", "web") == (0, "web\n")
+    assert visit()[0] is False
+    assert "under a seccomp listener" in podman.call("b4nsctl", "status", "web").stdout
+    assert "FAIL  kernel" in under_a_filter(podman, "listener", "b4nsctl", "doctor")[1]
+    create(podman, "guarded", "--annotation=bypass4netns.deny=::/0")
+    status, said = under_a_filter(podman, "listener", "podman", "start", "guarded")
+    assert status and "cannot be enforced" in said
+
+
+def test_the_forwarder_gives_up_its_ports_without_a_signal(podman):
+    """AppArmor lets none of Podman's reach pasta on Ubuntu."""
+    assert dials(podman, ON) == "True"
+    create(podman, "web", ON, "-p", "8080:80", "-p", "8080:80/udp")
+    assert under_a_filter(podman, "signals", "podman", "start", "web") == (0, "web\n")
+    assert visit() == FAST
+    world.wait_until(lambda: echoes_datagrams(8080), "the UDP port")
+    podman("rm", "-ft0", "web")
+    udp = socket.socket(type=socket.SOCK_DGRAM)
+    with udp:
+        world.wait_until(lambda: kit.attempt(udp.bind, ("", 8080)) is None, "the forwarder to end")
+
+
+def test_the_doctor_says_why_a_real_container_is_not_switched(podman):
+    def says(*flags):
+        podman.stop_daemon()
+        with Daemon(*flags, listener=podman.runtime_dir / "bypass4netns.sock"):
+            return podman.call("b4nsctl", "doctor", check=False).stdout.partition("switching:")
+
+    before, _, finding = says(f"--ignore={kit.HOST}")
+    assert before.endswith("FAIL  ") and "take the address out of the setting ignore" in finding
+    before, _, finding = says(f"--deny={kit.HOST}")
+    assert before.endswith("ok    ") and "outbound was not tried" in finding
 
 
 def test_an_image_cannot_open_a_port(podman):
@@ -406,7 +501,7 @@ def test_ports_that_stay_with_the_engine(podman):
     podman("network", "create", "--internal", "closed")
     podman.run(["-d", ON, "--network=closed", "-p", "8082:80"], SERVER)
     assert visit()[0] is visit(8081, kit.HOST6)[0] is visit(8082)[0] is False
-    assert "bypass4netns.publish=[::]:8081:80" in podman.call("b4nsctl", "status").stdout
+    assert "publish it on IPv4 too" in podman.call("b4nsctl", "status").stdout
 
 
 def test_the_rest_of_the_configuration_is_untouched(podman):

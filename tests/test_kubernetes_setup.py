@@ -126,10 +126,12 @@ def create(user):
     holder = world.spawn(["unshare", "-Urn", "sh", "-c", "echo; read _"], stdin=-1, stdout=-1)
     holder.stdout.readline()
 
-    def run(script, annotations, kind="container", network=holder.pid, check=True):
+    def run(script, annotations, kind="container", network=holder.pid, check=True, caps=()):
         cri = {"container-type": kind, "sandbox-id": "abc"}
+        cri |= {"sandbox-namespace": "shop", "sandbox-name": "web"}
         config = {
             "annotations": annotations | {f"io.kubernetes.cri.{k}": v for k, v in cri.items()},
+            "process": {"capabilities": {"bounding": ["CAP_NET_RAW", *caps]}},
             "linux": {"namespaces": [{"type": "network", "path": f"/proc/{network}/ns/net"}]},
         }
         path = write(user.home / "bundle/config.json", config)
@@ -155,6 +157,22 @@ def test_which_containers_are_switched(user, create):
     assert [is_supervised(create("default", each)) for each in ({}, no)] == [True, False]
 
 
+def test_always_leaves_a_privileged_pod_alone_unless_it_asks(user, create):
+    user.setup("--always"), user.setup()
+    cases = [("default", {"bypass4netns": "true"}), ("class", {}), ("default", {})]
+    for cap in "CAP_NET_ADMIN", "CAP_SYS_ADMIN":
+        assert [is_supervised(create(*case, caps=[cap])) for case in cases] == [True, True, False]
+        assert cap in user.call("b4nsctl", "status", "shop/web", check=False).stderr
+    assert is_supervised(create("default", {}))
+
+
+def test_without_a_daemon_a_pod_starts_unless_it_has_rules(user, create):
+    user.stop_daemon()
+    assert not is_supervised(create("class", {}))
+    assert "setup kubernetes" in user.call("b4nsctl", "status", "shop/web", check=False).stderr
+    assert create("class", {"bypass4netns.deny": "::/0"}, check=False).returncode == 1
+
+
 def test_an_annotation_cannot_widen_what_the_owner_allows(create):
     for key, value in ("publish", "80:80"), ("p", "80:80"), ("udp", "true"), ("allow", "::/0"):
         result = create("default", {f"bypass4netns.{key}": value}, check=False)
@@ -165,7 +183,7 @@ def test_an_annotation_cannot_widen_what_the_owner_allows(create):
     assert left == ["bypass4netns.deny"]
 
 
-def test_only_the_owners_free_tcp_ports_are_published(create):
+def test_only_the_owners_tcp_ports_are_published(user, create):
     mappings = [
         {"HostPort": 8080, "ContainerPort": 80, "Protocol": "tcp", "HostIP": ""},
         {"hostPort": 9000, "containerPort": 90, "protocol": "tcp", "hostIP": "0.0.0.0"},
@@ -174,16 +192,18 @@ def test_only_the_owners_free_tcp_ports_are_published(create):
         {"HostPort": 8082, "ContainerPort": 82, "Protocol": "tcp"},
         {"HostPort": 8083, "ContainerPort": 83, "Protocol": "tcp"},
     ]
+    user.setup("--always")
     world.sh("mount -t tmpfs cache /var/lib")
     try:
         cached = {"capabilityArgs": {"portMappings": mappings}}
         write(Path("/var/lib/cni/results/pods-abc-eth0"), cached)
         with kit.listen(("0.0.0.0", 8082)):
-            words = create("class", {})["linux"]["seccomp"]["listenerMetadata"].split()
+            config = create("default", {}, caps=["CAP_NET_ADMIN"])
     finally:
         world.sh("umount /var/lib")
-    ports = [word for word in words if word.startswith("publish=")]
-    assert ports == ["publish=0.0.0.0:8080:80", "publish=0.0.0.0:9000:90"]
+    words = config["linux"]["seccomp"]["listenerMetadata"].split()
+    ports = [word.removeprefix("publish=0.0.0.0:") for word in words if "publish" in word]
+    assert ports == ["8080:80", "9000:90", "8082:82"]
 
 
 def test_once_we_are_uninstalled_pods_start_unless_they_have_rules(user, create):

@@ -143,11 +143,9 @@ def test_podmans_set_up_of_the_first_release_is_undone(user, again):
     for name in "rootlessport", "pasta":
         (own / "helpers" / name).symlink_to(world.BIN / "b4ns-hook")
     user.call(own / "helpers/pasta", "--version")  # it finds the real one without a link
-    assert (
-        "fix: b4nsctl setup podman --always" in user.call("b4nsctl", "doctor", check=False).stdout
-    )
+    assert "fix: b4nsctl setup podman\n" in user.call("b4nsctl", "doctor", check=False).stdout
     if again:
-        user.setup("podman")
+        assert "--annotation" not in user.setup("podman").stdout
         assert not (own / "helpers/pasta").is_symlink() and not list(own.rglob("*.json"))
     user.setup("podman", "--undo")
     assert not snapshot(user)
@@ -162,27 +160,22 @@ def test_doctor_sees_a_setting_that_the_drop_in_hides(user):
     assert says("podman: set up, for --annotation")
     write(user.config / "containers/containers.conf", 'engine.helper_binaries_dir = ["/new"]')
     assert says("hides a change") and says("fix: b4nsctl setup podman\n")
-    user.setup("podman", "--always")
-    write(user.config / "containers/containers.conf", 'engine.helper_binaries_dir = ["/newer"]')
-    assert says("fix: b4nsctl setup podman --always\n")
 
 
-def test_doctor_compiles_podmans_profile_and_names_an_unknown_forwarder(user):
-    rules = [{"names": ["bind"], "action": "SCMP_ACT_ALLOW"}]
-    profile, base = user.runtime_dir / "seccomp.json", {"defaultAction": "SCMP_ACT_ERRNO"}
-    security = {"seccompProfilePath": str(profile)}
-    pretend_podman(user, "6.0.0", security=security, rootlessPortForwarder="pasta")
+@pytest.mark.parametrize("engine", ["podman", "docker"])
+def test_always_stays_until_it_is_taken_back(user, engine):
+    steps = [[], ["--always"], [], ["--no-always"], []]
+    need_a_flag = [
+        "bypass4netns" in user.setup(engine, *one).stdout.split(" run ")[1] for one in steps
+    ]
+    assert need_a_flag == [True, False, False, True, True]
+
+
+def test_doctor_names_an_unknown_forwarder(user):
+    pretend_podman(user, "6.0.0", rootlessPortForwarder="pasta")
     user.setup("podman")
-    write(profile, json.dumps(base | {"syscalls": rules}))
     said = user.call("b4nsctl", "doctor", check=False).stdout
-    assert f"ok    podman: {profile} compiles" in said
     assert 'slow path, since rootless_port_forwarder is "pasta"' in said
-    args = [{"index": 0, "value": 40, "op": "SCMP_CMP_EQ"}]
-    for action in "SCMP_ACT_ALLOW", "SCMP_ACT_KILL":
-        rules.append({"names": ["socket"], "action": action, "args": args})
-    write(profile, json.dumps(base | {"syscalls": rules}))
-    result = user.call("b4nsctl", "doctor", check=False)
-    assert result.returncode and "libseccomp refuses a rule for socket" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -202,12 +195,12 @@ def test_docker_keeps_the_users_settings(user, text):
     settings.symlink_to("../dotfiles/daemon.json")
     settings.chmod(0o600)
     before, theirs = snapshot(user), json.loads(text.encode() or "{}")
-    for flags in ["--always"], []:
-        user.setup("docker", *flags)
+    for flag in "--always", "--no-always":
+        user.setup("docker", flag)
         now = json.loads(settings.read_bytes())
         ours = now["runtimes"].pop("bypass4netns")
         assert ours["runtimeArgs"][3:] == (["/c", "-x"] if "/c" in text else ["runc"])
-        default = {"default-runtime": "bypass4netns"} if flags else {}
+        default = {"default-runtime": "bypass4netns"} if flag == "--always" else {}
         assert now == theirs | {"runtimes": theirs.get("runtimes") or {}} | default
     user.setup("docker", "--undo")
     assert snapshot(user) == before
@@ -362,7 +355,7 @@ def test_a_bad_file_is_left_alone(user, engine, file, text, words):
     [
         ("b4nsctl setup", "podman, docker"),
         ("b4nsctl setup lxc", "'lxc'"),
-        ("b4nsctl setup podman --always --undo", "not both"),
+        ("b4nsctl setup podman --always --undo", "only one of"),
         ("b4ns-hook poststop", "'poststop'"),
         ("b4ns-hook precreate", "it is empty"),
     ],

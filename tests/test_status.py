@@ -34,7 +34,8 @@ def test_names_and_containers_that_are_not_switched(engine):
     assert "plain" not in status(engine, "web")
     for text in status(engine), status(engine, "plain"), status(engine, plain[:8]):
         assert f"{plain} plain\n  unswitched" in text
-        assert f"b4nsctl setup {engine.program}" in text
+        assert "create it again with --" in text
+        assert ("b4nsctl setup" in text) == isinstance(engine, NerdctlByAnnotation)
     listed = json.loads(status(engine, "--json"))
     assert [one["members"][0]["name"] for one in listed["containers"]] == ["web"]
     assert [(one["id"], one["name"]) for one in listed["unswitched"]] == [(plain, "plain")]
@@ -45,6 +46,26 @@ def test_names_and_containers_that_are_not_switched(engine):
     refused = engine.call("b4nsctl", "publish", "plain", "8082:82", check=False)
     assert_one_line(refused, 1, "does not serve 'plain'")
     assert_one_line(engine.call("b4nsctl", "status", "nix", check=False), 1, "'nix'")
+
+
+def test_the_advice_fits_the_container(engine):
+    if engine.program != "podman":
+        pytest.skip("only Podman takes up a container that was made before the set-up")
+    with engine.without_us():
+        engine.run(["-d", "--name=old"], IDLE)
+        engine.run(["-d", "--name=asked", *engine.opt_in], IDLE)
+        assert "run 'b4nsctl setup podman', and restart it" in status(engine, "asked")
+    assert "to switch it, restart it" in status(engine, "asked")
+    assert "create it again with --annotation" in status(engine, "old")
+    with engine.always():
+        assert "to switch it, restart it" in status(engine, "old")
+        engine("restart", "old")
+        assert "unswitched" not in status(engine, "old")
+        engine.run(["-d", "--name=out", "--annotation=bypass4netns=false"], IDLE)
+        assert "without bypass4netns=false" in status(engine, "out")
+        local = python("server = listen(('127.0.0.1', 80)); time.sleep(1000)")
+        engine.run(["-d", "--name=dev", "-p", "8080:80"], local)
+        world.wait_until(lambda: "listen on 0.0.0.0" in status(engine, "dev"), "the advice")
 
 
 def test_pods_and_a_healthy_group_that_is_not_called_slow(engine):

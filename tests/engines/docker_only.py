@@ -1,5 +1,6 @@
 """Docker's own ways to run a container. Only tests/run-engines has a Docker, and names this file."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import kit
 import pytest
+from support import python
 from testbed import engines, world
 
 from engines import CHOSEN, DIAL, FAST, IDLE, SERVER, dials, is_free, knock, visit
@@ -32,19 +34,31 @@ def test_ports_of_each_kind(docker):
     assert visit(host_port(docker, "web")) == FAST
     assert visit(8081) == FAST
     assert visit(8082, kit.HOST6)[0] is False
-    assert "bypass4netns.publish=[::]:8082:82" in docker.call("b4nsctl", "status").stdout
+    assert "publish it on IPv4 too" in docker.call("b4nsctl", "status").stdout
 
 
 def test_always_reaches_a_running_dockerd(docker):
     docker.call("b4nsctl", "setup", "docker", "--always")
     assert dials(docker) == "True"
     assert dials(docker, "--annotation=bypass4netns=false") == "False"
-    assert "Restart dockerd" in docker.call("b4nsctl", "setup", "docker").stdout
+    rule = {"names": ["getpgid"], "action": "SCMP_ACT_ERRNO"}
+    profile = docker.home / "ring.json"
+    engines.write(profile, json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}))
+    for flag in "--privileged", "--cap-add=NET_ADMIN", f"--security-opt=seccomp={profile}":
+        assert dials(docker, flag) == "False"
+        assert dials(docker, flag, "--annotation=bypass4netns=true") == "True"
+    # Only we have this port, so the container that listens on it is supervised.
+    docker.run(["-d", "--name=first", "-p", "8080:80"], IDLE)
+    docker.run(["-d", "--privileged", "--network=container:first"], SERVER)
+    assert visit()
+    assert "Restart dockerd" in docker.call("b4nsctl", "setup", "docker", "--no-always").stdout
 
 
 def test_without_a_daemon(docker):
     docker.stop_daemon()
-    assert "run 'b4nsctl setup docker'" in docker.run([ON], ["true"], check=False).stderr
+    docker.run(["-d", "--name=web", ON, "-p", "8080:80"], SERVER)
+    assert visit()[0] is False
+    assert "run 'b4nsctl setup docker'" in docker.call("b4nsctl", "status", "web").stdout
     with docker.under_systemd():
         assert dials(docker, ON) == "True"
 
@@ -55,7 +69,8 @@ def test_beside_podman(docker):
         podman.start()
         docker.stop_daemon()
         podman.run(["-d", *podman.opt_in, "-p", "8080:80"], SERVER)
-        assert "Podman has started the daemon" in docker.run([ON], ["true"], check=False).stderr
+        docker.run(["-d", "--name=slow", ON], IDLE)
+        assert "Podman has started the daemon" in docker.call("b4nsctl", "status", "slow").stdout
         docker.call("b4nsctl", "setup", "docker")
         assert dials(docker, ON) == dials(podman, *podman.opt_in) == "True"
         assert visit() == FAST
@@ -142,43 +157,64 @@ def test_other_containers_outlive_the_proxy(docker, victims):
     assert [visit(port)[0] for port in (8080, 8081, 8082)] == [True, False, True]
 
 
-@pytest.mark.parametrize(
-    ("settings", "environment", "cause"),
-    [
-        ({"userland-proxy": False}, {}, "runs no docker-proxy"),
-        ({}, {"NET": "pasta", "PORT_DRIVER": "implicit"}, "port driver"),
-    ],
-    ids=["no-proxy", "pasta"],
-)
-def test_ports_that_we_cannot_take_work_and_are_explained(settings, environment, cause):
+def test_ports_that_we_cannot_take_work_and_are_explained():
     with engines.Docker() as docker:
-        docker.settings.write_text(json.dumps(json.loads(docker.settings.read_text()) | settings))
-        docker.env |= {f"DOCKERD_ROOTLESS_ROOTLESSKIT_{k}": v for k, v in environment.items()}
-        if environment and "pasta" not in docker.call("rootlesskit", "--help").stdout:
-            pytest.skip("pasta came with RootlessKit 2")
+        docker.settings.write_text('{"storage-driver": "vfs", "userland-proxy": false}')
         docker.start()
-        if settings and docker("info", "-f", "{{.ServerVersion}}").stdout < "28":
+        if docker("info", "-f", "{{.ServerVersion}}").stdout < "28":
             pytest.skip("without its proxy, this Docker publishes no port at all")
         docker.run(["-d", "--name=web", ON, "-p", "8080:80"], SERVER)
         assert visit(8080, "127.0.0.1")[0] is False
         assert docker("exec", "web", *DIAL).stdout == "True\n"
         assert "bypass4netns.publish=8080:80" in docker.call("b4nsctl", "status").stdout
-        assert cause in docker.call("b4nsctl", "doctor", check=False).stdout
+        assert "runs no docker-proxy" in docker.call("b4nsctl", "doctor", check=False).stdout
         docker.clear()
 
 
-def test_an_unknown_network_stack_is_explained():
+@contextlib.contextmanager
+def with_rootlesskit(needs, **settings):
     with engines.Docker() as docker:
-        if "gvisor" not in docker.call("rootlesskit", "--help").stdout:
-            pytest.skip("gvisor-tap-vsock came with RootlessKit 3")
-        docker.env["DOCKERD_ROOTLESS_ROOTLESSKIT_NET"] = "gvisor-tap-vsock"
+        if needs not in docker.call("rootlesskit", "--help").stdout:
+            pytest.skip(f"this RootlessKit has no {needs}")
+        docker.env |= {f"DOCKERD_ROOTLESS_ROOTLESSKIT_{k}": v for k, v in settings.items()}
         docker.start()
+        try:
+            yield docker
+        finally:
+            docker.clear()
+
+
+def test_ports_under_rootlesskits_pasta():
+    """pasta looks for new ports once a second, and keeps one that it sees before we do."""
+    with with_rootlesskit("pasta", NET="pasta", PORT_DRIVER="implicit") as docker:
+        for port in range(8080, 8090):
+            ports = ["-p", f"{port}:80", "-p", f"127.0.0.1:{port + 10}:81"]
+            docker.run(["-d", f"--name=c{port}", ON, *ports], SERVER)
+            if visit(port, "127.0.0.1")[0]:
+                break
+        assert visit(port) == FAST and visit(port + 10, "127.0.0.1")[0]
+        assert knock(port + 10) is None and not find_proxies(docker)
+        assert docker("exec", f"c{port}", *DIAL).stdout == "True\n"
+        docker("network", "create", "a")
+        docker("network", "connect", "a", f"c{port}")
+        assert visit(port, "127.0.0.1")
+
+
+@pytest.mark.parametrize("detached", ["true", "false"])
+def test_gvisor_tap_vsock_keeps_its_limits(detached):
+    """It carries no IPv6, and with any subnet it has one address stand for the host."""
+    settings = {"NET": "gvisor-tap-vsock", "DETACH_NETNS": detached, "FLAGS": "--cidr=10.9.0.0/24"}
+    with with_rootlesskit("gvisor", DISABLE_HOST_LOOPBACK="false", **settings) as docker:
         docker.run(["-d", "--name=web", ON, "-p", "8080:80"], SERVER)
         assert visit() == FAST
-        assert docker("exec", "web", *DIAL).stdout == "False\n"
-        assert "the network stack is unknown" in docker.call("b4nsctl", "status").stdout
-        assert "gvisor-tap-vsock" in docker.call("b4nsctl", "doctor", check=False).stdout
-        docker.clear()
+        assert docker("exec", "web", *DIAL).stdout == "True\n"
+        with kit.listen(("127.0.0.1", 7080)):
+            code = "s = socket.socket(); s.settimeout(1); attempt(s.connect, ('10.0.2.1', 7080))"
+            docker("exec", "web", *python(f"{code}; kept(s)"))
+        assert "another way" in docker.call("b4nsctl", "status").stdout
+        assert (
+            "ok    switching: with docker" in docker.call("b4nsctl", "doctor", check=False).stdout
+        )
 
 
 def test_a_port_that_only_rootlesskit_may_open_stays_with_it():
@@ -193,7 +229,7 @@ def test_a_port_that_only_rootlesskit_may_open_stays_with_it():
         for step in ["network", "connect", "a"], ["restart"]:
             assert visit(80)[0] is False
             docker(*step, "web")
-        assert "80:80" in docker.call("b4nsctl", "status").stdout
+        assert "ip_unprivileged_port_start" in docker.call("b4nsctl", "status").stdout
         docker.clear()
         assert is_free(80)
 

@@ -1,7 +1,9 @@
 """Measures pods on a real cluster: switched, not switched, on rootful VXLAN, and the bare host.
 
 Usage: tests/run-kubernetes --benchmark [ROUNDS [SECONDS]]. Each round takes every figure once, in
-a new order, and ratios are taken within a round. bypass4netns-kubernetes(7) has the method.
+a new order, and ratios are taken within a round. A stream is one second of iperf3. For the
+rates, one client connects, exchanges a byte and resets, for half a second. The programs of
+Kubernetes itself are paused meanwhile.
 """
 
 import contextlib

@@ -225,7 +225,7 @@ class Engine:
         try:
             yield
         finally:
-            self.call("b4nsctl", "setup", self.program)
+            self.call("b4nsctl", "setup", self.program, "--no-always")
 
     def clear(self) -> None:
         if containers := self("ps", "-aq").stdout.split():
@@ -335,6 +335,9 @@ class Docker(UnderRootlessKit):
         return super().__call__(*words, check=check)
 
     def start_dockerd(self) -> None:
+        """A new install of Docker 29.5 or later has neither slirp4netns nor pasta."""
+        if "gvisor" in self.call("rootlesskit", "--help").stdout:
+            self.env.setdefault("DOCKERD_ROOTLESS_ROOTLESSKIT_NET", "gvisor-tap-vsock")
         self.rootlesskit = self.serve("/usr/share/docker.io/contrib/dockerd-rootless.sh")
         world.wait_until(lambda: not self("version", check=False).returncode, "dockerd", 120)
 

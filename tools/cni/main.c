@@ -318,7 +318,7 @@ int main(int argc, char **argv)
 
 	g_set_prgname("b4ns-cni");
 	g_option_context_set_summary(parser, "A chained CNI plugin for bypass4netns.");
-	g_option_context_set_description(parser, "See b4ns-cni(1).");
+	g_option_context_set_description(parser, "See bypass4netns-kubernetes(7).");
 	cli_parse(parser, &argc, &argv);
 	command = need_variable("CNI_COMMAND");
 	if (g_str_equal(command, "VERSION"))

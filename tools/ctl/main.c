@@ -3,6 +3,7 @@
 
 #include "common/cli.h"
 #include "ctl.h"
+#include "notes.h"
 #include "running.h"
 #include "setup.h"
 
@@ -71,6 +72,7 @@ JsonObject *ctl_ask_about(const char *container, const char *method, const char 
 {
 	g_autoptr(GPtrArray) meant = NULL;
 	g_autoptr(GError) unknown = NULL;
+	g_autofree char *note = NULL;
 	JsonObject *answer = NULL;
 
 	if (!*container)
@@ -82,6 +84,9 @@ JsonObject *ctl_ask_about(const char *container, const char *method, const char 
 	if (meant->len)
 		return answer;
 	answer = ask_daemons(container, method, rest, body, &unknown);
+	/* No engine lists a Kubernetes pod for us. */
+	if (!answer && (note = notes_get(container)))
+		cli_die(EXIT_FAILURE, "bypass4netns does not serve '%s': %s", container, note);
 	if (!answer && !unknown)
 		ctl_miss_daemon(ctl_list_sockets());
 	if (!answer)

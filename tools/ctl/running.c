@@ -2,6 +2,9 @@
 #include "running.h"
 
 #include "common/cli.h"
+#include "notes.h"
+#include "setup.h"
+#include "system.h"
 
 #define LIST "ps --no-trunc --format '{{.Ports}}|"
 #define PATIENCE_SECONDS "10"
@@ -23,22 +26,60 @@ static const struct engine_cli engines[] = {
 	  "--runtime ~/.local/bin/b4ns-runc" },
 };
 
+static const struct engine_cli *find_engine(const char *name)
+{
+	const struct engine_cli *engine = engines;
+
+	while (!g_str_equal(engine->name, name))
+		engine++;
+	return engine;
+}
+
+GStrvBuilder *running_begin_command(const char *name)
+{
+	const struct engine_cli *engine = find_engine(name);
+	g_autofree char *address =
+		g_strconcat(engine->address, g_get_user_runtime_dir(), "/", engine->mark, NULL);
+	GStrvBuilder *builder = g_strv_builder_new();
+
+	system_add_words(builder, PATH(name, address));
+	return builder;
+}
+
+char *running_get_opt_in(const char *name)
+{
+	GString *flag = g_string_new(find_engine(name)->opt_in);
+
+	flag->str[strcspn(flag->str, " =")] = '=';
+	g_string_replace(flag, "~", g_get_home_dir(), 1);
+	return g_string_free(flag, FALSE);
+}
+
+bool running_is_up(const char *name)
+{
+	g_autofree char *mark =
+		g_build_filename(g_get_user_runtime_dir(), find_engine(name)->mark, NULL);
+
+	return g_file_test(mark, G_FILE_TEST_EXISTS);
+}
+
 /* Returns what the engine printed, or NULL if it is not in use or has failed. */
 static char *ask(const struct engine_cli *engine, const char *words, const char *last)
 {
-	g_autofree char *mark = g_build_filename(g_get_user_runtime_dir(), engine->mark, NULL);
 	g_autofree char *program = g_find_program_in_path(engine->name), *output = NULL;
-	g_autofree char *address = g_strconcat(engine->address, mark, NULL);
-	g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+	g_autoptr(GStrvBuilder) first = running_begin_command(engine->name),
+				builder = g_strv_builder_new();
+	g_auto(GStrv) command = g_strv_builder_end(first);
 	g_auto(GStrv) middle = NULL, argv = NULL;
 	int status = -1;
 
-	if (!program || !g_file_test(mark, G_FILE_TEST_EXISTS))
+	if (!program || !running_is_up(engine->name))
 		return NULL;
 	g_shell_parse_argv(words, NULL, &middle, NULL);
-	g_strv_builder_add_many(builder, "timeout", PATIENCE_SECONDS, program, address, NULL);
-	g_strv_builder_addv(builder, (const char **)middle);
-	g_strv_builder_add_many(builder, last, NULL);
+	system_add_words(builder, PATH("timeout", PATIENCE_SECONDS));
+	system_add_words(builder, (const char *const *)command);
+	system_add_words(builder, (const char *const *)middle);
+	system_add_words(builder, PATH(last));
 	argv = g_strv_builder_end(builder);
 	g_spawn_sync(NULL, argv, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL,
 		     &output, NULL, &status, NULL);
@@ -130,14 +171,31 @@ static char *advise(const struct running *container)
 	const struct engine_cli *engine = container->engine;
 	g_autofree char *network = ask(
 		engine, "container inspect --format {{.HostConfig.NetworkMode}}", container->id);
+	/* Podman reads the annotations at each start, whereas the others keep a container's
+	 * runtime. */
+	bool is_podman = g_str_equal(engine->name, "podman"), always;
+	bool is_set_up = setup_is_done(engine->name, &always);
+	g_autofree char *annotations =
+		is_podman ? ask(engine, "container inspect --format {{.Config.Annotations}}",
+				container->id) :
+			    NULL;
+	bool has_asked =
+		annotations && g_regex_match_simple("[[ ]bypass4netns[.:]", annotations, 0, 0);
+	g_autofree char *setup =
+		is_set_up ? g_strdup("") :
+			    g_strdup_printf("run 'b4nsctl setup %s', and ", engine->name);
+	char *note;
 
 	if (!g_strcmp0(network, "host\n"))
 		return g_strdup("it is on the host's network, and has the host's speed already");
 	if (!g_strcmp0(network, "none\n"))
 		return g_strdup("it has no network");
-	return g_strdup_printf("to switch it, run 'b4nsctl setup %s' if you have not, "
-			       "and create it again with %s",
-			       engine->name, engine->opt_in);
+	if ((note = notes_get(container->id)))
+		return note;
+	if (is_podman && (has_asked || (is_set_up && always)))
+		return g_strdup_printf("it started without our hook; to switch it, %srestart it",
+				       setup);
+	return g_strdup_printf("to switch it, %screate it again with %s", setup, engine->opt_in);
 }
 
 JsonObject *running_describe_unswitched(const struct running *container)

@@ -11,6 +11,13 @@ struct running {
 	char *ports;   /* as its engine lists them */
 };
 
+/* These take the name of an engine: "podman", "docker" or "nerdctl". */
+bool running_is_up(const char *name);
+/* The start of a command for the user's rootless one. */
+GStrvBuilder *running_begin_command(const char *name);
+/* The flag that has a new container switched, as one word. */
+char *running_get_opt_in(const char *name);
+
 /* Asks each engine that is in use, once. The list holds struct running, and lasts. */
 const GPtrArray *running_list(void);
 /* NULL if there is none. */

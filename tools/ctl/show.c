@@ -44,13 +44,15 @@ static void show_problem(JsonObject *member)
 	if (json_object_has_member(member, "problem"))
 		say("  blocked     every connection is refused, because of a wrong setting: %s",
 		    json_get_text(member, "problem"));
+	if (json_object_has_member(member, "advice"))
+		say("  slow path   %s", json_get_text(member, "advice"));
 }
 
 /* Each state of a port, and what it means for those who call the port. */
 static const char *explain_state(const char *state)
 {
 	if (g_str_equal(state, "idle"))
-		return "nothing in the container listens on it yet";
+		return "no listener in the container can take its clients yet";
 	if (g_str_equal(state, "switched"))
 		return "the program listens on a host socket";
 	if (g_str_equal(state, "relayed"))
@@ -93,12 +95,15 @@ static void show_advice(JsonObject *item)
 			"remove those rules; the settings deny and allow work with switching",
 		[B4NS_REASON_SOURCE] = "let the program leave its source port to the kernel",
 		[B4NS_REASON_PORT_TAKEN] = "give each listener a host port of its own",
+		[B4NS_REASON_NO_ACCESS] =
+			"run the daemon as the engine's user, with SELinux's deny_ptrace off",
+		[B4NS_REASON_LABEL] =
+			"run the daemon in an unconfined domain; see 'ausearch -m avc'",
 		[B4NS_REASON_RESOURCES] = "raise the daemon's limit on open files",
 		[B4NS_REASON_PUBLISHED_LATE] = "restart the program",
 		[B4NS_REASON_ENGINE_OPTION] =
-			"use slirp4netns or pasta, with no option that diverts traffic",
-		[B4NS_REASON_ENGINE_FIREWALL] =
-			"remove or narrow those rules, and use nftables, not legacy iptables",
+			"use slirp4netns, pasta or gvisor-tap-vsock, with no option that diverts traffic",
+		[B4NS_REASON_ENGINE_FIREWALL] = "remove or narrow those rules",
 		[B4NS_REASON_TRAFFIC_CONTROL] = "remove the link's qdisc",
 		[B4NS_REASON_TUNNEL] = "set skip-tunnels, if this traffic may go unencrypted",
 	};
@@ -115,7 +120,11 @@ static void show_slow_listener(JsonObject *listener)
 
 	if (json_get_flag(listener, "engineForwards"))
 		say("  slow path   the listener on %s is behind the engine's own port forwarder; "
-		    "see 'b4nsctl doctor', and PORTS THAT STAY SLOW in bypass4netns-engines(7)",
+		    "see PORTS THAT STAY SLOW in bypass4netns-engines(7)",
+		    address);
+	else if (g_str_has_prefix(address, "127.") || g_str_has_prefix(address, "[::1]"))
+		say("  inside      the listener on %s serves only the container itself; for a "
+		    "published port to reach it, have it listen on 0.0.0.0",
 		    address);
 	else if (json_get_number(listener, "code") == B4NS_REASON_NOT_PUBLISHED)
 		say("  inside      the listener on %s serves the container's own network, as %s",
@@ -143,6 +152,24 @@ static void show_kept(JsonObject *kept)
 	else if (code != B4NS_REASON_NOT_PUBLISHED)
 		say("  unswitched  %s: %s", sockets->str, json_get_text(kept, "reason"));
 	show_advice(kept);
+}
+
+static void show_engine_port(const char *port)
+{
+	g_auto(GStrv) parts = g_regex_split_simple("(\\d+)[-\\d]*:[-\\d]+(?:/tcp)?$", port, 0, 0);
+	g_autofree char *least = NULL, *advice = NULL;
+
+	g_file_get_contents("/proc/sys/net/ipv4/ip_unprivileged_port_start", &least, NULL, NULL);
+	if (least && g_strv_length(parts) > 1 &&
+	    strtol(parts[1], NULL, 10) < strtol(least, NULL, 10))
+		advice = g_strdup("lower the sysctl net.ipv4.ip_unprivileged_port_start");
+	else if (g_str_has_prefix(port, "[::]:"))
+		advice = g_strdup("publish it on IPv4 too");
+	else
+		advice = g_strconcat("restart the container or its pod, or give the annotation "
+				     "bypass4netns.publish=",
+				     port, " in place of -p", NULL);
+	say("  slow path   port %s is forwarded by the engine; to switch it, %s", port, advice);
 }
 
 /* named has the name and the pod, and may be NULL. */
@@ -198,11 +225,8 @@ static void show_container(JsonObject *container)
 	show_each(container, "sockets", show_socket);
 	if (unlisted > 0)
 		say("  and %lld more sockets", unlisted);
-	for (guint i = 0; i < json_list_length(engine_ports); i++) {
-		const char *port = json_array_get_string_element(engine_ports, i);
-
-		say("  slow path   port %s " CLI_ENGINE_PORT_ADVICE, port, port);
-	}
+	for (guint i = 0; i < json_list_length(engine_ports); i++)
+		show_engine_port(json_array_get_string_element(engine_ports, i));
 	show_each(container, "slowListeners", show_slow_listener);
 	show_each(container, "kept", show_kept);
 	if (counters)

@@ -3,6 +3,7 @@
 
 #include "common/cli.h"
 #include "ctl.h"
+#include "notes.h"
 #include "running.h"
 #include "show.h"
 
@@ -28,6 +29,12 @@ static bool collect(const char *socket, JsonArray *containers, JsonArray *waitin
 	}
 	if (error)
 		cli_die(EXIT_FAILURE, "%s", error->message);
+	if (*json_get_text(status, "problem"))
+		cli_say(B4NS_LOG_WARNING, "the daemon does not use its config file: %s",
+			json_get_text(status, "problem"));
+	if (json_get_flag(status, "stopped"))
+		cli_say(B4NS_LOG_WARNING,
+			"the daemon was stopped, and ends with its last container");
 	list = json_get_list(status, "waiting", JSON_TYPE_OBJECT);
 	for (guint i = 0; i < json_list_length(list); i++)
 		json_array_add_element(waiting, json_array_dup_element(list, i));
@@ -61,7 +68,13 @@ static GHashTable *name_members(JsonArray *containers)
 		for (guint j = 0; j < json_list_length(members); j++) {
 			JsonObject *member = json_array_get_object_element(members, j);
 			const struct running *known = running_find_id(json_get_text(member, "id"));
+			g_autofree char *note = notes_get(json_get_text(member, "id"));
 
+			/* A note on ports is of no interest for a container that has none. */
+			if (note && g_str_equal(json_get_text(member, "kind"), "container") &&
+			    !(known && !strstr(known->ports, "->") &&
+			      g_str_has_prefix(note, NOTE_ON_PORTS)))
+				json_object_set_string_member(member, "advice", note);
 			if (!known)
 				continue;
 			g_hash_table_add(ids, known->id);

@@ -231,5 +231,6 @@ bool api_proxy_take(struct takeover *takeover, GError **error)
 		return result != NULL;
 	}
 	takeover_give_up(takeover);
-	return takeover_publish(takeover, error);
+	takeover_publish(takeover, NULL);
+	return true;
 }

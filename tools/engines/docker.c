@@ -67,6 +67,7 @@ GArray *docker_list_mappings(pid_t pid)
 		struct mapping mapping = {
 			.host = to_number(system_find_flag(proxy->words, "-host-port")),
 			.container = to_number(system_find_flag(proxy->words, "-container-port")),
+			.proxy = proxy->pid,
 		};
 
 		if (g_str_has_suffix(*proxy->words, OLD_PROXY) ||
@@ -82,13 +83,30 @@ GArray *docker_list_mappings(pid_t pid)
 	return mappings;
 }
 
-void docker_add_requested(GArray *mappings, const struct spec *spec)
+static JsonObject *read_settings(const struct spec *spec)
 {
 	g_autofree char *folder = spec_get_mount_folder(spec, "/etc/hostname"), *text = NULL;
 	g_autofree char *path = folder ? g_build_filename(folder, "hostconfig.json", NULL) : NULL;
-	g_autoptr(JsonObject) settings = path && g_file_get_contents(path, &text, NULL, NULL) ?
-						 json_read_object(text, strlen(text), NULL) :
-						 NULL;
+
+	return path && g_file_get_contents(path, &text, NULL, NULL) ?
+		       json_read_object(text, strlen(text), NULL) :
+		       NULL;
+}
+
+bool docker_was_given_profile(const struct spec *spec)
+{
+	g_autoptr(JsonObject) settings = read_settings(spec);
+	JsonArray *options = json_get_list(settings, "SecurityOpt", G_TYPE_STRING);
+
+	for (guint i = 0; i < json_list_length(options); i++)
+		if (g_str_has_prefix(json_array_get_string_element(options, i), "seccomp"))
+			return true;
+	return false;
+}
+
+void docker_add_requested(GArray *mappings, const struct spec *spec)
+{
+	g_autoptr(JsonObject) settings = read_settings(spec);
 	JsonObject *all = json_find_object(settings, PATH("PortBindings"));
 	g_autoptr(GList) names = all ? json_object_get_members(all) : NULL;
 

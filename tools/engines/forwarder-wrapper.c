@@ -100,8 +100,8 @@ static bool seems_switched(const struct network *network)
 	g_autofree char *flags = g_strjoinv(" ", words);
 
 	if (!g_file_test(containers_conf_place(PODMAN_CONMON), G_FILE_TEST_EXISTS) ||
-	    strstr(flags, "--conmon") || strstr(flags, "--module") ||
-	    strstr(flags, ANNOTATION "=false"))
+	    g_regex_match_simple("--conmon|--module|--privileged|--cap-add|" ANNOTATION "=false",
+				 flags, G_REGEX_RAW, 0))
 		return false;
 	return (containers_conf_is_always() || strstr(flags, "--annotation=" ANNOTATION) ||
 		strstr(flags, "--annotation " ANNOTATION) || network_was_shared(network)) &&
@@ -113,8 +113,7 @@ static struct job job_of(const char *program, char **argv, char *input)
 	g_autoptr(GStrvBuilder) command = g_strv_builder_new();
 
 	g_strv_builder_add(command, program);
-	for (; *argv; argv++)
-		g_strv_builder_add(command, *argv);
+	system_add_words(command, (const char *const *)argv);
 	return (struct job){ g_strv_builder_end(command), input };
 }
 
@@ -124,6 +123,7 @@ static void note(const char *path, struct sorting *sorting, struct job given, ch
 {
 	g_auto(GStrv) ports = g_strv_builder_end(sorting->ports);
 	g_auto(GStrv) slow_ports = g_strv_builder_end(sorting->slow_ports);
+	g_autofree char *settings = reservation_format_ports(ports);
 	g_autoptr(GError) error = NULL;
 	int exit_pipe = (int)system_inode("/proc/self/fd/3");
 	struct network *network;
@@ -143,8 +143,9 @@ static void note(const char *path, struct sorting *sorting, struct job given, ch
 	network->withheld = !network->waiting && *ports && seems_switched(network);
 	if (!network_save(network, NULL) || (!network->waiting && !network->withheld))
 		return;
-	if (network->waiting && !reservation_publish_network(network->waiting, network->waiting_pid,
-							     ports, slow_ports, &error)) {
+	if (network->waiting &&
+	    !reservation_publish_network(network->waiting, network->waiting_pid,
+					 network->waiting_pid, settings, slow_ports, &error)) {
 		/* Of rootlessport, Podman shows only stdout. */
 		fprintf(input ? stdout : stderr, "bypass4netns: %s\n", error->message);
 		fflush(stdout);

@@ -5,9 +5,11 @@
  */
 #include "launch.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/cli.h"
@@ -16,6 +18,7 @@
 #include "system.h"
 
 #define OWN_NAMESPACE "/proc/self/ns/user"
+#define PREFIX "bypass4netns: "
 
 enum { STOP_SECONDS = 30 };
 
@@ -57,12 +60,22 @@ static bool is_elsewhere(int marker, pid_t pid)
 	       !g_str_equal(text->str, here);
 }
 
-bool launch_is_done(const char *listener)
+static bool has_systemd(void)
 {
-	auto_fd marker = system_lock("daemon", false);
-	pid_t pid = find_listener(listener);
+	g_autofree char *manager =
+		g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
 
-	return pid >= 0 && !is_elsewhere(marker, pid);
+	return g_file_test(manager, G_FILE_TEST_EXISTS);
+}
+
+bool launch_check(GError **error)
+{
+	g_autofree char *listener = launch_get_listener(error);
+	auto_fd marker = system_lock("daemon", false);
+	pid_t pid = listener ? find_listener(listener) : -1;
+
+	return listener && ((pid >= 0 && !is_elsewhere(marker, pid)) || has_systemd() ||
+			    fail(error, "no daemon is running that can reach its containers"));
 }
 
 /* The next daemon takes over its containers. */
@@ -71,21 +84,29 @@ static bool stop(const char *listener, GError **error)
 	g_autoptr(JsonObject) status = client_request(listener, "GET", "/v1/status", NULL, error);
 	auto_fd process = -1;
 
-	if (!status)
-		return false;
+	if (!status || json_get_flag(status, "stopped"))
+		return status;
 	process = process_open((pid_t)json_get_number(status, "pid"));
 	return (process_signal(process, SIGTERM) && fd_wait(process, STOP_SECONDS)) ||
 	       fail(error, "the daemon is in another user namespace, and does not stop");
+}
+
+static bool is_stopped(const char *listener, pid_t maker)
+{
+	auto_fd process = process_open(maker);
+	g_autoptr(JsonObject) status = NULL;
+
+	if (maker && (process < 0 || fd_wait(process, 0)))
+		status = client_request(listener, "GET", "/v1/status", NULL, NULL);
+	return json_get_flag(status, "stopped");
 }
 
 static bool ask_systemd(const char *listener)
 {
 	static const char *const argv[] = { "systemctl", "--user", "start", "bypass4netns.socket",
 					    NULL };
-	g_autofree char *manager =
-		g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
 
-	return g_file_test(manager, G_FILE_TEST_EXISTS) &&
+	return has_systemd() &&
 	       g_spawn_sync("/", (char **)argv, NULL,
 			    G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL |
 				    G_SPAWN_STDERR_TO_DEV_NULL,
@@ -98,7 +119,7 @@ static bool start(const char *listener, int marker, GError **error)
 	g_autofree char *program = system_find_program("bypass4netns", error), *mark = NULL;
 	g_autofree char *log =
 		g_strconcat("--log-file=", g_get_user_runtime_dir(), "/bypass4netns.log", NULL);
-	const char *argv[] = { program, program, "--ready-fd=4", log, NULL };
+	const char *argv[] = { program, program, "--ready-fd=4", "--keep-going", log, NULL };
 	pid_t pid;
 
 	if (!program || !system_start(argv, -1, -1, false, error))
@@ -110,25 +131,68 @@ static bool start(const char *listener, int marker, GError **error)
 	return true;
 }
 
-bool launch_daemon(const char *listener, bool on_host, GError **error)
+bool launch_daemon(const char *listener, bool may_start, GError **error)
 {
 	auto_fd marker = system_lock("daemon", true);
 	pid_t pid = find_listener(listener);
 
-	if (pid >= 0 && !is_elsewhere(marker, pid))
+	if (pid >= 0 && !is_elsewhere(marker, pid)) {
+		/* A new daemon takes over from the fallback worker, which serves well enough if
+		 * not. */
+		if (may_start && is_stopped(listener, pid))
+			start(listener, marker, NULL);
 		return true;
-	if (pid >= 0 && !on_host)
-		return fail(error, "Podman has started the daemon, and from there it cannot "
-				   "reach this container: run 'b4nsctl setup docker' (or nerdctl)");
+	}
+	if (pid >= 0 && !may_start)
+		return fail_with(error, ENOTCONN,
+				 "Podman has started the daemon, and from there it cannot "
+				 "reach this container");
 	if (pid >= 0 && !stop(listener, error))
 		return false;
 	if (ask_systemd(listener))
 		return true;
-	if (!on_host)
-		return fail(error,
-			    "no daemon is listening on %s: run 'b4nsctl setup docker' (or nerdctl)",
-			    listener);
-	return start(listener, marker, error);
+	return may_start ? start(listener, marker, error) :
+			   fail_with(error, ENOTCONN, "no daemon is listening on %s", listener);
+}
+
+bool launch_check_config(GError **error)
+{
+	g_autofree char *program = process_find_program("bypass4netns"), *said = NULL;
+	int status = 0;
+
+	if (program)
+		g_spawn_sync("/", (char **)PATH(program, "--check"), NULL,
+			     G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL, NULL, &said, &status, NULL);
+	if (!WIFEXITED(status) || WEXITSTATUS(status) != EXIT_USAGE)
+		return true;
+	g_strchomp(said);
+	return fail(error, "%s", said + (g_str_has_prefix(said, PREFIX) ? strlen(PREFIX) : 0));
+}
+
+void launch_note_rules(bool has_rules)
+{
+	auto_fd note = system_lock("rules", true);
+
+	system_rewrite(note, has_rules ? "true" : "false");
+}
+
+bool launch_may_have_rules(GError **mistake)
+{
+	g_autofree char *path =
+		g_build_filename(g_get_user_config_dir(), "bypass4netns/bypass4netns.conf", NULL);
+	g_autofree char *listener = launch_get_listener(NULL), *place = system_place("rules");
+	g_autofree char *settings = NULL, *note = NULL;
+
+	if (!launch_check_config(mistake) ||
+	    (g_file_get_contents(path, &settings, NULL, NULL) &&
+	     g_regex_match_simple("^[^#\\r\\n]*(deny|service|redirect)", settings,
+				  G_REGEX_MULTILINE | G_REGEX_RAW | G_REGEX_CASELESS, 0)))
+		return true;
+	/* Its flags may have rules too, so a daemon that has never answered is taken to have some.
+	 */
+	if (place && g_file_get_contents(place, &note, NULL, NULL))
+		return !g_str_equal(note, "false");
+	return listener && find_listener(listener) >= 0;
 }
 
 /* A daemon that the user started may have other work. */

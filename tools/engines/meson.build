@@ -3,12 +3,16 @@ engines_shared = files(
   'containers-conf.c',
   'helpers.c',
   'launch.c',
+  'notes.c',
+  'reservation.c',
   'rootlesskit.c',
   'runtime.c',
   'spec.c',
   'system.c',
   'toml.c',
 )
+
+engines_wrapper = engines_shared + files('grants.c', 'wrapper.c')
 
 executable(
   'b4ns-hook',
@@ -24,12 +28,11 @@ executable(
     'podman-wrapper.c',
     'podman.c',
     'pods.c',
-    'reservation.c',
     'runtime-wrapper.c',
     'storage.c',
     'takeover.c',
   ),
-  engines_shared,
+  engines_wrapper,
   dependencies: [client, libbypass4netns_oci],
   install: true,
   install_rpath: program_rpath,
@@ -51,6 +54,16 @@ setup_dependency = declare_dependency(
 )
 
 install_man(
-  meson.project_source_root() / 'man/b4ns-hook.1',
   meson.project_source_root() / 'man/bypass4netns-engines.7',
+  meson.project_source_root() / 'man/bypass4netns-kubernetes.7',
 )
+
+# Users never run these programs, so the page of each is a link.
+foreach program, page : {'b4ns-hook': 'engines', 'b4ns-kube': 'kubernetes', 'b4ns-cni': 'kubernetes'}
+  configure_file(
+    input: meson.project_source_root() / 'man/link.in',
+    output: program + '.1',
+    configuration: {'page': page},
+    install_dir: get_option('mandir') / 'man1',
+  )
+endforeach

@@ -1,4 +1,4 @@
-/* What would fail, or stay on the slow path, with this Podman and its settings. */
+/* What would stay on the slow path, with this Podman and its settings. */
 #include "podman-doctor.h"
 
 #include "containers-conf.h"
@@ -6,43 +6,6 @@
 #include "spec.h"
 
 #define PUBLISH_INSTEAD "give --annotation " ANNOTATION ".publish=HOST:CONTAINER in place of -p"
-
-/* Returns what is wrong with the profile, once it has our traps, or NULL. */
-static char *try_profile(const char *path, const char *capabilities)
-{
-	g_auto(GStrv) list = g_strsplit(capabilities, ",", -1);
-	g_autoptr(profile_t) profile = NULL;
-	g_autoptr(GError) error = NULL;
-	g_autofree char *text = NULL;
-	char *cause = NULL;
-	gsize length;
-
-	if (!g_file_get_contents(path, &text, &length, &error))
-		return g_strdup(error->message);
-	if (b4ns_oci_profile_new(text, length, &profile, &cause) == 0 &&
-	    b4ns_oci_profile_resolve(profile, (const char *const *)list, &cause) == 0 &&
-	    b4ns_oci_profile_add_traps(profile, NULL, 0, &cause) == 0)
-		b4ns_oci_profile_check(profile, &cause);
-	return cause;
-}
-
-static void examine_profile(JsonObject *host, setup_report_fn report)
-{
-	JsonObject *security = json_find_object(host, PATH("security"));
-	const char *path = json_get_text(security, "seccompProfilePath");
-	g_autofree char *cause = NULL, *finding = NULL;
-
-	if (!g_path_is_absolute(path)) {
-		report(true, "podman: its seccomp profile is not in a file, so it was not tried",
-		       NULL);
-		return;
-	}
-	cause = try_profile(path, json_get_text(security, "capabilities"));
-	finding = cause ? g_strdup_printf("podman: %s cannot take our traps: %s", path, cause) :
-			  g_strdup_printf("podman: %s compiles with our traps", path);
-	report(!cause, finding,
-	       cause ? "set seccomp_profile in containers.conf to another profile" : NULL);
-}
 
 static bool is_ours(const char *path)
 {
@@ -89,7 +52,6 @@ void podman_doctor_examine(JsonObject *info, setup_report_fn report)
 {
 	JsonObject *host = json_find_object(info, PATH("host"));
 
-	examine_profile(host, report);
 	examine_ports(host, report);
 	examine_builds(host, report);
 }

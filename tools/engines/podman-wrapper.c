@@ -15,35 +15,28 @@
 #include "helpers.h"
 #include "json-edit.h"
 #include "podman.h"
-#include "reservation.h"
-#include "runtime.h"
 #include "system.h"
 
 #define BUILD_PREFIX "buildah-"
 
 enum { START_SECONDS = 30 };
 
-G_NORETURN static void become(char **argv, char **environment)
+/* Buildah waits ten seconds for any process that a step leaves, so a step starts no daemon. */
+static bool prepare_any(struct start *start, GError **error)
 {
-	execvpe(argv[0], argv, environment);
-	cli_die(EXIT_FAILURE, "cannot run %s: %s", argv[0], g_strerror(errno));
-}
-
-static bool prepare_build(const struct podman_start *start, GError **error)
-{
-	g_auto(spec_t) spec = { 0 };
-	g_auto(reservation_t) reservation = { &spec, start->id, "build" };
-
-	if (!spec_read_bundle(&spec, start->bundle, error))
-		return false;
+	if (!g_str_has_prefix(start->reservation.id, BUILD_PREFIX))
+		return podman_prepare(start, error);
 	/* It joins another's network, or stays in the host's. */
-	if (g_strcmp0(spec_get_namespace(&spec, "network"), "") != 0)
+	if (g_strcmp0(spec_get_namespace(&start->reservation.spec, "network"), "") != 0)
 		return true;
-	reservation.killable = runtime_takes_wait_killable(start->runtime);
-	/* Buildah waits ten seconds for any process that a step leaves, so we start no daemon. */
-	return reservation_begin(&reservation, CHOICE_NONE, false, error) &&
-	       reservation_finish(&reservation, error) &&
-	       spec_write_bundle(&spec, start->bundle, error);
+	start->reservation.name = "build";
+	start->scope = SCOPE_ALWAYS;
+	start->engine = "podman";
+	if (!wrapper_decide(start, error))
+		return false;
+	if (start->obstacle)
+		cli_say(B4NS_LOG_WARNING, "this step takes the slow path: %s", start->obstacle);
+	return true;
 }
 
 /* Returns the real runtime behind our wrapper, or NULL for any other path. */
@@ -81,36 +74,30 @@ G_NORETURN static void fail_as_conmon(char **environment, const char *cause)
 	_exit(EXIT_SUCCESS);
 }
 
-void podman_wrap_conmon(char **argv, bool always)
+void podman_wrap_conmon(char **argv, enum scope scope)
 {
 	g_auto(GStrv) environment = g_get_environ();
-	g_autofree char *real = unwrap(system_find_flag(argv, "-r"));
-	struct podman_start start = { always, system_find_flag(argv, "-b"),
-				      system_find_flag(argv, "-c"), system_find_flag(argv, "-n"),
-				      system_find_flag(argv, "-r") };
+	const char *runtime = system_find_flag(argv, "-r");
+	g_autofree char *real = unwrap(runtime);
+	struct start start = { { .id = system_find_flag(argv, "-c"),
+				 .name = system_find_flag(argv, "-n"),
+				 .runtime = real ? real : runtime },
+			       system_find_flag(argv, "-b"),
+			       .scope = scope };
 	g_autoptr(GError) error = NULL;
 
 	/* The container must not be prepared twice. */
 	for (char **word = argv; real && *word; word++)
-		if (*word == start.runtime)
+		if (*word == runtime)
 			*word = real;
-	start.runtime = system_find_flag(argv, "-r");
-	if (*start.bundle && *start.id && !podman_prepare(&start, &error))
+	if (*start.bundle && *start.reservation.id &&
+	    !wrapper_edit_bundle(&start, podman_prepare, &error))
 		fail_as_conmon(environment, error->message);
-	become(argv, environment);
+	execvpe(argv[0], argv, environment);
+	cli_die(EXIT_FAILURE, "cannot run %s: %s", argv[0], g_strerror(errno));
 }
 
-void podman_wrap_runtime(char **argv, bool always)
+void podman_wrap_runtime(char **argv, enum scope scope)
 {
-	g_auto(GStrv) environment = g_get_environ();
-	struct podman_start start = { always, system_find_flag(argv, "--bundle"),
-				      argv[g_strv_length(argv) - 1], NULL, argv[0] };
-	g_autoptr(GError) error = NULL;
-	bool is_build = g_str_has_prefix(start.id, BUILD_PREFIX);
-
-	if (*start.bundle && !is_build && !podman_prepare(&start, &error))
-		cli_die(EXIT_FAILURE, "%s", error->message);
-	if (*start.bundle && is_build && !prepare_build(&start, &error))
-		cli_say(B4NS_LOG_WARNING, "this step takes the slow path: %s", error->message);
-	become(argv, environment);
+	wrapper_run(argv, g_get_environ(), scope, prepare_any);
 }

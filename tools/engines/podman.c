@@ -11,8 +11,6 @@
 #include "forwarder.h"
 #include "json-edit.h"
 #include "pods.h"
-#include "reservation.h"
-#include "runtime.h"
 #include "storage.h"
 #include "system.h"
 
@@ -47,7 +45,7 @@ static bool check_image(struct spec *spec, GError **error)
 		const char *value;
 
 		if (g_str_equal(name, ANNOTATION) ||
-		    (!stored.id && !storage_look_up(spec, &stored, NULL)))
+		    (!stored.id && !storage_look_up(spec, &stored)))
 			continue;
 		value = json_find_string(stored.manifest, PATH("annotations", name));
 		if (!value || g_strcmp0(value, spec_get_annotation(spec, name)) != 0)
@@ -64,55 +62,40 @@ static bool check_image(struct spec *spec, GError **error)
 }
 
 /* The process whose network the container joins, or 0 if the network is its own. */
-static pid_t find_owner(const char *namespace)
+static pid_t find_owner(const struct start *start)
 {
+	const char *namespace = spec_get_namespace(&start->reservation.spec, "network");
+
 	return namespace && g_str_has_prefix(namespace, "/proc/") ?
 		       (pid_t)strtol(namespace + strlen("/proc/"), NULL, 10) :
 		       0;
 }
 
-static void leave_ports(struct reservation *reservation, const struct network *network)
-{
-	g_strfreev(reservation->slow_ports);
-	reservation->slow_ports = g_strdupv(network->ports);
-}
-
 /* A pod's ports can be ours only while nothing that we do not see might listen on them. */
-static bool serve_pod(struct reservation *reservation, struct network *network, pid_t owner,
-		      GError **error)
+static bool add_ports(struct start *start, GError **error)
 {
-	g_autofree char *id = g_strdup_printf("podman-%d", owner);
+	struct network *network = start->data;
+	pid_t owner = find_owner(start);
+	g_autofree char *id = g_strdup_printf("podman-%d", owner), *settings = NULL;
 
-	if (network->taken)
+	if (!network || !network->ports || !*network->ports || (owner && network->taken))
 		return true;
-	if (network->occupied || !pods_is_infra(owner) || reservation->leaves_ports) {
-		network->occupied = true;
-		leave_ports(reservation, network);
-		return network_save(network, error);
-	}
-	return forwarder_release(network, error) &&
-	       reservation_publish_network(id, owner, network->ports, network->slow_ports, error);
-}
-
-static bool serve_ports(struct reservation *reservation, struct network *network, pid_t owner,
-			GError **error)
-{
-	if (!network || !network->ports || !*network->ports)
-		return true;
-	if (!forwarder_can_release(network)) {
-		leave_ports(reservation, network);
+	if (!start->leaves_ports && (!owner || (!network->occupied && pods_is_infra(owner))) &&
+	    !forwarder_release(network, error))
+		return false;
+	if (!network->taken) {
+		if (!start->leaves_ports) {
+			g_strfreev(start->reservation.slow_ports);
+			start->reservation.slow_ports = g_strdupv(network->ports);
+		}
 		return true;
 	}
-	if (owner) {
-		if (!serve_pod(reservation, network, owner, error))
-			return false;
-		network_set_shared(network, network->taken);
-		return true;
-	}
-	if (reservation->leaves_ports)
-		return true;
-	reservation_add_ports(reservation, network->ports);
-	return forwarder_release(network, error);
+	settings = reservation_format_ports(network->ports);
+	if (owner)
+		return reservation_publish_network(id, owner, owner, settings, network->slow_ports,
+						   error);
+	reservation_add_settings(&start->reservation, settings);
+	return true;
 }
 
 static void add_own_hook(struct spec *spec, const char *command, const char *argument)
@@ -123,55 +106,55 @@ static void add_own_hook(struct spec *spec, const char *command, const char *arg
 	spec_add_hook(spec, PATH(self, command, argument), PATH(variable));
 }
 
-static bool supervise(struct spec *spec, const struct podman_start *start, enum choice choice,
-		      struct network *network, GError **error)
+/* Leaves marks for the next start of the container whose network this one has joined. */
+static bool join(const struct start *start, struct network *network, const char *folder,
+		 bool keeps_ports, GError **error)
 {
-	const char *namespace = spec_get_namespace(spec, "network");
-	g_auto(reservation_t) reservation = { spec, start->id, start->name };
-	g_auto(stored_t) stored = { 0 };
-
-	if (!start->id) {
-		if (!storage_look_up(spec, &stored, error))
-			return false;
-		reservation.id = stored.id;
-		reservation.name = stored.name;
-	}
-	reservation.killable = start->runtime && runtime_takes_wait_killable(start->runtime);
-	reservation.slow_ports = network ? g_strdupv(network->slow_ports) : NULL;
-	if (!reservation_begin(&reservation, choice, true, error) ||
-	    !serve_ports(&reservation, network, find_owner(namespace), error) ||
-	    !reservation_finish(&reservation, error))
-		return false;
-	if (choice == CHOICE_SWITCH && !reservation.leaves_ports && network &&
-	    pods_is_infra(find_owner(namespace)))
-		pods_remember(find_owner(namespace), reservation.id);
-	/* Podman sets up such a network, and its forwarder, only after the runtime has made it. */
-	if (namespace && !*namespace && spec_get_namespace(spec, "user") &&
-	    !reservation.leaves_ports)
-		add_own_hook(spec, "await-ports", NULL);
-	return true;
+	if (keeps_ports)
+		pods_mark(folder, PODS_KEEPS_PORTS, start->reservation.id);
+	if (start->choice == CHOICE_SWITCH && start->is_supervised && !start->leaves_ports &&
+	    pods_is_infra(find_owner(start)))
+		pods_mark(folder, PODS_HAS_ASKED, start->reservation.id);
+	network->occupied = !network->taken;
+	if (network->ports && *network->ports)
+		network_set_shared(network, network->taken);
+	return network_save(network, error);
 }
 
-static bool decide(struct spec *spec, const struct podman_start *start, GError **error)
+static bool decide(struct start *start, GError **error)
 {
+	struct spec *spec = &start->reservation.spec;
 	const char *namespace = spec_get_namespace(spec, "network");
 	g_autoptr(network_t) network = network_open(namespace, false);
-	/* A pod's ports must be ours before a member that does not ask can listen on them. */
-	bool by_default = namespace && (start->always || pods_has_asked(start->bundle));
-	enum choice choice;
+	pid_t owner = find_owner(start);
+	g_autofree char *folder = owner ? pods_find_folder(owner) : g_strdup(start->bundle);
+	bool is_kept = pods_has_mark(folder, PODS_KEEPS_PORTS);
+	/* Whose a pod's ports will be depends on its members, which have yet to come. */
+	bool defers = start->scope == SCOPE_ALWAYS && pods_is_infra_spec(spec);
 
-	if (!check_image(spec, error) || !spec_get_choice(spec, &choice, error) ||
-	    (choice == CHOICE_OPT_OUT && by_default &&
-	     !reservation_check_opt_out(&choice, true, error)))
+	if (!namespace || defers)
+		start->scope = SCOPE_ANNOTATED;
+	/* A pod's ports must be ours before a member that does not ask can listen on them. */
+	if (namespace && !owner && !is_kept && pods_has_mark(folder, PODS_HAS_ASKED))
+		start->scope = SCOPE_ALL;
+	start->engine = "podman";
+	start->may_start_daemon = true;
+	start->shares_our_ports = network && network->taken;
+	start->ports_stay = is_kept ? "a container in its network can write firewall rules or "
+				      "capture packets" :
+				      NULL;
+	start->add_ports = add_ports;
+	start->data = network;
+	start->reservation.slow_ports = network ? g_strdupv(network->slow_ports) : NULL;
+	if (!check_image(spec, error) || !wrapper_decide(start, error))
 		return false;
-	if ((choice == CHOICE_NONE ? by_default : choice != CHOICE_OPT_OUT) ||
-	    (network && network->taken))
-		return supervise(spec, start, choice, network, error) &&
-		       forwarder_settle(network, error);
-	if (!network || !find_owner(namespace))
-		return forwarder_settle(network, error);
-	network->occupied = true;
-	return network_save(network, error);
+	/* Podman sets up such a network, and its forwarder, only after the runtime has made it. */
+	if (start->is_supervised && !start->leaves_ports && namespace && !*namespace &&
+	    spec_get_namespace(spec, "user"))
+		add_own_hook(spec, "await-ports", NULL);
+	if (network && owner && !join(start, network, folder, start->ports_stay && !is_kept, error))
+		return false;
+	return (defers && !start->is_supervised) || forwarder_settle(network, error);
 }
 
 /*
@@ -200,30 +183,30 @@ int podman_refuse(const char *message)
 	return EXIT_FAILURE;
 }
 
-bool podman_prepare(const struct podman_start *start, GError **error)
+bool podman_prepare(struct start *start, GError **error)
 {
-	g_autofree char *before = NULL;
-	g_auto(spec_t) spec = { 0 };
-
 	adopt_environment();
-	if (!spec_read_bundle(&spec, start->bundle, error))
-		return false;
-	before = g_strdup(spec.text->str);
-	return decide(&spec, start, error) && (g_str_equal(before, spec.text->str) ||
-					       spec_write_bundle(&spec, start->bundle, error));
+	return decide(start, error);
 }
 
-int podman_precreate(bool always)
+int podman_precreate(enum scope scope)
 {
+	g_auto(start_t) start = { .scope = scope };
+	struct spec *spec = &start.reservation.spec;
 	g_autoptr(GError) error = NULL;
-	g_auto(spec_t) spec = { 0 };
+	g_auto(stored_t) stored = { 0 };
 
-	adopt_environment();
-	if (!spec_read(&spec, STDIN_FILENO, &error))
+	if (!spec_read(spec, STDIN_FILENO, &error))
 		cli_die(EXIT_USAGE, "bad config.json on stdin: %s", error->message);
-	if (!decide(&spec, &(struct podman_start){ always }, &error))
-		fail_later(&spec, error->message);
-	return fputs(spec.text->str, stdout) < 0 || fflush(stdout) != 0;
+	/* The daemon learns the true id at the hand-over, and finds the reservation by its token.
+	 */
+	if (!storage_look_up(spec, &stored))
+		stored.id = g_strdup_printf("podman-%d", getpid());
+	start.reservation.id = stored.id;
+	start.reservation.name = stored.name;
+	if (!podman_prepare(&start, &error))
+		fail_later(spec, error->message);
+	return fputs(spec->text->str, stdout) < 0 || fflush(stdout) != 0;
 }
 
 int podman_await_ports(void)
@@ -241,7 +224,7 @@ int podman_await_ports(void)
 		cli_die(EXIT_FAILURE, "cannot make a note of %s", path);
 	g_free(network->waiting);
 	network->waiting = g_strdup(json_find_string(state.root, PATH("id")));
-	network->waiting_pid = find_owner(path);
+	network->waiting_pid = (int)json_get_number(state.root, "pid");
 	if (!network_save(network, &error))
 		cli_die(EXIT_FAILURE, "%s", error->message);
 	return EXIT_SUCCESS;

@@ -1,7 +1,7 @@
 /*
  * Podman starts a pod's members in any order, and tells us of no member before its start. So a link
- * in the infra container's folder leads to that of a member that asked. It lasts as long as both
- * do.
+ * in the infra container's folder leads to that of a member that the next start must know of. It
+ * lasts as long as both do.
  */
 #include "pods.h"
 
@@ -10,42 +10,53 @@
 
 #include "system.h"
 
-#define LINK "bypass4netns-member"
+static bool is_pause(const char *program, const char *flag)
+{
+	return !g_strcmp0(program, "/pause") ||
+	       (!g_strcmp0(program, "/catatonit") && !g_strcmp0(flag, "-P"));
+}
 
 bool pods_is_infra(pid_t pid)
 {
 	g_auto(GStrv) words = process_read_words(pid, "cmdline");
 
-	return *words && (g_str_equal(*words, "/pause") ||
-			  (g_str_equal(*words, "/catatonit") && !g_strcmp0(words[1], "-P")));
+	return *words && is_pause(words[0], words[1]);
+}
+
+bool pods_is_infra_spec(const struct spec *spec)
+{
+	JsonArray *words =
+		json_get_list(json_find_object(spec->root, PATH("process")), "args", G_TYPE_STRING);
+	guint count = json_list_length(words);
+
+	return count && is_pause(json_array_get_string_element(words, 0),
+				 count > 1 ? json_array_get_string_element(words, 1) : NULL);
 }
 
 /* A container's parent is its conmon, which was given the folder. */
-static char *find_folder(pid_t pid)
+char *pods_find_folder(pid_t pid)
 {
 	g_autofree char *status = process_read(pid, "status");
 	const char *line = strstr(status, "\nPPid:");
 	pid_t parent = line ? (pid_t)strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
 	g_auto(GStrv) words = process_read_words(parent, "cmdline");
 
-	return g_strdup(system_find_flag(words, "-b"));
+	return *system_find_flag(words, "-b") ? g_strdup(system_find_flag(words, "-b")) : NULL;
 }
 
-void pods_remember(pid_t infra, const char *member)
+void pods_mark(const char *folder, const char *mark, const char *member)
 {
-	g_autofree char *folder = find_folder(infra), *link = g_build_filename(folder, LINK, NULL);
+	g_autofree char *link = g_build_filename(folder, mark, NULL);
 	g_autofree char *target = g_build_filename("../..", member, NULL);
 
-	if (!*folder)
-		return;
 	unlink(link);
-	if (symlink(target, link) < 0)
+	if (folder && symlink(target, link) < 0)
 		g_debug("cannot make %s", link);
 }
 
-bool pods_has_asked(const char *bundle)
+bool pods_has_mark(const char *folder, const char *mark)
 {
-	g_autofree char *link = bundle ? g_build_filename(bundle, LINK, NULL) : NULL;
+	g_autofree char *link = g_build_filename(folder, mark, NULL);
 
-	return link && g_file_test(link, G_FILE_TEST_EXISTS);
+	return folder && g_file_test(link, G_FILE_TEST_EXISTS);
 }

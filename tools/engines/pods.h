@@ -1,13 +1,19 @@
 #pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
+#include "spec.h"
 
-/* Whether this is the process of a pod's infra container, which only holds the namespaces. */
+/* A member has asked to be switched. */
+#define PODS_HAS_ASKED "bypass4netns-member"
+/* A member needs the ports to stay with the engine. */
+#define PODS_KEEPS_PORTS "bypass4netns-engine-ports"
+
+/* Whether this is a pod's infra container, which only holds the namespaces. */
 bool pods_is_infra(pid_t pid);
+bool pods_is_infra_spec(const struct spec *spec);
 
-/* Notes that this member, of the pod whose infra container has this process, asks to be switched.
- */
-void pods_remember(pid_t infra, const char *member);
-/* Whether such a member has run before, and still exists. bundle is the infra container's. */
-bool pods_has_asked(const char *bundle);
+/* The bundle of the container that has this process, or NULL. */
+char *pods_find_folder(pid_t pid);
+/* Leaves one of the marks above in the bundle of the container whose network member has joined. */
+void pods_mark(const char *folder, const char *mark, const char *member);
+/* Whether the bundle has that mark from a member that still exists. folder may be NULL. */
+bool pods_has_mark(const char *folder, const char *mark);

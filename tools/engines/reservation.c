@@ -10,6 +10,7 @@
 #include "common/client.h"
 #include "json-edit.h"
 #include "launch.h"
+#include "runtime.h"
 #include "system.h"
 
 #define PUBLISH ANNOTATION ".publish"
@@ -17,6 +18,7 @@
 
 void reservation_clear(struct reservation *reservation)
 {
+	spec_clear(&reservation->spec);
 	g_strfreev(reservation->slow_ports);
 	g_free(reservation->listener);
 	g_free(reservation->token);
@@ -50,24 +52,23 @@ static JsonObject *new_request(const char *metadata, GStrv slow_ports, pid_t hol
 	return request;
 }
 
-/* Our parent is the engine, whose end frees the ports of a container that never came. */
-static bool reserve(struct reservation *reservation, bool with_ports, GError **error)
+static bool reserve(struct reservation *reservation, bool with_ports, pid_t holder, GError **error)
 {
-	g_autoptr(JsonObject) answer = NULL,
-			      request = new_request(reservation->metadata, reservation->slow_ports,
-						    getppid());
-	g_autoptr(GList) names = spec_list_annotations(reservation->spec);
+	g_autoptr(JsonObject) answer = NULL, request = new_request(reservation->metadata,
+								   reservation->slow_ports, holder);
+	g_autoptr(GList) names = spec_list_annotations(&reservation->spec);
 	JsonObject *annotations = json_object_new();
-	guint64 network = system_inode(spec_get_namespace(reservation->spec, "network"));
+	guint64 network = system_inode(spec_get_namespace(&reservation->spec, "network"));
 
-	json_object_set_string_member(request, "id", reservation->id);
+	json_object_set_string_member(request, "id",
+				      holder == getpid() ? "opt-out" : reservation->id);
 	if (reservation->name)
 		json_object_set_string_member(request, "name", reservation->name);
 	for (const GList *name = names; name; name = name->next)
 		if (with_ports || !g_str_equal(name->data, PUBLISH))
 			json_object_set_string_member(
 				annotations, name->data,
-				spec_get_annotation(reservation->spec, name->data));
+				spec_get_annotation(&reservation->spec, name->data));
 	json_object_set_object_member(request, "annotations", annotations);
 	if (network)
 		json_object_set_int_member(request, "netns", (gint64)network);
@@ -76,7 +77,8 @@ static bool reserve(struct reservation *reservation, bool with_ports, GError **e
 		return false;
 	g_free(reservation->token);
 	reservation->token = g_strdup(json_find_string(answer, PATH("token")));
-	reservation->leaves_ports |= json_get_flag(answer, "ignoreBind");
+	reservation->ignores_bind = json_get_flag(answer, "ignoreBind");
+	reservation->has_rules = json_get_flag(answer, "rules");
 	if (g_str_equal(json_get_text(answer, "udp"), "all") || json_get_flag(answer, "standalone"))
 		reservation->traps |= B4NS_TRAPS_SENDS;
 	if (json_get_flag(answer, "tcpTraps"))
@@ -84,47 +86,37 @@ static bool reserve(struct reservation *reservation, bool with_ports, GError **e
 	return reservation->token || fail(error, "the daemon gave no reservation");
 }
 
-bool reservation_check_opt_out(enum choice *choice, bool on_host, GError **error)
-{
-	g_autoptr(JsonObject) request = new_request("", NULL, getpid()), answer = NULL;
-	g_autofree char *listener = launch_get_listener(error);
-
-	json_object_set_string_member(request, "id", "opt-out");
-	if (listener && launch_daemon(listener, on_host, error))
-		answer = client_request(listener, "POST", "/v1/reservations", request, error);
-	if (json_get_flag(answer, "rules"))
-		*choice = CHOICE_RULES_ONLY;
-	return answer != NULL;
-}
-
-bool reservation_begin(struct reservation *reservation, enum choice choice, bool on_host,
+/* Our parent is the engine, whose end frees the ports of a container that never came. */
+bool reservation_begin(struct reservation *reservation, bool only_ask, bool may_start,
 		       GError **error)
 {
-	const char *metadata = json_find_string(reservation->spec->root,
-						PATH("linux", "seccomp", "listenerMetadata"));
+	JsonObject *profile = json_find_object(reservation->spec.root, PATH("linux", "seccomp"));
+	const char *other = json_get_text(profile, "listenerPath");
 
-	reservation->metadata = g_strdup(metadata ? metadata : "");
-	reservation->leaves_ports = choice == CHOICE_RULES_ONLY || choice == CHOICE_OPT_OUT;
 	reservation->listener = launch_get_listener(error);
-	return reservation->listener && launch_daemon(reservation->listener, on_host, error) &&
-	       reserve(reservation, false, error);
+	/* Another listener's metadata is not for us to read. */
+	reservation->metadata = g_strdup(*other && g_strcmp0(other, reservation->listener) ?
+						 "" :
+						 json_get_text(profile, "listenerMetadata"));
+	return reservation->listener && launch_daemon(reservation->listener, may_start, error) &&
+	       reserve(reservation, false, only_ask ? getpid() : getppid(), error);
 }
 
 /* Ours come first: the user's words then override them, and a comment cannot swallow them. */
-static char *add_ports(const char *metadata, GStrv ports)
-{
-	GString *text = g_string_new("host-clients=container ");
-
-	for (; ports && *ports; ports++)
-		g_string_append_printf(text, "publish=%s ", *ports);
-	return g_string_free(g_string_append(text, metadata), FALSE);
-}
-
-void reservation_add_ports(struct reservation *reservation, GStrv ports)
+void reservation_add_settings(struct reservation *reservation, const char *words)
 {
 	g_autofree char *before = reservation->metadata;
 
-	reservation->metadata = add_ports(before, ports);
+	reservation->metadata = g_strconcat(words, " ", before, NULL);
+}
+
+char *reservation_format_ports(GStrv ports)
+{
+	GString *text = g_string_new("host-clients=container");
+
+	for (; ports && *ports; ports++)
+		g_string_append_printf(text, " publish=%s", *ports);
+	return g_string_free(text, FALSE);
 }
 
 /* Under a filter of our own, asking might be the end of us. */
@@ -137,9 +129,9 @@ static bool kernel_lacks_x32(void)
 #endif
 }
 
-static bool merge(const struct reservation *reservation, GError **error)
+static bool merge(struct reservation *reservation, bool killable, GError **error)
 {
-	g_autoptr(profile_t) profile = spec_get_profile(reservation->spec, error);
+	g_autoptr(profile_t) profile = spec_get_profile(&reservation->spec, error);
 	g_autofree char *cause = NULL;
 
 	if (!profile)
@@ -150,26 +142,26 @@ static bool merge(const struct reservation *reservation, GError **error)
 	/* A runtime takes long to compile the traps, and half of that time is for this ABI. */
 	if (kernel_lacks_x32())
 		b4ns_oci_profile_remove_architecture(profile, "SCMP_ARCH_X32");
-	if (reservation->killable)
+	if (killable)
 		b4ns_oci_profile_set_killable(profile, B4NS_OCI_KILLABLE_ALWAYS);
-	return spec_set_profile(reservation->spec, profile, error);
+	return spec_set_profile(&reservation->spec, profile, error);
 }
 
 /* Nearly all containers have the same profile. */
-static bool merge_once(const struct reservation *reservation, GError **error)
+bool reservation_add_traps(struct reservation *reservation, GError **error)
 {
-	GString *text = reservation->spec->text;
+	bool killable = reservation->runtime && runtime_takes_wait_killable(reservation->runtime);
+	GString *text = reservation->spec.text;
 	g_autofree char *base = json_edit_get(text, PATH("linux", "seccomp"));
-	g_autofree char *question =
-		g_strdup_printf("%u %d %s %s", reservation->traps, reservation->killable,
-				reservation->listener, base ? base : "");
+	g_autofree char *question = g_strdup_printf("%u %d %s %s", reservation->traps, killable,
+						    reservation->listener, base ? base : "");
 	g_autofree char *merged = base ? cache_get(SELF, question) : NULL;
 
 	if (merged) {
 		json_edit_set(text, PATH("linux", "seccomp"), merged);
 		return true;
 	}
-	if (!merge(reservation, error))
+	if (!merge(reservation, killable, error))
 		return false;
 	merged = json_edit_get(text, PATH("linux", "seccomp"));
 	if (base)
@@ -181,22 +173,21 @@ bool reservation_finish(struct reservation *reservation, GError **error)
 {
 	g_autofree char *metadata = NULL, *quoted = NULL;
 
-	if (!merge_once(reservation, error) || !reserve(reservation, true, error))
+	if (!reserve(reservation, true, getppid(), error))
 		return false;
 	metadata =
 		g_strconcat("reservation=", reservation->token, " ", reservation->metadata, NULL);
 	quoted = json_quote(g_strchomp(metadata));
-	json_edit_set(reservation->spec->text, PATH("linux", "seccomp", "listenerMetadata"),
-		      quoted);
+	json_edit_set(reservation->spec.text, PATH("linux", "seccomp", "listenerMetadata"), quoted);
 	return true;
 }
 
-bool reservation_publish_network(const char *id, pid_t pid, GStrv ports, GStrv slow_ports,
-				 GError **error)
+bool reservation_publish_network(const char *id, pid_t pid, pid_t holder, const char *settings,
+				 GStrv slow_ports, GError **error)
 {
-	g_autofree char *listener = launch_get_listener(error), *metadata = add_ports("", ports);
+	g_autofree char *listener = launch_get_listener(error);
 	g_autofree char *path = client_path("pods", id, "");
-	g_autoptr(JsonObject) request = new_request(metadata, slow_ports, pid), answer = NULL;
+	g_autoptr(JsonObject) request = new_request(settings, slow_ports, holder), answer = NULL;
 
 	json_object_set_int_member(request, "pid", pid);
 	answer = listener ? client_request(listener, "PUT", path, request, error) : NULL;

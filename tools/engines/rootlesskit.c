@@ -3,8 +3,8 @@
 
 #include <errno.h>
 
-#include "common/fd.h"
 #include "common/passing.h"
+#include "system.h"
 
 #define ROOTLESSKIT_ERROR g_quark_from_static_string("rootlesskit")
 #define VERSION "HTTP/1.0" /* whose answers are never chunked, and end with the connection */
@@ -64,6 +64,18 @@ JsonObject *rootlesskit_ask(const char *socket, const char *method, const char *
 	g_set_error(error, ROOTLESSKIT_ERROR, status, "%s %s at %s: %s", method, path, socket,
 		    message ? message : answer);
 	return NULL;
+}
+
+/* The API does not tell this driver from "none". The child has RootlessKit's own flags. */
+bool rootlesskit_is_implicit(const char *socket)
+{
+	g_autoptr(JsonObject) info = rootlesskit_ask(socket, "GET", "/v1/info", NULL, NULL);
+	g_auto(GStrv) words = process_read_words(
+		(pid_t)json_get_number(json_find_object(info, PATH("answer")), "childPID"),
+		"cmdline");
+
+	return g_strv_contains((const char *const *)words, "--port-driver=implicit") ||
+	       g_str_equal(system_find_flag(words, "--port-driver"), "implicit");
 }
 
 bool rootlesskit_remove_port(const char *socket, int id, GError **error)

@@ -16,4 +16,6 @@ int rootlesskit_connect(const char *socket);
  */
 JsonObject *rootlesskit_ask(const char *socket, const char *method, const char *path,
 			    JsonObject *body, GError **error);
+/* Whether its port driver is "implicit", under which pasta forwards whatever listens. */
+bool rootlesskit_is_implicit(const char *socket);
 bool rootlesskit_remove_port(const char *socket, int id, GError **error);

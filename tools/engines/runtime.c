@@ -8,9 +8,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cache.h"
@@ -75,6 +78,34 @@ bool runtime_takes_wait_killable(const char *program)
 	takes = lists_flag(program) || (!strstr(name, "runc") && is_recent_crun(program));
 	cache_put(program, WAIT_KILLABLE, takes ? "yes" : "no");
 	return takes;
+}
+
+/* A process can be under only one seccomp listener, and a runtime that asks for a second fails. */
+static bool can_have_listener(void)
+{
+	struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+	pid_t child = prctl(PR_GET_SECCOMP) ? fork() : -1;
+	int status = 0;
+
+	if (child == 0)
+		_exit(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+		      syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+			      SECCOMP_FILTER_FLAG_NEW_LISTENER,
+			      &(struct sock_fprog){ 1, &allow }) < 0);
+	return child < 0 || waitpid(child, &status, 0) != child || status == 0;
+}
+
+const char *runtime_find_obstacle(void)
+{
+	g_autofree char *scope = NULL;
+
+	if (!can_have_listener())
+		return "the engine is already under a seccomp listener, as in WSL2 with mirrored "
+		       "networking, and Linux allows only one";
+	if (g_file_get_contents("/proc/sys/kernel/yama/ptrace_scope", &scope, NULL, NULL) &&
+	    *scope == '3')
+		return "kernel.yama.ptrace_scope is 3, which lets no process inspect another";
+	return NULL;
 }
 
 void runtime_refuse(char **argv, const char *cause)

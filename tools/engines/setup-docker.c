@@ -133,12 +133,15 @@ static bool load_original(struct settings *original, GError **error)
 }
 
 /* Ours runs the runtime that is the default now. Docker joins the words into a line of shell. */
-static char *compose_runtime(const struct settings *settings, const char *hook, GError **error)
+static char *compose_runtime(const struct settings *settings, const char *hook, bool always,
+			     GError **error)
 {
 	const char *name = json_find_string(settings->root, PATH(DEFAULT));
 	JsonObject *real = name ? json_find_object(settings->root, PATH("runtimes", name)) : NULL;
 	const char *program = json_find_string(real, PATH("path"));
-	g_autofree char *script = g_shell_quote(RUNTIME_SCRIPT), *path = g_shell_quote(hook);
+	g_autofree char *script =
+		g_shell_quote(always ? RUNTIME_SCRIPT("--always ") : RUNTIME_SCRIPT(""));
+	g_autofree char *path = g_shell_quote(hook);
 	g_autofree char *list = NULL;
 	g_autoptr(JsonNode) words = json_node_new(JSON_NODE_ARRAY);
 	JsonArray *more = NULL;
@@ -222,7 +225,7 @@ static bool add_runtime(bool always, GError **error)
 	g_auto(settings_t) settings = { 0 };
 
 	if (!load_original(&settings, error) ||
-	    !(runtime = compose_runtime(&settings, place(HOOK), error)))
+	    !(runtime = compose_runtime(&settings, place(HOOK), always, error)))
 		return false;
 	json_edit_set(settings.text, PATH("runtimes", RUNTIME), runtime);
 	if (always)

@@ -44,7 +44,7 @@ static bool read_script(char **hook, GError **error)
 
 static bool write_script(const char *hook, GError **error)
 {
-	g_autofree char *quoted = g_shell_quote(hook), *script = g_shell_quote(RUNTIME_SCRIPT);
+	g_autofree char *quoted = g_shell_quote(hook), *script = g_shell_quote(RUNTIME_SCRIPT(""));
 	g_autofree char *text = g_strdup_printf(
 		HEAD "%s\nexec /bin/sh -c %s \"$hook\" runc \"$@\"\n", quoted, script);
 	g_autofree char *folder = g_path_get_dirname(get_path());

@@ -147,7 +147,7 @@ static char *compose_script(size_t program, const char *real, const char *hook, 
 	g_autofree char *quoted_hook = g_shell_quote(hook), *quoted_real = g_shell_quote(real);
 
 	return g_strdup_printf("#!/bin/sh\n"
-			       "# From 'b4nsctl setup podman'. See b4ns-hook(1).\n"
+			       "# From 'b4nsctl setup podman'. See bypass4netns-engines(7).\n"
 			       "b4ns_hook=%s b4ns_real=%s b4ns_flag= b4ns_work=\n"
 			       "test -x \"$b4ns_real\" || b4ns_real=%s\n"
 			       "for b4ns_word; do\n"

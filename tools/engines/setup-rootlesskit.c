@@ -6,16 +6,9 @@
 
 bool setup_check_runtime(const char *hook, GError **error)
 {
-	g_autofree char *listener = launch_get_listener(error);
-	g_autofree char *manager =
-		g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
-
-	if (!listener)
-		return false;
 	if (!hook || !g_file_test(hook, G_FILE_TEST_IS_EXECUTABLE))
 		return fail(error, "b4ns-hook is no longer where the set-up found it");
-	return launch_is_done(listener) || g_file_test(manager, G_FILE_TEST_EXISTS) ||
-	       fail(error, "no daemon is running that can reach its containers");
+	return launch_check(error);
 }
 
 void setup_examine_rootlesskit(const char *engine, const char *folder, setup_report_fn report)
@@ -33,9 +26,9 @@ void setup_examine_rootlesskit(const char *engine, const char *folder, setup_rep
 		": -p stays on the slow path, because RootlessKit's port driver lists no ports",
 		NULL);
 
-	if (network && !g_strv_contains(PATH("slirp4netns", "pasta"), network))
-		report(true, outbound, "have RootlessKit use slirp4netns or pasta");
-	if (info && !ports)
-		report(true, inbound,
-		       "have RootlessKit use slirp4netns and the port driver builtin");
+	if (network && !g_strv_contains(PATH("slirp4netns", "pasta", "gvisor-tap-vsock"), network))
+		report(true, outbound,
+		       "have RootlessKit use slirp4netns, pasta or gvisor-tap-vsock");
+	if (info && !ports && !rootlesskit_is_implicit(socket))
+		report(true, inbound, "have RootlessKit use the port driver builtin or implicit");
 }

@@ -9,6 +9,7 @@
 #include "engine.h"
 #include "files.h"
 #include "launch.h"
+#include "reservation.h"
 #include "runtime.h"
 #include "system.h"
 
@@ -36,12 +37,33 @@ static bool is_any_set_up(void)
 	return false;
 }
 
+/* So that the hook knows them, should the daemon not answer when the first container starts. */
+static void note_rules(void)
+{
+	struct reservation question = { 0 };
+
+	if (reservation_begin(&question, true, false, NULL))
+		launch_note_rules(question.has_rules);
+	reservation_clear(&question);
+}
+
+bool setup_is_done(const char *name, bool *always)
+{
+	const struct engine *engine = find_engine(name);
+	const char *state = engine->check(NULL);
+
+	*always = engine->is_always();
+	return state && !g_str_equal(state, NERDCTL_NEEDS_NO_SET_UP);
+}
+
 int setup_main(int argc, char **argv)
 {
-	gboolean always = FALSE, undo = FALSE;
+	gboolean always = FALSE, no_always = FALSE, undo = FALSE;
 	const GOptionEntry entries[] = {
 		{ "always", 0, 0, G_OPTION_ARG_NONE, &always,
-		  "Switch every container, unless it has the annotation bypass4netns=false", NULL },
+		  "Switch containers that do not ask for it too", NULL },
+		{ "no-always", 0, 0, G_OPTION_ARG_NONE, &no_always,
+		  "Take back an earlier --always, which otherwise stays", NULL },
 		{ "undo", 0, 0, G_OPTION_ARG_NONE, &undo, "Restore the engine's settings", NULL },
 		{ 0 },
 	};
@@ -64,8 +86,8 @@ int setup_main(int argc, char **argv)
 		if (*(char **)flag->arg_data && (undo || engine != &kubernetes_engine))
 			cli_die(EXIT_USAGE, "--%s is only for setting up kubernetes",
 				flag->long_name);
-	if (always && undo)
-		cli_die(EXIT_USAGE, "give --always or --undo, not both");
+	if (always + no_always + undo > 1)
+		cli_die(EXIT_USAGE, "give only one of --always, --no-always and --undo");
 	if (geteuid() == 0)
 		cli_die(EXIT_USAGE, "run setup as the user of the rootless engine, not as root");
 	if (!g_utf8_validate(g_get_user_config_dir(), -1, NULL) ||
@@ -73,12 +95,15 @@ int setup_main(int argc, char **argv)
 		cli_die(EXIT_USAGE,
 			"bad folder for settings '%s': it must be absolute, and one line of UTF-8",
 			g_get_user_config_dir());
+	always |= !no_always && engine->is_always();
 	if (undo ? !engine->undo(&error) :
 		   !(hook = system_find_program("b4ns-hook", &error)) ||
 			    !engine->apply(hook, always, &error)) {
 		files_roll_back();
 		cli_die(EXIT_FAILURE, "%s", error->message);
 	}
+	if (!undo)
+		note_rules();
 	wanted = is_any_set_up();
 	if (launch_set_wanted(wanted) && !wanted)
 		puts("The daemon exits as soon as it has no container.");
@@ -112,9 +137,7 @@ void setup_check_engines(setup_report_fn report)
 	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++) {
 		g_autofree char *program = g_find_program_in_path(engines[i]->program),
 				*finding = NULL;
-		g_autofree char *fix =
-			g_strconcat("b4nsctl setup ", engines[i]->name,
-				    engines[i]->is_always() ? " --always" : "", NULL);
+		g_autofree char *fix = g_strconcat("b4nsctl setup ", engines[i]->name, NULL);
 		g_autoptr(GError) error = NULL;
 		bool present = program || (engines[i]->is_in_use && engines[i]->is_in_use());
 		const char *state = present ? engines[i]->check(&error) : NULL;

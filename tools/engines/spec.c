@@ -17,7 +17,8 @@ void spec_clear(struct spec *spec)
 
 static bool fold_names(JsonObject *root, GError **error)
 {
-	return json_fold_names(root, PATH("annotations", "linux", "mounts", "hostname"), error) &&
+	return json_fold_names(root, PATH("annotations", "linux", "mounts", "hostname", "process"),
+			       error) &&
 	       json_fold_names(json_find_object(root, PATH("linux")), PATH("namespaces", "seccomp"),
 			       error) &&
 	       json_fold_names(json_find_object(root, PATH("linux", "seccomp")),
@@ -130,23 +131,29 @@ bool spec_says(const struct spec *spec, const char *name, const char *truth)
 	return value && !g_strcmp0(text_spell_boolean(g_strstrip(value)), truth);
 }
 
-static enum choice choose(const struct spec *spec, struct b4ns_oci_settings *settings)
+static enum choice choose(const struct spec *spec, struct b4ns_oci_settings *settings,
+			  bool *has_rules)
 {
 	JsonObject *profile = json_find_object(spec->root, PATH("linux", "seccomp"));
+	bool is_annotated = *b4ns_oci_settings_list(settings), is_off;
 
-	if (!*b4ns_oci_settings_list(settings))
-		return CHOICE_NONE;
 	/* With a listener, the metadata reaches whom it is for without our help. */
 	if (!*json_get_text(profile, "listenerPath"))
 		b4ns_oci_settings_add_metadata(settings, json_get_text(profile, "listenerMetadata"),
 					       NULL);
-	if (spec_says(spec, ANNOTATION, "false") && b4ns_oci_settings_opt_out(settings))
-		return CHOICE_OPT_OUT;
-	return g_strcmp0(b4ns_oci_settings_get(settings, "switch"), "false") ? CHOICE_SWITCH :
-									       CHOICE_RULES_ONLY;
+	is_off = !g_strcmp0(b4ns_oci_settings_get(settings, "switch"), "false");
+	/* With switching off, only a rule keeps a container from opting out. */
+	b4ns_oci_settings_add(settings, "switch", "false", NULL);
+	*has_rules = !b4ns_oci_settings_opt_out(settings);
+	if (!is_annotated)
+		return CHOICE_NONE;
+	if (!is_off)
+		return CHOICE_SWITCH;
+	return spec_says(spec, ANNOTATION, "false") && !*has_rules ? CHOICE_OPT_OUT :
+								     CHOICE_RULES_ONLY;
 }
 
-bool spec_get_choice(const struct spec *spec, enum choice *choice, GError **error)
+bool spec_get_choice(const struct spec *spec, enum choice *choice, bool *has_rules, GError **error)
 {
 	struct b4ns_oci_settings *settings = b4ns_oci_settings_new();
 	g_autoptr(GList) names = list_all_annotations(spec);
@@ -157,8 +164,11 @@ bool spec_get_choice(const struct spec *spec, enum choice *choice, GError **erro
 
 		b4ns_oci_settings_add_annotation(settings, name->data, value ? value : "", NULL);
 	}
-	*choice = choose(spec, settings);
+	/* A container that has none of our annotations may have metadata for another program. */
 	b4ns_oci_settings_check(settings, NULL, &cause);
+	*choice = choose(spec, settings, has_rules);
+	if (!cause && *choice != CHOICE_NONE)
+		b4ns_oci_settings_check(settings, NULL, &cause);
 	b4ns_oci_settings_free(settings);
 	return !cause || fail(error, "%s", cause);
 }

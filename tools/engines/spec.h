@@ -43,7 +43,7 @@ void spec_remove_annotation(struct spec *spec, const char *name);
 /* Whether this annotation is "true" or "false", as asked, in any spelling of that value. */
 bool spec_says(const struct spec *spec, const char *name, const char *truth);
 /* Fails on an annotation that is wrong, or whose name is nearly one of ours. */
-bool spec_get_choice(const struct spec *spec, enum choice *choice, GError **error);
+bool spec_get_choice(const struct spec *spec, enum choice *choice, bool *has_rules, GError **error);
 
 /* A container with no profile, such as a privileged one, gets one that allows everything. */
 struct b4ns_oci_profile *spec_get_profile(const struct spec *spec, GError **error);

@@ -50,7 +50,7 @@ static void search(struct stored *stored, const struct spec *spec, const char *d
 	}
 }
 
-bool storage_look_up(const struct spec *spec, struct stored *stored, GError **error)
+bool storage_look_up(const struct spec *spec, struct stored *stored)
 {
 	static const char *const files[] = { "/run/.containerenv", "/etc/hostname" };
 
@@ -65,6 +65,5 @@ bool storage_look_up(const struct spec *spec, struct stored *stored, GError **er
 		search(stored, spec, parts[1]);
 		return true;
 	}
-	return fail(error, "cannot tell the container's id, since neither %s nor %s is Podman's",
-		    files[0], files[1]);
+	return false;
 }

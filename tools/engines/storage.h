@@ -13,4 +13,4 @@ typedef struct stored stored_t;
 void storage_clear(struct stored *stored);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(stored_t, storage_clear)
 
-bool storage_look_up(const struct spec *spec, struct stored *stored, GError **error);
+bool storage_look_up(const struct spec *spec, struct stored *stored);

@@ -83,6 +83,12 @@ GArray *system_list_commands(const char *name)
 	return commands;
 }
 
+void system_add_words(GStrvBuilder *builder, const char *const *words)
+{
+	for (; *words; words++)
+		g_strv_builder_add(builder, *words);
+}
+
 const char *system_find_flag(GStrv words, const char *flag)
 {
 	for (; *words; words++)

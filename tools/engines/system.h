@@ -21,6 +21,8 @@ struct command {
 
 /* The struct command of each process whose argv[0] ends in name. */
 GArray *system_list_commands(const char *name);
+/* g_strv_builder_addv() is newer than RHEL 9's glib. */
+void system_add_words(GStrvBuilder *builder, const char *const *words);
 /* The word after the flag, or "". */
 const char *system_find_flag(GStrv words, const char *flag);
 /* Of a namespace's file; 0 if there is none. */

@@ -4,8 +4,6 @@
  */
 #include "takeover.h"
 
-#include "common/client.h"
-#include "launch.h"
 #include "reservation.h"
 #include "rootlesskit.h"
 
@@ -49,6 +47,26 @@ static bool add_forward(struct takeover *takeover, const struct mapping *mapping
 		return true;
 	}
 	return false;
+}
+
+/*
+ * pasta looks for new listeners once a second, and passes over a port that it cannot have. So the
+ * port is ours if we are first. The daemon lets go of it with Docker's proxy, for pasta to take.
+ */
+static bool add_implicit(struct takeover *takeover, const struct mapping *mapping)
+{
+	struct forward forward = { .container = mapping->container, .is_open = true };
+
+	/* By default this pasta has no IPv6. */
+	if (!*mapping->ip || strchr(mapping->ip, ':'))
+		return *mapping->ip;
+	forward.spec = json_object_new();
+	json_object_set_string_member(forward.spec, "proto", "tcp4");
+	json_object_set_string_member(forward.spec, "parentIP", mapping->ip);
+	json_object_set_int_member(forward.spec, "parentPort", mapping->host);
+	g_array_append_val(takeover->forwards, forward);
+	takeover->holder = mapping->proxy ? mapping->proxy : takeover->pid;
+	return true;
 }
 
 /* nerdctl opens one port for both families, and Docker one for each. */
@@ -99,7 +117,10 @@ struct takeover *takeover_new(const char *id, pid_t pid, const GArray *mappings,
 				NULL;
 	JsonArray *ports = json_get_list(result, "answer", JSON_TYPE_OBJECT);
 
-	*takeover = (struct takeover){ g_strdup(id), pid,
+	*takeover = (struct takeover){ g_strdup(id),
+				       pid,
+				       pid,
+				       !result && rootlesskit_is_implicit(rootlesskit),
 				       g_array_new(FALSE, FALSE, sizeof(struct forward)),
 				       g_ptr_array_new_with_free_func(g_free) };
 	g_array_set_clear_func(takeover->forwards, clear_forward);
@@ -108,7 +129,8 @@ struct takeover *takeover_new(const char *id, pid_t pid, const GArray *mappings,
 		g_autofree char *port = reservation_format_port(is_any(one->ip) ? "" : one->ip,
 								one->host, one->container, 1);
 
-		if (!add_forward(takeover, one, ports))
+		if (!(takeover->is_implicit ? add_implicit(takeover, one) :
+					      add_forward(takeover, one, ports)))
 			note_slow(takeover, port);
 	}
 	name_ports(takeover);
@@ -118,27 +140,20 @@ struct takeover *takeover_new(const char *id, pid_t pid, const GArray *mappings,
 /* The ports belong to the container's network, as a pod's do, until its first process ends. */
 bool takeover_publish(const struct takeover *takeover, GError **error)
 {
-	g_autofree char *listener = launch_get_listener(error);
-	g_autofree char *path = client_path("pods", takeover->id, "");
 	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-	g_autoptr(JsonObject) request = json_object_new(), answer = NULL;
-	g_autoptr(GString) metadata = g_string_new(NULL);
-	JsonArray *slow = json_array_new();
+	g_autoptr(GString) settings = g_string_new(NULL);
+	g_autofree char **slow = g_new0(char *, takeover->slow->len + 1);
 
 	for (guint i = 0; i < takeover->forwards->len; i++) {
 		const struct forward *one = &g_array_index(takeover->forwards, struct forward, i);
 
 		if (one->is_open && !one->later_id && g_hash_table_add(seen, one->port))
-			g_string_append_printf(metadata, "publish=%s ", one->port);
+			g_string_append_printf(settings, "publish=%s ", one->port);
 	}
 	for (guint i = 0; i < takeover->slow->len; i++)
-		json_array_add_string_element(slow, takeover->slow->pdata[i]);
-	json_object_set_string_member(request, "metadata", metadata->str);
-	json_object_set_array_member(request, "enginePorts", slow);
-	json_object_set_int_member(request, "pid", takeover->pid);
-	json_object_set_int_member(request, "holder", takeover->pid);
-	answer = listener ? client_request(listener, "PUT", path, request, error) : NULL;
-	return answer != NULL;
+		slow[i] = takeover->slow->pdata[i];
+	return reservation_publish_network(takeover->id, takeover->pid, takeover->holder,
+					   settings->str, slow, error);
 }
 
 static bool give_back(struct takeover *takeover, struct forward *forward, const char *rootlesskit,
@@ -156,18 +171,21 @@ bool takeover_carry_out(struct takeover *takeover, const char *rootlesskit, GErr
 {
 	GArray *forwards = takeover->forwards;
 
-	for (guint i = 0; i < forwards->len; i++)
+	for (guint i = 0; !takeover->is_implicit && i < forwards->len; i++)
 		if (!rootlesskit_remove_port(rootlesskit,
 					     g_array_index(forwards, struct forward, i).id, error))
 			return false;
 	if (takeover_publish(takeover, NULL))
 		return true;
+	if (takeover->is_implicit)
+		takeover_give_up(takeover);
 	/* RootlessKit may have a capability to open ports below 1024, which the daemon lacks. */
 	for (guint i = 0; i < forwards->len; i++)
 		if (!give_back(takeover, &g_array_index(forwards, struct forward, i), rootlesskit,
 			       error))
 			return false;
-	return takeover_publish(takeover, error);
+	takeover_publish(takeover, NULL);
+	return true;
 }
 
 void takeover_give_up(struct takeover *takeover)

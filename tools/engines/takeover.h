@@ -9,6 +9,7 @@ struct mapping {
 	/* Where RootlessKit sends it or, if the engine named no such place, where it listens. */
 	char ip[INET6_ADDRSTRLEN];
 	int host, container;
+	pid_t proxy; /* Docker's process for it, or 0 */
 };
 
 /* One of RootlessKit's ports that leads to the container. */
@@ -25,6 +26,8 @@ struct forward {
 struct takeover {
 	char *id;
 	pid_t pid;
+	pid_t holder;	  /* whose end frees the ports */
+	bool is_implicit; /* RootlessKit has no ports, and pasta forwards whatever listens */
 	GArray *forwards; /* of struct forward */
 	GPtrArray *slow;  /* the ports that stay with the engine */
 };

@@ -1,7 +1,7 @@
 executable(
   'b4ns-kube',
-  files('../engines/reservation.c', 'host-ports.c', 'main.c'),
-  engines_shared,
+  files('host-ports.c', 'main.c'),
+  engines_wrapper,
   include_directories: include_directories('../engines'),
   dependencies: [client, libbypass4netns_oci],
   install: true,
@@ -9,8 +9,3 @@ executable(
 )
 
 kubernetes_setup = files('containerd.c', 'host-ports.c', 'node.c', 'setup.c')
-
-install_man(
-  meson.project_source_root() / 'man/b4ns-kube.1',
-  meson.project_source_root() / 'man/bypass4netns-kubernetes.7',
-)

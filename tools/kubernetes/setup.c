@@ -85,14 +85,14 @@ static bool write_script(const char *name, const char *text, GError **error)
 	       (chmod(place(name), 0700) == 0 || fail(error, "cannot make %s executable", name));
 }
 
-static bool write_wrapper(const char *name, const char *kube, bool always, const char *ports,
+static bool write_wrapper(const char *name, const char *kube, const char *scope, const char *ports,
 			  const char *runtime, GError **error)
 {
 	g_autofree char *program = g_shell_quote(kube), *real = g_shell_quote(runtime);
 	g_autofree char *folder = g_shell_quote(g_get_user_runtime_dir());
 	g_autofree char *ranges = g_shell_quote(ports);
-	g_autofree char *flags = g_strdup_printf("--runtime-dir=%s --host-ports=%s%s", folder,
-						 ranges, always ? " --always" : "");
+	g_autofree char *flags =
+		g_strdup_printf("--runtime-dir=%s --host-ports=%s%s", folder, ranges, scope);
 	g_autofree char *text = g_strdup_printf(SCRIPT, program, flags, real, real);
 
 	return write_script(name, text, error);
@@ -133,7 +133,8 @@ static void explain(const char *config, bool always, const char *ports)
 	if (node_is_outdated(config))
 		puts("Restart the node's containerd for this to take effect. Its pods keep running.");
 	puts(always ?
-		     "Every new pod is switched, unless it has the annotation bypass4netns: \"false\"." :
+		     "Every new pod is switched, unless it is privileged or has the annotation\n"
+		     "bypass4netns: \"false\"." :
 		     "A new pod is switched if it has the annotation bypass4netns: \"true\", or a\n"
 		     "RuntimeClass with the handler " RUNTIME_CLASS ".");
 	if (*ports)
@@ -166,8 +167,9 @@ static bool apply(G_GNUC_UNUSED const char *hook, bool always, GError **error)
 			    runtime);
 	/* The node is in a network namespace from which the wrapper cannot start the daemon. */
 	if (!files_make_folder(place(NULL), place(NULL), error) ||
-	    !write_wrapper(DEFAULT_SCRIPT, kube, always, ports, runtime, error) ||
-	    !write_wrapper(CLASS_SCRIPT, kube, true, ports, runtime, error) ||
+	    !write_wrapper(DEFAULT_SCRIPT, kube, always ? " --always" : "", ports, runtime,
+			   error) ||
+	    !write_wrapper(CLASS_SCRIPT, kube, " --all", ports, runtime, error) ||
 	    !note(PATH("config", config, "program", kube, "runtime", runtime, "host-ports", ports,
 		       "always", always ? "true" : "false"),
 		  error) ||
@@ -231,19 +233,14 @@ static bool is_in_use(void)
 static const char *check(GError **error)
 {
 	g_autofree char *config = recall("config"), *kube = recall("program"), *text = NULL;
-	g_autofree char *listener = config ? launch_get_listener(error) : NULL;
-	g_autofree char *manager =
-		g_build_filename(g_get_user_runtime_dir(), "systemd/private", NULL);
 
-	if (!listener || !files_read(config, &text, error))
+	if (!config || !launch_check(error) || !files_read(config, &text, error))
 		return NULL;
 	if (!text || !strstr(text, "/" DEFAULT_SCRIPT))
 		fail(error, "%s no longer has our runtime", config);
 	else if (!kube || !g_file_test(kube, G_FILE_TEST_IS_EXECUTABLE) ||
 		 !g_file_test(place(DEFAULT_SCRIPT), G_FILE_TEST_IS_EXECUTABLE))
 		fail(error, "b4ns-kube or its script is no longer where the set-up had it");
-	else if (!launch_is_done(listener) && !g_file_test(manager, G_FILE_TEST_EXISTS))
-		fail(error, "no daemon is running that can reach its pods");
 	else if (node_is_outdated(config))
 		fail(error, "containerd must be restarted, since its settings have changed");
 	else
