@@ -8,6 +8,9 @@
 
 #include "common/cli.h"
 #include "ctl.h"
+#include "launch.h"
+#include "running.h"
+#include "runtime.h"
 #include "setup.h"
 #include "trial.h"
 
@@ -40,13 +43,17 @@ static bool tell(bool ok, const char *fix, const char *format, ...)
 
 static bool check_kernel(void)
 {
-	const char *missing = b4ns_missing_feature();
+	const char *missing = b4ns_missing_feature(), *obstacle = runtime_find_obstacle();
 	struct utsname system = { .release = "" };
 
 	uname(&system);
 	if (missing)
 		return tell(false, "use Linux 5.14 or later, outside any sandbox that refuses this",
 			    "kernel: Linux %s lacks %s", system.release, missing);
+	if (obstacle)
+		return tell(false,
+			    "change that if you can; until then containers take the slow path",
+			    "kernel: %s", obstacle);
 	return tell(true,
 		    strverscmp(system.release, "6.6") < 0 ?
 			    "connections start faster from Linux 6.6 on" :
@@ -132,7 +139,8 @@ static void check_runtimes(void)
 	     found->len ? found->str : "neither crun nor runc is installed");
 }
 
-static bool has_stack(void)
+/* Returns whether there is slirp4netns. */
+static bool check_stacks(void)
 {
 	g_autofree char *slirp = g_find_program_in_path("slirp4netns");
 	g_autofree char *pasta = g_find_program_in_path("pasta");
@@ -140,15 +148,19 @@ static bool has_stack(void)
 	tell(true, slirp || pasta ? NULL : "install slirp4netns or passt, or use --standalone",
 	     "network: %s%s%s", slirp ? "slirp4netns" : "", slirp && pasta ? ", " : "",
 	     pasta ? "pasta" : (slirp ? "" : "no user-space stack"));
-	return slirp || pasta;
+	return slirp;
 }
 
 static void check_daemons(void)
 {
 	const char *folder = g_getenv("XDG_RUNTIME_DIR");
 	g_auto(GStrv) sockets = NULL;
+	g_autoptr(GError) mistake = NULL;
 	bool seen = false;
 
+	if (!launch_check_config(&mistake))
+		tell(false, "correct that line, and send a running daemon SIGHUP", "config: %s",
+		     mistake->message);
 	if (!folder || access(folder, W_OK) < 0) {
 		tell(false, "log in as this user, or export XDG_RUNTIME_DIR=/run/user/$(id -u)",
 		     "daemon: XDG_RUNTIME_DIR is %s", folder ? "not writable" : "not set");
@@ -178,38 +190,77 @@ static void check_daemons(void)
 		     "daemon: not running");
 }
 
-static void check_switching(bool possible, bool standalone)
+static void try(const char *engine, bool standalone)
 {
-	g_autofree char *problem = possible ? trial_run(standalone) : g_strdup("not tried");
+	struct trial trial = { engine, standalone, true };
+	g_autofree char *problem = trial_run(&trial);
+	const char *name = engine ? engine : "b4ns-run";
 
-	if (!problem)
-		tell(true, NULL, "switching: a listener and a connection ran on host sockets");
-	else
+	/* The daemon's rules may well keep containers from the host's address. */
+	if (problem && engine && strstr(problem, g_strerror(EACCES)) &&
+	    launch_may_have_rules(NULL)) {
+		g_free(problem);
+		trial.connects = false;
+		problem = trial_run(&trial);
+	}
+	if (problem)
 		tell(false,
-		     possible ? "for the cause, try b4ns-run --debug -- true" :
-				"fix the above first",
-		     "switching: %s", problem);
+		     engine ? "mend that; the daemon's log may say more" :
+			      "for the cause, try b4ns-run --debug -- true",
+		     "switching: with %s, %s", name, problem);
+	else
+		tell(true,
+		     trial.connects ?
+			     NULL :
+			     "outbound was not tried, since containers may dial no IPv4 address of the host's",
+		     "switching: with %s, %sa published port's client got host sockets", name,
+		     trial.connects ? "a blocking connection and " : "");
+}
+
+/* Returns whether any engine was tried. */
+static bool try_engines(void)
+{
+	bool tried = false, always;
+
+	for (const char *const *name = PATH("podman", "docker", "nerdctl"); *name; name++) {
+		if (!setup_is_done(*name, &always))
+			continue;
+		if (g_str_equal(*name, "podman") || running_is_up(*name)) {
+			try(*name, false);
+			tried = true;
+		} else {
+			tell(true, "start it, and ask again",
+			     "switching: %s is not running, so it was not tried", *name);
+		}
+	}
+	return tried;
 }
 
 int doctor_main(int argc, char **argv)
 {
-	gboolean inside = FALSE;
+	g_autofree char *inside = NULL;
 	const GOptionEntry entries[] = {
-		{ TRIAL_FLAG, 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_NONE, &inside },
+		{ TRIAL_FLAG, 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_STRING, &inside },
 		{ 0 },
 	};
-	bool possible, standalone;
+	bool has_kernel, standalone;
 
-	ctl_parse("", "Checks this machine, and switches a real connection.", entries, 0, 0, &argc,
+	ctl_parse("", "Checks this machine, and switches a real container.", entries, 0, 0, &argc,
 		  &argv);
 	if (inside)
-		return trial_run_inside();
-	possible = check_kernel();
-	possible &= check_namespaces();
+		return trial_run_inside(inside);
+	has_kernel = check_kernel();
 	check_runtimes();
-	standalone = !has_stack();
+	/* Under pasta a container has the host's address, and so cannot dial it. */
+	standalone = !check_stacks();
 	check_daemons();
 	setup_check_engines(report);
-	check_switching(possible, standalone);
+	/* An engine may be allowed user namespaces where we are not. */
+	if (has_kernel && try_engines())
+		return failures ? EXIT_FAILURE : 0;
+	if (check_namespaces() && has_kernel)
+		try(NULL, standalone);
+	else
+		tell(false, "fix the above first", "switching: not tried");
 	return failures ? EXIT_FAILURE : 0;
 }
