@@ -1,4 +1,4 @@
-"""The library inside other programs: crun's plugin, a GLib main loop, and the ABI that they need."""
+"""The library inside other programs: crun's plugin, GLib, Go and meson, and the ABI that they need."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 import kit
 import pytest
 from abi import guard
-from support import BUILD, SANITIZED, converse, need, python, run
+from support import BUILD, COMPILER_ENV, SANITIZED, SOURCE, converse, need, python, run
 from testbed import world
 from testbed.container import Container, Spec
 
@@ -62,9 +62,12 @@ def plugged(*flags, **settings):
 class Foreground(Container):
     """A container under "crun run", which is both of the usual steps."""
 
+    def command(self, *argv):
+        return ["crun", "run", *argv]
+
     def _must(self, verb, *argv, **options):
         if verb == "create":
-            self.crun = world.spawn(["crun", "run", *argv], HOSTING, **options)
+            self.crun = world.spawn(self.command(*argv), HOSTING, **options)
             self._cleanup.callback(self._finish)
             pid_file = self.bundle / "pid"
             world.wait_until(lambda: kit.attempt(pid_file.read_text).isdigit(), "crun run", 60)
@@ -188,6 +191,41 @@ def test_the_glib_example(runtime, folder):
         assert monitor.returncode == 0
     finally:
         monitor.kill()
+
+
+@pytest.mark.skipif(SANITIZED, reason="pkg-config does not name the sanitizer's library")
+def test_a_go_program_supervises_a_container(folder):
+    need("go", "gcc", "pkg-config")
+    for path in (LIBRARY.parent / "pkgconfig").iterdir():
+        text = re.sub(r"(?m)^prefix=.*", f"prefix={world.PREFIX}", path.read_text())
+        (folder / path.name).write_text(text)
+    env = COMPILER_ENV | {"CGO_ENABLED": "1", "PKG_CONFIG_PATH": str(folder)}
+    source = next(world.PREFIX.rglob("supervise.go"))
+    subprocess.run(["go", "build", "-o", folder / "supervise", source], env=env, check=True)
+    (folder / "supervise").chmod(0o755)
+
+    class UnderGo(Foreground):
+        def command(self, bundle, *flags):
+            return [folder / "supervise", self.bundle, self.name, *flags[:-1]]
+
+    spec = Spec(annotations={"bypass4netns.publish": "8080:80"})
+    with UnderGo(spec, python(EVERYTHING + "sys.exit(7)")) as box:
+        assert converse(box) == "done"
+        assert box.exec(*python("switched(echoes(dial()))")).wait(60) == 0
+        box.say("")
+        assert (box.crun.wait(60), box.errors) == (7, "")
+    assert not list(world.RUNTIME_DIR.glob("bypass4netns-*"))
+
+
+@pytest.mark.rebuilds
+def test_it_is_a_meson_subproject(folder):
+    need("meson", "gcc")
+    (folder / "subprojects").mkdir(), (folder / "subprojects/bypass4netns").symlink_to(SOURCE)
+    (folder / "main.c").write_text("#include <bypass4netns.h>\nint main() { b4ns_version(); }")
+    (folder / "meson.build").write_text("""project('own', 'c')
+executable('own', 'main.c', dependencies: dependency('bypass4netns'))
+dependency('bypass4netns-oci')""")
+    world.sh(f"cd {folder} && meson setup --buildtype=plain b && ninja -C b own && b/own")
 
 
 @pytest.fixture

@@ -1,4 +1,6 @@
 /* Accepts runtimes' connections, and turns each hand-over into an attached container. */
+#include "listener.h"
+
 #include <errno.h>
 #include <glib.h>
 #include <linux/seccomp.h>
@@ -27,7 +29,7 @@ struct member {
 
 struct b4ns_oci_listener {
 	struct b4ns_context *context;
-	struct b4ns_config *config;
+	struct b4ns_config *config, *reserved;
 	b4ns_log_fn log;
 	void *data;
 	char *path; /* NULL until the socket is bound */
@@ -91,9 +93,14 @@ static bool admit(struct b4ns_oci_listener *listener, struct b4ns_oci_handover *
 	if (!known)
 		config = joined ? b4ns_config_ref(b4ns_container_get_config(joined)) :
 				  b4ns_config_new(listener->context, listener->config);
+	if (config)
+		b4ns_config_share_ports(config, listener->reserved, false);
 	result = b4ns_oci_handover_admit(handover, listener->context, config, &member.container,
 					 &problem);
+	if (config)
+		b4ns_config_share_ports(config, NULL, false);
 	b4ns_config_unref(config);
+	g_clear_pointer(&listener->reserved, b4ns_config_unref);
 	if (problem)
 		report(listener, "%s: %s%s", id, problem,
 		       result < 0 ? "; its processes are killed" : "");
@@ -239,6 +246,7 @@ void b4ns_oci_listener_free(struct b4ns_oci_listener *listener)
 	g_ptr_array_unref(listener->connections);
 	g_ptr_array_unref(listener->members);
 	g_clear_pointer(&listener->config, b4ns_config_unref);
+	b4ns_config_unref(listener->reserved);
 	g_free(listener->path);
 	g_free(listener);
 }
@@ -246,4 +254,14 @@ void b4ns_oci_listener_free(struct b4ns_oci_listener *listener)
 int b4ns_oci_listener_get_fd(const struct b4ns_oci_listener *listener)
 {
 	return listener->epoll;
+}
+
+void listener_reserve(struct b4ns_oci_listener *listener, struct b4ns_config *reserved)
+{
+	listener->reserved = reserved;
+}
+
+bool listener_is_idle(const struct b4ns_oci_listener *listener)
+{
+	return !listener->connections->len;
 }

@@ -14,6 +14,7 @@ oci_internals = static_library(
     'schema.c',
     'settings.c',
     'socketcall.c',
+    'supervisor.c',
     'term.c',
     'unsigned.c',
   ),
@@ -41,6 +42,8 @@ libbypass4netns_oci = declare_dependency(
   ),
   dependencies: libbypass4netns,
 )
+meson.override_dependency('bypass4netns', libbypass4netns)
+meson.override_dependency('bypass4netns-oci', libbypass4netns_oci)
 install_headers(meson.project_source_root() / 'include/bypass4netns-oci.h')
 
 # As for the core, the archive holds one object whose inner names are local.

@@ -11,7 +11,13 @@ shared_module(
   install_dir: get_option('libdir') / 'bypass4netns',
   install_rpath: program_rpath == '' ? '' : '$ORIGIN/..',
 )
-install_man(meson.project_source_root() / 'man/bypass4netns-crun.7')
+custom_target(
+  output: 'bypass4netns-crun.7',
+  command: ['echo', '.so man1/bypass4netns.1'],
+  capture: true,
+  install: true,
+  install_dir: get_option('mandir') / 'man7',
+)
 
 if get_option('tests')
   executable(

@@ -4,9 +4,6 @@
  * crun receives each call, and it is handled there and then, on crun's thread. But crun has no way
  * to watch a plugin's descriptor, so a thread of ours does what comes later: it finishes held
  * calls, relays connections and follows the routes.
- *
- * conmon loads the same plugins. It starts them again for each exec, and then passes the calls of
- * all filters to the newest, so every start for one container gives the same plugin.
  */
 #include "crun.h"
 
@@ -23,7 +20,6 @@ enum { LOW_NUMBERS = 64 };
 
 struct plugin {
 	char *id;
-	int restarts; /* that have not been stopped */
 	GMutex lock;  /* for the next three */
 	struct b4ns_context *context;
 	struct b4ns_config *config;
@@ -31,8 +27,6 @@ struct plugin {
 	pthread_t thread;
 	int stop; /* an eventfd, for as long as the thread runs */
 };
-
-static struct plugin *newest;
 
 static void *dispatch_until_stopped(void *data)
 {
@@ -112,11 +106,6 @@ int run_oci_seccomp_notify_start(void **data, const struct plugin_facts *facts, 
 
 	if (size < sizeof(*facts))
 		return -EINVAL;
-	if (newest && !g_strcmp0(newest->id, facts->id)) {
-		newest->restarts++;
-		*data = newest;
-		return 0;
-	}
 	if (!g_get_prgname())
 		g_set_prgname("bypass4netns");
 	/* The container has been forked, and keeps the limit that it was given. */
@@ -130,7 +119,7 @@ int run_oci_seccomp_notify_start(void **data, const struct plugin_facts *facts, 
 		run_oci_seccomp_notify_stop(plugin);
 		return result;
 	}
-	*data = newest = plugin;
+	*data = plugin;
 	return 0;
 }
 
@@ -158,9 +147,6 @@ int run_oci_seccomp_notify_handle_request(void *data,
 	result = plugin->container ? 0 : attach(plugin, notify_fd);
 	if (result == 0)
 		result = b4ns_container_handle_request(plugin->container, notify_fd, request);
-	if (result == -EBADF && plugin->container &&
-	    (result = b4ns_container_add_notify_fd(plugin->container, notify_fd)) == 0)
-		result = b4ns_container_handle_request(plugin->container, notify_fd, request);
 	g_mutex_unlock(&plugin->lock);
 	*outcome = result > 0 ? PLUGIN_ANSWERS_ITSELF : PLUGIN_NOT_MINE;
 	/* A container that has ended meanwhile is no failure: crun has its status to collect. */
@@ -172,10 +158,8 @@ int run_oci_seccomp_notify_stop(void *data)
 {
 	struct plugin *plugin = data;
 
-	if (!plugin || plugin->restarts-- > 0)
+	if (!plugin)
 		return 0;
-	if (newest == plugin)
-		newest = NULL;
 	if (plugin->stop >= 0) {
 		eventfd_write(plugin->stop, 1);
 		pthread_join(plugin->thread, NULL);

@@ -1,5 +1,5 @@
 /*
- * libbypass4netns as a GSource, in a monitor of one container such as conmon is.
+ * libbypass4netns as a GSource, in a monitor of one container.
  *
  *   cc glib-monitor.c -o glib-monitor $(pkg-config --cflags --libs bypass4netns-oci glib-2.0)
  *   ./glib-monitor /tmp/monitor.sock publish 8080:80 &

@@ -3,5 +3,6 @@ executable('glib-monitor', 'glib-monitor.c', dependencies: [glib, libbypass4netn
 install_data(
   'glib-monitor.c',
   'supervise.c',
+  'supervise.go',
   install_dir: get_option('datadir') / 'doc/bypass4netns',
 )
