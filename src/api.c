@@ -79,11 +79,11 @@ static const char *in_force(const struct registration *registration, const char 
 	return own ? own : settings_get(registration->daemon->settings, key, "false");
 }
 
-static const char *any_in_force(const struct registration *registration, const char *const *keys)
+static bool any_in_force(const struct registration *registration, const char *const *keys)
 {
 	while (*keys && g_str_equal(in_force(registration, *keys), "false"))
 		keys++;
-	return *keys ? "true" : "false";
+	return *keys;
 }
 
 static bool reserve(struct request *request, GError **error)
@@ -91,17 +91,23 @@ static bool reserve(struct request *request, GError **error)
 	g_autoptr(oci_settings) settings = b4ns_oci_settings_new();
 	g_autoptr(registration_t) made =
 		read_registration(request, REGISTRATION_RESERVATION, settings, error);
+	JsonObject *answer = request->answer;
 	g_autofree char *udp = NULL;
 
 	if (!made || !registry_place(made, settings, NULL, error))
 		return false;
 	udp = g_ascii_strdown(in_force(made, "udp"), -1);
-	g_string_printf(request->answer,
-			"{\"token\":\"%s\",\"udp\":\"%s\",\"standalone\":%s,"
-			"\"ignoreBind\":%s,\"tcpTraps\":%s,\"redirects\":%s,\"rules\":%s}",
-			made->key, udp, in_force(made, "standalone"), in_force(made, "ignore-bind"),
-			in_force(made, "tcp-traps"), any_in_force(made, PATH("redirect")),
-			any_in_force(made, PATH("deny", "default-deny", "service", "redirect")));
+	json_object_set_string_member(answer, "token", made->key);
+	json_object_set_string_member(answer, "udp", udp);
+	json_object_set_boolean_member(answer, "standalone",
+				       any_in_force(made, PATH("standalone")));
+	json_object_set_boolean_member(answer, "ignoreBind",
+				       any_in_force(made, PATH("ignore-bind")));
+	json_object_set_boolean_member(answer, "tcpTraps", any_in_force(made, PATH("tcp-traps")));
+	json_object_set_boolean_member(answer, "redirects", any_in_force(made, PATH("redirect")));
+	json_object_set_boolean_member(
+		answer, "rules",
+		any_in_force(made, PATH("deny", "default-deny", "service", "redirect")));
 	return g_steal_pointer(&made);
 }
 
@@ -295,16 +301,19 @@ static GString *follow(const struct route *route, struct request *request, const
 	g_autoptr(GError) error = NULL;
 	g_autoptr(JsonObject) body =
 		length ? json_read_object(text, length, &error) : json_object_new();
-	g_autoptr(GString) answer = g_string_new(NULL);
+	g_autoptr(JsonObject) answer = json_object_new();
+	g_autoptr(JsonNode) node = json_node_init_object(json_node_alloc(), answer);
 
 	request->body = body;
 	request->answer = answer;
 	registry_settle(request->daemon);
 	if (!body)
 		g_prefix_error(&error, "bad body: ");
-	else if (route->serve(request, &error))
-		return http_respond(route->success, answer->len ? answer->str : "{}");
-	return http_refuse(route->failure ? route->failure : judge(error), error->message);
+	if (!body || !route->serve(request, &error))
+		return http_refuse(route->failure ? route->failure : judge(error), error->message);
+	if (request->list)
+		json_node_take_array(json_node_init(node, JSON_NODE_ARRAY), request->list);
+	return http_respond_with(route->success, node);
 }
 
 GString *api_serve(struct daemon *daemon, const struct http_request *http, const char *body,

@@ -3,7 +3,6 @@ program_include = include_directories('.')
 common_sources = files(
   'common/cli.c',
   'common/fd.c',
-  'common/http.c',
   'common/passing.c',
   'common/process.c',
 )
@@ -13,7 +12,7 @@ common = declare_dependency(
   dependencies: [glib, libbypass4netns],
 )
 client = declare_dependency(
-  link_with: static_library('client', 'common/client.c', dependencies: [common, support]),
+  link_with: static_library('client', 'common/client.c', 'common/http.c', dependencies: [common, support]),
   dependencies: [common, support],
 )
 
@@ -21,6 +20,7 @@ worker_sources = files(
   'admit.c',
   'api.c',
   'base.c',
+  'common/http.c',
   'ending.c',
   'endpoint.c',
   'fdstore.c',

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "common/cli.h"
-#include "common/http.h"
 #include "endpoint.h"
 #include "log.h"
 #include "registry.h"
@@ -54,24 +53,21 @@ bool nerdctl_stop(struct request *request, G_GNUC_UNUSED GError **error)
 	return true;
 }
 
-static void describe(GString *json, const struct registration *registration)
+static void describe(JsonObject *json, const struct registration *registration)
 {
-	g_autofree char *spec = json_print_object(get_spec(registration), false);
-
-	g_string_append(json, "{\"id\":");
-	http_quote(json, registration->id);
-	g_string_append_printf(json, ",\"pid\":%d,\"spec\":%s}", getpid(), spec);
+	json_object_set_string_member(json, "id", registration->id);
+	json_object_set_int_member(json, "pid", getpid());
+	json_object_set_object_member(json, "spec", json_object_ref(get_spec(registration)));
 }
 
 bool nerdctl_list(struct request *request, G_GNUC_UNUSED GError **error)
 {
-	GString *json = g_string_append_c(request->answer, '[');
 	const struct registration *each;
 
+	request->list = json_array_new();
 	for (guint i = 0; (each = registry_get(request->daemon, i)); i++)
 		if (each->kind == REGISTRATION_NERDCTL)
-			describe(g_string_append(json, json->len > 1 ? "," : ""), each);
-	g_string_append_c(json, ']');
+			describe(json_append_object(request->list), each);
 	return true;
 }
 

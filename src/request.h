@@ -9,5 +9,6 @@ struct request {
 	const char *id;	  /* what stood for the route's "*" */
 	JsonObject *body; /* empty if none came */
 	pid_t peer;
-	GString *answer; /* JSON; "{}" if the route adds nothing */
+	JsonObject *answer; /* for the route to fill in */
+	JsonArray *list;    /* or else one that it makes */
 };

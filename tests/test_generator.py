@@ -268,9 +268,9 @@ def test_the_engines_default_runs_and_still_refuses(runtime, folder):
 outbound.fast_open(); outbound.epoll_registrations_carry_over(); outbound.options_carry_over()
 if os.path.exists(i386 := "/run/testbed/prefix/bin/probe-i386"):
     subprocess.run([i386, "socketcall", "published"], check=True)
-print(bool(switched(listen())), attempt(socket.socket, socket.AF_NETLINK, socket.SOCK_RAW, 9))"""
+print(on_host(listen()), attempt(socket.socket, socket.AF_NETLINK, socket.SOCK_RAW, 9))"""
     engine_default(folder)
-    with Daemon("-p8080:80") as daemon:
+    with Daemon("-p8080:80", "--host-listeners") as daemon:
         spec = Spec(runtime=runtime, profile=daemon.profile("--base=auto"))
         with Container(spec, python(script)) as container:
             assert container.readline() == "True EINVAL"

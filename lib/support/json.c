@@ -359,6 +359,22 @@ JsonArray *json_get_list(JsonObject *object, const char *name, GType type)
 	return object && json_read_list(object, name, type, &list, NULL) ? list : NULL;
 }
 
+JsonObject *json_append_object(JsonArray *list)
+{
+	JsonObject *object = json_object_new();
+
+	json_array_add_object_element(list, object);
+	return object;
+}
+
+JsonArray *json_add_list(JsonObject *object, const char *name)
+{
+	JsonArray *list = json_array_new();
+
+	json_object_set_array_member(object, name, list);
+	return list;
+}
+
 guint json_list_length(JsonArray *list)
 {
 	return list ? json_array_get_length(list) : 0;

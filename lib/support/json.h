@@ -53,6 +53,10 @@ gint64 json_get_number(JsonObject *object, const char *name);
 bool json_get_flag(JsonObject *object, const char *name);
 JsonArray *json_get_list(JsonObject *object, const char *name, GType type);
 
+/* These add an empty object or list, and return it borrowed. */
+JsonObject *json_append_object(JsonArray *list);
+JsonArray *json_add_list(JsonObject *object, const char *name);
+
 /* 0 for NULL. */
 guint json_list_length(JsonArray *list);
 char *json_print_object(JsonObject *object, bool pretty);

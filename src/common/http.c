@@ -130,22 +130,19 @@ GString *http_respond(int status, const char *json)
 	return g_string_append_c(g_string_append(response, json), '\n');
 }
 
-GString *http_refuse(int status, const char *message)
+GString *http_respond_with(int status, JsonNode *answer)
 {
-	g_autoptr(GString) json = g_string_new("{\"message\":");
+	g_autofree char *text = json_to_string(answer, FALSE);
+	g_autofree char *escaped = cli_escape_controls(text, "\\u%04x");
 
-	http_quote(json, message);
-	return http_respond(status, g_string_append_c(json, '}')->str);
+	return http_respond(status, escaped);
 }
 
-void http_quote(GString *json, const char *text)
+GString *http_refuse(int status, const char *message)
 {
-	g_autoptr(GString) quoted = g_string_new(NULL);
-	g_autofree char *escaped = NULL;
+	g_autoptr(JsonObject) object = json_object_new();
+	g_autoptr(JsonNode) answer = json_node_init_object(json_node_alloc(), object);
 
-	for (; *text; text++)
-		g_string_append_c(strchr("\"\\", *text) ? g_string_append_c(quoted, '\\') : quoted,
-				  *text);
-	escaped = cli_escape_controls(quoted->str, "\\u%04x");
-	g_string_append_printf(json, "\"%s\"", escaped);
+	json_object_set_string_member(object, "message", message);
+	return http_respond_with(status, answer);
 }

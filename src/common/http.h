@@ -1,7 +1,6 @@
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "json.h"
 
 /* Starts zeroed. */
 struct http_request {
@@ -20,7 +19,7 @@ void http_request_clear(struct http_request *request);
 
 /* A whole response, after which the connection is closed. */
 GString *http_respond(int status, const char *json);
+/* The same for a tree, in which any text may stand: it is made valid and harmless to a terminal. */
+GString *http_respond_with(int status, JsonNode *answer);
 /* The same with {"message": ...}. */
 GString *http_refuse(int status, const char *message);
-/* Appends text as a JSON string. */
-void http_quote(GString *json, const char *text);
