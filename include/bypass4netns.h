@@ -6,6 +6,11 @@
  * failure has none. Strings and descriptors that you pass stay yours, unless the comment says that
  * the library takes them. A context and all that belongs to it is for one thread at a time, but for
  * b4ns_container_serve(). libbypass4netns(3) has examples, and says what a callback may call.
+ *
+ * The library allocates through glib, which aborts the process when memory runs out. It forks a
+ * helper to look into a container's namespaces, to make a call with a program's credentials, and to
+ * move an epoll entry whose descriptor number is in use here. With a store, one more saves waiting
+ * clients if you are killed. Helpers send no SIGCHLD, and wait() does not see them.
  */
 #ifndef BYPASS4NETNS_H
 #define BYPASS4NETNS_H
@@ -182,10 +187,11 @@ int b4ns_config_publish(struct b4ns_config *config, const char *ports);
  */
 int b4ns_config_unpublish(struct b4ns_config *config, const char *ports);
 /*
- * Lets config publish host ports that other has, so that a port can move without being let go. It
- * stays reserved while any config has it, and goes to the first container that listens. Without
- * may_remap, it must lead to the same container port. This keeps a reference to other, until you
- * call it with NULL, which ends the sharing with all and leaves config the ports that it has.
+ * Lets config publish the host ports of other, which is of the same context, so that a port can
+ * move without being let go. It stays reserved while any config has it, and goes to the first
+ * container that listens. Without may_remap, it must lead to the same container port. config keeps
+ * a reference to other until you pass NULL, which ends all sharing and leaves config the ports that
+ * it has.
  */
 void b4ns_config_share_ports(struct b4ns_config *config, struct b4ns_config *other, bool may_remap);
 /*

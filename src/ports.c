@@ -5,7 +5,7 @@
  */
 #include "ports.h"
 
-static bool have_one_network(const struct registration *a, const struct registration *b)
+bool ports_are_shared(const struct registration *a, const struct registration *b)
 {
 	gint64 netns = json_get_number(a->record, "netns");
 
@@ -20,7 +20,7 @@ void ports_borrow(struct b4ns_config *config, const struct registration *registr
 	for (guint i = 0; i < all->len; i++) {
 		const struct registration *other = all->pdata[i];
 
-		if (other->config && (other == old || have_one_network(registration, other)))
+		if (other->config && (other == old || ports_are_shared(registration, other)))
 			b4ns_config_share_ports(config, other->config, other == old);
 	}
 }

@@ -2,6 +2,8 @@
 
 #include "registration.h"
 
+/* Whether two registrations are for the same network namespace, as far as is known. */
+bool ports_are_shared(const struct registration *a, const struct registration *b);
 /*
  * Lets config publish the ports that are held for the registration: by itself, by others for the
  * same network namespace, and by old, which it replaces and which may be NULL.

@@ -223,16 +223,30 @@ static void take_deferred_ports(struct registration *registration)
 	for (guint i = 0; i < json_list_length(ports); i++) {
 		b4ns_oci_settings_add(registration->settings, "publish",
 				      json_array_get_string_element(ports, i), NULL);
-		if (registration->container)
+		if (registration->config)
 			b4ns_config_publish(registration->config,
 					    json_array_get_string_element(ports, i));
 	}
+}
+
+static bool shares_with_container(const struct registration *registration)
+{
+	const struct registration *each;
+
+	for (guint i = 0; (each = registry_get(registration->daemon, i)); i++)
+		if (had_container(each) && ports_are_shared(registration, each))
+			return true;
+	return false;
 }
 
 void registry_resume(struct daemon *daemon)
 {
 	struct registration *each;
 
+	/* Resuming closes the stored ports that nobody has asked for. */
+	for (guint i = 0; (each = registry_get(daemon, i)); i++)
+		if (!shares_with_container(each))
+			reserve_again(each);
 	b4ns_context_resume(daemon->context, daemon->config);
 	for (guint i = daemon->registrations->len; i-- > 0;) {
 		struct b4ns_container *container;
@@ -246,7 +260,7 @@ void registry_resume(struct daemon *daemon)
 		if (!container && had_container(each))
 			lose_container(each);
 	}
-	/* After the containers, whose ports these may share. */
+	/* These come after the containers whose ports they share. */
 	for (guint i = 0; (each = registry_get(daemon, i)); i++)
 		if (!each->config && !had_container(each))
 			reserve_again(each);
