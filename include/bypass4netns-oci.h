@@ -24,14 +24,15 @@ struct b4ns_oci_profile;
 struct b4ns_oci_settings;
 struct b4ns_oci_supervisor;
 
-/* ---- The supervisor: for a runtime, a monitor or an engine that serves one container itself ---- */
+/* ---- The supervisor: for a runtime, a monitor or an engine that serves one container itself ----
+ */
 
 /*
  * Prepares to supervise the container of this config.json: checks its settings, reserves its ports,
  * and listens on a new socket in $XDG_RUNTIME_DIR or /tmp. It uses the signal SIGRTMAX. log may be
  * NULL. Sets *supervisor to NULL if the container has no setting of ours, opts out, or names a
- * listener already. Fails with -EINVAL for a wrong setting or profile, and as b4ns_context_new() and
- * b4ns_config_publish() do; the container should then not be started.
+ * listener already. Fails with -EINVAL for a wrong setting or profile, and as b4ns_context_new()
+ * and b4ns_config_publish() do; the container should then not be started.
  */
 int b4ns_oci_supervisor_new(const char *text, size_t length, b4ns_log_fn log, void *data,
 			    struct b4ns_oci_supervisor **supervisor, char **error);

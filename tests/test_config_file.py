@@ -67,7 +67,9 @@ def test_a_bad_file_is_refused_with_its_line(text, cause, folder):
 def test_a_check_takes_no_port_and_no_listener(folder):
     (folder / "conf").write_text("publish = 8080:80")
     with Daemon(f"--config={folder}/conf"):
-        result = run("bypass4netns", "--check", f"--config={folder}/conf", env={"XDG_RUNTIME_DIR": ""})
+        result = run(
+            "bypass4netns", "--check", f"--config={folder}/conf", env={"XDG_RUNTIME_DIR": ""}
+        )
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
     assert_one_line(run("bypass4netns", "--keep-going", "--deny=lan"), 2, "'lan'")
 

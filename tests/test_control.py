@@ -212,14 +212,19 @@ def test_a_pods_new_network_gets_the_port_before_its_old_members_end(flags):
     """That is the order in which Podman restarts a pod."""
     with Daemon(*flags) as daemon, Container(Spec(), WAIT) as infra:
         pod = {"metadata": "-p 8080:80"}
-        with Container(Spec(profile=daemon.profile()), [*SERVE[:-1], "input()\n" + SERVE[-1]]) as old:
+        with Container(
+            Spec(profile=daemon.profile()), [*SERVE[:-1], "input()\n" + SERVE[-1]]
+        ) as old:
             assert daemon.ask("PUT", "pods/old", pod | {"pid": old.pid})[0] == 200
             assert switches(old)
             assert visit(8080) == "hello" and daemon.ask("DELETE", "pods/old")[0] == 200
             if flags:  # its listener has the host port, and it could be published again
                 assert reserve(daemon, "stranger")[0] == 409
             world.sh(f"nsenter -t {old.pid} -n ip link del tap0")
-            world.wait_until(lambda: daemon.ask("PUT", "pods/new", pod | {"pid": infra.pid})[0] == 200, "the port")
+            world.wait_until(
+                lambda: daemon.ask("PUT", "pods/new", pod | {"pid": infra.pid})[0] == 200,
+                "the port",
+            )
             assert reserve(daemon, "stranger")[0] == 409 and visit(8080) != "hello"
         with Member(infra.pid, Spec(profile=daemon.profile()), SERVE) as web:
             assert web.readline() == "True" and visit(8080) == "hello"
@@ -232,7 +237,9 @@ def ctl(daemon, *words):
 def test_status_shows_what_is_switched_and_what_is_not():
     script = """keep = [serve(listen()), listen(("0.0.0.0", 81)), echoes(switched(dial()))]
 kept(dial(FAR_ECHO)); print(keep[2].getsockname()[1]); input()"""
-    with supervised(python(script), "-p8080:80", "--ignore=198.51.100.0/24", "--host-listeners") as container:
+    with supervised(
+        python(script), "-p8080:80", "--ignore=198.51.100.0/24", "--host-listeners"
+    ) as container:
         port = container.readline()
         with world.remote(), kit.echoes(kit.dial((kit.HOST, 8080))) as client:
             caller = "%s:%d" % client.getsockname()  # noqa: UP031
@@ -256,9 +263,7 @@ kept(dial(FAR_ECHO)); print(keep[2].getsockname()[1]); input()"""
 
 
 def test_publish_and_unpublish_on_a_running_container():
-    script = (
-        "old = serve(listen()); print(); input(); print(bool(serve(switched(listen(('', 81)))))); input()"
-    )
+    script = "old = serve(listen()); print(); input(); print(bool(serve(switched(listen(('', 81)))))); input()"
     with supervised(python(script)) as container:
         daemon, name = container.daemon, container.name
         container.readline()

@@ -448,7 +448,9 @@ def test_hand_overs_outlive_kills_at_any_moment(scale, folder):
                 daemon.crash()
                 assert switches(box)
                 listing = f"ls -l /proc/{daemon.worker}/fd || true"
-                world.wait_until(lambda ls=listing: world.sh(ls).count("seccomp") == 2, "two filters")
+                world.wait_until(
+                    lambda ls=listing: world.sh(ls).count("seccomp") == 2, "two filters"
+                )
 
 
 def test_a_refused_hand_over_kills_only_the_processes_under_its_filter(folder):

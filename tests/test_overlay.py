@@ -261,7 +261,10 @@ def test_a_request_needs_a_handshake(pair):
     caller, server = pair
     secret = hmac.digest(b"k" * 32, b"bypass4netns overlay 1", "sha256")
     listener = server.do("servers[80].getsockopt(socket.SOL_SOCKET, 57, 8).hex()")
-    for reserved in bytes(16), bytes.fromhex(listener) + struct.pack("=q", int(time.monotonic() * 1e6)):
+    for reserved in (
+        bytes(16),
+        bytes.fromhex(listener) + struct.pack("=q", int(time.monotonic() * 1e6)),
+    ):
         with caller.node.inside(), kit.dial((server.node.address, 8473)) as sock:
             ips = caller.ip, server.ip, caller.node.address
             text = bytes(16) + b"".join(socket.inet_pton(10, f"::ffff:{ip}") for ip in ips)

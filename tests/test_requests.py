@@ -17,7 +17,10 @@ from testbed.container import Container, Spec
 from testbed.daemon import Daemon, connect_as_user
 from testbed.pods import Member
 
-SERVE_AND_TRY = [*TRY[:-1], TRY[-1].replace("while", "print(bool(serve(switched(listen()))))\nwhile")]
+SERVE_AND_TRY = [
+    *TRY[:-1],
+    TRY[-1].replace("while", "print(bool(serve(switched(listen()))))\nwhile"),
+]
 
 
 @pytest.fixture

@@ -24,7 +24,8 @@ static bool asks(const struct b4ns_oci_settings *settings, const char *text, siz
 	const char *listener = json_find_string(root, PATH("linux", "seccomp", "listenerPath"));
 
 	return !(listener && *listener) && !b4ns_oci_settings_opt_out(settings) &&
-	       (*b4ns_oci_settings_list(settings) || b4ns_oci_settings_check(settings, NULL, NULL) < 0);
+	       (*b4ns_oci_settings_list(settings) ||
+		b4ns_oci_settings_check(settings, NULL, NULL) < 0);
 }
 
 /* The core library moves a program's epoll entry faster if it owns that descriptor's number. */
@@ -39,18 +40,21 @@ static int open_context(struct b4ns_context **context, char **error)
 		if (result < 0 || b4ns_context_give_fd(*context, low[count]) < 0)
 			close(low[count]);
 	if (result < 0)
-		*error = b4ns_missing_feature() ? g_strconcat("this system lacks ", b4ns_missing_feature(), NULL) :
-						  g_strconcat("cannot start: ", g_strerror(-result), NULL);
+		*error = b4ns_missing_feature() ?
+				 g_strconcat("this system lacks ", b4ns_missing_feature(), NULL) :
+				 g_strconcat("cannot start: ", g_strerror(-result), NULL);
 	return result < 0 ? result : b4ns_context_set_alarm(*context, SIGRTMAX);
 }
 
 static int open_listener(struct b4ns_oci_supervisor *supervisor, const char *path, b4ns_log_fn log,
 			 void *data, char **error)
 {
-	int result = b4ns_oci_listener_new(supervisor->context, NULL, path, log, data, &supervisor->listener);
+	int result = b4ns_oci_listener_new(supervisor->context, NULL, path, log, data,
+					   &supervisor->listener);
 
 	if (result == 0 && ((supervisor->epoll = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-			    epoll_ctl(supervisor->epoll, EPOLL_CTL_ADD, b4ns_oci_listener_get_fd(supervisor->listener),
+			    epoll_ctl(supervisor->epoll, EPOLL_CTL_ADD,
+				      b4ns_oci_listener_get_fd(supervisor->listener),
 				      &(struct epoll_event){ EPOLLIN }) < 0))
 		result = -errno;
 	if (result < 0)
@@ -68,7 +72,8 @@ static int add_traps(struct b4ns_oci_supervisor *supervisor, const char *text, s
 		result = b4ns_oci_profile_add_traps(profile, path, levels, error);
 	if (result >= 0) {
 		b4ns_oci_profile_set_killable(profile, B4NS_OCI_KILLABLE_AUTO);
-		result = b4ns_oci_profile_print_config(profile, text, length, &supervisor->config, error);
+		result = b4ns_oci_profile_print_config(profile, text, length, &supervisor->config,
+						       error);
 	}
 	b4ns_oci_profile_free(profile);
 	return result;
@@ -78,8 +83,9 @@ static int prepare(struct b4ns_oci_supervisor *supervisor, struct b4ns_oci_setti
 		   const char *text, size_t length, b4ns_log_fn log, void *data, char **error)
 {
 	const char *folder = g_getenv("XDG_RUNTIME_DIR");
-	g_autofree char *path = g_strdup_printf("%s/bypass4netns-%d-%08x.sock", folder && *folder ? folder : "/tmp",
-						getpid(), g_random_int());
+	g_autofree char *path =
+		g_strdup_printf("%s/bypass4netns-%d-%08x.sock", folder && *folder ? folder : "/tmp",
+				getpid(), g_random_int());
 	int result = open_context(&supervisor->context, error);
 	struct b4ns_config *reserved;
 
@@ -93,7 +99,9 @@ static int prepare(struct b4ns_oci_supervisor *supervisor, struct b4ns_oci_setti
 	reserved = b4ns_config_new(supervisor->context, NULL);
 	listener_reserve(supervisor->listener, reserved);
 	result = b4ns_oci_settings_apply(settings, supervisor->context, reserved, error);
-	return result < 0 ? result : add_traps(supervisor, text, length, path, b4ns_config_get_traps(reserved), error);
+	return result < 0 ? result :
+			    add_traps(supervisor, text, length, path,
+				      b4ns_config_get_traps(reserved), error);
 }
 
 int b4ns_oci_supervisor_new(const char *text, size_t length, b4ns_log_fn log, void *data,
@@ -129,7 +137,8 @@ void b4ns_oci_supervisor_run(struct b4ns_oci_supervisor *supervisor, int done_fd
 	bool is_done = false;
 
 	epoll_ctl(supervisor->epoll, EPOLL_CTL_ADD, done_fd, &event);
-	while (!is_done || b4ns_context_get_container(supervisor->context, 0) || !listener_is_idle(supervisor->listener)) {
+	while (!is_done || b4ns_context_get_container(supervisor->context, 0) ||
+	       !listener_is_idle(supervisor->listener)) {
 		b4ns_context_run(supervisor->context, supervisor->epoll);
 		/* In this order, or a runtime could connect unseen just before it is done. */
 		epoll_wait(supervisor->epoll, &event, 1, 0);

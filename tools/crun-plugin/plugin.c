@@ -20,7 +20,7 @@ enum { LOW_NUMBERS = 64 };
 
 struct plugin {
 	char *id;
-	GMutex lock;  /* for the next three */
+	GMutex lock; /* for the next three */
 	struct b4ns_context *context;
 	struct b4ns_config *config;
 	struct b4ns_container *container;

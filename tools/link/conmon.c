@@ -71,7 +71,8 @@ static void start_thread(struct b4ns_oci_supervisor *supervisor)
 /* An exec has a conmon of its own, but its runtime hands it over to the container's. */
 void bypass4netns_start(void)
 {
-	g_autofree char *path = opt_exec ? NULL : g_build_filename(opt_bundle_path, "config.json", NULL);
+	g_autofree char *path =
+		opt_exec ? NULL : g_build_filename(opt_bundle_path, "config.json", NULL);
 	g_autofree char *text = NULL, *cause = NULL, *config = NULL;
 	struct b4ns_oci_supervisor *supervisor;
 	g_autoptr(GError) error = NULL;
@@ -96,6 +97,7 @@ void bypass4netns_finish(void)
 		return;
 	owner = 0;
 	eventfd_write(done, 1);
-	/* Processes that have outlived the container must not keep conmon from reporting its end. */
+	/* Processes that have outlived the container must not keep conmon from reporting its end.
+	 */
 	pthread_timedjoin_np(thread, NULL, &(struct timespec){ time(NULL) + 2, 0 });
 }

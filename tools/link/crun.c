@@ -113,9 +113,11 @@ libcrun_container_t *bypass4netns_load(const char *path, libcrun_error_t *error)
 	libcrun_container_t *container;
 
 	if (may_ask && (!answer || *answer == FAILS))
-		libcrun_fail_with_error(0, "bypass4netns: %s", answer ? answer + 1 : "cannot start");
-	container = answer && *answer == SERVES ? libcrun_container_load_from_memory(answer + 1, error) :
-						  libcrun_container_load_from_file(path, error);
+		libcrun_fail_with_error(0, "bypass4netns: %s",
+					answer ? answer + 1 : "cannot start");
+	container = answer && *answer == SERVES ?
+			    libcrun_container_load_from_memory(answer + 1, error) :
+			    libcrun_container_load_from_file(path, error);
 	free(answer);
 	free(text);
 	return container;
