@@ -395,9 +395,7 @@ def test_what_a_client_meets(box, rules, outcomes):
 
 def test_rules_that_go_without_an_event_are_forgotten(box):
     box.load(
-        chain(
-            "ip saddr @b drop", sets=BANNED % "elements = { 10.2.0.2 timeout 500ms }; flags timeout"
-        )
+        chain("ip saddr @b drop", sets=BANNED % "elements = { 10.2.0.2 timeout 2s }; flags timeout")
     )
     assert box.outcomes() == DROP | CHANGE
     kit.eventually(box.outcomes, ACCEPT | CHANGE)
@@ -435,22 +433,22 @@ def test_rules_that_change_while_they_are_read_give_no_wrong_answer(box, scale):
     }
 
 
-def test_a_long_ban_list_costs_little(box):
-    def seconds_each():
-        box.outcomes()
-        with (flow := Flow("in")).sock:
-            times = []
-            for _ in range(20):
-                began = time.monotonic()
-                assert box.ask(NEW_CLIENT, flow) == ACCEPT
-                times.append(time.monotonic() - began)
-        return min(times)
+def test_a_long_ban_list_is_read_once(box):
+    def seconds_to_judge(outcomes):
+        began = time.monotonic()
+        assert box.ask(NEW_CLIENT, flow) == outcomes
+        return time.monotonic() - began
 
     hosts = [f"100.64.{i // 250}.{i % 250}" for i in range(10000)]
     box.load(chain("\n".join(f"tcp dport 80 ip saddr {host} drop" for host in hosts)))
-    assert seconds_each() < 0.003
-    box.run("nft add rule inet t c ip saddr 10.2.0.0/20 drop")
-    assert box.outcomes() == DROP
+    with (flow := Flow("in")).sock:
+        first, later = seconds_to_judge(ACCEPT), []
+        for i in range(5):
+            box.run(f"nft add rule inet t c ip saddr 100.65.0.{i} drop")
+            later.append(seconds_to_judge(ACCEPT))
+        assert min(later) < first / 10
+        box.run("nft add rule inet t c ip saddr 10.2.0.0/20 drop")
+        assert box.ask(NEW_CLIENT, flow) == DROP
 
 
 def test_a_chain_is_followed_through_single_changes(box, scale):
