@@ -4,10 +4,12 @@ import os
 from collections import Counter
 
 import pytest
-from differential.compare import pair
+from differential.compare import Mismatch, pair
 from differential.generate import generate, generate_udp
-from differential.known import KNOWN, KNOWN_UDP, explain_tcp, explain_udp
+from differential.known import KNOWN, KNOWN_UDP, explain
 from support import SOURCE
+
+UNREPEATABLE = 0.02  # the share of sequences that may differ by timing alone
 
 
 @pytest.mark.parametrize("part", ["default", "strict", "host-listeners", "udp"])
@@ -17,14 +19,14 @@ def test_only_known_differences(part, scale):
     flags = {"strict": ["--strict=always"], "host-listeners": ["--host-listeners"]}.get(part, [])
     first = int(os.environ.get("B4NS_SEED", "0")) + len(part) * count
     tally, unexplained = Counter(), {}
-    make, explain = (generate_udp, explain_udp) if udp else (generate, explain_tcp)
+    make, known = (generate_udp, KNOWN_UDP) if udp else (generate, KNOWN)
     with pair(*flags, udp=udp, crowd=130 * (part == "default")) as containers:
         for seed in range(first, first + count):
             if not (mismatch := containers.compare(make(seed))):
                 tally["alike"] += 1
             elif not (mismatch := containers.confirm(mismatch.calls)):
                 tally["not repeatable"] += 1
-            elif name := explain(mismatch) or explain(shrunk := containers.shrink(mismatch)):
+            elif name := explain(shrunk := containers.shrink(mismatch), known):
                 tally[name] += 1
             else:
                 unexplained.setdefault(
@@ -33,6 +35,7 @@ def test_only_known_differences(part, scale):
                 )
     print(dict(tally), *unexplained.values(), sep="\n", flush=True)
     assert not unexplained, "\n\n".join(unexplained.values())
+    assert tally["not repeatable"] <= UNREPEATABLE * count
     assert tally["alike"] > 0.9 * count
 
 
@@ -43,7 +46,19 @@ def test_a_difference_would_be_found_and_shrunk():
     with pair("--host-listeners") as containers:
         shrunk = containers.shrink(containers.confirm(calls))
     assert [call[1] for call in shrunk.calls] == ["socket", "bind", "listen", "get"]
-    assert explain_tcp(shrunk) == "reuse-flags"
+    assert explain(shrunk, KNOWN) == "reuse-flags"
+
+
+def test_a_known_kind_excuses_only_its_own_socket_and_results():
+    def after_early_shutdown(slot, kernel, ours):
+        calls = [["plain", "socket", number, 4, True, True] for number in range(2)]
+        calls += [["plain", "shutdown", 0], ["plain", "echo", slot]]
+        closed = {str(number): ["closed", False, "zero"] for number in range(2)}
+        return explain(Mismatch(calls, kernel, ours, [(None, closed)] * len(calls)), KNOWN)
+
+    assert after_early_shutdown(0, "EPIPE", "65") == "early-shutdown"
+    assert after_early_shutdown(1, "EPIPE", "65") is None
+    assert after_early_shutdown(0, "65", "ECONNRESET") is None
 
 
 def test_the_manual_has_each_known_difference():

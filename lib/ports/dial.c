@@ -65,7 +65,7 @@ int publish_bind_source(struct b4ns_container *container, int fd, int family,
 					 ip_loopback(target_family) :
 					 find_host_address(container->context, target_family);
 
-	if (ip_is_loopback(&source))
+	if (ip_is_loopback(&source) && !container->state->names_callers)
 		steer_exempt(fd);
 	/* Unbound, a socket calls one of the host's addresses from one of the same kind. */
 	if (from_loopback ? ip_is_loopback(&target->ip) :

@@ -1,146 +1,149 @@
-"""The differences that cannot be removed. Each name is a row of the table in bypass4netns(7)."""
+"""The differences that cannot be removed. Each name is a row of the table in bypass4netns(7).
 
-STATE, ON_HOST, PORT = range(3)
+A kind explains a mismatch that has been shrunk. It names the past that the very socket must have,
+and the call and the two results that can follow from that.
+"""
+
+import select
+from collections import namedtuple
+
+from kit import HOST, HOST6
+
+Step = namedtuple("Step", "manner name arguments socket state on_host port")
+USES = ("bind", "listen", "connect", "fast_open")
+
+
+def is_error(result):
+    return isinstance(result, str) and result.startswith("E")
 
 
 class Facts:
     def __init__(self, mismatch):
-        self.calls, self.kernel, self.ours = mismatch.calls, mismatch.kernel, mismatch.ours
-        _, self.name, slot, *self.arguments = mismatch.calls[-1]
-        self.steps = [
-            (call[1], result, before.get(str(call[2])), before)
-            for call, (result, before) in zip(mismatch.calls, mismatch.history, strict=True)
-        ]
-        self.socket = self.steps[-1][2]
+        self.kernel, self.ours = mismatch.kernel, mismatch.ours
+        self.steps, sockets = [], {}  # a socket is known by the number of the call that made it
+        for number, call in enumerate(mismatch.calls):
+            manner, name, slot, *arguments = call
+            before = mismatch.history[number][1].get(str(slot), [None] * 3)
+            self.steps.append(Step(manner, name, arguments, sockets.get(slot), *before))
+            if name == "socket":
+                sockets[slot] = number
+            elif name in ("dup", "pass_on", "accept") and slot in sockets:
+                sockets[arguments[0]] = number if name == "accept" else sockets[slot]
+        self.last = self.steps[-1]
+        self.name, concerned = self.last.name, {self.last.socket}
+        if self.name == "wait":
+            differing = set(map(tuple, self.kernel)) ^ set(map(tuple, self.ours))
+            concerned = {sockets.get(slot) for slot, _ in differing}
+        self.past = [step for step in self.steps[:-1] if step.socket in concerned - {None}]
+
+    def had(self, *names, **values):
+        """Whether the socket has had one of these calls, in a step with these values."""
+        return any(
+            step.name in names and all(getattr(step, key) == values[key] for key in values)
+            for step in self.past
+        )
+
+    def results(self, kernel, ours):
+        return self.kernel in kernel and self.ours in ours
 
 
 def reuse_flags(facts):
-    """A switched listener, and what it accepts, has SO_REUSEADDR and SO_REUSEPORT."""
-    return (
-        facts.name == "get"
-        and facts.arguments[0] in ("reuseaddr", "reuseport")
-        and facts.ours == "01000000"
-        and any(
-            s[ON_HOST] and s[STATE] == "listening" for *_, all in facts.steps for s in all.values()
+    if facts.name == "get":
+        is_flag = facts.last.arguments[0] in ("reuseaddr", "reuseport")
+        is_served = facts.last.on_host and facts.last.port == "published"
+        return is_flag and is_served and facts.results(["00000000"], ["01000000"])
+    set_late = any(
+        step.name == "set" and "reuse" in step.arguments[0] and step.on_host for step in facts.steps
+    )
+    return set_late and facts.name in ("bind", "listen") and "EADDRINUSE" in (facts.kernel, facts.ours)
+
+
+def forwarded(facts):
+    """The client came just after its listener had ended, or the server looked just after it came."""
+    if facts.name == "knock":
+        ended = any(step.state == "listening" for step in facts.steps[:-1])
+        return ended and facts.results(["ECONNREFUSED"], [None, "ECONNRESET"])
+    if not any(step.name == "knock" for step in facts.steps):
+        return False
+    if facts.name == "get":  # of an option that was set while the client waited
+        accepted_by = facts.steps[facts.last.socket]
+        return accepted_by.name == "accept" and any(
+            step[1:4] == ("set", facts.last.arguments, accepted_by.socket) for step in facts.steps
         )
-    )
-
-
-def relayed(facts):
-    """A listener on a published port stayed in the container."""
-    stayed = any(
-        s == ["listening", False, "published"]
-        for *_, sockets in facts.steps
-        for s in sockets.values()
-    )
-    return stayed and facts.name in ("knock", "accept")
+    missed = facts.name == "wait" and len(facts.ours) < len(facts.kernel) and facts.had("listen")
+    return missed or (facts.name == "accept" and facts.results(["outsider"], ["nobody"]))
 
 
 def early_shutdown(facts):
-    return any(
-        name == "shutdown" and sock and sock[STATE] == "closed"
-        for name, _, sock, _ in facts.steps[:-1]
-    )
-
-
-def is_closed_on_host(sock):
-    return bool(sock) and sock[:2] == ["closed", True]
+    """The kernel shows the mark, and we do not."""
+    if not facts.had("shutdown", state="closed"):
+        return False
+    if facts.name == "wait":
+        return any(events & select.EPOLLHUP for _, events in facts.kernel)
+    return facts.name in ("echo", "fast_open") and facts.kernel in ("EPIPE", "")
 
 
 def second_life(facts):
     """A closed, switched socket has returned to the container."""
-    returns = [(name, sock) for name, _, sock, _ in facts.steps[:-1] if is_closed_on_host(sock)]
-    bound = any(name in ("bind", "listen") and sock[PORT] == "ephemeral" for name, sock in returns)
-    connected = any(name in ("bind", "listen", "connect", "fast_open") for name, _ in returns)
-    return bound or (connected and facts.name == "wait")
+    if not facts.had(*USES, state="closed", on_host=True):
+        return False
+    next_error = facts.name in (*USES, "error") and (is_error(facts.kernel) or is_error(facts.ours))
+    return next_error or facts.name in ("local_name", "error", "wait")
 
 
 def left_behind(facts):
-    """A closed, switched socket was used again while another process had a copy."""
-    shared = False
-    for call, (name, _, sock, _) in zip(facts.calls[:-1], facts.steps, strict=False):
-        shared |= name == "fork"
-        reused = name in ("bind", "listen", "connect", "fast_open") and is_closed_on_host(sock)
-        if reused and (shared or call[0] == "child"):
-            return True
-    return False
-
-
-def late_reuse(facts):
-    """One of those two was set on a listener that was switched already."""
-    return facts.name in ("bind", "listen", "get") and any(
-        call[1] == "set"
-        and call[3].startswith("reuse")
-        and sock
-        and sock[1:] == [True, "published"]
-        for call, (_, _, sock, _) in zip(facts.calls, facts.steps, strict=True)
-    )
+    """Another process has put a socket back, so ours is now a socket of its own."""
+    return facts.had(*USES, "disconnect", manner="child", on_host=True) and facts.last.on_host
 
 
 def port_not_taken(facts):
     """The kernel finds a port taken by a connection that for us is on the host."""
-    sockets = [s for *_, before in facts.steps for s in before.values()]  # closed ones linger
-    connections = [s for s in sockets if s[ON_HOST] and s[STATE] != "listening"]
-    return facts.kernel == "EADDRINUSE" and any(s[PORT] == "published" for s in connections)
+    connected = any(step.name in ("connect", "fast_open", "knock") for step in facts.steps[:-1])
+    return connected and facts.name in ("bind", "listen") and facts.results(["EADDRINUSE"], [0, None])
 
 
-def caller_gone(facts):
-    """A client that we had switched was reset before its connection was accepted."""
-    return facts.name == "accept" and any(
-        name == "disconnect" and sock and sock[ON_HOST] and sock[STATE] != "listening"
-        for name, _, sock, _ in facts.steps
-    )
+def listener_on_host(facts):
+    """A caller inside reaches it by the host's address, or with the hop limit that marks it."""
+    if facts.name == "get":
+        is_marked = facts.last.arguments == ["ttl"] and facts.ours == "d5000000"
+        return is_marked and facts.last.on_host and facts.had("connect", "fast_open")
+    if facts.name not in ("accept", "peer_name") or not facts.last.on_host:
+        return False
+    named = isinstance(facts.kernel, list) and isinstance(facts.ours, list)
+    return named and "self" in facts.kernel[0] and facts.ours[0].endswith((HOST, HOST6))
 
 
 KNOWN = {
     "host-socket": port_not_taken,
     "second-life": second_life,
     "left-behind": left_behind,
-    "reuse-flags": lambda facts: reuse_flags(facts) or late_reuse(facts),
-    "relayed": relayed,
-    "caller-gone": caller_gone,
+    "reuse-flags": reuse_flags,
+    "forwarded": forwarded,
     "early-shutdown": early_shutdown,
+    "host-listeners": listener_on_host,
 }
 
 
 def udp_second_life(facts):
-    """A socket that had been connected or switched was dissolved, and then used again."""
-    used = set()
-    for call, (name, _, sock, _) in zip(facts.calls[:-1], facts.steps, strict=False):
-        if sock and (sock[ON_HOST] or sock[STATE] == "connected"):
-            used.add(call[2])
-        if name == "disconnect" and used:
-            return True
-    return False
-
-
-def udp_left_behind(facts):
-    """A switched socket returned to the container in another process."""
-    return any(
-        call[:2] in (["child", "connect"], ["child", "disconnect"]) and sock and sock[ON_HOST]
-        for call, (_, _, sock, _) in zip(facts.calls[:-1], facts.steps, strict=False)
-    )
+    """The socket was dissolved, and its port or address is then another than the kernel's."""
+    if not facts.had("disconnect") or not any(step.on_host for step in [*facts.past, facts.last]):
+        return False
+    unheard = facts.name in ("ask", "say", "knock") and "EAGAIN" in (facts.kernel, facts.ours)
+    return unheard or facts.name in ("local_name", "bind")
 
 
 def udp_reuse_flags(facts):
-    return (
-        [facts.name, *facts.arguments] == ["get", "reuseaddr"]
-        and facts.socket[ON_HOST]
-        and facts.ours == "00000000"
-    )
+    asked = (facts.name, facts.last.arguments) == ("get", ["reuseaddr"])
+    return asked and facts.last.on_host and facts.results(["01000000"], ["00000000"])
 
 
 KNOWN_UDP = {
     "udp-second-life": udp_second_life,
-    "left-behind": udp_left_behind,
+    "left-behind": left_behind,
     "reuse-flags": udp_reuse_flags,
 }
 
 
-def explain_tcp(mismatch, known=KNOWN):
+def explain(mismatch, known):
     facts = Facts(mismatch)
     return next((name for name, applies in known.items() if applies(facts)), None)
-
-
-def explain_udp(mismatch):
-    return explain_tcp(mismatch, KNOWN_UDP)
