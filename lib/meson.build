@@ -9,23 +9,32 @@ layers = [
   'datagrams',
   'ports',
   'switch',
+  'verdict',
+  'calls',
+  'api',
+  # The optional features, which the core knows only through model/extras.h.
   'peers',
   'standalone',
-  'verdict',
   'services',
   'overlay',
   'udp',
-  'calls',
-  'api',
+  'extras',
 ]
 library_sources = []
+is_core = true
 foreach layer : layers
-  subdir(layer)
+  if is_core or layer == 'extras' or not get_option('core_only')
+    subdir(layer)
+  endif
+  is_core = is_core and layer != 'api'
 endforeach
 
 library_dependencies = [glib, libcap, libmnl, libseccomp, dependency('threads')]
 private_include = include_directories('.')
-subdir('etcd')
+cluster_sources = []
+if not get_option('core_only')
+  subdir('etcd')
+endif
 
 # Everything, with its inner names still visible: for the two libraries below, and for unit tests.
 internals = static_library(

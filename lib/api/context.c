@@ -2,10 +2,9 @@
 #include <sys/stat.h>
 
 #include "api/life.h"
+#include "model/extras.h"
 #include "network/legacy.h"
 #include "network/routes.h"
-#include "overlay/serve.h"
-#include "peers/directory.h"
 #include "sockets/options.h"
 #include "sockets/seal.h"
 #include "sys/closes.h"
@@ -42,7 +41,7 @@ static void on_woken(void *data)
 	struct b4ns_context *context = data;
 
 	life_reap(context, false);
-	directory_tell_changes(context->directory);
+	EXTRA_RUN(wake_context, context);
 }
 
 int b4ns_context_new(struct b4ns_context **context)
@@ -67,8 +66,7 @@ int b4ns_context_new(struct b4ns_context **context)
 	made->loop = loop_new(on_woken, made);
 	made->closes = closes_new(made->loop);
 	result = made->loop ? open_host(made) : -errno;
-	made->directory = directory_new(made->loop);
-	made->overlay = overlay_new(made);
+	EXTRA_RUN(begin_context, made);
 	if (result < 0)
 		b4ns_context_free(made);
 	else
@@ -86,8 +84,7 @@ void b4ns_context_free(struct b4ns_context *context)
 	while (context->containers->len)
 		b4ns_container_detach(context->containers->pdata[0]);
 	life_reap(context, true);
-	overlay_free(context->overlay);
-	directory_free(context->directory);
+	EXTRA_RUN(end_context, context);
 	diag_unref(context->diag);
 	legacy_looks_free(context->legacy_looks);
 	baselines_free(context->baselines);

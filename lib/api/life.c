@@ -6,28 +6,21 @@
 #include "calls/dispatch.h"
 #include "model/config.h"
 #include "model/event.h"
+#include "model/extras.h"
 #include "network/network.h"
 #include "notify/held.h"
 #include "notify/landlock.h"
-#include "overlay/dial.h"
-#include "overlay/serve.h"
-#include "peers/directory.h"
-#include "peers/peer.h"
-#include "peers/probe.h"
 #include "ports/listener.h"
 #include "ports/publish.h"
 #include "ports/queue.h"
 #include "ports/relay.h"
-#include "services/redirect.h"
 #include "sockets/options.h"
 #include "sockets/records.h"
 #include "sockets/seal.h"
-#include "standalone/standalone.h"
 #include "switch/disconnect.h"
 #include "switch/switching.h"
 #include "sys/callback.h"
 #include "sys/fd.h"
-#include "udp/proxy.h"
 
 enum {
 	PATIENCE_US = G_USEC_PER_SEC,
@@ -98,12 +91,6 @@ int life_share_loop(struct b4ns_container *container, bool shared)
 	return result;
 }
 
-static void advertise(struct b4ns_container *container, uint16_t port)
-{
-	peer_advertise(container, port);
-	overlay_advertise(container, port);
-}
-
 static void end_cut_off(struct b4ns_container *container)
 {
 	queue_end_cut_off(container->queue);
@@ -139,38 +126,20 @@ static bool make_parts(struct b4ns_container *container, bool resuming)
 	container->landlock = landlock_new(container);
 	container->relays = relays_new(container);
 	container->queue = queue_new(container);
-	container->probes = probes_new(container);
-	container->dials = dials_new(container);
-	container->standalone = standalone_new();
-	container->pairings = pairings_new();
-	container->proxies = proxies_new(container);
+	EXTRA_RUN(begin_container, container);
 	container->records = records_new(container);
-	container->listeners = container->records ? listeners_new(container, advertise) : NULL;
+	container->listeners = container->records ? listeners_new(container) : NULL;
 	container->switching = container->listeners ? switching_new() : NULL;
 	return container->switching && life_share_loop(container, true) == 0;
 }
-
-/* Unlike g_clear_pointer(), this lets a part be found through the container while it is freed. */
-#define FREE_PART(part, destroy)       \
-	do {                           \
-		if (part)              \
-			destroy(part); \
-		(part) = NULL;         \
-	} while (0)
 
 /* Leaves what the getters need, and the loop that its thread may be waiting on. */
 static void free_parts(struct b4ns_container *container)
 {
 	g_clear_pointer(&container->life->in_context, watch_free);
-	directory_forget_container(container->context->directory, container);
-	overlay_forget_container(container);
 	FREE_PART(container->held, held_free);
-	FREE_PART(container->dials, dials_free);
+	EXTRA_RUN(end_container, container);
 	FREE_PART(container->queue, queue_free);
-	FREE_PART(container->proxies, proxies_free);
-	FREE_PART(container->pairings, pairings_free);
-	FREE_PART(container->standalone, standalone_free);
-	FREE_PART(container->probes, probes_free);
 	FREE_PART(container->switching, switching_free);
 	FREE_PART(container->listeners, listeners_free);
 	FREE_PART(container->relays, relays_free);

@@ -2,7 +2,7 @@
 #include <linux/tcp.h>
 
 #include "api/life.h"
-#include "network/network.h"
+#include "sockets/search.h"
 #include "switch/describe.h"
 #include "sys/callback.h"
 #include "sys/fd.h"
@@ -13,8 +13,6 @@ struct listing {
 	GHashTable *seen; /* inodes */
 	b4ns_socket_fn visit;
 	void *data;
-	pid_t pid;
-	size_t budget;
 	int count;
 };
 
@@ -49,34 +47,26 @@ int b4ns_container_lookup_socket(struct b4ns_container *container, pid_t pid, in
 	return result;
 }
 
-static bool list_descriptor(int fd, const struct fdinfo *info, void *data)
+static bool list_socket(pid_t pid, int fd, uint64_t inode, void *data)
 {
 	struct listing *listing = data;
 
-	if (info->is_socket && g_hash_table_add(listing->seen, GSIZE_TO_POINTER(info->inode)) &&
-	    b4ns_container_lookup_socket(listing->container, listing->pid, fd, listing->visit,
+	if (g_hash_table_add(listing->seen, GSIZE_TO_POINTER(inode)) &&
+	    b4ns_container_lookup_socket(listing->container, pid, fd, listing->visit,
 					 listing->data) == 0)
 		listing->count++;
-	return true;
-}
-
-static bool list_process(pid_t pid, void *data)
-{
-	struct listing *listing = data;
-
-	listing->pid = pid;
-	procfs_foreach_fd(pid, &listing->budget, list_descriptor, listing);
 	return true;
 }
 
 int b4ns_container_list_sockets(struct b4ns_container *container, b4ns_socket_fn visit, void *data)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	struct listing listing = { container, seen, visit, data, .budget = SIZE_MAX };
+	struct listing listing = { container, seen, visit, data };
 	int result = 0;
 
 	if (b4ns_container_is_attached(container))
-		result = network_foreach_process(container->network, list_process, &listing);
+		result =
+			sockets_foreach(container, 0, &(size_t){ SIZE_MAX }, list_socket, &listing);
 	return result < 0 ? result : listing.count;
 }
 

@@ -15,6 +15,7 @@
 #include "ports/publish.h"
 #include "ports/queue.h"
 #include "sockets/records.h"
+#include "sockets/search.h"
 #include "switch/names.h"
 #include "switch/switching.h"
 #include "sys/fd.h"
@@ -240,21 +241,16 @@ struct reply handle_accept(struct call *call)
 }
 
 struct search {
-	pid_t tid;
 	struct b4ns_container *container;
 	int number;
 };
 
-static bool find_number(int fd, const struct fdinfo *info, void *data)
+static bool find_number(pid_t tid, int fd, G_GNUC_UNUSED uint64_t inode, void *data)
 {
 	struct search *search = data;
-	struct b4ns_container *container = search->container;
-	auto_fd copy =
-		info->is_socket ?
-			task_take_fd(tasks_get(container->channels->tasks, search->tid), fd) :
-			-1;
+	auto_fd copy = task_take_fd(tasks_get(search->container->channels->tasks, tid), fd);
 
-	if (copy >= 0 && sock_get_u64(copy, SO_COOKIE) == container->state->accepted_cookie)
+	if (copy >= 0 && sock_get_u64(copy, SO_COOKIE) == search->container->state->accepted_cookie)
 		search->number = fd;
 	return search->number < 0;
 }
@@ -266,15 +262,15 @@ static void finish_giving(struct b4ns_container *container, GArray *saved)
 
 	for (uint32_t i = 0; i < state->slots_used; i++) {
 		const struct slot *slot = &state->slots[i];
-		struct search search = { (pid_t)slot->request.pid, container, -1 };
+		struct search search = { container, -1 };
 		struct channel *channel = slot->request.id == state->accept_id ?
 						  channels_find_waiting(container->channels, slot) :
 						  NULL;
 		auto_fd copy = -1;
 
 		if (channel)
-			procfs_foreach_fd(search.tid, &(size_t){ MAX_SCANNED }, find_number,
-					  &search);
+			sockets_foreach_of((pid_t)slot->request.pid, &(size_t){ MAX_SCANNED },
+					   find_number, &search);
 		if (search.number < 0)
 			continue;
 		copy = rescue_take(saved, state->accepted_cookie);

@@ -7,6 +7,7 @@
 
 #include "calls/listen.h"
 #include "model/config.h"
+#include "model/extras.h"
 #include "network/network.h"
 #include "notify/held.h"
 #include "notify/landlock.h"
@@ -15,7 +16,6 @@
 #include "switch/install.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
-#include "udp/datagram.h"
 
 static int bind_as_caller(void *data)
 {
@@ -144,7 +144,8 @@ struct reply handle_bind(struct call *call)
 		return is_switched_at_bind(call) ? publish_bound(call, (int)reply.result) : reply;
 	if (call->sock.side == SIDE_CONTAINER)
 		return bind_in_container(call);
-	if (call->sock.side != SIDE_HOST || (sock_is_udp(&call->sock) && !datagram_is_ours(call)))
+	if (call->sock.side != SIDE_HOST ||
+	    (sock_is_udp(&call->sock) && !EXTRA_ASK(takes_datagrams, call)))
 		return bind_in_place(call);
 	if (sock_is_udp(&call->sock) || listeners_find(call->container, call->sock.cookie) ||
 	    sock_get_state(call->sock.fd) != TCP_CLOSE)

@@ -6,13 +6,11 @@
 
 #include "model/config.h"
 #include "model/event.h"
+#include "model/extras.h"
 #include "network/network.h"
 #include "notify/held.h"
 #include "notify/landlock.h"
-#include "overlay/dial.h"
 #include "policy/rewrite.h"
-#include "services/backend.h"
-#include "services/redirect.h"
 #include "sockets/records.h"
 #include "sockets/strict.h"
 #include "switch/back.h"
@@ -21,7 +19,6 @@
 #include "switch/install.h"
 #include "switch/outbound.h"
 #include "sys/fd.h"
-#include "udp/datagram.h"
 #include "verdict/choose.h"
 
 struct attempt {
@@ -125,12 +122,12 @@ static struct reply act(struct call *call, struct b4ns_verdict *verdict)
 		struct label label;
 
 		task_read_label(call->task, call->sock.fd, &label);
-		redirect_follow(verdict, &label, call->sock.family);
+		extras.follow_redirect(verdict, &label, call->sock.family);
 	}
 	if (verdict->action == B4NS_ACTION_REFUSE)
 		return refuse(call, verdict->error);
 	if (verdict->action == B4NS_ACTION_KEEP)
-		return overlay_dial(call, verdict, &reply) ?
+		return EXTRA_ASK(dial_node, call, verdict, &reply) ?
 			       reply :
 			       connect_ordinarily(call, verdict, verdict->reason);
 
@@ -208,7 +205,7 @@ static struct reply connect_anew(struct call *call)
 	if (valid) {
 		verdict_init(&verdict, call->container, &destination, false);
 		if (verdict.rewrite && !verdict.rewrite->path &&
-		    !service_choose(call, &verdict, resume_connect, &reply))
+		    !extras.choose_backend(call, &verdict, resume_connect, &reply))
 			return reply;
 		verdict_consult(&verdict);
 		if (verdict.action == B4NS_ACTION_REFUSE)
@@ -328,5 +325,6 @@ struct reply handle_connect(struct call *call)
 		return reply_result(call->resumed ? 0 : -EISCONN);
 	if (sock_is_tcp(&call->sock))
 		return connect_tcp(call);
-	return datagram_is_ours(call) ? datagram_connect(call) : connect_other(call);
+	return EXTRA_ASK(takes_datagrams, call) ? extras.connect_datagrams(call) :
+						  connect_other(call);
 }

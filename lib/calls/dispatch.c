@@ -9,11 +9,11 @@
 #include "calls/name.h"
 #include "calls/send.h"
 #include "calls/sockopt.h"
+#include "model/extras.h"
 #include "network/network.h"
 #include "notify/decode.h"
 #include "notify/held.h"
 #include "notify/landlock.h"
-#include "standalone/standalone.h"
 #include "switch/instances.h"
 #include "sys/kernel.h"
 
@@ -25,10 +25,10 @@ static struct reply dispatch(struct call *call)
 
 	switch (call->kind) {
 	case CALL_CONNECT:
-		standalone_prepare(container);
+		EXTRA_RUN(prepare_uplink, container);
 		return handle_connect(call);
 	case CALL_BIND:
-		standalone_prepare(container);
+		EXTRA_RUN(prepare_uplink, container);
 		return handle_bind(call);
 	case CALL_LISTEN:
 		return handle_listen(call);

@@ -11,11 +11,10 @@
 
 #include "calls/connect.h"
 #include "model/config.h"
+#include "model/extras.h"
 #include "notify/message.h"
 #include "notify/sending.h"
 #include "sockets/strict.h"
-#include "standalone/standalone.h"
-#include "udp/datagram.h"
 
 /* Most sends that come here have no address, and are let go at the least cost. */
 static bool is_addressed_datagram(struct call *call)
@@ -28,8 +27,8 @@ static bool is_addressed_datagram(struct call *call)
 	    message_read_address(call) < 0 ||
 	    !address_from_sockaddr(&call->address.any, call->address.length, &address))
 		return false;
-	standalone_prepare(container);
-	return call_take_socket(call) == 0 && datagram_is_ours(call);
+	EXTRA_RUN(prepare_uplink, container);
+	return call_take_socket(call) == 0 && EXTRA_ASK(takes_datagrams, call);
 }
 
 struct reply handle_send(struct call *call)
@@ -40,7 +39,7 @@ struct reply handle_send(struct call *call)
 
 	if (!opens && is_addressed_datagram(call)) {
 		if (!call_recall(call, &reply))
-			reply = datagram_send(call);
+			reply = extras.send_datagram(call);
 		if (reply.kind != REPLY_CONTINUE)
 			return reply;
 	}

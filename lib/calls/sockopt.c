@@ -8,13 +8,13 @@
 #include <linux/filter.h>
 #include <string.h>
 
+#include "model/extras.h"
 #include "network/network.h"
 #include "notify/held.h"
 #include "sockets/options.h"
 #include "sockets/seal.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
-#include "udp/datagram.h"
 
 enum { IPTABLES_REPLACE = 64 }; /* IPT_SO_SET_REPLACE and IP6T_SO_SET_REPLACE */
 
@@ -131,8 +131,8 @@ struct reply handle_setsockopt(struct call *call)
 	/* One that we cannot read back, have never heard of, or may not copy. */
 	if (call->sock.side == SIDE_CONTAINER && (!is_plain || (unseals && level == IPPROTO_TCP)))
 		call_note(call, RECORD_ODD_OPTION);
-	else if (datagram_option_needs_container(level, name) && datagram_is_ours(call))
-		reply = datagram_keep_inside(call);
+	else if (EXTRA_ASK(takes_datagrams, call))
+		reply = extras.set_datagram_option(call);
 	return reply.kind == REPLY_CONTINUE && call->must_act ? set_by_helper(call) : reply;
 }
 

@@ -59,3 +59,11 @@ void container_end(struct b4ns_container *container);
 
 void container_log(const struct b4ns_container *container, enum b4ns_log_level level,
 		   const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Unlike g_clear_pointer(), this lets a part be found through the container while it is freed. */
+#define FREE_PART(part, destroy)       \
+	do {                           \
+		if (part)              \
+			destroy(part); \
+		(part) = NULL;         \
+	} while (0)

@@ -1,6 +1,7 @@
 /* One config's own settings: from text, to text, and added to each other. */
 #include "model/settings.h"
 
+#include "model/extras.h"
 #include "policy/rewrite.h"
 #include "policy/rules.h"
 #include "sys/bounds.h"
@@ -194,9 +195,18 @@ static char *parse_choice(struct settings *change, const char *key, const char *
 	return g_strdup_printf("unknown setting '%s': expected one of %s", key, known->str);
 }
 
+static bool needs_extras(const char *key, const char *value)
+{
+	static const char *const keys[] = { "udp", "standalone", "service", "redirect", NULL };
+
+	return g_strv_contains(keys, key) && g_ascii_strcasecmp(value, "false") != 0;
+}
+
 char *settings_parse(struct settings *change, const struct settings *base, GArray *mappings,
 		     const char *key, const char *value)
 {
+	if (!extras.begin_context && needs_extras(key, value))
+		return g_strdup_printf("cannot set %s: the library was built with core_only", key);
 	if (g_str_equal(key, "publish"))
 		return parse_list(value, "port", mapping_parse, mappings, 0);
 	if (g_str_equal(key, "ignore"))

@@ -7,6 +7,7 @@
 
 #include "datagrams/sources.h"
 #include "model/config.h"
+#include "model/extras.h"
 #include "model/port.h"
 #include "network/network.h"
 #include "network/routes.h"
@@ -233,5 +234,5 @@ void publish_reconcile(struct b4ns_container *container, uint16_t container_port
 		g_hash_table_insert(forwarders, key, g_steal_pointer(&after));
 	else
 		g_hash_table_remove(forwarders, key);
-	container->listeners->changed(container, container_port);
+	EXTRA_RUN(listeners_changed, container, container_port);
 }

@@ -38,7 +38,7 @@ static void listener_free(void *data)
 	g_free(listener);
 }
 
-struct listeners *listeners_new(struct b4ns_container *container, port_fn changed)
+struct listeners *listeners_new(struct b4ns_container *container)
 {
 	int alive_set = alive_open(container->context->store, "listeners", container->key);
 	struct listeners *listeners;
@@ -55,7 +55,6 @@ struct listeners *listeners_new(struct b4ns_container *container, port_fn change
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
 		.until_sweep = FIRST_SWEEP,
 		.closed_event = -1,
-		.changed = changed,
 		.refresh = listeners_refresh,
 	};
 	return listeners;
@@ -380,7 +379,7 @@ static void resume_socket(struct record *record, int fd, void *data)
 {
 	struct listener *listener = listeners_find(data, record->cookie);
 
-	if (!listener)
+	if (!listener || listener->close_watch)
 		return;
 	watch_socket(listener, fd);
 	if (listener->inside.udp && !sock_is_dissolved(fd))

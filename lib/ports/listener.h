@@ -2,8 +2,8 @@
 
 #include "ports/table.h"
 
-/* changed is told of each port whose listeners may have. Returns NULL and sets errno on failure. */
-struct listeners *listeners_new(struct b4ns_container *container, port_fn changed);
+/* Returns NULL and sets errno on failure. */
+struct listeners *listeners_new(struct b4ns_container *container);
 void listeners_free(struct listeners *listeners);
 /* Rebuilds the listeners and their forwarders from the records. */
 void listeners_resume(struct b4ns_container *container);

@@ -32,8 +32,6 @@ struct listener {
 	struct forwarder *inner, *diverter;
 };
 
-typedef void (*port_fn)(struct b4ns_container *container, uint16_t container_port);
-
 struct listeners {
 	struct b4ns_container *container;
 	int alive_set;
@@ -48,7 +46,6 @@ struct listeners {
 	struct watch *closed_watch, *shutdown_watch;
 	struct timer *poll;	 /* while a close would go unreported */
 	struct sources *sources; /* once a UDP listener needs them */
-	port_fn changed;
 	/* listeners_refresh(), for the modules that it includes. */
 	const GPtrArray *(*refresh)(struct b4ns_container *container, uint16_t port);
 };

@@ -9,66 +9,48 @@
  */
 #include "switch/install.h"
 
-#include <linux/kcmp.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
-#include "network/network.h"
 #include "sockets/records.h"
+#include "sockets/search.h"
 #include "switch/registration.h"
 #include "switch/switching.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
 
-struct search {
-	struct copies *copies;
-	pid_t thread, caller, visiting;
-	size_t budget;
-};
-
-static bool visit_descriptor(int fd, const struct fdinfo *info, void *data)
+static bool note_own_copy(G_GNUC_UNUSED pid_t pid, int fd, uint64_t inode, void *data)
 {
-	struct search *search = data;
-	struct copies *copies = search->copies;
+	struct copies *copies = data;
 
-	if (!info->is_socket || info->inode != copies->inode)
-		return true;
-	if (!search->visiting) {
+	if (inode == copies->inode)
 		g_array_append_val(copies->own, fd);
-		return true;
-	}
-	copies->other_pid = search->visiting;
-	copies->other_fd = fd;
-	return false;
+	return true;
 }
 
-static bool visit_process(pid_t pid, void *data)
+static bool note_other_copy(pid_t pid, int fd, uint64_t inode, void *data)
 {
-	struct search *search = data;
-	int result = 0;
+	struct copies *copies = data;
 
-	search->visiting = pid;
-	if (pid != search->caller && syscall(SYS_kcmp, search->thread, pid, KCMP_FILES, 0, 0) != 0)
-		result = procfs_foreach_fd(pid, &search->budget, visit_descriptor, search);
-	if (result == -E2BIG || result == -EMFILE)
-		search->copies->complete = false;
-	return search->copies->complete && !search->copies->other_pid;
+	if (inode != copies->inode)
+		return true;
+	copies->other_pid = pid;
+	copies->other_fd = fd;
+	return false;
 }
 
 static void find_copies(struct call *call, uint64_t old_cookie, uint64_t inode, bool others_too)
 {
 	struct copies *copies = &call->task->copies;
-	struct search search = { copies, call->task->tid, procfs_read_tgid(call->task->tid, false),
-				 .budget = MAX_SCANNED };
+	pid_t thread = call->task->tid;
+	size_t budget = MAX_SCANNED;
 
 	g_clear_pointer(&copies->registrations, g_array_unref);
 	*copies = (struct copies){ call->sock.cookie, old_cookie, inode,
-				   g_array_set_size(copies->own, 0), .complete = true };
-	if (procfs_foreach_fd(call->task->tid, &search.budget, visit_descriptor, &search) < 0 ||
-	    (others_too &&
-	     network_foreach_process(call->container->network, visit_process, &search) < 0))
-		copies->complete = false;
+				   g_array_set_size(copies->own, 0) };
+	copies->complete = sockets_foreach_of(thread, &budget, note_own_copy, copies) >= 0 &&
+			   (!others_too || sockets_foreach(call->container, thread, &budget,
+							   note_other_copy, copies) >= 0);
 }
 
 /* A signal goes out with the rights of whoever set the owner, and names a descriptor by number. */

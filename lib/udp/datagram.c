@@ -298,7 +298,8 @@ struct reply datagram_send(struct call *call)
 	return is_uniform(call, outside) ? reply_continue() : send_by_helper(call);
 }
 
-bool datagram_option_needs_container(int level, int name)
+/* Whether the option names a link or a group, and so has a meaning only in the container. */
+static bool needs_container(int level, int name)
 {
 	if (level == SOL_SOCKET)
 		return name == SO_BINDTODEVICE || name == SO_BINDTOIFINDEX;
@@ -312,10 +313,12 @@ bool datagram_option_needs_container(int level, int name)
 		       name == IPV6_ADD_MEMBERSHIP || name == IPV6_UNICAST_IF;
 }
 
-struct reply datagram_keep_inside(struct call *call)
+struct reply datagram_set_option(struct call *call)
 {
-	int result =
-		call->container->state->standalone ? -ENODEV : switch_back_datagram(call, false);
+	int result = 0;
 
+	if (needs_container((int)call->args[1], (int)call->args[2]))
+		result = call->container->state->standalone ? -ENODEV :
+							      switch_back_datagram(call, false);
 	return result < 0 ? reply_result(result) : reply_continue();
 }

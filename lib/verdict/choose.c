@@ -3,12 +3,10 @@
 
 #include "model/config.h"
 #include "model/container.h"
+#include "model/extras.h"
 #include "network/network.h"
-#include "peers/directory.h"
-#include "peers/peer.h"
 #include "policy/rewrite.h"
 #include "ports/publish.h"
-#include "standalone/standalone.h"
 #include "sys/callback.h"
 
 static struct facts gather(struct b4ns_container *container, const struct address *destination,
@@ -54,7 +52,7 @@ static bool is_hosts_resolver(const struct b4ns_verdict *verdict, const struct a
 	struct b4ns_container *container = verdict->container;
 
 	return container->state->standalone && address->port == DNS_PORT &&
-	       !ip_is_routable(&address->ip) && standalone_is_resolver(container, &address->ip) &&
+	       !ip_is_routable(&address->ip) && EXTRA_ASK(is_resolver, container, &address->ip) &&
 	       !listeners_refresh(container, DNS_PORT) && !network_is_filtered(container->network);
 }
 
@@ -78,7 +76,7 @@ void verdict_aim(struct b4ns_verdict *verdict, const struct address *address)
 	} else if (!verdict->udp && (ip_is_loopback(&meant.ip) || kind == ROUTE_LOCAL)) {
 		redirect_inside(verdict, &meant);
 	} else if (!verdict->udp && kind != ROUTE_NONE) {
-		peer_redirect(verdict);
+		(void)EXTRA_ASK(aim_at_peer, verdict);
 	}
 	verdict->action = verdict->reason ? B4NS_ACTION_KEEP : B4NS_ACTION_SWITCH;
 }
@@ -105,7 +103,7 @@ void verdict_init(struct b4ns_verdict *verdict, struct b4ns_container *container
 	}
 	rewrite = udp ? NULL : config_rewrite(container->config, destination);
 	if (!udp && !rewrite)
-		rewrite = directory_get_service(container->context->directory, destination);
+		rewrite = EXTRA_ASK(find_service, container->context, destination);
 	if (rewrite && rewrite->path) {
 		b4ns_verdict_supply(verdict, -1);
 		verdict->source = ip_any(ip_family(&destination->ip));

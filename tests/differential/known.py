@@ -55,7 +55,9 @@ def reuse_flags(facts):
     set_late = any(
         step.name == "set" and "reuse" in step.arguments[0] and step.on_host for step in facts.steps
     )
-    return set_late and facts.name in ("bind", "listen") and "EADDRINUSE" in (facts.kernel, facts.ours)
+    return (
+        set_late and facts.name in ("bind", "listen") and "EADDRINUSE" in (facts.kernel, facts.ours)
+    )
 
 
 def forwarded(facts):
@@ -99,7 +101,9 @@ def left_behind(facts):
 def port_not_taken(facts):
     """The kernel finds a port taken by a connection that for us is on the host."""
     connected = any(step.name in ("connect", "fast_open", "knock") for step in facts.steps[:-1])
-    return connected and facts.name in ("bind", "listen") and facts.results(["EADDRINUSE"], [0, None])
+    return (
+        connected and facts.name in ("bind", "listen") and facts.results(["EADDRINUSE"], [0, None])
+    )
 
 
 def listener_on_host(facts):

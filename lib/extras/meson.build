@@ -1,0 +1,1 @@
+library_sources += files(get_option('core_only') ? 'none.c' : 'all.c')
