@@ -533,7 +533,7 @@ def i386():
 
 
 @case(needs="probe-i386", **WEB)
-def i386_when_strict():
+def i386_with_a_port():
     for way in "direct", "socketcall":
         subprocess.run(["probe-i386", way, "published"], check=True)
 
@@ -596,7 +596,7 @@ def duplicates_follow_under_restarting_signals():
     serve(listen(backlog=512))
     signal.signal(signal.SIGALRM, lambda *_: None)
     signal.siginterrupt(signal.SIGALRM, False)
-    for address in [ECHO, ("127.0.0.1", 80)] * 15:
+    for address in [ECHO, ("127.0.0.1", 80) if HOST_LISTENERS == "1" else FAR_ECHO] * 15:
         sock = socket.socket()
         twin = sock.dup()
         signal.setitimer(signal.ITIMER_REAL, 0.0001, 0.002)
