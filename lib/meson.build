@@ -54,7 +54,7 @@ shared = shared_library(
   dependencies: library_dependencies,
   link_args: '-Wl,--version-script=' + version_script,
   link_depends: version_script,
-  version: '0.1.0',
+  version: '0.3.0',
   install: true,
 )
 libbypass4netns = declare_dependency(link_with: shared, include_directories: public_include)

@@ -23,7 +23,7 @@ static int call(uint32_t kind, const uint32_t args[6])
 	static const int direct[] = {
 		[SYS_BIND] = 361,	[SYS_CONNECT] = 362,	 [SYS_LISTEN] = 363,
 		[SYS_SETSOCKOPT] = 366, [SYS_GETSOCKNAME] = 367, [SYS_SENDTO] = 369,
-		[SYS_SENDMSG] = 370, [SYS_ACCEPT4] = 364
+		[SYS_SENDMSG] = 370,	[SYS_ACCEPT4] = 364
 	};
 
 	if (!multiplexed)
@@ -102,10 +102,12 @@ static void serve(void)
 
 	low->address = address_of("0.0.0.0", 80);
 	low->length = sizeof(low->name);
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	EXPECT(CALL(SYS_BIND, fd, AT(address), 16) == 0 && CALL(SYS_LISTEN, fd, 5) == 0);
 	/* pasta gives a container the host's address, so there this would stay inside. */
 	if (!getenv("SELF"))
-		EXPECT(connect(client, (struct sockaddr *)&host, sizeof(host)) == 0 && is_as_supervised(CALL(SYS_ACCEPT4, fd, AT(name), AT(length), 0)));
+		EXPECT(connect(client, (struct sockaddr *)&host, sizeof(host)) == 0 &&
+		       is_as_supervised(CALL(SYS_ACCEPT4, fd, AT(name), AT(length), 0)));
 	EXPECT(CALL(SYS_GETSOCKNAME, fd, AT(name), AT(length)) == 0 &&
 	       ntohs(low->name.sin_port) == 80);
 
