@@ -245,10 +245,10 @@ static void load(struct base *base, bool is_fallback)
 		text = read_file(daemon->options, false, &error);
 		daemon->settings = combine(daemon->options, text);
 		if (text && try_out(daemon->options, cli_new_context(EXIT_CANNOT_START),
-				    daemon->settings, true, &error)) {
+				    daemon->settings, true, &error))
 			keep_text(base, text);
+		if (!error)
 			return;
-		}
 		report(daemon, error, base->text_fd < 0 ? "" : "; the old settings stay");
 	}
 	base->must_go_on = true;
