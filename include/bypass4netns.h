@@ -182,8 +182,9 @@ int b4ns_config_set_parent(struct b4ns_config *config, struct b4ns_config *paren
  */
 int b4ns_config_publish(struct b4ns_config *config, const char *ports);
 /*
- * Withdraws ports, all of them or none. A switched listener keeps its host port until it is closed,
- * but clients are reset. Fails with -EINVAL for bad text, or -ENOENT if one is not published.
+ * Withdraws ports, all of them or none. Under host-listeners, a listener keeps its host port until
+ * it is closed, but clients are reset. Fails with -EINVAL for bad text, or -ENOENT if one is not
+ * published.
  */
 int b4ns_config_unpublish(struct b4ns_config *config, const char *ports);
 /*
@@ -442,7 +443,7 @@ bool b4ns_socket_get_bytes(const struct b4ns_socket *socket, uint64_t *sent, uin
 enum b4ns_counter {
 	B4NS_COUNTER_CALLS,
 	B4NS_COUNTER_CONNECTS,	/* switched */
-	B4NS_COUNTER_LISTENERS, /* switched */
+	B4NS_COUNTER_LISTENERS, /* whose clients are switched */
 	B4NS_COUNTER_RELAYS,
 	B4NS_COUNTER_REFUSED,
 };
@@ -532,7 +533,7 @@ enum b4ns_traps {
 	B4NS_TRAPS_BASIC = 0,
 	B4NS_TRAPS_SENDS = 1,	    /* for udp=all and standalone */
 	B4NS_TRAPS_TCP_OPTIONS = 2, /* so that a supplied socket passes for TCP */
-	B4NS_TRAPS_ACCEPTS = 4,	    /* for accept-traps */
+	B4NS_TRAPS_ACCEPTS = 4,	    /* every accept, which the basic traps have too */
 };
 
 /* Returns the bits of enum b4ns_traps that the config's settings need. */
@@ -579,7 +580,10 @@ bool b4ns_trap_get_minimum(const struct b4ns_trap *trap, unsigned int *argument,
  */
 typedef void (*b4ns_store_fn)(const char *name, int fd, void *data);
 
-/* Passes all that the context has now to store, and from then on each change. It may be NULL. */
+/*
+ * Passes all that the context has now to store, and from then on each change. It may be NULL. While
+ * there is a store, a client that waits for its server lacks FD_CLOEXEC.
+ */
 void b4ns_context_set_store(struct b4ns_context *context, b4ns_store_fn store, void *data);
 /* Takes one stored descriptor into a new context. Do so before you publish ports or attach. */
 void b4ns_context_restore(struct b4ns_context *context, const char *name, int fd);

@@ -124,7 +124,7 @@ def test_a_reservation_is_checked_held_and_redeemed():
         profile = daemon.profile(f"--metadata=reservation={answer['token']}")
         with Container(Spec(profile=profile, annotations=PORT), SERVE) as container:
             assert container.readline() == "True" and visit(8080) == "hello"
-            advice = "--annotation bypass4netns.publish=9090:90/tcp"
+            advice = "bypass4netns.publish=9090:90/tcp"
             assert "9090:90/tcp is published by the engine" in daemon.log
             daemon.crash()
             assert advice in ctl(daemon, "status", "web").stdout

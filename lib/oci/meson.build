@@ -36,7 +36,7 @@ libbypass4netns_oci = declare_dependency(
     dependencies: [libbypass4netns, glib, json_glib, libseccomp],
     link_args: '-Wl,--version-script=' + oci_symbols,
     link_depends: oci_symbols,
-    version: '0.1.0',
+    version: '0.3.0',
     install: true,
     install_rpath: program_rpath == '' ? '' : '$ORIGIN',
   ),

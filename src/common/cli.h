@@ -19,9 +19,6 @@ enum { EXIT_USAGE = 2 };
 #define CLI_REDIRECT_HELP "Connect a UNIX socket in an address's place", "IP:PORT=unix:PATH"
 #define CLI_UDP_HELP "Switch connected and published UDP sockets; with all, others too", "all"
 #define CLI_STANDALONE_HELP "Give a container with only lo a network; implies --udp=all", NULL
-/* Follows "port P ", and takes P again. */
-#define CLI_ENGINE_PORT_ADVICE \
-	"is published by the engine, which is the slow path; in place of -p, use --annotation bypass4netns.publish=%s"
 /* For the end of --help. */
 #define CLI_UDP_WARNING                                                                  \
 	"With --udp, a hostile program can reach UDP services on the host's loopback.\n" \
