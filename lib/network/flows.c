@@ -85,11 +85,17 @@ bool network_find_node(struct network *network, const struct in6_addr *ip, struc
 	return network->engine && engine_find_node(network->engine, ip, node);
 }
 
-/* Takes in what has just changed, but leaves it to the timer to tell the upper layers. */
-static void read_events(struct network *network)
+/*
+ * Takes in what has just changed, but leaves it to the timer to tell the upper layers. The loop has
+ * read the events from before a TCP client came, as it accepts one in each turn. Datagrams come in
+ * batches, and rules can expire without an event.
+ */
+static void read_events(struct network *network, bool udp)
 {
-	routes_read_events(network->routes);
-	firewall_read_events(network->firewall);
+	if (udp || network->filtered) {
+		routes_read_events(network->routes);
+		firewall_read_events(network->firewall);
+	}
 	firewall_poll_legacy(network->firewall, network->loads_legacy);
 	if (!network->refresh_timer)
 		return;
@@ -148,7 +154,7 @@ enum admission network_judge_client(struct network *network, const struct tuple 
 
 	if (!network->routes)
 		return ADMIT_UNKNOWN;
-	read_events(network);
+	read_events(network, flow.udp);
 	back = find_route(network, &flow);
 	/* A container that has never had a route in the client's family has not banned it. */
 	if (back.kind == ROUTE_NONE && uplink_default(uplink, ip_family(&flow.peer.ip))->kind)
