@@ -1,7 +1,7 @@
 project(
   'bypass4netns',
   'c',
-  version: '0.1.0',
+  version: '0.3.0',
   license: 'BSD-3-Clause',
   meson_version: '>= 0.63.0',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
@@ -11,6 +11,10 @@ cc = meson.get_compiler('c')
 # The versions here and below are those of RHEL 9.
 add_project_arguments(
   '-D_GNU_SOURCE',
+  '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_68',
+  '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_68',
+  '-DJSON_VERSION_MIN_REQUIRED=JSON_VERSION_1_6',
+  '-DJSON_VERSION_MAX_ALLOWED=JSON_VERSION_1_6',
   '-DB4NS_VERSION="@0@"'.format(meson.project_version()),
   cc.get_supported_arguments(
     '-Wformat=2',
@@ -62,6 +66,9 @@ fuzzers = {}
 subdir('lib/support')
 subdir('lib')
 subdir('lib/oci')
+if meson.is_subproject()
+  subdir_done()
+endif
 subdir('src')
 subdir('tools')
 subdir('man')
