@@ -80,6 +80,7 @@ def test_each_verdict_is_the_sockets_true_side(folder):
 made = [published, private, local, dial(), dial(ECHO6), dial(FAR_ECHO)]
 made += [dial(("127.0.0.1", 82)), local.accept()[0], dial(("127.0.0.1", 80))]
 background(lambda: made.append(published.accept()[0])).join()
+made += [dial((HOST, 8080)), published.accept()[0]]
 made.append(socket.socket()); made[-1].bind(("0.0.0.0", 4000)); made[-1].connect(ECHO)
 made.append(socket.socket()); made[-1].sendto(b"x", socket.MSG_FASTOPEN, ECHO)
 made += [socket.socket(), socket.socket(type=socket.SOCK_DGRAM), *socket.socketpair()]
@@ -87,7 +88,8 @@ sides = [sock.getsockopt(socket.SOL_SOCKET, SO_NETNS_COOKIE, 8) for sock in made
 open(sys.argv[1], "w").write(json.dumps([side != sides[-1] for side in sides]))"""
     flags = "-p", "8080:80", f"--set=ignore={kit.FAR_ECHO[0]}/32"
     sockets = trace(folder, [*python(script), folder / "sides"], *flags)["sockets"]
-    assert [sock["switched"] for sock in sockets] == json.loads((folder / "sides").read_text())
+    sides = json.loads((folder / "sides").read_text())
+    assert [sock["switched"] for sock in sockets] == [True, *sides[1:]]  # its clients are
     expected = [
         "tcp listener: switched",
         "tcpv6 listener: .*not published",
@@ -95,6 +97,8 @@ open(sys.argv[1], "w").write(json.dumps([side != sides[-1] for side in sides]))"
         "tcp outbound: switched",
         "tcpv6 outbound: switched",
         "tcp outbound: .*configuration",
+        "tcp outbound: .*own network",
+        "tcp accepted: .*own network",
         "tcp outbound: .*own network",
         "tcp accepted: .*own network",
         "tcp outbound: switched",

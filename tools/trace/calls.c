@@ -182,7 +182,7 @@ static void create_pair(const struct task *task)
 			create(task, fds[i], ROLE_PAIR, NULL);
 }
 
-/* accept is not trapped, so the library is asked. What stays does so for its listener's reason. */
+/* accept gives no event, so the library is asked. What stays has its listener's reason, if any. */
 static void create_accepted(const struct task *task, int fd, struct b4ns_container *container)
 {
 	const struct life *listener = task->call.subject.life;
@@ -194,7 +194,7 @@ static void create_accepted(const struct task *task, int fd, struct b4ns_contain
 		return;
 	result = b4ns_container_lookup_socket(container, task->pid, fd, NULL, NULL);
 	life->switched = result == 0 || (result != -ENOENT && listener->switched);
-	life->reason = listener->reason;
+	life->reason = listener->switched && !life->switched ? B4NS_REASON_LOCAL : listener->reason;
 }
 
 static void take_role(struct life *life, enum role role)
