@@ -66,6 +66,11 @@ def test_the_advice_fits_the_container(engine):
         local = python("server = listen(('127.0.0.1', 80)); time.sleep(1000)")
         engine.run(["-d", "--name=dev", "-p", "8080:80"], local)
         world.wait_until(lambda: "listen on 0.0.0.0" in status(engine, "dev"), "the advice")
+        both = "six = socket.socket(10); six.setsockopt(41, socket.IPV6_V6ONLY, 1); six.bind(('::', 80))"
+        both += "; six.listen(); four = listen(('0.0.0.0', 80)); time.sleep(1000)"
+        engine.run(["-d", "--name=db", "-p", "127.0.0.1:8081:80"], python(both))
+        world.wait_until(lambda: "switched: " in status(engine, "db"), "the listeners")
+        assert "slow path" not in status(engine, "db")
 
 
 def test_pods_and_a_healthy_group_that_is_not_called_slow(engine):

@@ -54,7 +54,7 @@ static const char *explain_state(const char *state)
 	if (g_str_equal(state, "idle"))
 		return "no listener in the container can take its clients yet";
 	if (g_str_equal(state, "switched"))
-		return "the program listens on a host socket";
+		return "the program's connections on it are host sockets";
 	if (g_str_equal(state, "relayed"))
 		return "the daemon copies the data, which is slower";
 	return g_str_equal(state, "taken") ? "another container listens on it" : "unknown";

@@ -41,6 +41,20 @@ static bool collect(const char *socket, JsonArray *containers, JsonArray *waitin
 	return true;
 }
 
+static bool has_port(JsonObject *container, unsigned int port)
+{
+	JsonArray *ports = json_get_list(container, "ports", JSON_TYPE_OBJECT);
+
+	for (guint i = 0; i < json_list_length(ports); i++) {
+		JsonObject *one = json_array_get_object_element(ports, i);
+
+		if (json_get_number(one, "container") == port &&
+		    g_str_equal(json_get_text(one, "protocol"), "tcp"))
+			return true;
+	}
+	return false;
+}
+
 /* The daemon has not heard of a port that a forwarder has which the hook does not know. */
 static void mark_forwarded(JsonObject *container, const struct running *member)
 {
@@ -48,10 +62,11 @@ static void mark_forwarded(JsonObject *container, const struct running *member)
 
 	for (guint i = 0; i < json_list_length(listeners); i++) {
 		JsonObject *listener = json_array_get_object_element(listeners, i);
-		const char *port = strrchr(json_get_text(listener, "address"), ':');
+		const char *colon = strrchr(json_get_text(listener, "address"), ':');
+		unsigned int port = colon ? (unsigned int)g_ascii_strtoull(colon + 1, NULL, 10) : 0;
 
-		if (port && json_get_number(listener, "code") == B4NS_REASON_NOT_PUBLISHED &&
-		    running_publishes(member, (unsigned int)g_ascii_strtoull(port + 1, NULL, 10)))
+		if (json_get_number(listener, "code") == B4NS_REASON_NOT_PUBLISHED &&
+		    running_publishes(member, port) && !has_port(container, port))
 			json_object_set_boolean_member(listener, "engineForwards", true);
 	}
 }
