@@ -54,7 +54,8 @@ static bool read_choice(struct start *start, bool *has_rules, GError **error)
 /* Why nothing of the container is to be switched, or NULL. */
 static char *explain_exemption(const struct start *start)
 {
-	const char *grant = start->choice == CHOICE_NONE && start->scope == SCOPE_ALWAYS ?
+	const char *grant = start->choice == CHOICE_NONE && start->scope == SCOPE_ALWAYS &&
+					    !start->shares_our_ports ?
 				    grants_find(&start->reservation.spec, ~start->usual) :
 				    NULL;
 
