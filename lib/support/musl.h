@@ -20,6 +20,7 @@
 #define ACCESSPERMS 0777
 #endif
 #define __X32_SYSCALL_BIT 0x40000000
+#define TCP_MSS_DEFAULT 536U
 
 #define closefrom(first) syscall(SYS_close_range, first, ~0U, 0)
 
