@@ -207,6 +207,8 @@ static struct reply try_to_accept(struct call *call, int woken)
 	if (result < 0 || room < 0)
 		return result == -EFAULT || result == 0 ? reply_result(result ? result : -EINVAL) :
 							  reply_continue();
+	if (queue_is_at_last(queue, listener->inside.address.port))
+		forwarders_fetch(call->container, listener->inside.address.port);
 	/* The listener may be a blocking one, and that flag is the program's. */
 	if (!queue_take(queue, listener, &call->sock, (unsigned int)queued, &arrival))
 		result = queued ? dequeue(call, listener, queued, &arrival, &real) : -EAGAIN;

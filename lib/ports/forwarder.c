@@ -31,6 +31,7 @@
 #include "sys/rescue.h"
 
 enum { FULL_REST_US = 10 * 1000, FAILED_REST_US = 100 * 1000, REJOIN_AFTER_US = 100 * 1000 };
+enum { BURST_REST_US = 2000, FETCH_AT_ONCE = 32 };
 
 /* What is needed to pass a caller on. It is copied, as catching up may free its forwarder. */
 struct way {
@@ -138,25 +139,59 @@ static void pass_on(const struct way *way, int *client, const struct address *pe
 	}
 }
 
-static void on_caller(void *data, G_GNUC_UNUSED uint32_t events)
+/* Returns false if there is none, or no room; callers then wait in the backlog. */
+static bool take_caller(struct forwarder *forwarder)
 {
-	struct forwarder *forwarder = data;
 	struct way way = forwarder->way;
 	int flags = way.container->listeners->accept_flags;
 	struct raw_address raw;
 	struct address peer;
 	auto_fd client = -1;
 
-	/* Callers wait in the backlog until there is room. */
 	if (queue_is_full(way.container->queue, way.inside.address.port)) {
 		watch_rest(forwarder->watch, FULL_REST_US);
-		return;
+		return false;
 	}
 	client = rescue_accept(way.container->context->rescue, forwarder->fd, &raw, flags);
-	if (client >= 0 && address_from_sockaddr(&raw.any, raw.length, &peer))
-		pass_on(&way, &client, &peer, flags ? MODE_NONBLOCKING : MODE_BLOCKING);
-	else if (client != -EAGAIN && client != -ECONNABORTED)
-		watch_rest(forwarder->watch, FAILED_REST_US);
+	if (client < 0 || !address_from_sockaddr(&raw.any, raw.length, &peer)) {
+		if (client != -EAGAIN && client != -ECONNABORTED)
+			watch_rest(forwarder->watch, FAILED_REST_US);
+		return false;
+	}
+	pass_on(&way, &client, &peer, flags ? MODE_NONBLOCKING : MODE_BLOCKING);
+	return true;
+}
+
+/* To be woken for each client costs more than the client does, so a busy server fetches them. */
+static void on_caller(void *data, G_GNUC_UNUSED uint32_t events)
+{
+	struct forwarder *forwarder = data;
+	struct way way = forwarder->way;
+
+	if (take_caller(forwarder) && !way.is_inner && !way.diversion &&
+	    queue_is_in_burst(way.container->queue, way.inside.address.port))
+		watch_rest(forwarder->watch, BURST_REST_US);
+}
+
+void forwarders_fetch(struct b4ns_container *container, uint16_t port)
+{
+	const GPtrArray *all =
+		g_hash_table_lookup(container->listeners->forwarders, GUINT_TO_POINTER(port));
+
+	for (guint i = 0; all && i < all->len; i++) {
+		struct forwarder *forwarder = all->pdata[i];
+		struct tcp_info info = { 0 };
+
+		if (!forwarder->watch || !watch_is_resting(forwarder->watch))
+			continue;
+		getsockopt(forwarder->fd, IPPROTO_TCP, TCP_INFO, &info,
+			   &(socklen_t){ sizeof(info) });
+		if (!info.tcpi_unacked)
+			watch_end_rest(forwarder->watch);
+		for (uint32_t left = MIN(info.tcpi_unacked, FETCH_AT_ONCE);
+		     left && take_caller(forwarder);)
+			left--;
+	}
 }
 
 void forwarder_resume_client(struct b4ns_container *container, int *client)

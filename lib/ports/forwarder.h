@@ -42,6 +42,8 @@ void forwarder_pass_diverter(struct listener *from, struct listener *to);
 void forwarder_shut(struct forwarder *inner);
 int forwarder_reopen(struct forwarder *inner);
 
+/* For an accept that takes the last client of a burst: queues those that have come meanwhile. */
+void forwarders_fetch(struct b4ns_container *container, uint16_t port);
 /* For a saved connection that a forwarder of this container's may have accepted. May take *client.
  */
 void forwarder_resume_client(struct b4ns_container *container, int *client);

@@ -198,6 +198,20 @@ bool queue_is_full(const struct queue *queue, uint16_t port)
 	       relays_are_full(queue->container->relays);
 }
 
+bool queue_is_in_burst(const struct queue *queue, uint16_t port)
+{
+	const struct line *line = find_line(queue, port);
+
+	return line && line->without.head && g_get_monotonic_time() - line->last_taken < PROMPT_US;
+}
+
+bool queue_is_at_last(const struct queue *queue, uint16_t port)
+{
+	const struct line *line = find_line(queue, port);
+
+	return line && line->with.length == 1 && !line->without.head;
+}
+
 bool queue_is_unused(const struct queue *queue, uint16_t port)
 {
 	return !find_line(queue, port) && clients_are_empty(queue->container->relays->clients);

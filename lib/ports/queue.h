@@ -28,6 +28,10 @@ bool queue_switches_clients(const struct listener *listener);
 /* Whether this listener takes connections from other nodes, which nobody has judged. */
 bool queue_is_open(const struct listener *listener);
 bool queue_is_full(const struct queue *queue, uint16_t port);
+/* Whether clients wait behind a placeholder, for a server that is accepting briskly. */
+bool queue_is_in_burst(const struct queue *queue, uint16_t port);
+/* Whether a single client waits, and has a placeholder. */
+bool queue_is_at_last(const struct queue *queue, uint16_t port);
 /* Whether all that is in the listeners' queues on this port has come through the kernel alone. */
 bool queue_is_unused(const struct queue *queue, uint16_t port);
 

@@ -116,6 +116,17 @@ void watch_rest(struct watch *watch, gint64 microseconds)
 		    watch);
 }
 
+bool watch_is_resting(const struct watch *watch)
+{
+	return watch->rest;
+}
+
+void watch_end_rest(struct watch *watch)
+{
+	timer_cancel(&watch->rest);
+	end_rest(watch);
+}
+
 static struct timer *first_timer(const struct loop *loop)
 {
 	if (g_sequence_is_empty(loop->timers))

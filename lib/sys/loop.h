@@ -39,6 +39,8 @@ void watch_free(struct watch *watch);
 void watch_again(struct watch *watch);
 /* Looks away from the descriptor for a while. */
 void watch_rest(struct watch *watch, gint64 microseconds);
+bool watch_is_resting(const struct watch *watch);
+void watch_end_rest(struct watch *watch);
 
 /* Fires once, at a g_get_monotonic_time(). *handle is the timer until it fires or is cancelled. */
 void timer_start(struct loop *loop, struct timer **handle, gint64 when, timer_fn fire, void *data);
