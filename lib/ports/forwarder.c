@@ -186,8 +186,11 @@ void forwarders_fetch(struct b4ns_container *container, uint16_t port)
 			continue;
 		getsockopt(forwarder->fd, IPPROTO_TCP, TCP_INFO, &info,
 			   &(socklen_t){ sizeof(info) });
-		if (!info.tcpi_unacked)
+		/* An event may be a new rule for these clients, and the loop takes those first. */
+		if (!info.tcpi_unacked || loop_has_work(container->loop)) {
 			watch_end_rest(forwarder->watch);
+			continue;
+		}
 		for (uint32_t left = MIN(info.tcpi_unacked, FETCH_AT_ONCE);
 		     left && take_caller(forwarder);)
 			left--;

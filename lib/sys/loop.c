@@ -248,6 +248,11 @@ int loop_get_fd(const struct loop *loop)
 	return loop->epoll;
 }
 
+bool loop_has_work(const struct loop *loop)
+{
+	return poll(&(struct pollfd){ .fd = loop->epoll, .events = POLLIN }, 1, 0) != 0;
+}
+
 /* Gives the watch a place among the directly polled, if one is free or has gone quiet. */
 static void promote(struct loop *loop, struct watch *watch)
 {

@@ -25,6 +25,7 @@ struct loop *loop_new(timer_fn woken, void *data);
 void loop_wake(struct loop *loop);
 void loop_free(struct loop *loop);
 int loop_get_fd(const struct loop *loop);
+bool loop_has_work(const struct loop *loop);
 int loop_dispatch(struct loop *loop);
 /* Serves only WATCH_EVENTS, so the handler of a call may use this. */
 void loop_dispatch_events(struct loop *loop);
