@@ -87,7 +87,7 @@ void podman_wrap_conmon(char **argv, enum scope scope)
 	g_autoptr(GError) error = NULL;
 
 	/* The container must not be prepared twice. */
-	for (char **word = argv; real && *word; word++)
+	for (char **word = argv + 1; real && *word; word++)
 		if (*word == runtime)
 			*word = real;
 	if (*start.bundle && *start.reservation.id &&

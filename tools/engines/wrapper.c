@@ -130,7 +130,7 @@ bool wrapper_decide(struct start *start, GError **error)
 {
 	g_autofree char *note = NULL;
 	g_autoptr(GError) cause = NULL;
-	bool has_rules, has_asked;
+	bool has_rules = false, has_asked;
 
 	if (!read_choice(start, &has_rules, error))
 		return false;
