@@ -114,8 +114,8 @@ def test_a_port_that_docker_chose_moves_with_the_gateway(docker):
     assert (second := host_port(docker, "web")) != first
     assert visit(second)
     assert knock(first) is None
-    assert "in use" in docker.run(["-d", "-p", f"{first}:80"], SERVER, check=False).stderr
-    assert knock(first) is None
+    docker.run(["-d", "-p", f"{first}:80"], SERVER)
+    assert visit(first)[0] is False
 
 
 def test_a_disconnected_container_does_not_get_anothers_clients(docker):
@@ -126,8 +126,10 @@ def test_a_disconnected_container_does_not_get_anothers_clients(docker):
     docker("network", "disconnect", "bridge", "web")
     if "default" in docker("exec", "web", "ip", "route").stdout:
         pytest.skip("this Docker keeps a gateway and the ports on an internal network")
-    assert "in use" in docker.run(["-d", "-p", "8080:80"], SERVER, check=False).stderr
     assert knock(8080) is None
+    docker.run(["-d", "--name=other", "-p", "8080:80"], SERVER)
+    assert visit()[0] is False
+    docker("rm", "-f", "other")
     docker("network", "connect", "bridge", "web")
     assert visit() == FAST
 
