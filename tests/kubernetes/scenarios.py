@@ -510,8 +510,9 @@ def daemon_is_upgraded(site):
     def upgrade(node):
         if site.with_us:
             os.kill(node.daemon_pid, signal.SIGTERM)
-            site.cluster.until(lambda: not node.listener.exists(), "the daemon to stop")
+            site.cluster.until(lambda: node.status().get("stopped"), "the daemon to stop")
             node.set_up(settings=node.make_key())
+            assert not node.status().get("stopped")
 
     return survives(site, upgrade)
 
