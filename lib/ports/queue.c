@@ -61,6 +61,8 @@ struct line {
 	uint16_t port;
 	GQueue with, without; /* a placeholder */
 	gint64 last_added, last_taken;
+	bool owes_wakeup; /* a placeholder was left for the next client, and woke nobody for it */
+	bool has_dead;	  /* one that we have reset is still in the listener's queue */
 	struct timer *timer;
 };
 
@@ -291,7 +293,9 @@ static bool dial_placeholder(struct line *line, struct waiting *waiting)
 /* A SYN that finds the listener's queue full would be repeated only after a second. */
 static void dial_up_to(struct line *line, guint wanted)
 {
-	wanted = MIN(wanted, MAX(listeners_get_room(line->queue->container, line->port), 1));
+	guint room = listeners_get_room(line->queue->container, line->port);
+
+	wanted = MIN(wanted, MAX(room, 1U + line->has_dead) - line->has_dead);
 	while (line->without.head && line->with.length < wanted)
 		if (!dial_placeholder(line, line->without.head->data))
 			reset(take_out(line, line->without.head->data).fd);
@@ -355,6 +359,16 @@ static void check_ended(struct line *line, struct waiting *waiting)
 		reset(take_out(line, waiting).fd);
 }
 
+/* The worker that it woke is busy, and a new one wakes another. */
+static void wake_another(struct line *line, struct waiting *waiting)
+{
+	if (line->with.length >= listeners_get_room(line->queue->container, line->port))
+		return;
+	drop_placeholder(line, waiting);
+	line->owes_wakeup = false;
+	line->has_dead = true;
+}
+
 static void check(struct line *line, struct waiting *waiting)
 {
 	struct placeholder *placeholder = waiting->placeholder;
@@ -375,6 +389,8 @@ static void check(struct line *line, struct waiting *waiting)
 		send_urgent_byte(placeholder);
 	else if (stage == DIAG_ACCEPTED)
 		relay_unseen(line, waiting);
+	else if (line->owes_wakeup && line->with.head == &waiting->link)
+		wake_another(line, waiting);
 }
 
 static void on_timer(void *data)
@@ -538,6 +554,7 @@ static void finish_taking(struct line *line, struct waiting *waiting, struct arr
 {
 	*arrival = take_out(line, waiting);
 	line->last_taken = g_get_monotonic_time();
+	line->has_dead = false;
 	settle(line);
 }
 
@@ -557,6 +574,7 @@ bool queue_take(struct queue *queue, struct listener *listener, const struct soc
 	    !prepare(listener, sock, first))
 		return false;
 	if (queued) {
+		line->owes_wakeup = true;
 		renew(g_steal_pointer(&first->placeholder), next, line);
 		g_queue_unlink(&line->with, &first->link);
 		g_queue_push_head_link(&line->without, &first->link);

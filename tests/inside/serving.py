@@ -205,7 +205,7 @@ def count_workers(times):
     return Counter(visit(HOST, 8080) for _ in range(times))
 
 
-@case(**WEB)
+@case(on="ours", **WEB)
 def many_workers_get_equal_shares():
     server = listen()
     for pid in [fork_worker(server) for _ in range(40)]:
