@@ -10,7 +10,7 @@
 #include "sys/closes.h"
 #include "sys/diag.h"
 #include "sys/fd.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 #include "sys/renumber.h"
 #include "sys/rescue.h"
 

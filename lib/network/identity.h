@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/container.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 
 struct identity {
 	int anchor; /* net/dev, held open so that its inode cannot pass to another namespace */

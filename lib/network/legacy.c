@@ -16,7 +16,7 @@
 #include "network/ruleset.h"
 #include "sys/fd.h"
 #include "sys/lock.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 #include "sys/sock.h"
 
 enum { LOOKS = 16, ATTEMPTS = 4, MAX_TABLE_SIZE = 32 << 20 };

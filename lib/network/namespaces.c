@@ -10,7 +10,7 @@
 
 #include "sys/bounds.h"
 #include "sys/fd.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 
 struct search {
 	GHashTable *seen; /* inodes of namespaces */

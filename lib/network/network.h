@@ -5,7 +5,7 @@
 #include "policy/decide.h"
 #include "sys/helper.h"
 #include "sys/label.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 
 struct network;
 

@@ -17,7 +17,7 @@
 #include "network/namespaces.h"
 #include "sys/bounds.h"
 #include "sys/fd.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 #include "sys/task.h"
 
 struct search {

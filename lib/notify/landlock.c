@@ -19,7 +19,7 @@
 
 #include "sys/fd.h"
 #include "sys/label.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 #include "sys/store.h"
 
 #ifndef SYS_landlock_restrict_self

@@ -7,7 +7,7 @@
 #include <sys/epoll.h>
 
 #include "sys/fd.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 #include "sys/store.h"
 
 int alive_open(struct store *store, const char *name, const char *key)

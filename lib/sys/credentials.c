@@ -20,7 +20,7 @@
 
 #include "sys/fd.h"
 #include "sys/label.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 
 #ifdef SYS_setresuid32
 #define ID_CALL(name) SYS_##name##32

@@ -7,7 +7,7 @@
 
 #include "sys/bounds.h"
 #include "sys/fd.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 
 enum { KEPT_FOR_US = G_USEC_PER_SEC, NUMBERS_PER_THREAD = 37 };
 

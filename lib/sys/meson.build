@@ -11,7 +11,7 @@ library_sources += files(
   'loop.c',
   'namespace.c',
   'netlink.c',
-  'procfs.c',
+  'proc.c',
   'renumber.c',
   'rescue.c',
   'sock.c',

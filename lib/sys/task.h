@@ -5,7 +5,7 @@
 #include "policy/address.h"
 #include "sys/fdinfos.h"
 #include "sys/label.h"
-#include "sys/procfs.h"
+#include "sys/proc.h"
 
 /* The last call that we made for a thread, and its result: see call_recall(). */
 struct memo {

@@ -1,5 +1,5 @@
 /* The text of fdinfo. */
-#include "sys/procfs.h"
+#include "sys/proc.h"
 
 #include "fuzz.h"
 

@@ -2,7 +2,7 @@
  * What /proc tells about descriptors. All of it comes from fdinfo, which the owner of a user
  * namespace may read whatever the process's uid; /proc/PID/fd is for that uid alone.
  */
-#include "sys/procfs.h"
+#include "sys/proc.h"
 
 #include <dirent.h>
 #include <fcntl.h>
