@@ -63,6 +63,8 @@ def old_profile(release, daemon):
 @contextlib.contextmanager
 def upgrade(old, *flags, stop=signal.SIGTERM, **options):
     old.process.send_signal(stop), old.process.wait()
+    if stop == signal.SIGKILL:  # 655b96f calls itself busy until the worker's children have gone
+        world.wait_until(lambda: old.worker not in (0, old.process.pid), "the fallback worker")
     with Daemon(*flags, listener=old.listener, **options) as new:
         assert new.ask("GET", "status")[0] == 200  # answered once it has resumed
         yield new
