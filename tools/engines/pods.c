@@ -10,27 +10,26 @@
 
 #include "system.h"
 
-static bool is_pause(const char *program, const char *flag)
-{
-	return !g_strcmp0(program, "/pause") ||
-	       (!g_strcmp0(program, "/catatonit") && !g_strcmp0(flag, "-P"));
-}
-
-bool pods_is_infra(pid_t pid)
-{
-	g_auto(GStrv) words = process_read_words(pid, "cmdline");
-
-	return *words && is_pause(words[0], words[1]);
-}
-
 bool pods_is_infra_spec(const struct spec *spec)
 {
 	JsonArray *words =
 		json_get_list(json_find_object(spec->root, PATH("process")), "args", G_TYPE_STRING);
 	guint count = json_list_length(words);
+	const char *program = count ? json_array_get_string_element(words, 0) : "";
 
-	return count && is_pause(json_array_get_string_element(words, 0),
-				 count > 1 ? json_array_get_string_element(words, 1) : NULL);
+	return g_str_equal(program, "/pause") ||
+	       (g_str_equal(program, "/catatonit") && count > 1 &&
+		g_str_equal(json_array_get_string_element(words, 1), "-P"));
+}
+
+/* Its command line would not do, since a member may start before the runtime has run its program.
+ */
+bool pods_is_infra(pid_t pid)
+{
+	g_autofree char *folder = pods_find_folder(pid);
+	g_auto(spec_t) spec = { 0 };
+
+	return folder && spec_read_bundle(&spec, folder, NULL) && pods_is_infra_spec(&spec);
 }
 
 /* A container's parent is its conmon, which was given the folder. */
