@@ -8,7 +8,7 @@ from pathlib import Path
 
 OUTPUT = ["--no-header", "-o", "console_output_style=count", "-rs", "--tb=short"]
 HERE = Path(__file__).resolve().parent
-sys.path[:0] = [str(HERE.parent / "tools"), str(HERE / "inside")]
+sys.path.insert(0, str(HERE / "inside"))
 
 import pytest  # noqa: E402
 from testbed import world  # noqa: E402

@@ -4,6 +4,7 @@ insides = declare_dependency(
   dependencies: library_dependencies + support,
 )
 
+subdir('bench')
 subdir('probes')
 
 # These need neither root nor a network, and are what "meson test" runs, with the fuzzers' corpus.

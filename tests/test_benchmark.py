@@ -29,7 +29,7 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 def benchmark(*words):
     argv = [sys.executable, "-B", "-m", "bench", f"--build={BUILD}", *map(str, words)]
-    return subprocess.run(argv, cwd=SOURCE / "tools", capture_output=True, text=True, timeout=300)
+    return subprocess.run(argv, cwd=SOURCE / "tests", capture_output=True, text=True, timeout=300)
 
 
 def cell(*rates, failures=()):

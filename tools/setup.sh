@@ -87,7 +87,7 @@ build() {
 
 # The testbed needs root to make its network.
 run_python() {
-	as_root env PYTHONPATH="$SOURCE/tools:$SOURCE/tests" PATH="$PATH:/usr/sbin:/sbin" "$PYTHON" -B "$@"
+	as_root env PYTHONPATH="$SOURCE/tests" PATH="$PATH:/usr/sbin:/sbin" "$PYTHON" -B "$@"
 }
 
 # Takes deb or rpm, and the script's arguments. Sets output, version and work, and enters a copy of

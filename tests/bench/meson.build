@@ -1,5 +1,3 @@
-install_man(meson.project_source_root() / 'man/bypass4netns-speed.7')
-
 # Static, so that the workloads also stand for programs that cannot be preloaded.
 programs = {
   'b4ns-load': 'load.c',
@@ -7,7 +5,7 @@ programs = {
   'probe-datagrams': 'datagrams.c',
   'probe-floor': 'floor.c',
 }
-foreach name, source : get_option('tests') ? programs : {}
+foreach name, source : programs
   executable(
     name,
     source,

@@ -1,0 +1,1 @@
+"""The benchmark and the demo, which run as modules from tests/."""

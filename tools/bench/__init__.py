@@ -1,1 +1,0 @@
-"""The benchmark and the demo, which run as modules from tools/."""
