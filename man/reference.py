@@ -41,6 +41,6 @@ if __name__ == "__main__":
     source, page = (Path(name).read_text() for name in sys.argv[1:])
     reference = "\n".join(describe(source))
     print(
-        re.sub(r"^(\.SS .*\n)\.PP\n", r"\1", page.replace("@REFERENCE@", reference), flags=re.M),
+        re.sub(r"^(\.S[HS] .*\n)\.PP\n", r"\1", page.replace("@REFERENCE@", reference), flags=re.M),
         end="",
     )
