@@ -41,7 +41,8 @@ class Packets:
         """All that have passed since this was made. A host's client may bring one placeholder."""
         outer, inner = self._count()
         outer, inner = outer - self._host, inner - self._inside
-        placeholders = min(inner["ActiveOpens"], inner["PassiveOpens"], outer["PassiveOpens"])
+        clients = max(outer["PassiveOpens"], outer["ActiveOpens"])  # it may be the caller's host
+        placeholders = min(inner["ActiveOpens"], inner["PassiveOpens"], clients)
         host, inside = outer["packets"], inner["packets"] - PLACEHOLDER_PACKETS * placeholders
         switched = inside <= PROBE_PACKETS + host / 1000
         if must and not switched:
