@@ -22,6 +22,7 @@ static const char allowed_calls[] =
 	/* memory, time and signals */
 	"brk mmap mmap2 munmap mremap mprotect madvise futex futex_time64 sched_yield getrandom "
 	"sched_getaffinity sched_getattr sched_setattr clock_gettime clock_gettime64 gettimeofday nanosleep clock_nanosleep "
+	"clock_getres clock_getres_time64 "
 	"clock_nanosleep_time64 timer_create timer_settime timer_settime64 timer_delete "
 	"timerfd_create timerfd_settime timerfd_settime64 "
 	"timerfd_gettime timerfd_gettime64 rt_sigaction rt_sigprocmask rt_sigreturn sigreturn "

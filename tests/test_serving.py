@@ -187,3 +187,23 @@ def test_a_local_client_is_not_localhost_while_we_are_out_of_descriptors():
         assert evaluate(box, "sock.getpeername()") == "ENOBUFS"
         limit_files(box.daemon, 1000)
         assert evaluate(box, "sock.getpeername()[0]") == "10.0.2.2"
+
+
+def test_idle_workers_cost_no_reading_of_their_status():
+    script = python("""
+from serving import fork_worker, wait_until_blocked
+server = listen()
+for pid in [fork_worker(server) for _ in range(30)]: wait_until_blocked(pid)
+print(); input()""")
+
+    def count_reads():
+        return int(Path(f"/proc/{box.daemon.worker}/io").read_text().split()[5])
+
+    def is_quiet():
+        before = count_reads()
+        time.sleep(0.5)
+        return count_reads() - before < 30
+
+    with supervised(script, "-p8080:80") as box:
+        box.readline()
+        world.wait_until(is_quiet, "the daemon to rest")

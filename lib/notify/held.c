@@ -192,7 +192,7 @@ static bool may_have_run(struct held *held, gint64 not_before)
 	struct cpu_time *last_read = &held->call.container->held->last_read;
 	struct cpu_time before = held->cpu_time;
 
-	if (!held->line || !before.process)
+	if (!held->line || !before.process || held->call.installed)
 		return true;
 	if (last_read->process != before.process || last_read->when < not_before)
 		*last_read = read_cpu_time(before.process);
@@ -314,7 +314,12 @@ struct reply hold_for_client(struct call *call, resume_fn resume)
 		line = g_memdup2(&(struct line){ call->sock.cookie }, sizeof(*line));
 		g_hash_table_add(calls->lines, line);
 	}
-	reply = hold(call, (struct held){ .resume = resume, .other = -1, .line = line },
+	/* The guess is right for a process of one thread, and saves it a reading of its status. */
+	reply = hold(call,
+		     (struct held){ .resume = resume,
+				    .other = -1,
+				    .line = line,
+				    .cpu_time.process = (pid_t)call->slot->request.pid },
 		     call->sock.fd, EPOLLIN);
 	if (!line->calls.head)
 		g_hash_table_remove(calls->lines, line);
