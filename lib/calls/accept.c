@@ -120,7 +120,7 @@ static int dequeue(struct call *call, struct listener *listener, int queued,
 {
 	struct b4ns_container *container = call->container;
 
-	for (;; queued--) {
+	for (; queued > 0; queued--) {
 		*arrival = (struct arrival){ .family = listener->family,
 					     .is_inside = !listener->switched,
 					     .mode = MODE_BLOCKING };
@@ -139,10 +139,14 @@ static int dequeue(struct call *call, struct listener *listener, int queued,
 			real->length = 0;
 			return 0;
 		}
-		if (!is_stale(container, arrival->fd, &arrival->caller) || queued == 1)
+		/* With nobody else to come, a dead connection is what the kernel would give. */
+		if (!is_stale(container, arrival->fd, &arrival->caller) ||
+		    (queued == 1 &&
+		     queue_is_unused(container->queue, listener->inside.address.port)))
 			return 0;
 		close(arrival->fd);
 	}
+	return -EAGAIN;
 }
 
 void accept_note_call(const struct call *call)
