@@ -180,19 +180,17 @@ void forwarders_fetch(struct b4ns_container *container, uint16_t port)
 
 	for (guint i = 0; all && i < all->len; i++) {
 		struct forwarder *forwarder = all->pdata[i];
-		struct tcp_info info = { 0 };
+		int queued;
 
 		if (!forwarder->watch || !watch_is_resting(forwarder->watch))
 			continue;
-		getsockopt(forwarder->fd, IPPROTO_TCP, TCP_INFO, &info,
-			   &(socklen_t){ sizeof(info) });
+		queued = sock_count_queued(forwarder->fd, NULL);
 		/* An event may be a new rule for these clients, and the loop takes those first. */
-		if (!info.tcpi_unacked || loop_has_work(container->loop)) {
+		if (queued <= 0 || loop_has_work(container->loop)) {
 			watch_end_rest(forwarder->watch);
 			continue;
 		}
-		for (uint32_t left = MIN(info.tcpi_unacked, FETCH_AT_ONCE);
-		     left && take_caller(forwarder);)
+		for (int left = MIN(queued, FETCH_AT_ONCE); left && take_caller(forwarder);)
 			left--;
 	}
 }

@@ -1,10 +1,8 @@
 /* Looks up a container's listeners. listener.c keeps the table true. */
 #include "ports/table.h"
 
-#include <errno.h>
-#include <netinet/tcp.h>
-
 #include "sockets/records.h"
+#include "sys/sock.h"
 
 const GPtrArray *listeners_on(const struct b4ns_container *container, uint16_t port)
 {
@@ -121,14 +119,7 @@ unsigned int listeners_get_room(const struct b4ns_container *container, uint16_t
 	return room;
 }
 
-/* For a listener, the kernel puts the length of its queue and the backlog into these two fields. */
 int listener_count_queued(struct listener *listener, int fd)
 {
-	struct tcp_info info = { 0 };
-
-	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) });
-	if (info.tcpi_state != TCP_LISTEN)
-		return -EINVAL;
-	listener->backlog = info.tcpi_sacked;
-	return (int)info.tcpi_unacked;
+	return sock_count_queued(fd, &listener->backlog);
 }

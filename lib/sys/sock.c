@@ -45,6 +45,19 @@ int sock_get_state(int fd)
 	return state;
 }
 
+/* For a listener, the kernel puts the length of its queue and the backlog into these two fields. */
+int sock_count_queued(int fd, unsigned int *backlog)
+{
+	struct tcp_info info = { 0 };
+
+	getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) });
+	if (info.tcpi_state != TCP_LISTEN)
+		return -EINVAL;
+	if (backlog)
+		*backlog = info.tcpi_sacked;
+	return (int)info.tcpi_unacked;
+}
+
 bool sock_is_connecting(int fd)
 {
 	int state = sock_get_state(fd);

@@ -13,6 +13,8 @@ uint64_t sock_get_u64(int fd, int name);
 int64_t sock_get_timeout(int fd, int name);
 int sock_set_int(int fd, int level, int name, int value);
 int sock_get_state(int fd);
+/* The length of its accept queue, or -EINVAL if it does not listen. backlog may be NULL. */
+int sock_count_queued(int fd, unsigned int *backlog);
 /* Whether a blocking connect would wait. */
 bool sock_is_connecting(int fd);
 
