@@ -8,7 +8,7 @@ executable(
 
 executable(
   'b4ns-run',
-  files('run/inside.c', 'run/main.c', 'run/namespaces.c', 'run/signals.c', 'run/stack.c'),
+  files('run/inside.c', 'run/main.c', 'run/namespaces.c', 'run/run.c', 'run/stack.c'),
   dependencies: common,
   install: true,
   install_rpath: program_rpath,

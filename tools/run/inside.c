@@ -28,27 +28,6 @@ static unsigned int await_word(int link, int *fd)
 	return (unsigned int)g_ascii_strtoull(word, NULL, 10);
 }
 
-static G_NORETURN void run_command(const struct plan *plan, unsigned int traps, int link,
-				   const sigset_t *mask)
-{
-	int notify_fd = plan->switching ? b4ns_filter_load_with(traps) : -1;
-
-	if (plan->switching && notify_fd < 0)
-		cli_die(EXIT_OWN_FAILURE, "cannot load the seccomp filter: %s",
-			notify_fd == -EBUSY ?
-				"this process has a supervisor already; use --no-switch" :
-				g_strerror(-notify_fd));
-	/* sendmsg may be trapped by now, so the launcher fetches the descriptor. */
-	send(link, &(struct started){ getpid(), notify_fd }, sizeof(struct started), MSG_NOSIGNAL);
-	await_word(link, NULL);
-	if (notify_fd >= 0)
-		close(notify_fd);
-	sigprocmask(SIG_SETMASK, mask, NULL);
-	execvp(plan->command[0], plan->command);
-	cli_die(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run '%s': %s",
-		plan->command[0], g_strerror(errno));
-}
-
 static bool is_our_child(pid_t pid)
 {
 	g_autofree char *text = process_read(pid, "stat");
@@ -85,8 +64,7 @@ static int await_command(pid_t command)
 	while (sigwaitinfo(&wanted, NULL) != LAUNCHER_GONE)
 		while ((ended = waitpid(-1, &status, WNOHANG)) > 0)
 			if (ended == command)
-				return WIFEXITED(status) ? WEXITSTATUS(status) :
-							   128 + WTERMSIG(status);
+				return run_get_exit_status(status);
 	return EXIT_OWN_FAILURE;
 }
 
@@ -110,8 +88,11 @@ static G_NORETURN void reap(const struct plan *plan, int link)
 	command = fork();
 	if (command < 0)
 		cli_die(EXIT_OWN_FAILURE, "cannot start a process: %s", g_strerror(errno));
-	if (command == 0)
-		run_command(plan, traps, link, &before);
+	if (command == 0) {
+		run_greet(link, plan->switching, traps, "; use --no-switch");
+		sigprocmask(SIG_SETMASK, &before, NULL);
+		run_execute(plan->command);
+	}
 	close(link);
 	status = await_command(command);
 	end_descendants();

@@ -1,14 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include "run.h"
-
-/* What the command says once it is under its filter. */
-struct started {
-	pid_t pid;
-	int notify_fd; /* by its own numbering */
-};
 
 /*
  * Forks the process that makes the namespaces and runs the command in them. Over *link it takes

@@ -12,7 +12,6 @@
 #include "common/passing.h"
 #include "common/process.h"
 #include "inside.h"
-#include "signals.h"
 #include "stack.h"
 
 enum { GIVEN_NUMBERS = 64 };
@@ -80,9 +79,7 @@ static struct plan read_flags(int argc, char **argv)
 	g_option_context_set_description(parser, CLI_UDP_WARNING "See b4ns-run(1).");
 	g_option_context_add_main_entries(parser, entries, NULL);
 	cli_parse(parser, &argc, &argv);
-	plan.command = argv + (argc > 1 && g_str_equal(argv[1], "--") ? 2 : 1);
-	if (!*plan.command)
-		cli_die(EXIT_USAGE, "no command was given; see --help");
+	plan.command = run_find_command(argv);
 	plan.stack = stack_choose(
 		flags.standalone && (!flags.network || g_str_equal(flags.network, "auto")) ?
 			"none" :
@@ -203,7 +200,7 @@ static void start(struct launcher *launcher, const struct plan *plan)
 	g_snprintf(word, sizeof(word), "%u", b4ns_config_get_traps(launcher->config));
 	if (!plan->switching)
 		release_ports(launcher, forwards);
-	launcher->signals = signals_watch();
+	launcher->signals = run_watch_signals();
 	signal(SIGPIPE, SIG_IGN);
 	ask(launcher, word, -1, word, sizeof(word));
 	if (plan->stack != STACK_NONE) {
@@ -229,7 +226,7 @@ static int supervise(const struct launcher *launcher)
 		if (signal.ssi_signo == SIGCHLD) {
 			if (waitpid(launcher->reaper, &status, WNOHANG) > 0)
 				return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_OWN_FAILURE;
-		} else if (signals_is_for_command(&signal)) {
+		} else if (run_is_for_command(&signal)) {
 			process_signal(launcher->command, (int)signal.ssi_signo);
 		}
 	}

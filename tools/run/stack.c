@@ -20,7 +20,6 @@ static const char *const programs[] = { "none", "slirp4netns", "pasta" };
 
 struct launch {
 	enum stack stack;
-	GPtrArray *argv;
 	char *file; /* slirp4netns's API socket, or pasta's pid file */
 	int output, ready[2];
 	pid_t pid;
@@ -49,56 +48,37 @@ enum stack stack_choose(const char *name)
 		"neither slirp4netns nor pasta is installed: install one, or use --standalone");
 }
 
-static void add_words(GPtrArray *argv, const char *words)
+static void compose_slirp4netns(GString *line, const char *file, pid_t target,
+				const GArray *forwards)
 {
-	g_auto(GStrv) split = g_strsplit(words, " ", -1);
-
-	for (GStrv word = split; *word; word++)
-		g_ptr_array_add(argv, g_strdup(*word));
-}
-
-static void compose_slirp4netns(struct launch *launch, pid_t target, const GArray *forwards)
-{
-	add_words(launch->argv, "slirp4netns --configure --mtu=65520 --disable-host-loopback "
-				"--enable-ipv6 --ready-fd=3");
+	g_string_assign(line, "slirp4netns --configure --mtu=65520 --disable-host-loopback "
+			      "--enable-ipv6 --ready-fd=3");
 	if (forwards->len)
-		g_ptr_array_add(launch->argv, g_strconcat("--api-socket=", launch->file, NULL));
-	g_ptr_array_add(launch->argv, g_strdup_printf("%d", target));
-	add_words(launch->argv, "tap0");
+		g_string_append_printf(line, " --api-socket=%s", file);
+	g_string_append_printf(line, " %d tap0", target);
 }
 
-static void compose_pasta(struct launch *launch, pid_t target, const GArray *forwards)
+static void compose_pasta(GString *line, const char *file, pid_t target, const GArray *forwards)
 {
-	static const char *const flags[] = { "-t", "-u" };
-	bool used[G_N_ELEMENTS(flags)] = { false };
-
-	add_words(launch->argv,
-		  "pasta --foreground --config-net --no-map-gw --dns-forward " PASTA_DNS
-		  " -T none -U none");
+	g_string_assign(line, "pasta --foreground --config-net --no-map-gw --dns-forward " PASTA_DNS
+			      " -T none -U none");
 	if (geteuid() == 0)
-		add_words(launch->argv, "--runas 0");
+		g_string_append(line, " --runas 0");
 	for (guint i = 0; i < forwards->len; i++) {
 		const struct forward *forward = &g_array_index(forwards, struct forward, i);
 
-		add_words(launch->argv, flags[forward->udp]);
-		used[forward->udp] = true;
-		g_ptr_array_add(launch->argv,
-				g_strdup_printf("%s%s%u:%u", forward->address,
-						*forward->address ? "/" : "", forward->host_port,
-						forward->container_port));
+		g_string_append_printf(line, " %s %s%s%u:%u", forward->udp ? "-u" : "-t",
+				       forward->address, *forward->address ? "/" : "",
+				       forward->host_port, forward->container_port);
 	}
-	for (size_t i = 0; i < G_N_ELEMENTS(flags); i++)
-		if (!used[i])
-			add_words(launch->argv, i ? "-u none" : "-t none");
-	g_ptr_array_add(launch->argv, g_strconcat("--pid=", launch->file, NULL));
-	g_ptr_array_add(launch->argv, g_strdup_printf("%d", target));
+	g_string_append_printf(line, "%s%s --pid=%s %d",
+			       strstr(line->str, " -t ") ? "" : " -t none",
+			       strstr(line->str, " -u ") ? "" : " -u none", file, target);
 }
 
 /* In a session of its own, the stack is out of reach of the terminal's signals. */
-static G_NORETURN void execute(const struct launch *launch)
+static void detach(G_GNUC_UNUSED void *data)
 {
-	int nothing = open("/dev/null", O_RDONLY),
-	    ready = fcntl(launch->ready[1], F_DUPFD, READY_FD + 1);
 	sigset_t none;
 
 	setsid();
@@ -106,13 +86,6 @@ static G_NORETURN void execute(const struct launch *launch)
 	signal(SIGPIPE, SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	dup2(nothing, STDIN_FILENO);
-	dup2(launch->output, STDOUT_FILENO);
-	dup2(launch->output, STDERR_FILENO);
-	dup2(ready, READY_FD);
-	closefrom(READY_FD + 1);
-	execvp(launch->argv->pdata[0], (char **)launch->argv->pdata);
-	cli_die(EXIT_NOT_FOUND, "%s", g_strerror(errno));
 }
 
 /* pasta has no ready descriptor, but writes its pid file last. */
@@ -153,16 +126,22 @@ static bool ask_to_forward(const char *api, const struct forward *forward)
 }
 
 /* Returns NULL, or a new string that says what went wrong. */
-static char *launch_stack(struct launch *launch, const GArray *forwards)
+static char *launch_stack(struct launch *launch, const char *line, const GArray *forwards)
 {
+	g_autoptr(GError) error = NULL;
+	g_auto(GStrv) argv = NULL;
 	char said[512] = "";
 
 	launch->output = memfd_create("stack-output", MFD_CLOEXEC);
-	launch->pid = launch->output < 0 || pipe2(launch->ready, O_CLOEXEC) < 0 ? -1 : fork();
-	if (launch->pid < 0)
+	if (launch->output < 0 || pipe2(launch->ready, O_CLOEXEC) < 0)
 		return g_strdup(g_strerror(errno));
-	if (launch->pid == 0)
-		execute(launch);
+	if (!g_shell_parse_argv(line, NULL, &argv, &error) ||
+	    !g_spawn_async_with_pipes_and_fds(NULL, (const char *const *)argv, NULL,
+					      G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD,
+					      detach, NULL, -1, launch->output, launch->output,
+					      &launch->ready[1], &(int){ READY_FD }, 1,
+					      &launch->pid, NULL, NULL, NULL, &error))
+		return g_strdup(error->message);
 	close(launch->ready[1]);
 	if (!await_ready(launch)) {
 		G_GNUC_UNUSED ssize_t length = pread(launch->output, said, sizeof(said) - 1, 0);
@@ -185,20 +164,20 @@ static char *launch_stack(struct launch *launch, const GArray *forwards)
 
 pid_t stack_start(enum stack stack, pid_t target, const GArray *forwards)
 {
-	g_autoptr(GPtrArray) argv = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GString) line = g_string_new(NULL);
 	g_autoptr(GError) error = NULL;
 	g_autofree char *folder = g_dir_make_tmp("b4ns-run.XXXXXX", &error);
 	g_autofree char *file = g_build_filename(folder, programs[stack], NULL), *problem = NULL;
-	struct launch launch = { stack, argv, file, .output = -1, .ready = { -1, -1 } };
+	g_autofree char *quoted = g_shell_quote(file);
+	struct launch launch = { stack, file, .output = -1, .ready = { -1, -1 } };
 
 	if (!folder)
 		cli_die(EXIT_OWN_FAILURE, "%s", error->message);
 	if (stack == STACK_PASTA)
-		compose_pasta(&launch, target, forwards);
+		compose_pasta(line, quoted, target, forwards);
 	else
-		compose_slirp4netns(&launch, target, forwards);
-	g_ptr_array_add(argv, NULL);
-	problem = launch_stack(&launch, forwards);
+		compose_slirp4netns(line, quoted, target, forwards);
+	problem = launch_stack(&launch, line->str, forwards);
 	unlink(file);
 	rmdir(folder);
 	if (problem)

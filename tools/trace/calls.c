@@ -159,8 +159,7 @@ void calls_enter(struct task *task, uint32_t arch, int number, const uint64_t ar
 	if (!call->subject.life)
 		return;
 	detail = call->type->describe ? call->type->describe(task) : NULL;
-	call->step = life_add_call(call->subject.life, classify(call), call->type->name,
-				   ledger_keep(task->ledger, detail));
+	call->step = life_add_call(call->subject.life, classify(call), call->type->name, detail);
 }
 
 static struct life *create(const struct task *task, int fd, enum role role, const char *detail)
@@ -168,8 +167,7 @@ static struct life *create(const struct task *task, int fd, enum role role, cons
 	struct life *life = task_begin_life(task, fd, role);
 
 	if (life)
-		life_add_call(life, CLASS_CREATION, task->call.type->name,
-			      ledger_keep(task->ledger, detail));
+		life_add_call(life, CLASS_CREATION, task->call.type->name, detail);
 	return life;
 }
 

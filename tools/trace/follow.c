@@ -1,5 +1,7 @@
 /*
- * The ptrace side: stops at every system call, and passes signals and job control through.
+ * Stops at every system call with ptrace, and passes signals and job control through. We also
+ * receive each trap ourselves, while ptrace tells which socket the thread's call is about. So the
+ * traps are the kernel's own, and the verdicts are what the library did.
  *
  * A seccomp filter with RET_TRACE would spare the calls that are of no interest, but it loses to
  * USER_NOTIF, and so would hide just the calls that the library traps.
@@ -7,7 +9,9 @@
 #include "follow.h"
 
 #include <errno.h>
+#include <linux/seccomp.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
@@ -25,12 +29,7 @@ int follow_begin(struct follower *follower, pid_t pid)
 	return ptrace(PTRACE_SEIZE, pid, 0L, (long)OPTIONS) < 0 ? -errno : 0;
 }
 
-void follow_end(struct follower *follower)
-{
-	g_clear_pointer(&follower->tasks, g_hash_table_unref);
-}
-
-struct task *follow_find(const struct follower *follower, pid_t tid)
+static struct task *find_task(const struct follower *follower, pid_t tid)
 {
 	return g_hash_table_lookup(follower->tasks, GINT_TO_POINTER(tid));
 }
@@ -38,7 +37,7 @@ struct task *follow_find(const struct follower *follower, pid_t tid)
 /* A new thread's first stop may come before its parent tells of it, so that is where we meet it. */
 static struct task *meet(struct follower *follower, pid_t tid)
 {
-	struct task *task = follow_find(follower, tid);
+	struct task *task = find_task(follower, tid);
 
 	if (task)
 		return task;
@@ -72,7 +71,7 @@ static void see_exec(struct follower *follower, struct task *leader)
 
 	follower->began = true;
 	ptrace(PTRACE_GETEVENTMSG, leader->tid, 0L, &former);
-	caller = follow_find(follower, (pid_t)former);
+	caller = find_task(follower, (pid_t)former);
 	if (!caller || caller == leader)
 		return;
 	task_clear_call(leader);
@@ -118,4 +117,58 @@ void follow_step(struct follower *follower, pid_t tid, int status)
 	else if (event == PTRACE_EVENT_EXIT)
 		see_exit(follower, task);
 	ptrace(PTRACE_SYSCALL, tid, 0L, event || signal == SYSCALL_STOP ? 0L : (long)signal);
+}
+
+static void take_verdict(const struct b4ns_event *event, void *data)
+{
+	struct life *life = ((struct follower *)data)->deciding;
+	enum b4ns_event_type type = b4ns_event_get_type(event);
+
+	if (!life || (type != B4NS_EVENT_SWITCHED && type != B4NS_EVENT_KEPT))
+		return;
+	life->switched = type == B4NS_EVENT_SWITCHED;
+	life->refused = false;
+	life->reason = b4ns_event_get_reason(event);
+}
+
+int follow_attach(struct follower *follower, struct b4ns_config *config, pid_t pid)
+{
+	b4ns_context_set_event_handler(follower->context, take_verdict, follower);
+	return b4ns_container_attach(follower->context, config, follower->notify_fd, pid,
+				     B4NS_ATTACH_MANUAL, &follower->container);
+}
+
+static void count_refusal(struct life *life, struct b4ns_container *container, uint64_t before)
+{
+	if (life && b4ns_container_get_counter(container, B4NS_COUNTER_REFUSED) > before) {
+		life->switched = false;
+		life->refused = true;
+	}
+}
+
+void follow_trap(struct follower *follower)
+{
+	uint64_t refused = b4ns_container_get_counter(follower->container, B4NS_COUNTER_REFUSED);
+	struct seccomp_notif request = { 0 };
+	struct task *task;
+
+	if (ioctl(follower->notify_fd, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0)
+		return;
+	task = find_task(follower, (pid_t)request.pid);
+	if (task && task->call.step) {
+		task->call.trapped = true;
+		task->call.step->traps++;
+		follower->deciding = task->call.subject.life;
+	} else {
+		follower->ledger->other_traps++;
+	}
+	if (b4ns_container_handle_request(follower->container, follower->notify_fd, &request) <= 0)
+		ioctl(follower->notify_fd, SECCOMP_IOCTL_NOTIF_SEND,
+		      &(struct seccomp_notif_resp){ .id = request.id,
+						    .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE });
+	count_refusal(follower->deciding, follower->container, refused);
+	follower->deciding = NULL;
+	/* Another thread may use the new socket before this one's call returns. */
+	if (task)
+		task_follow_switch(task);
 }

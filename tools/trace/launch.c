@@ -17,34 +17,16 @@
 /* Followed by the link's number and the levels of traps. */
 #define INSIDE "--inside="
 
-/* The descriptor is fetched by its number, since a filter that traps sendmsg could not be sent. */
-struct greeting {
-	pid_t pid;
-	int notify_fd;
-};
-
 void launch_continue_inside(char **argv)
 {
-	struct greeting greeting = { getpid() };
-	char *levels, word;
+	char *levels;
 	int link;
 
 	if (!argv[0] || !argv[1] || !g_str_has_prefix(argv[1], INSIDE) || !argv[2])
 		return;
 	link = (int)g_ascii_strtoll(argv[1] + strlen(INSIDE), &levels, 10);
-	greeting.notify_fd =
-		b4ns_filter_load_with((unsigned int)g_ascii_strtoull(levels, NULL, 10));
-	if (greeting.notify_fd < 0)
-		cli_die(EXIT_OWN_FAILURE, "cannot load the seccomp filter: %s",
-			greeting.notify_fd == -EBUSY ? "this process has a supervisor already" :
-						       g_strerror(-greeting.notify_fd));
-	if (write(link, &greeting, sizeof(greeting)) < 0 || read(link, &word, 1) != 1)
-		_exit(EXIT_OWN_FAILURE);
-	close(greeting.notify_fd);
-	close(link);
-	execvp(argv[2], argv + 2);
-	cli_die(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run '%s': %s", argv[2],
-		g_strerror(errno));
+	run_greet(link, true, (unsigned int)g_ascii_strtoull(levels, NULL, 10), "");
+	run_execute(argv + 2);
 }
 
 static G_NORETURN void run_launcher(char **command, const char *network, unsigned int levels,
@@ -81,7 +63,7 @@ void launch_fail_to_trace(int error)
 struct launch launch_begin(char **command, const char *network, unsigned int levels,
 			   const sigset_t *mask)
 {
-	struct greeting greeting;
+	struct started greeting;
 	struct launch launch;
 	int pair[2], status;
 

@@ -22,7 +22,6 @@ struct ledger *ledger_new(void)
 	ledger->lives = g_ptr_array_new_with_free_func(life_free);
 	/* The kernel numbers sockets with an unsigned int, which fits a pointer. */
 	ledger->by_inode = g_hash_table_new(NULL, NULL);
-	ledger->strings = g_string_chunk_new(4096);
 	return ledger;
 }
 
@@ -30,13 +29,7 @@ void ledger_free(struct ledger *ledger)
 {
 	g_ptr_array_unref(ledger->lives);
 	g_hash_table_unref(ledger->by_inode);
-	g_string_chunk_free(ledger->strings);
 	g_free(ledger);
-}
-
-const char *ledger_keep(struct ledger *ledger, const char *text)
-{
-	return text ? g_string_chunk_insert_const(ledger->strings, text) : NULL;
 }
 
 struct life *ledger_begin_life(struct ledger *ledger, const char *protocol, const char *program)
@@ -44,8 +37,8 @@ struct life *ledger_begin_life(struct ledger *ledger, const char *protocol, cons
 	struct life *life = g_new(struct life, 1);
 
 	*life = (struct life){ .number = ledger->lives->len + 1,
-			       .protocol = ledger_keep(ledger, protocol),
-			       .program = ledger_keep(ledger, program),
+			       .protocol = g_intern_string(protocol),
+			       .program = g_intern_string(program),
 			       .steps = g_ptr_array_new_with_free_func(g_free),
 			       .holders = g_array_new(FALSE, FALSE, sizeof(pid_t)) };
 	g_ptr_array_add(ledger->lives, life);
@@ -69,7 +62,8 @@ static struct step *find_step(const struct life *life, enum call_class group, co
 	for (guint i = 0; i < life->steps->len; i++) {
 		struct step *step = life->steps->pdata[i];
 
-		if (step->group == group && step->detail == detail && g_str_equal(step->call, call))
+		if (step->group == group && !g_strcmp0(step->detail, detail) &&
+		    g_str_equal(step->call, call))
 			return step;
 	}
 	return NULL;
@@ -86,7 +80,9 @@ struct step *life_add_call(struct life *life, enum call_class group, const char 
 	}
 	if (!step) {
 		step = g_new(struct step, 1);
-		*step = (struct step){ .group = group, .call = call, .detail = detail };
+		*step = (struct step){ .group = group,
+				       .call = call,
+				       .detail = g_intern_string(detail) };
 		g_ptr_array_add(life->steps, step);
 	}
 	step->count++;

@@ -45,20 +45,17 @@ struct life {
 struct ledger {
 	GPtrArray *lives;
 	GHashTable *by_inode;
-	GStringChunk *strings;
 	guint64 other_traps; /* of calls that were not about a socket */
 };
 
 struct ledger *ledger_new(void);
 void ledger_free(struct ledger *ledger);
-/* A copy that lasts as long as the ledger; equal strings get the same. NULL stays NULL. */
-const char *ledger_keep(struct ledger *ledger, const char *text);
 struct life *ledger_begin_life(struct ledger *ledger, const char *protocol, const char *program);
 struct life *ledger_find(const struct ledger *ledger, guint64 inode);
 /* Does nothing if the inode is known already. */
 void ledger_link(struct ledger *ledger, guint64 inode, struct life *life);
 
-/* Counts one call. detail must be from ledger_keep(). */
+/* Counts one call. detail may be NULL. */
 struct step *life_add_call(struct life *life, enum call_class group, const char *call,
 			   const char *detail);
 /* Returns whether the process is new to the socket. */

@@ -4,11 +4,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../run/signals.h"
 #include "common/cli.h"
+#include "follow.h"
 #include "launch.h"
 #include "report.h"
-#include "supervisor.h"
 
 static struct {
 	GStrv publish, set;
@@ -19,7 +18,6 @@ static struct {
 struct session {
 	struct launch launch;
 	struct follower follower;
-	struct supervisor supervisor;
 	int signals;
 	int status; /* negative until the launcher has ended */
 };
@@ -52,10 +50,7 @@ static char **read_flags(int argc, char **argv)
 	g_option_context_set_description(parser, "See b4ns-trace(1).");
 	g_option_context_add_main_entries(parser, entries, NULL);
 	cli_parse(parser, &argc, &argv);
-	argv += argc > 1 && g_str_equal(argv[1], "--") ? 2 : 1;
-	if (!*argv)
-		cli_die(EXIT_USAGE, "no command was given; see --help");
-	return argv;
+	return run_find_command(argv);
 }
 
 static struct b4ns_config *configure(struct b4ns_context *context)
@@ -99,17 +94,17 @@ static void start(struct session *session, char **command, struct b4ns_config *c
 	/* Ignored, it would have the kernel throw the exit status away. */
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_SETMASK, NULL, &before);
-	session->signals = signals_watch();
+	session->signals = run_watch_signals();
 	session->launch =
 		launch_begin(command, flags.network, b4ns_config_get_traps(config), &before);
 	/* Only now, or the command would inherit these. */
 	signal(SIGPIPE, SIG_IGN);
 	cli_raise_file_limit();
-	session->supervisor.notify_fd = session->launch.notify_fd;
+	session->follower.notify_fd = session->launch.notify_fd;
 	result = follow_begin(&session->follower, session->launch.command);
 	if (result < 0)
 		launch_fail_to_trace(-result);
-	result = supervisor_attach(&session->supervisor, config, session->launch.command);
+	result = follow_attach(&session->follower, config, session->launch.command);
 	if (result < 0)
 		cli_die(EXIT_OWN_FAILURE, "cannot supervise the command: %s", g_strerror(-result));
 	launch_release(&session->launch);
@@ -131,8 +126,7 @@ static void take_stops(struct session *session)
 		if (stop.tid != session->launch.launcher)
 			follow_step(&session->follower, stop.tid, stop.status);
 		else
-			session->status = WIFEXITED(stop.status) ? WEXITSTATUS(stop.status) :
-								   128 + WTERMSIG(stop.status);
+			session->status = run_get_exit_status(stop.status);
 	}
 }
 
@@ -144,13 +138,13 @@ static void take_signal(struct session *session)
 		return;
 	if (signal.ssi_signo == SIGCHLD)
 		take_stops(session);
-	else if (signals_is_for_command(&signal))
+	else if (run_is_for_command(&signal))
 		kill(session->launch.launcher, (int)signal.ssi_signo);
 }
 
 static void run(struct session *session)
 {
-	int sources[] = { session->signals, session->supervisor.notify_fd };
+	int sources[] = { session->signals, session->follower.notify_fd };
 	int both = epoll_create1(EPOLL_CLOEXEC);
 	struct epoll_event ready[G_N_ELEMENTS(sources)];
 
@@ -159,7 +153,7 @@ static void run(struct session *session)
 			      &(struct epoll_event){ EPOLLIN, { .fd = sources[i] } }) < 0)
 			cli_die(EXIT_OWN_FAILURE, "cannot wait: %s", g_strerror(errno));
 	while (session->status < 0) {
-		int count = b4ns_context_run(session->supervisor.context, both) > 0 ?
+		int count = b4ns_context_run(session->follower.context, both) > 0 ?
 				    epoll_wait(both, ready, G_N_ELEMENTS(ready), 0) :
 				    0;
 
@@ -169,7 +163,7 @@ static void run(struct session *session)
 			else if (ready[i].events & EPOLLHUP)
 				epoll_ctl(both, EPOLL_CTL_DEL, ready[i].data.fd, NULL);
 			else if (ready[i].events & EPOLLIN)
-				supervisor_serve(&session->supervisor);
+				follow_trap(&session->follower);
 		}
 	}
 	close(both);
@@ -190,7 +184,7 @@ static void report(FILE *out, const struct follower *follower)
 
 int main(int argc, char **argv)
 {
-	struct session session = { .status = -1, .supervisor.follower = &session.follower };
+	struct session session = { .status = -1 };
 	struct b4ns_config *config;
 	char **command;
 	FILE *out;
@@ -198,10 +192,10 @@ int main(int argc, char **argv)
 	g_set_prgname("b4ns-trace");
 	launch_continue_inside(argv);
 	command = read_flags(argc, argv);
-	session.supervisor.context = cli_new_context(EXIT_OWN_FAILURE);
-	b4ns_context_set_log(session.supervisor.context, B4NS_LOG_WARNING, cli_log, NULL);
-	b4ns_context_set_alarm(session.supervisor.context, SIGRTMAX);
-	config = configure(session.supervisor.context);
+	session.follower.context = cli_new_context(EXIT_OWN_FAILURE);
+	b4ns_context_set_log(session.follower.context, B4NS_LOG_WARNING, cli_log, NULL);
+	b4ns_context_set_alarm(session.follower.context, SIGRTMAX);
+	config = configure(session.follower.context);
 	out = open_output();
 	session.follower.ledger = ledger_new();
 	start(&session, command, config);
@@ -210,10 +204,10 @@ int main(int argc, char **argv)
 	if (session.follower.began)
 		report(out, &session.follower);
 
-	follow_end(&session.follower);
+	g_hash_table_unref(session.follower.tasks);
 	ledger_free(session.follower.ledger);
 	b4ns_container_unref(session.follower.container);
 	b4ns_config_unref(config);
-	b4ns_context_free(session.supervisor.context);
+	b4ns_context_free(session.follower.context);
 	return session.status;
 }

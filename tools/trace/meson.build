@@ -1,20 +1,17 @@
 executable(
   'b4ns-trace',
   files(
-    '../run/signals.c',
+    '../run/run.c',
     'calls.c',
     'detail.c',
     'follow.c',
     'launch.c',
     'ledger.c',
     'main.c',
-    'pattern.c',
-    'report-json.c',
-    'report-text.c',
-    'supervisor.c',
+    'report.c',
     'task.c',
   ),
-  dependencies: [common, json_glib, libseccomp],
+  dependencies: [common, support, libseccomp],
   install: true,
   install_rpath: program_rpath,
 )
