@@ -12,32 +12,27 @@
 #include "running.h"
 #include "runtime.h"
 #include "setup.h"
+#include "system.h"
 #include "trial.h"
 
 static unsigned int failures;
 
 /* With a fix, something that is ok could be better. */
-static void report(bool ok, const char *finding, const char *fix)
-{
-	g_autofree char *printable = cli_printable(finding);
-
-	failures += !ok;
-	printf("%-5s %s\n", ok ? "ok" : "FAIL", printable);
-	if (fix)
-		printf("      %s: %s\n", ok ? "note" : "fix", fix);
-	fflush(stdout);
-}
-
 G_GNUC_PRINTF(3, 4)
 static bool tell(bool ok, const char *fix, const char *format, ...)
 {
-	g_autofree char *finding = NULL;
+	g_autofree char *finding = NULL, *printable = NULL;
 	va_list arguments;
 
 	va_start(arguments, format);
 	finding = g_strdup_vprintf(format, arguments);
 	va_end(arguments);
-	report(ok, finding, fix);
+	printable = cli_printable(finding);
+	failures += !ok;
+	printf("%-5s %s\n", ok ? "ok" : "FAIL", printable);
+	if (fix)
+		printf("      %s: %s\n", ok ? "note" : "fix", fix);
+	fflush(stdout);
 	return ok;
 }
 
@@ -105,12 +100,10 @@ static bool check_namespaces(void)
 /* Returns the word after "version" in what the program says, or NULL if it is not installed. */
 static char *ask_version(const char *program)
 {
-	const char *argv[] = { program, "--version", NULL }, *at;
 	g_autofree char *said = NULL;
+	const char *at;
 
-	if (!g_spawn_sync(NULL, (char **)argv, NULL,
-			  G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &said, NULL,
-			  NULL, NULL))
+	if (system_run(PATH(program, "--version"), &said, NULL) < 0)
 		return NULL;
 	at = strstr(said, "version ");
 	at = at ? at + strlen("version ") : "";
@@ -254,7 +247,7 @@ int doctor_main(int argc, char **argv)
 	/* Under pasta a container has the host's address, and so cannot dial it. */
 	standalone = !check_stacks();
 	check_daemons();
-	setup_check_engines(report);
+	setup_check_engines(tell);
 	/* An engine may be allowed user namespaces where we are not. */
 	if (has_kernel && try_engines())
 		return failures ? EXIT_FAILURE : 0;

@@ -133,11 +133,7 @@ static bool run(GStrvBuilder *command, int output)
 
 static char *read_output(int output)
 {
-	GString *text = g_string_new(NULL);
-
-	lseek(output, 0, SEEK_SET);
-	fd_read_all(output, text, SIZE_MAX);
-	return g_strdelimit(g_strstrip(g_string_free(text, FALSE)), "\n", ' ');
+	return g_strdelimit(g_strstrip(system_reread(output)), "\n", ' ');
 }
 
 struct image {
@@ -209,17 +205,12 @@ static char *ask_status(const char *self, const char *name)
 	g_autoptr(GRegex) lines =
 		g_regex_new("^  (?:unswitched|slow path|blocked) +(.*(?:\n {14}.*)?)",
 			    G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
-	g_autoptr(GStrvBuilder) command = g_strv_builder_new();
-	g_autoptr(GString) text = g_string_new(NULL);
+	g_autofree char *text = NULL;
 	g_autoptr(GMatchInfo) match = NULL;
 	GString *found = g_string_new(NULL);
-	auto_fd output = system_file_of("");
 
-	system_add_words(command, PATH(self, "status", name));
-	run(command, output);
-	lseek(output, 0, SEEK_SET);
-	fd_read_all(output, text, SIZE_MAX);
-	for (g_regex_match(lines, text->str, 0, &match); g_match_info_matches(match);
+	system_run(PATH(self, "status", name), &text, NULL);
+	for (g_regex_match(lines, text ? text : "", 0, &match); g_match_info_matches(match);
 	     g_match_info_next(match, NULL)) {
 		g_autofree char *line = g_match_info_fetch(match, 1);
 

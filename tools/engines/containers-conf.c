@@ -10,13 +10,6 @@
 static const char *const default_helpers[] = { "/usr/local/libexec/podman", "/usr/local/lib/podman",
 					       "/usr/libexec/podman", "/usr/lib/podman", NULL };
 
-const char *containers_conf_place(const char *name)
-{
-	g_autofree char *path = g_build_filename(g_get_user_config_dir(), "containers", name, NULL);
-
-	return g_intern_string(path);
-}
-
 static bool says(const char *name, const char *words)
 {
 	g_autofree char *text = NULL;

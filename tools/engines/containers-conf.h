@@ -1,7 +1,6 @@
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
+#include "system.h"
 
 /* What the set-up makes in the user's folder for Podman's settings. */
 #define PODMAN_DROP_INS "containers.conf.d"
@@ -13,8 +12,7 @@
 /* What the first release made in its place. */
 #define PODMAN_OLD_HOOK PODMAN_OWN "/hooks/bypass4netns.json"
 
-/* The path of a file in that folder. It lasts as long as the program. */
-const char *containers_conf_place(const char *name);
+#define containers_conf_place(name) system_place_config("containers", name)
 
 /* Whether Podman was set up with --always. */
 bool containers_conf_is_always(void);

@@ -3,8 +3,9 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* fix is NULL where there is nothing to do. */
-typedef void (*setup_report_fn)(bool ok, const char *finding, const char *fix);
+/* fix is NULL where there is nothing to do. Returns ok. */
+typedef bool (*setup_report_fn)(bool ok, const char *fix, const char *format, ...)
+	G_GNUC_PRINTF(3, 4);
 
 /*
  * An engine starts no container if a hook or runtime of its settings is missing, and those outlive
@@ -27,8 +28,7 @@ struct engine {
 	/* Says which containers are switched. NULL, and no error, if it is not set up at all. */
 	const char *(*check)(GError **error);
 	bool (*is_always)(void); /* whether it was set up with --always */
-	/* For the doctor, if it is set up; may be NULL. fix is the command that sets it up again.
-	 */
+	/* For the doctor, if it is set up; may be NULL. fix is the command that sets it up. */
 	void (*examine)(const char *fix, setup_report_fn report);
 	const GOptionEntry *options; /* its own flags, which take text; may be NULL */
 	bool (*is_in_use)(void);     /* although its program is not on PATH; may be NULL */

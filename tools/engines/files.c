@@ -68,6 +68,14 @@ bool files_write(const char *path, const char *text, GError **error)
 	return written;
 }
 
+bool files_write_script(const char *path, const char *text, GError **error)
+{
+	return files_write(path, text, error) &&
+	       ((chmod(path, 0700) == 0 && access(path, X_OK) == 0) ||
+		fail(error, "the engine could not execute %s: %s; is it mounted with noexec?", path,
+		     g_strerror(errno)));
+}
+
 bool files_remove(const char *path, GError **error)
 {
 	g_autofree char *target = g_file_read_link(path, NULL), *text = NULL;

@@ -16,6 +16,7 @@ bool files_remove_folders(const char *own, GError **error);
 bool files_read(const char *path, char **text, GError **error);
 /* An existing file keeps its mode, owner and links. */
 bool files_write(const char *path, const char *text, GError **error);
+bool files_write_script(const char *path, const char *text, GError **error);
 /* Makes path a symbolic link, in place of whatever it was. */
 bool files_link(const char *path, const char *target, GError **error);
 /* Does not follow a link. Succeeds if there is no such file. */

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -36,13 +35,11 @@ char *launch_get_listener(GError **error)
 static pid_t find_listener(const char *listener)
 {
 	auto_fd fd = passing_connect(listener, SOCK_STREAM);
-	struct ucred peer = { 0 };
 
 	/* A full backlog means a daemon that is silent, which the first request will report. */
 	if (fd < 0)
 		return fd == -EAGAIN ? 0 : -1;
-	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) });
-	return peer.pid;
+	return passing_get_peer(fd).pid;
 }
 
 static char *describe(pid_t pid)
@@ -52,12 +49,9 @@ static char *describe(pid_t pid)
 
 static bool is_elsewhere(int marker, pid_t pid)
 {
-	g_autoptr(GString) text = g_string_new(NULL);
-	g_autofree char *here = describe(pid);
+	g_autofree char *text = system_reread(marker), *here = describe(pid);
 
-	fd_read_all(marker, text, SIZE_MAX);
-	return strncmp(text->str, here, strcspn(here, " ") + 1) == 0 &&
-	       !g_str_equal(text->str, here);
+	return strncmp(text, here, strcspn(here, " ") + 1) == 0 && !g_str_equal(text, here);
 }
 
 static bool has_systemd(void)
@@ -76,6 +70,13 @@ bool launch_check(GError **error)
 
 	return listener && ((pid >= 0 && !is_elsewhere(marker, pid)) || has_systemd() ||
 			    fail(error, "no daemon is running that can reach its containers"));
+}
+
+bool launch_check_hook(const char *hook, GError **error)
+{
+	if (!hook || !g_file_test(hook, G_FILE_TEST_IS_EXECUTABLE))
+		return fail(error, "b4ns-hook is no longer where the set-up found it");
+	return launch_check(error);
 }
 
 /* The next daemon takes over its containers. */
@@ -103,14 +104,9 @@ static bool is_stopped(const char *listener, pid_t maker)
 
 static bool ask_systemd(const char *listener)
 {
-	static const char *const argv[] = { "systemctl", "--user", "start", "bypass4netns.socket",
-					    NULL };
-
 	return has_systemd() &&
-	       g_spawn_sync("/", (char **)argv, NULL,
-			    G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL |
-				    G_SPAWN_STDERR_TO_DEV_NULL,
-			    NULL, NULL, NULL, NULL, NULL, NULL) &&
+	       system_run(PATH("systemctl", "--user", "start", "bypass4netns.socket"), NULL,
+			  NULL) >= 0 &&
 	       find_listener(listener) >= 0;
 }
 
@@ -158,11 +154,8 @@ bool launch_daemon(const char *listener, bool may_start, GError **error)
 bool launch_check_config(GError **error)
 {
 	g_autofree char *program = process_find_program("bypass4netns"), *said = NULL;
-	int status = 0;
+	int status = program ? system_run(PATH(program, "--check"), NULL, &said) : 0;
 
-	if (program)
-		g_spawn_sync("/", (char **)PATH(program, "--check"), NULL,
-			     G_SPAWN_STDOUT_TO_DEV_NULL, NULL, NULL, NULL, &said, &status, NULL);
 	if (!WIFEXITED(status) || WEXITSTATUS(status) != EXIT_USAGE)
 		return true;
 	g_strchomp(said);
@@ -199,11 +192,9 @@ bool launch_may_have_rules(GError **mistake)
 static bool was_started_for_engines(pid_t pid)
 {
 	auto_fd marker = system_lock("daemon", false);
-	g_autoptr(GString) mark = g_string_new(NULL);
-	g_autofree char *owner = process_read(pid, "comm");
+	g_autofree char *mark = system_reread(marker), *owner = process_read(pid, "comm");
 
-	fd_read_all(marker, mark, SIZE_MAX);
-	return g_ascii_strtoll(mark->str, NULL, 10) == pid || g_str_equal(owner, "systemd\n");
+	return g_ascii_strtoll(mark, NULL, 10) == pid || g_str_equal(owner, "systemd\n");
 }
 
 bool launch_set_wanted(bool wanted)

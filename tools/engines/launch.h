@@ -13,6 +13,8 @@ bool launch_check(GError **error);
  * systemd is asked then, and the error is ENOTCONN if that does not help.
  */
 bool launch_daemon(const char *listener, bool may_start, GError **error);
+/* As launch_check(), for a runtime of the set-up's that runs this b4ns-hook. */
+bool launch_check_hook(const char *hook, GError **error);
 /* Fails with the line of the daemon's config file that has a mistake. */
 bool launch_check_config(GError **error);
 /* Remembers whether the daemon has said that it has rules for every container. */

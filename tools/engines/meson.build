@@ -41,12 +41,10 @@ executable(
 setup_dependency = declare_dependency(
   sources: engines_shared + files(
     'files.c',
-    'podman-doctor.c',
     'podman-info.c',
     'setup-docker.c',
     'setup-nerdctl.c',
     'setup-podman.c',
-    'setup-rootlesskit.c',
     'setup.c',
   ),
   include_directories: include_directories('.'),

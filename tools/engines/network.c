@@ -31,11 +31,9 @@ static const struct {
 static bool load(struct network *network, guint64 inode)
 {
 	g_autoptr(GKeyFile) file = g_key_file_new();
-	g_autoptr(GString) text = g_string_new(NULL);
-	g_autofree char *path = NULL;
+	g_autofree char *text = system_reread(network->fd), *path = NULL;
 
-	if (fd_read_all(network->fd, text, SIZE_MAX) &&
-	    g_key_file_load_from_data(file, text->str, text->len, 0, NULL))
+	if (g_key_file_load_from_data(file, text, strlen(text), 0, NULL))
 		path = g_key_file_get_string(file, GROUP, "path", NULL);
 	if (system_inode(path) != inode)
 		return false;

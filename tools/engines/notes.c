@@ -10,11 +10,10 @@ enum { MOST_NOTES = 1024 };
 
 static GKeyFile *load(int fd)
 {
-	g_autoptr(GString) text = g_string_new(NULL);
+	g_autofree char *text = system_reread(fd);
 	GKeyFile *file = g_key_file_new();
 
-	if (fd >= 0 && fd_read_all(fd, text, SIZE_MAX))
-		g_key_file_load_from_data(file, text->str, text->len, 0, NULL);
+	g_key_file_load_from_data(file, text, strlen(text), 0, NULL);
 	return file;
 }
 

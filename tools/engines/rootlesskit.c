@@ -85,3 +85,20 @@ bool rootlesskit_remove_port(const char *socket, int id, GError **error)
 
 	return result != NULL;
 }
+
+void rootlesskit_examine(const char *engine, const char *folder, setup_report_fn report)
+{
+	g_autofree char *socket = g_build_filename(folder, ROOTLESSKIT_SOCKET, NULL);
+	g_autoptr(JsonObject) info = rootlesskit_ask(socket, "GET", "/v1/info", NULL, NULL);
+	g_autoptr(JsonObject) ports = rootlesskit_ask(socket, "GET", ROOTLESSKIT_PORTS, NULL, NULL);
+	const char *network = json_find_string(info, PATH("answer", "networkDriver", "driver"));
+
+	if (network && !g_strv_contains(PATH("slirp4netns", "pasta", "gvisor-tap-vsock"), network))
+		report(true, "have RootlessKit use slirp4netns, pasta or gvisor-tap-vsock",
+		       "%s: outbound connections stay on the slow path, because RootlessKit's network is %s",
+		       engine, network);
+	if (info && !ports && !rootlesskit_is_implicit(socket))
+		report(true, "have RootlessKit use the port driver builtin or implicit",
+		       "%s: -p stays on the slow path, because RootlessKit's port driver lists no ports",
+		       engine);
+}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine.h"
 #include "json.h"
 
 #define ROOTLESSKIT_FOLDER "ROOTLESSKIT_STATE_DIR"
@@ -19,3 +20,5 @@ JsonObject *rootlesskit_ask(const char *socket, const char *method, const char *
 /* Whether its port driver is "implicit", under which pasta forwards whatever listens. */
 bool rootlesskit_is_implicit(const char *socket);
 bool rootlesskit_remove_port(const char *socket, int id, GError **error);
+/* Reports what stays slow with the RootlessKit whose state is in this folder, if it is running. */
+void rootlesskit_examine(const char *engine, const char *folder, setup_report_fn report);

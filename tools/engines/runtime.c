@@ -40,9 +40,7 @@ static char *ask(const char *program, const char *word)
 {
 	char *output = NULL;
 
-	g_spawn_sync(NULL, (char **)PATH(program, word), NULL,
-		     G_SPAWN_SEARCH_PATH | G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &output, NULL,
-		     NULL, NULL);
+	system_run(PATH(program, word), &output, NULL);
 	return output ? output : g_strdup("");
 }
 

@@ -13,10 +13,10 @@
 #include "launch.h"
 #include "rootlesskit.h"
 #include "runtime-wrapper.h"
-#include "setup-rootlesskit.h"
 #include "spec.h"
 #include "system.h"
 
+#define place(name) system_place_config("docker", name)
 #define RUNTIME "bypass4netns"
 #define DEFAULT "default-runtime"
 #define SETTINGS "daemon.json"
@@ -47,14 +47,6 @@ static void clear_settings(struct settings *settings)
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(settings_t, clear_settings)
-
-/* The result lasts as long as the program. */
-static const char *place(const char *name)
-{
-	g_autofree char *path = g_build_filename(g_get_user_config_dir(), "docker", name, NULL);
-
-	return g_intern_string(path);
-}
 
 static const char *get_mark(const struct settings *settings)
 {
@@ -335,7 +327,7 @@ static const char *check(GError **error)
 		return NULL;
 	if (!g_str_equal(json_get_text(runtime, "path"), SHELL))
 		fail(error, "its set-up is from an earlier version");
-	else if (setup_check_runtime(hook, error))
+	else if (launch_check_hook(hook, error))
 		return !is_default(&now) ? "set up, for --runtime=" RUNTIME :
 					   "set up, for every container";
 	return NULL;
@@ -370,11 +362,11 @@ static void examine(G_GNUC_UNUSED const char *fix, setup_report_fn report)
 	const char *folder = g_environ_getenv(environment, ROOTLESSKIT_FOLDER);
 
 	if (folder)
-		setup_examine_rootlesskit("docker", folder, report);
+		rootlesskit_examine("docker", folder, report);
 	if (!has_proxies())
 		report(true,
-		       "docker: -p stays on the slow path, because Docker runs no docker-proxy",
-		       "leave Docker's userland-proxy and userland-proxy-path at their defaults");
+		       "leave Docker's userland-proxy and userland-proxy-path at their defaults",
+		       "docker: -p stays on the slow path, because Docker runs no docker-proxy");
 }
 
 const struct engine docker_engine = { "docker", "dockerd", apply, undo, check, is_always, examine };

@@ -5,7 +5,6 @@
  */
 #include <errno.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "common/fd.h"
 #include "common/passing.h"
@@ -13,8 +12,8 @@
 #include "fail.h"
 #include "files.h"
 #include "launch.h"
+#include "rootlesskit.h"
 #include "runtime-wrapper.h"
-#include "setup-rootlesskit.h"
 #include "system.h"
 
 #define HEAD "#!/bin/sh\n# Made by \"b4nsctl setup nerdctl\". See bypass4netns-engines(7).\nhook="
@@ -51,9 +50,7 @@ static bool write_script(const char *hook, GError **error)
 
 	if (g_mkdir_with_parents(folder, 0700) < 0)
 		return fail(error, "cannot make %s: %s", folder, g_strerror(errno));
-	return files_write(get_path(), text, error) &&
-	       (chmod(get_path(), 0700) == 0 ||
-		fail(error, "cannot make %s executable: %s", get_path(), g_strerror(errno)));
+	return files_write_script(get_path(), text, error);
 }
 
 static bool apply(const char *hook, bool always, GError **error)
@@ -102,7 +99,7 @@ static const char *check(GError **error)
 
 	if (!read_script(&hook, NULL) || !hook || !*hook)
 		return check_own_way();
-	return setup_check_runtime(hook, error) ? g_intern_string(state) : NULL;
+	return launch_check_hook(hook, error) ? g_intern_string(state) : NULL;
 }
 
 static void examine(G_GNUC_UNUSED const char *fix, setup_report_fn report)
@@ -110,7 +107,7 @@ static void examine(G_GNUC_UNUSED const char *fix, setup_report_fn report)
 	g_autofree char *folder =
 		g_build_filename(g_get_user_runtime_dir(), "containerd-rootless", NULL);
 
-	setup_examine_rootlesskit("nerdctl", folder, report);
+	rootlesskit_examine("nerdctl", folder, report);
 }
 
 static bool is_always(void)

@@ -1,8 +1,5 @@
 /* Podman is set up by a drop-in file, so no file of the user's changes. */
-#include <errno.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "containers-conf.h"
 #include "engine.h"
@@ -10,10 +7,11 @@
 #include "helpers.h"
 #include "json-edit.h"
 #include "launch.h"
-#include "podman-doctor.h"
 #include "podman-info.h"
+#include "spec.h"
 
 #define place containers_conf_place
+#define PUBLISH_INSTEAD "give --annotation " ANNOTATION ".publish=HOST:CONTAINER in place of -p"
 
 enum { ROOTLESSPORT, PASTA, CONMON, CRUN, RUNC, PROGRAMS };
 
@@ -169,12 +167,8 @@ static char *compose_script(size_t program, const char *real, const char *hook, 
 static bool write_script(const char *path, const char *text, GError **error)
 {
 	/* The first release had a link here, to b4ns-hook. */
-	if ((g_file_test(path, G_FILE_TEST_IS_SYMLINK) && !files_remove(path, error)) ||
-	    !files_write(path, text, error))
-		return false;
-	return (chmod(path, 0700) == 0 && access(path, X_OK) == 0) ||
-	       fail(error, "Podman could not execute %s: %s; is it mounted with noexec?", path,
-		    g_strerror(errno));
+	return (!g_file_test(path, G_FILE_TEST_IS_SYMLINK) || files_remove(path, error)) &&
+	       files_write_script(path, text, error);
 }
 
 /* Removes the wrapper of each program that the survey lacks. */
@@ -289,17 +283,46 @@ static bool check_current(GError **error)
 	return true;
 }
 
+static bool is_ours(const char *path)
+{
+	return g_str_has_prefix(path, place(PODMAN_OWN "/"));
+}
+
+/* Reports what would stay on the slow path, with this Podman and its settings. */
+static void examine_host(JsonObject *host, setup_report_fn report)
+{
+	const char *forwarder = json_get_text(host, "rootlessPortForwarder");
+	const char *pasta = json_get_text(json_find_object(host, PATH("pasta")), "executable");
+	const char *runtime = json_get_text(json_find_object(host, PATH("ociRuntime")), "path");
+
+	if (*forwarder && !g_str_equal(forwarder, "rootlessport"))
+		report(true, "set it to \"rootlessport\", or " PUBLISH_INSTEAD,
+		       "podman: on a bridge, the ports of -p take the slow path, "
+		       "since rootless_port_forwarder is \"%s\"",
+		       forwarder);
+	else if (!g_file_test(place_wrapper(ROOTLESSPORT), G_FILE_TEST_EXISTS))
+		report(true, PUBLISH_INSTEAD,
+		       "podman: on a bridge, the ports of -p take the slow path, since the set-up "
+		       "found no rootlessport");
+	if (*pasta && !is_ours(pasta))
+		report(true, "unset " HELPERS_VARIABLE ", or " PUBLISH_INSTEAD,
+		       "podman: the ports of -p take the slow path, since it passes over our "
+		       "folder of helpers");
+	if (!is_ours(runtime))
+		report(true, "set runtime to \"crun\" or \"runc\" in containers.conf",
+		       "podman: builds take the slow path, since it runs %s and not our wrapper",
+		       runtime);
+}
+
 static void examine(const char *fix, setup_report_fn report)
 {
 	g_autoptr(GError) error = NULL;
 	g_autoptr(JsonObject) info = check_current(&error) ? check_in_force(&error) : NULL;
 
-	if (info) {
-		podman_doctor_examine(info, report);
-		return;
-	}
-	g_prefix_error(&error, "podman: ");
-	report(false, error->message, fix);
+	if (info)
+		examine_host(json_find_object(info, PATH("host")), report);
+	else
+		report(false, fix, "podman: %s", error->message);
 }
 
 const struct engine podman_engine = {

@@ -114,17 +114,15 @@ int setup_main(int argc, char **argv)
 static void check_runtime(const char *name, setup_report_fn report)
 {
 	g_autofree char *program = g_find_program_in_path(name);
-	bool takes = program && runtime_takes_wait_killable(program);
-	g_autofree char *finding = g_strdup_printf(
-		takes ? "%s: a signal cannot cancel a call that the daemon has received" :
-			"%s: a signal can make a trapped call fail with EINTR",
-		name);
 
-	if (program)
-		report(true, finding,
-		       takes ? NULL :
-			       "use Linux 5.19 or later, with crun 1.8 or later or a runc whose "
-			       "'runc features' lists SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV");
+	if (program && runtime_takes_wait_killable(program))
+		report(true, NULL, "%s: a signal cannot cancel a call that the daemon has received",
+		       name);
+	else if (program)
+		report(true,
+		       "use Linux 5.19 or later, with crun 1.8 or later or a runc whose "
+		       "'runc features' lists SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV",
+		       "%s: a signal can make a trapped call fail with EINTR", name);
 }
 
 /* An engine that is not set up is a fault only if none is, since it may not be in use. */
@@ -135,17 +133,16 @@ void setup_check_engines(setup_report_fn report)
 	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++)
 		any |= engines[i]->check(NULL) != NULL;
 	for (size_t i = 0; i < G_N_ELEMENTS(engines); i++) {
-		g_autofree char *program = g_find_program_in_path(engines[i]->program),
-				*finding = NULL;
+		g_autofree char *program = g_find_program_in_path(engines[i]->program);
 		g_autofree char *fix = g_strconcat("b4nsctl setup ", engines[i]->name, NULL);
 		g_autoptr(GError) error = NULL;
 		bool present = program || (engines[i]->is_in_use && engines[i]->is_in_use());
 		const char *state = present ? engines[i]->check(&error) : NULL;
 		const char *problem = error ? error->message : "it is not set up";
 
-		finding = g_strconcat(engines[i]->name, ": ", state ? state : problem, NULL);
 		if (present)
-			report(state || (any && !error), finding, state ? NULL : fix);
+			report(state || (any && !error), state ? NULL : fix, "%s: %s",
+			       engines[i]->name, state ? state : problem);
 		if (state && engines[i]->examine)
 			engines[i]->examine(fix, report);
 	}

@@ -13,6 +13,15 @@
 
 enum { START_SECONDS = 60 };
 
+char *system_reread(int fd)
+{
+	GString *text = g_string_new(NULL);
+
+	lseek(fd, 0, SEEK_SET);
+	fd_read_all(fd, text, SIZE_MAX);
+	return g_string_free(text, FALSE);
+}
+
 bool system_rewrite(int fd, const char *text)
 {
 	ssize_t length = (ssize_t)strlen(text);
@@ -36,6 +45,13 @@ char *system_find_program(const char *name, GError **error)
 	if (!found)
 		fail(error, "%s is neither beside this program nor on PATH", name);
 	return found;
+}
+
+const char *system_place_config(const char *folder, const char *name)
+{
+	g_autofree char *path = g_build_filename(g_get_user_config_dir(), folder, name, NULL);
+
+	return g_intern_string(path);
 }
 
 char *system_place(const char *name)
@@ -104,6 +120,17 @@ guint64 system_inode(const char *path)
 	return path && stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
+int system_run(const char *const *argv, char **output, char **errors)
+{
+	int status = -1;
+
+	g_spawn_sync(NULL, (char **)argv, NULL,
+		     G_SPAWN_SEARCH_PATH | (output ? 0 : G_SPAWN_STDOUT_TO_DEV_NULL) |
+			     (errors ? 0 : G_SPAWN_STDERR_TO_DEV_NULL),
+		     NULL, NULL, output, errors, &status, NULL);
+	return status;
+}
+
 static void leave_session(G_GNUC_UNUSED void *data)
 {
 	setsid();
@@ -122,7 +149,7 @@ static bool is_ready(GPid pid, int ready, bool forks)
 /* Its output goes to a file, since an engine waits until its pipes from us are closed. */
 pid_t system_start(const char *const *argv, int input, int third, bool forks, GError **error)
 {
-	g_autoptr(GString) printed = g_string_new(NULL);
+	g_autofree char *printed = NULL;
 	int ends[2] = { -1, -1 };
 	auto_fd output = system_file_of(""), ours = pipe2(ends, O_CLOEXEC) == 0 ? ends[0] : -1;
 	auto_fd theirs = ends[1];
@@ -148,8 +175,7 @@ pid_t system_start(const char *const *argv, int input, int third, bool forks, GE
 	fd_close(&theirs);
 	if (is_ready(pid, ours, forks))
 		return pid;
-	lseek(output, 0, SEEK_SET);
-	fd_read_all(output, printed, SIZE_MAX);
+	printed = system_reread(output);
 	return fail(error, "%s did not start: %s", argv[0],
-		    g_strdelimit(g_strstrip(printed->str), "\n", ' '));
+		    g_strdelimit(g_strstrip(printed), "\n", ' '));
 }

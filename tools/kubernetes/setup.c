@@ -4,7 +4,6 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "containerd.h"
 #include "engine.h"
@@ -16,6 +15,7 @@
 #include "node.h"
 #include "system.h"
 
+#define place(name) system_place_config("bypass4netns/kubernetes", name)
 #define DEFAULT_SCRIPT "default-runtime"
 #define CLASS_SCRIPT "class-runtime"
 #define RECORD "setup.ini"
@@ -50,15 +50,6 @@ static const GOptionEntry options[] = {
 	{ 0 },
 };
 
-/* The result lasts as long as the program. */
-static const char *place(const char *name)
-{
-	g_autofree char *path =
-		g_build_filename(g_get_user_config_dir(), "bypass4netns", "kubernetes", name, NULL);
-
-	return g_intern_string(path);
-}
-
 /* What the last set-up has noted, or NULL. */
 static char *recall(const char *key)
 {
@@ -79,12 +70,6 @@ static bool note(const char *const *pairs, GError **error)
 	return files_write(place(RECORD), text, error);
 }
 
-static bool write_script(const char *name, const char *text, GError **error)
-{
-	return files_write(place(name), text, error) &&
-	       (chmod(place(name), 0700) == 0 || fail(error, "cannot make %s executable", name));
-}
-
 static bool write_wrapper(const char *name, const char *kube, const char *scope, const char *ports,
 			  const char *runtime, GError **error)
 {
@@ -95,7 +80,7 @@ static bool write_wrapper(const char *name, const char *kube, const char *scope,
 		g_strdup_printf("--runtime-dir=%s --host-ports=%s%s", folder, ranges, scope);
 	g_autofree char *text = g_strdup_printf(SCRIPT, program, flags, real, real);
 
-	return write_script(name, text, error);
+	return files_write_script(place(name), text, error);
 }
 
 /* Sets *text to NULL if there is no such file. */
@@ -185,8 +170,8 @@ static bool leave_scripts(const char *config, GError **error)
 	g_autofree char *runtime = recall("runtime"), *real = g_shell_quote(runtime);
 	g_autofree char *text = g_strdup_printf(SCRIPT_HEAD "exec %s \"$@\"\n", real);
 
-	if (!write_script(DEFAULT_SCRIPT, text, error) ||
-	    !write_script(CLASS_SCRIPT, text, error) ||
+	if (!files_write_script(place(DEFAULT_SCRIPT), text, error) ||
+	    !files_write_script(place(CLASS_SCRIPT), text, error) ||
 	    !note(PATH("former-config", config, "runtime", runtime), error))
 		return false;
 	printf("No new container is switched. The running node still needs two scripts in %s:\n"
