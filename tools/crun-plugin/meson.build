@@ -1,7 +1,7 @@
 plugin_symbols = meson.current_source_dir() / 'plugin.map'
 shared_module(
   'crun',
-  files('bundle.c', 'plugin.c'),
+  'plugin.c',
   name_prefix: '',
   dependencies: [common, support, libbypass4netns_oci, dependency('threads')],
   # crun calls dlclose(), and glib's types cannot be unloaded.

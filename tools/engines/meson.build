@@ -23,7 +23,6 @@ executable(
     'forwarder-wrapper.c',
     'forwarder.c',
     'hook.c',
-    'nerdctl-ports.c',
     'network.c',
     'podman-wrapper.c',
     'podman.c',

@@ -10,7 +10,6 @@
 #include "api-proxy.h"
 #include "docker.h"
 #include "json-edit.h"
-#include "nerdctl-ports.h"
 #include "network.h"
 #include "rootlesskit.h"
 #include "runtime.h"

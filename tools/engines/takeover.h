@@ -2,7 +2,10 @@
 
 #include <netinet/in.h>
 
-#include "json.h"
+#include "spec.h"
+
+/* An annotation that each of nerdctl's containers has. */
+#define NERDCTL_FOLDER "nerdctl/state-dir"
 
 /* A TCP port of -p, as the engine has asked RootlessKit for it. */
 struct mapping {
@@ -32,6 +35,8 @@ struct takeover {
 	GPtrArray *slow;  /* the ports that stay with the engine */
 };
 
+/* The struct mapping of each TCP port that nerdctl has published for the container. */
+GArray *nerdctl_list_mappings(const struct spec *spec);
 /* Finds out what RootlessKit has for these struct mapping, and changes nothing. */
 struct takeover *takeover_new(const char *id, pid_t pid, const GArray *mappings,
 			      const char *rootlesskit);

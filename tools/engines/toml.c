@@ -1,7 +1,8 @@
 /* Finds one list of strings in a TOML text, or its statements. Values are not checked. */
 #include "toml.h"
 
-#include "json.h"
+#include "json-edit.h"
+#include "text.h"
 
 #define BARE G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-"
 
@@ -67,7 +68,13 @@ static bool at_string(struct reader *reader)
 	return *reader->at == '"' || *reader->at == '\'';
 }
 
-/* Appends each part after a dot. */
+GString *toml_extend_key(GString *key, const char *part)
+{
+	g_autofree char *quoted = *part && !part[strspn(part, BARE)] ? NULL : json_quote(part);
+
+	return g_string_append(g_string_append_c(key, '.'), quoted ? quoted : part);
+}
+
 static bool read_key(struct reader *reader, GString *key)
 {
 	do {
@@ -81,7 +88,7 @@ static bool read_key(struct reader *reader, GString *key)
 		}
 		if (!part)
 			return false;
-		g_string_append_printf(key, ".%s", part);
+		toml_extend_key(key, part);
 	} while (take(reader, '.'));
 	return true;
 }
@@ -154,13 +161,8 @@ static bool read_statement(struct reader *reader, const char *text, GString *tab
 	}
 	statement->end = (size_t)(reader->at - text);
 	statement->table_length = table->len;
-	statement->key = g_strdup(key->str);
+	statement->key = g_intern_string(key->str);
 	return good;
-}
-
-static void clear_statement(void *statement)
-{
-	g_free(((struct toml_statement *)statement)->key);
 }
 
 static GArray *read_text(struct reader *reader, const char *text, GError **error)
@@ -168,8 +170,7 @@ static GArray *read_text(struct reader *reader, const char *text, GError **error
 	g_autoptr(GArray) statements = g_array_new(FALSE, FALSE, sizeof(struct toml_statement));
 	g_autoptr(GString) table = g_string_new(NULL);
 
-	g_array_set_clear_func(statements, clear_statement);
-	reader->at = text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0);
+	reader->at = text + text_measure_bom(text, strlen(text));
 	for (skip_blanks(reader); *reader->at; skip_blanks(reader)) {
 		struct toml_statement statement = { 0 };
 		bool good = read_statement(reader, text, table, &statement);

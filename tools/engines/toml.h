@@ -9,9 +9,12 @@
  */
 bool toml_read_list(const char *text, const char *key, GPtrArray *list, GError **error);
 
+/* Appends a dot and the part, in quotes if it needs them. Returns key. */
+GString *toml_extend_key(GString *key, const char *part);
+
 /* A table's header, or a key with its value. */
 struct toml_statement {
-	char *key;	     /* in full, with a dot before each part */
+	const char *key;     /* in full, as toml_extend_key() spells it */
 	size_t table_length; /* how much of that is from the header */
 	bool is_header;
 	size_t start, value, end; /* offsets in the text */

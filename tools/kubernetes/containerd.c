@@ -15,28 +15,12 @@
 #define REPLACED "# Replaces: "
 #define RUNC_TYPE "io.containerd.runc.v2"
 
-/* A table, as toml_list_statements() spells it and as a header does. */
-struct table {
-	char *key, *header;
-};
-
-typedef struct table table_t;
-
-static void table_clear(struct table *table)
+/* A table is named by its key, which is its header with a dot in front. */
+static const char *descend(const char *table, const char *name)
 {
-	g_free(table->key);
-	g_free(table->header);
-}
+	g_autoptr(GString) key = toml_extend_key(g_string_new(table), name);
 
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(table_t, table_clear)
-
-static struct table descend(const struct table *table, const char *name)
-{
-	bool is_bare = !name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_-")];
-	g_autofree char *spelt = is_bare ? g_strdup(name) : json_quote(name);
-
-	return (struct table){ g_strconcat(table->key, ".", name, NULL),
-			       g_strconcat(table->header, ".", spelt, NULL) };
+	return g_intern_string(key->str);
 }
 
 /* Both edits work on whole lines, so a last line without its end is given one for the while. */
@@ -110,26 +94,26 @@ static bool is_within(const char *key, const char *table)
 }
 
 /* A table that dotted keys or braces define cannot be given a header, or more keys. */
-static bool check_style(const GArray *statements, const struct table *table, GError **error)
+static bool check_style(const GArray *statements, const char *table, GError **error)
 {
 	for (guint i = 0; i < statements->len; i++) {
 		const struct toml_statement *each =
 			&g_array_index(statements, struct toml_statement, i);
 
-		if (!each->is_header && each->table_length < strlen(table->key) &&
-		    (is_within(each->key, table->key) || is_within(table->key, each->key)))
+		if (!each->is_header && each->table_length < strlen(table) &&
+		    (is_within(each->key, table) || is_within(table, each->key)))
 			return fail(error, "write its table [%s] with a header of its own",
-				    table->header);
+				    table + 1);
 	}
 	return true;
 }
 
 /* lines set the key, and may set others that the table lacks. */
-static bool set(GString *text, const struct table *table, const char *name, const char *lines,
+static bool set(GString *text, const char *table, const char *name, const char *lines,
 		GError **error)
 {
 	g_autoptr(GArray) statements = toml_list_statements(text->str, error);
-	g_autofree char *key = g_strconcat(table->key, ".", name, NULL), *whole = NULL;
+	g_autofree char *whole = NULL;
 	size_t after_header = 0;
 
 	if (!statements || !check_style(statements, table, error))
@@ -138,9 +122,9 @@ static bool set(GString *text, const struct table *table, const char *name, cons
 		const struct toml_statement *each =
 			&g_array_index(statements, struct toml_statement, i);
 
-		if (each->is_header && g_str_equal(each->key, table->key))
+		if (each->is_header && g_str_equal(each->key, table))
 			after_header = find_next_line(text, each->end);
-		if (!each->is_header && g_ascii_strcasecmp(each->key, key) == 0) {
+		if (!each->is_header && g_ascii_strcasecmp(each->key, descend(table, name)) == 0) {
 			replace(text, find_line(text, each->start), find_next_line(text, each->end),
 				lines);
 			return true;
@@ -149,24 +133,22 @@ static bool set(GString *text, const struct table *table, const char *name, cons
 	if (after_header) {
 		replace(text, after_header, after_header, lines);
 	} else {
-		whole = g_strdup_printf("[%s]\n%s", table->header, lines);
+		whole = g_strdup_printf("[%s]\n%s", table + 1, lines);
 		replace(text, text->len, text->len, whole);
 	}
 	return true;
 }
 
 /* Returns the strings that the key has, which are none if it is not set. */
-static GPtrArray *get_strings(const char *text, const struct table *table, const char *name)
+static GPtrArray *get_strings(const char *text, const char *table, const char *name)
 {
-	g_autofree char *key = g_strconcat(table->key + 1, ".", name, NULL);
 	GPtrArray *strings = g_ptr_array_new_with_free_func(g_free);
 
-	toml_read_list(text, key, strings, NULL);
+	toml_read_list(text, descend(table, name) + 1, strings, NULL);
 	return strings;
 }
 
-static char *get_string(const char *text, const struct table *table, const char *name,
-			const char *fallback)
+static char *get_string(const char *text, const char *table, const char *name, const char *fallback)
 {
 	g_autoptr(GPtrArray) strings = get_strings(text, table, name);
 
@@ -192,7 +174,7 @@ static const char *find_plugin(const char *text, GError **error)
 }
 
 /* containerd passes on only the annotations that are listed. */
-static char *compose_annotations(const char *text, const struct table *runtime)
+static char *compose_annotations(const char *text, const char *runtime)
 {
 	g_autoptr(GPtrArray) patterns = get_strings(text, runtime, "pod_annotations");
 	GString *line = g_string_new("pod_annotations = [");
@@ -214,7 +196,7 @@ static char *compose_program(const char *program)
 }
 
 /* Appends the pairs that are in this table, and with deep those below it, but for one. */
-static void copy_pairs(GString *lines, const char *text, const struct table *table, bool deep,
+static void copy_pairs(GString *lines, const char *text, const char *table, bool deep,
 		       const char *except)
 {
 	g_autoptr(GArray) statements = toml_list_statements(text, NULL);
@@ -222,54 +204,54 @@ static void copy_pairs(GString *lines, const char *text, const struct table *tab
 	for (guint i = 0; i < statements->len; i++) {
 		const struct toml_statement *each =
 			&g_array_index(statements, struct toml_statement, i);
-		const char *name = each->key + strlen(table->key) + 1;
+		const char *name = each->key + strlen(table) + 1;
 
-		if (!each->is_header && is_within(each->key, table->key) &&
+		if (!each->is_header && is_within(each->key, table) &&
 		    (deep || !strchr(name, '.')) && g_ascii_strcasecmp(name, except) != 0)
 			g_string_append_printf(lines, "%s = %.*s\n", name,
 					       (int)(each->end - each->value), text + each->value);
 	}
 }
 
-static bool add_class(GString *text, const struct table *runtimes, const struct table *model,
-		      const char *program, GError **error)
+static bool add_class(GString *text, const char *runtimes, const char *model, const char *program,
+		      GError **error)
 {
-	g_auto(table_t) class = descend(runtimes, RUNTIME_CLASS);
-	g_auto(table_t) options = descend(model, "options");
+	const char *class = descend(runtimes, RUNTIME_CLASS);
+	const char *options = descend(model, "options");
 	g_autoptr(GArray) statements = toml_list_statements(text->str, NULL);
 	g_autoptr(GString) lines = g_string_new(NULL);
 	g_autofree char *binary = compose_program(program);
 
 	for (guint i = 0; i < statements->len; i++)
-		if (is_within(g_array_index(statements, struct toml_statement, i).key, class.key))
+		if (is_within(g_array_index(statements, struct toml_statement, i).key, class))
 			return fail(error, "it has a runtime named " RUNTIME_CLASS " already");
-	g_string_printf(lines, "[%s]\n", class.header);
+	g_string_printf(lines, "[%s]\n", class + 1);
 	copy_pairs(lines, text->str, model, false, "");
-	g_string_append_printf(lines, "[%s.options]\n%s", class.header, binary);
-	copy_pairs(lines, text->str, &options, true, "BinaryName");
+	g_string_append_printf(lines, "[%s.options]\n%s", class + 1, binary);
+	copy_pairs(lines, text->str, options, true, "BinaryName");
 	replace(text, text->len, text->len, lines->str);
 	return true;
 }
 
-static bool edit(GString *text, const struct table *section, const char *default_program,
+static bool edit(GString *text, const char *section, const char *default_program,
 		 const char *class_program, char **real, GError **error)
 {
 	g_autofree char *name = get_string(text->str, section, "default_runtime_name", "runc");
-	g_auto(table_t) runtimes = descend(section, "runtimes");
-	g_auto(table_t) runtime = descend(&runtimes, name);
-	g_auto(table_t) options = descend(&runtime, "options");
-	g_autoptr(GPtrArray) types = get_strings(text->str, &runtime, "runtime_type");
-	g_autofree char *annotations = compose_annotations(text->str, &runtime);
+	const char *runtimes = descend(section, "runtimes");
+	const char *runtime = descend(runtimes, name);
+	const char *options = descend(runtime, "options");
+	g_autoptr(GPtrArray) types = get_strings(text->str, runtime, "runtime_type");
+	g_autofree char *annotations = compose_annotations(text->str, runtime);
 	g_autofree char *binary = compose_program(default_program);
 	g_autofree char *lines = g_strconcat(types->len ? "" : "runtime_type = \"" RUNC_TYPE "\"\n",
 					     annotations, NULL);
 
 	if (types->len && !g_str_equal(types->pdata[0], RUNC_TYPE))
 		return fail(error, "its default runtime, %s, is not of the type " RUNC_TYPE, name);
-	*real = get_string(text->str, &options, "BinaryName", "runc");
-	return set(text, &runtime, "pod_annotations", lines, error) &&
-	       set(text, &options, "BinaryName", binary, error) &&
-	       add_class(text, &runtimes, &runtime, class_program, error);
+	*real = get_string(text->str, options, "BinaryName", "runc");
+	return set(text, runtime, "pod_annotations", lines, error) &&
+	       set(text, options, "BinaryName", binary, error) &&
+	       add_class(text, runtimes, runtime, class_program, error);
 }
 
 char *containerd_put_in(const char *text, const char *default_program, const char *class_program,
@@ -278,12 +260,10 @@ char *containerd_put_in(const char *text, const char *default_program, const cha
 	const char *plugin_name = find_plugin(text, error);
 	g_autoptr(GString) edited = g_string_new(text);
 	bool lacked_end = end_last_line(edited);
-	g_auto(table_t) plugin =
-		descend(&(struct table){ ".plugins", "plugins" }, plugin_name ? plugin_name : "");
-	g_auto(table_t) section = descend(&plugin, "containerd");
+	const char *plugin = descend(".plugins", plugin_name ? plugin_name : "");
 
-	return plugin_name && edit(edited, &section, default_program, class_program, runtime,
-				   error) ?
+	return plugin_name && edit(edited, descend(plugin, "containerd"), default_program,
+				   class_program, runtime, error) ?
 		       finish(edited, lacked_end) :
 		       NULL;
 }
