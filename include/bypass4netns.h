@@ -506,9 +506,9 @@ int b4ns_cluster_set(struct b4ns_cluster *cluster, const char *key, const char *
 /*
  * Keeps in touch with the other nodes from now on, while the context is served. With a key, it
  * listens on two ports of the host as soon as those are free. Unless it has a key and no address
- * of etcd, it loads the etcd module, whose libcurl starts a thread to look up a host name. Fails
- * with -EINVAL if a setting is missing, with -ELIBACC, -ELIBBAD or -EIO if the module cannot be
- * used, and with -EBUSY while another cluster of the context has been started.
+ * of etcd, it loads libcurl, which starts a thread to look up a host name. Fails with -EINVAL if a
+ * setting is missing, with -ELIBACC or -EIO if libcurl cannot be used, and with -EBUSY while
+ * another cluster of the context has been started.
  */
 int b4ns_cluster_start(struct b4ns_cluster *cluster);
 /* Returns a line that names the cause of the last failure, or "". It lasts until the next one. */

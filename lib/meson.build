@@ -31,7 +31,7 @@ endforeach
 
 library_dependencies = [glib, libcap, libmnl, libseccomp, dependency('threads')]
 private_include = include_directories('.')
-cluster_sources = []
+private_dependencies = []
 if not get_option('core_only')
   subdir('etcd')
 endif
@@ -40,9 +40,8 @@ endif
 internals = static_library(
   'internals',
   library_sources,
-  cluster_sources,
   include_directories: public_include,
-  dependencies: library_dependencies,
+  dependencies: library_dependencies + private_dependencies,
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )

@@ -25,6 +25,9 @@ endforeach
 foreach name : ['call', 'procfs', 'settings']
   fuzzers += {name: {'dependencies': insides}}
 endforeach
+if not get_option('core_only') and libcurl.found()
+  fuzzers += {'etcd': {'dependencies': insides}}
+endif
 fuzzers += {
   'ruleset': {
     'dependencies': [

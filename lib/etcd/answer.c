@@ -1,42 +1,28 @@
 /*
  * Reads the answers of etcd's JSON gateway, in bounded memory.
  *
- * One answer can hold any number of records (a lease that ends deletes all of its keys at once),
- * and json-glib's tree is many times the size of its text. So the elements of a list are cut out of
- * the stream and parsed one by one, and then what is left around them.
+ * One answer can hold any number of records, so no tree is built. Each name that we use occurs once
+ * in an answer or in an element of its list, so it is enough to note members by name, at any depth.
  */
 #include "etcd/answer.h"
-
-#include "json.h"
 
 enum { MAX_TEXT = 4 * ANSWER_MAX_STRING, MAX_DEPTH = 16, MAX_PRINTED = 200 };
 
 #define NOT_ETCD "the answer is not etcd's"
 
-struct reader {
-	const struct reader_calls *calls;
-	void *data;
-	GString *outer, *element;
-	unsigned int depth;
-	unsigned int list_depth; /* of the outermost open list, or 0 */
-	size_t string_length;
-	bool in_string, escaped;
+struct members {
+	GHashTable *values; /* as text, by name; "" for an object or a list */
+	size_t length;	    /* of the text that they came from */
 };
 
-struct reader *reader_new(const struct reader_calls *calls, void *data)
-{
-	struct reader *reader = g_new(struct reader, 1);
-
-	*reader = (struct reader){ calls, data, g_string_new(NULL), g_string_new(NULL) };
-	return reader;
-}
-
-void reader_free(struct reader *reader)
-{
-	g_string_free(reader->outer, TRUE);
-	g_string_free(reader->element, TRUE);
-	g_free(reader);
-}
+struct scanner {
+	struct members outer, element;
+	char *name;
+	GString *word;
+	unsigned int depth;
+	unsigned int list_depth; /* of the outermost open list, or 0 */
+	bool in_string, escaped;
+};
 
 char *printable(const char *text, size_t length)
 {
@@ -47,153 +33,136 @@ char *printable(const char *text, size_t length)
 	return g_strchomp(copy);
 }
 
-static const char *get_string(JsonObject *object, const char *name, const char *otherwise)
+void answer_fail(struct answer *answer, const char *problem)
 {
-	const char *text = json_find_string(object, PATH(name));
+	if (problem && !answer->error)
+		answer->error = printable(problem, strlen(problem));
+}
+
+static const char *get_text(const struct members *members, const char *name, const char *otherwise)
+{
+	const char *text = g_hash_table_lookup(members->values, name);
 
 	return text ? text : otherwise;
 }
 
-/* etcd writes 64-bit numbers as strings. */
-static gint64 get_number(JsonObject *object, const char *name)
+static gint64 get_number(const struct members *members, const char *name)
 {
-	return g_ascii_strtoll(get_string(object, name, "0"), NULL, 10);
+	return g_ascii_strtoll(get_text(members, name, "0"), NULL, 10);
 }
 
-/* A stream wraps in one more object what a single answer says directly. */
-static JsonObject *unwrap(JsonObject *object, const char *name)
+static char *get_bytes(const struct members *members, const char *name, size_t *length)
 {
-	JsonObject *inner = json_find_object(object, PATH(name));
-
-	return inner ? inner : object;
-}
-
-static char *get_bytes(JsonObject *object, const char *name, size_t *length)
-{
-	char *bytes = (char *)g_base64_decode(get_string(object, name, ""), length);
+	char *bytes = (char *)g_base64_decode(get_text(members, name, ""), length);
 
 	bytes = g_realloc(bytes, *length + 1);
 	bytes[*length] = '\0';
 	return bytes;
 }
 
-static const char *take_record(const struct reader *reader, JsonObject *event)
+static void end_element(struct answer *answer, const struct members *element)
 {
-	JsonObject *pair = unwrap(event, "kv");
-	struct record record = { .lease = get_number(pair, "lease") };
-	g_autofree char *key = get_bytes(pair, "key", &record.key_length);
-	g_autofree char *value = get_bytes(pair, "value", &record.value_length);
+	struct etcd_record record = { .lease = get_number(element, "lease") };
+	g_autofree char *key = get_bytes(element, "key", &record.key_length);
+	g_autofree char *value = get_bytes(element, "value", &record.value_length);
 
 	record.key = key;
-	record.value = g_str_equal(get_string(event, "type", ""), "DELETE") ? NULL : value;
-	return record.key_length ? reader->calls->record(&record, reader->data) : NOT_ETCD;
+	record.value = g_str_equal(get_text(element, "type", ""), "DELETE") ? NULL : value;
+	if (record.key_length && answer->take)
+		answer_fail(answer, answer->take(&record, answer->data));
 }
 
-static const char *take_answer(const struct reader *reader, JsonObject *whole)
+static void end_answer(struct answer *answer, const struct members *outer)
 {
-	JsonObject *result = unwrap(whole, "result"), *failure = unwrap(whole, "error");
-	const char *error = get_string(failure, "message", NULL);
-	g_autofree char *shown = NULL;
-	struct answer answer = { .token = get_string(result, "token", NULL),
-				 .code = json_get_number(failure, "code"),
-				 .lease = get_number(result, "ID"),
-				 .ttl = get_number(result, "TTL"),
-				 .more = json_get_flag(result, "more"),
-				 .created = json_get_flag(result, "created") };
-
-	/* That is its name in a stream, up to etcd 3.5. */
-	if (!answer.code)
-		answer.code = json_get_number(failure, "grpc_code");
+	answer->has_come = true;
+	/* The second is its name in a stream, up to etcd 3.5. */
+	answer->code = MAX(get_number(outer, "code"), get_number(outer, "grpc_code"));
+	answer->lease = get_number(outer, "ID");
+	answer->ttl = get_number(outer, "TTL");
+	g_free(answer->token);
+	answer->token = g_strdup(get_text(outer, "token", NULL));
+	answer_fail(answer, get_text(outer, "message", NULL));
 	/* etcd leaves the stream open when it ends a watch. */
-	if (json_get_flag(result, "canceled") || get_number(result, "compact_revision"))
-		error = get_string(result, "cancel_reason", "the watch was cancelled");
-	if (!error && !json_find_object(result, PATH("header")))
-		return NOT_ETCD;
-	for (const char *at = answer.token; at && *at; at++)
+	if (g_str_equal(get_text(outer, "canceled", ""), "true") ||
+	    get_number(outer, "compact_revision"))
+		answer_fail(answer, get_text(outer, "cancel_reason", "the watch was cancelled"));
+	if (!get_text(outer, "header", NULL))
+		answer_fail(answer, NOT_ETCD);
+	for (const char *at = answer->token; at && *at; at++)
 		if (!g_ascii_isgraph(*at))
-			return NOT_ETCD;
-	answer.error = shown = error ? printable(error, strlen(error)) : NULL;
-	return reader->calls->answer(&answer, reader->data);
+			answer_fail(answer, NOT_ETCD);
 }
 
-/* Empties the text. */
-static const char *parse(const struct reader *reader, GString *text,
-			 const char *(*take)(const struct reader *reader, JsonObject *object))
+/* next is one of JSON's brackets, a comma or a colon, and so ends a word. */
+static void scan_mark(struct answer *answer, struct members *members, char next)
 {
-	g_autoptr(JsonObject) root = json_read_object(text->str, text->len, NULL);
+	struct scanner *scanner = answer->scanner;
 
-	g_string_truncate(text, 0);
-	return root ? take(reader, root) : NOT_ETCD;
-}
-
-static const char *end_element(struct reader *reader)
-{
-	if (reader->element->len && reader->calls->record)
-		return parse(reader, reader->element, take_record);
-	g_string_truncate(reader->element, 0);
-	return NULL;
-}
-
-static const char *keep(struct reader *reader, char next)
-{
-	GString *text = reader->list_depth ? reader->element : reader->outer;
-
-	g_string_append_c(text, next);
-	return text->len > MAX_TEXT ? "the answer is too long" : NULL;
-}
-
-static const char *scan_string(struct reader *reader, char next)
-{
-	bool was_escaped = reader->escaped;
-
-	if ((unsigned char)next < ' ')
-		return NOT_ETCD;
-	reader->in_string = was_escaped || next != '"';
-	reader->escaped = !was_escaped && next == '\\';
-	if (reader->in_string && ++reader->string_length > ANSWER_MAX_STRING)
-		return NULL;
-	/* No text that we use has an escape, and a cut must not fall within one. */
-	if (reader->escaped || was_escaped)
-		next = '?';
-	return keep(reader, next);
-}
-
-static const char *scan(struct reader *reader, char next)
-{
-	const char *problem = NULL;
-
-	if (g_ascii_isspace(next))
-		return NULL;
-	if (!next || (!reader->depth && next != '{'))
-		return NOT_ETCD;
-	if (reader->list_depth && reader->depth == reader->list_depth && strchr(",]}", next)) {
-		problem = end_element(reader);
-		if (problem || next == ',')
-			return problem;
-		reader->list_depth = 0;
+	if (scanner->name)
+		g_hash_table_replace(members->values, scanner->name, g_strdup(scanner->word->str));
+	scanner->name = next == ':' ? g_strdup(scanner->word->str) : NULL;
+	g_string_truncate(scanner->word, 0);
+	if ((next == '{' || next == '[') && ++scanner->depth > MAX_DEPTH)
+		answer_fail(answer, NOT_ETCD);
+	if (next == '[' && !scanner->list_depth)
+		scanner->list_depth = scanner->depth;
+	if (next != '}' && next != ']')
+		return;
+	if (--scanner->depth < scanner->list_depth) {
+		scanner->list_depth = 0;
+	} else if (scanner->depth == scanner->list_depth) {
+		(scanner->depth ? end_element : end_answer)(answer, members);
+		g_hash_table_remove_all(members->values);
+		members->length = 0;
 	}
-	problem = keep(reader, next);
-	if (problem)
-		return problem;
-	if (next == '"') {
-		reader->in_string = true;
-		reader->string_length = 0;
-	} else if (next == '{' || next == '[') {
-		if (++reader->depth > MAX_DEPTH)
-			return NOT_ETCD;
-		if (next == '[' && !reader->list_depth)
-			reader->list_depth = reader->depth;
-	} else if ((next == '}' || next == ']') && --reader->depth == 0) {
-		return parse(reader, reader->outer, take_answer);
-	}
-	return NULL;
 }
 
-const char *reader_feed(struct reader *reader, const char *bytes, size_t length)
+static void scan(struct answer *answer, char next)
 {
-	const char *problem = NULL;
+	struct scanner *scanner = answer->scanner;
+	struct members *members = scanner->list_depth ? &scanner->element : &scanner->outer;
+	bool was_escaped = scanner->escaped;
 
-	for (size_t i = 0; i < length && !problem; i++)
-		problem = (reader->in_string ? scan_string : scan)(reader, bytes[i]);
-	return problem;
+	scanner->escaped = scanner->in_string && !was_escaped && next == '\\';
+	if (!scanner->in_string && g_ascii_isspace(next))
+		return;
+	if ((unsigned char)next < ' ' || (!scanner->depth && next != '{'))
+		answer_fail(answer, NOT_ETCD);
+	else if (next == '"' && !was_escaped)
+		scanner->in_string = !scanner->in_string;
+	else if (scanner->in_string && scanner->word->len >= ANSWER_MAX_STRING)
+		return;
+	else if (++members->length > MAX_TEXT)
+		answer_fail(answer, "the answer is too long");
+	else if (!scanner->in_string && strchr("{}[],:", next))
+		scan_mark(answer, members, next);
+	else /* No text that we use has an escape, so those are not decoded. */
+		g_string_append_c(scanner->word, next);
+}
+
+void answer_feed(struct answer *answer, const char *bytes, size_t length)
+{
+	if (!answer->scanner) {
+		answer->scanner = g_new(struct scanner, 1);
+		*answer->scanner = (struct scanner){
+			{ g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free) },
+			{ g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free) },
+			.word = g_string_new(NULL),
+		};
+	}
+	for (size_t i = 0; i < length && !answer->error; i++)
+		scan(answer, bytes[i]);
+}
+
+void answer_clear(struct answer *answer)
+{
+	if (answer->scanner) {
+		g_hash_table_unref(answer->scanner->outer.values);
+		g_hash_table_unref(answer->scanner->element.values);
+		g_string_free(answer->scanner->word, TRUE);
+		g_free(answer->scanner->name);
+	}
+	g_free(answer->scanner);
+	g_free(answer->error);
+	g_free(answer->token);
 }

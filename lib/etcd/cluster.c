@@ -1,12 +1,11 @@
-/* The cluster's part in the core library: it checks the settings, and loads the etcd module. */
-#include <dlfcn.h>
+/* The public cluster object: it checks the settings, and starts what they ask for. */
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "etcd/module.h"
-#include "etcd/place.h"
+#include "etcd/session.h"
 #include "model/context.h"
 #include "overlay/serve.h"
+#include "peers/directory.h"
 #include "sys/fd.h"
 
 enum { MAX_ENDPOINTS = 64, MAX_PASSWORD = 1024, ETCD_PORT = 2379 };
@@ -17,8 +16,6 @@ struct b4ns_cluster {
 	struct etcd_settings settings;
 	struct overlay_key key;
 	bool has_key, has_started;
-	struct core core;
-	const struct etcd_module *module;
 	struct session *session;
 	char *error;
 };
@@ -39,8 +36,9 @@ void b4ns_cluster_free(struct b4ns_cluster *cluster)
 		return;
 	if (cluster->has_started && cluster->has_key)
 		overlay_set_key(cluster->context->overlay, NULL);
-	if (cluster->session)
-		cluster->module->stop(cluster->session);
+#ifdef WITH_ETCD
+	g_clear_pointer(&cluster->session, session_free);
+#endif
 	g_ptr_array_unref(cluster->settings.endpoints);
 	for (enum etcd_file file = 0; file < ETCD_FILE_COUNT; file++)
 		g_free(cluster->settings.files[file]);
@@ -285,73 +283,24 @@ static char *complete(struct etcd_settings *settings)
 	return NULL;
 }
 
-/* Beside the shared library, wherever that is now. A program that has us built in says nothing. */
-static char *find_module(void)
-{
-	static const char *const folders[] = { ETCD_MODULE_FOLDER, "etcd" /* in the build tree */ };
-	Dl_info self;
-
-	if (dladdr(keys, &self) && self.dli_fname &&
-	    strstr(self.dli_fname, "/libbypass4netns.so")) {
-		g_autofree char *beside = g_path_get_dirname(self.dli_fname);
-
-		for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
-			g_autofree char *path =
-				g_build_filename(beside, folders[i], ETCD_MODULE_FILE, NULL);
-
-			if (access(path, F_OK) == 0)
-				return g_steal_pointer(&path);
-		}
-	}
-	return g_build_filename(ETCD_MODULE_LIBDIR, ETCD_MODULE_FOLDER, ETCD_MODULE_FILE, NULL);
-}
-
-/* It is never unloaded: json-glib's types cannot be. */
-static int load_module(struct b4ns_cluster *cluster)
-{
-	g_autofree char *path = find_module();
-	void *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-	const struct etcd_module *module = handle ? dlsym(handle, MODULE_SYMBOL) : NULL;
-
-	if (!module)
-		return fail(cluster, -ELIBACC,
-			    g_strdup_printf("cannot load the etcd module: %s", dlerror()));
-	if (!g_str_equal(module->version, MODULE_VERSION))
-		return fail(cluster, -ELIBBAD,
-			    g_strdup_printf("cannot load %s: its version is %s, and ours is %s",
-					    path, module->version, MODULE_VERSION));
-	cluster->module = module;
-	return 0;
-}
-
 static int start_etcd(struct b4ns_cluster *cluster)
 {
 	char *lack = complete(&cluster->settings);
-	int result;
 
 	if (lack)
 		return fail(cluster, -EINVAL, lack);
-	result = load_module(cluster);
-	if (result < 0)
-		return result;
-	cluster->core = (struct core){
-		.context = cluster->context,
-		.loop = cluster->context->loop,
-		.directory = cluster->context->directory,
-		.log = context_log,
-		.watch_new = watch_new,
-		.watch_free = watch_free,
-		.timer_start = timer_start,
-		.timer_cancel = timer_cancel,
-		.directory_watch = directory_watch,
-		.directory_put_remote = directory_put_remote,
-		.directory_put_service = directory_put_service,
-		.directory_forget_remote = directory_forget_remote,
-	};
-	cluster->session = cluster->module->start(&cluster->core, &cluster->settings);
+#ifdef WITH_ETCD
+	const char *problem = http_load();
+
+	if (problem)
+		return fail(cluster, -ELIBACC, g_strdup_printf("cannot use etcd: %s", problem));
+	cluster->session = session_new(cluster->context, &cluster->settings);
 	if (!cluster->session)
 		return fail(cluster, -EIO, g_strdup("cannot use etcd: libcurl does not start"));
 	return 0;
+#else
+	return fail(cluster, -ELIBACC, g_strdup("cannot use etcd: it was disabled in this build"));
+#endif
 }
 
 int b4ns_cluster_start(struct b4ns_cluster *cluster)

@@ -1,23 +1,21 @@
 #pragma once
 
-#include "etcd/answer.h"
-#include "etcd/module.h"
 #include "etcd/own.h"
 
-struct mirror *mirror_new(const struct core *core, struct own *own);
-/* Takes out of the directory all that it has put there. */
-void mirror_free(struct mirror *mirror);
+/* From "bypass4netns/" up to "bypass4netns0", which is all of our keys, as a request names them. */
+#define FIRST_KEY "\"key\":\"YnlwYXNzNG5ldG5zLw==\""
+#define ALL_KEYS FIRST_KEY ",\"range_end\":\"YnlwYXNzNG5ldG5zMA==\""
 
-/* Forgets the peers, and expects all records again. Services stay until they are known to be gone.
- */
+struct mirror {
+	struct own *own;
+	GHashTable *watched; /* keys; NULL once the copy is complete */
+	unsigned int warnings;
+};
+
+/* Forgets the peers, and expects all records again. Services stay until the copy is complete. */
 void mirror_reset(struct mirror *mirror);
-/* Returns a new request for the next page. */
-char *mirror_next_page(const struct mirror *mirror);
-bool mirror_is_complete(const struct mirror *mirror);
-/* Returns a new request to watch them all, which must be in force before the first page is read. */
-char *mirror_watch(void);
+void mirror_complete(struct mirror *mirror);
 
-/* These return NULL, or why the copy cannot be trusted. lease is this node's. */
-const char *mirror_take_listed(struct mirror *mirror, const struct record *record, gint64 lease);
-const char *mirror_end_page(struct mirror *mirror, bool more);
-const char *mirror_take_change(struct mirror *mirror, const struct record *record, gint64 lease);
+/* Each is a record_fn. The watch must be in force before the records are listed. */
+const char *mirror_take_listed(const struct etcd_record *record, void *mirror);
+const char *mirror_take_change(const struct etcd_record *record, void *mirror);

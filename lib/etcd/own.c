@@ -1,80 +1,72 @@
 /* This node's records: what they should be, and which of them etcd has yet to be told. */
 #include "etcd/own.h"
 
-#include "etcd/keys.h"
+#include "peers/directory.h"
 
 enum { BATCH = 64 }; /* etcd takes 128 operations in a transaction */
 
-struct own {
-	const struct core *core;
-	struct in6_addr host;
-	GHashTable *wanted;  /* key -> value */
-	GHashTable *changed; /* keys */
-	GPtrArray *sent;     /* keys */
-	bool warned;
-	timer_fn wake;
-	void *data;
-};
+static GHashTable *new_records(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+}
+
+void own_init(struct own *own, struct b4ns_context *context, const struct in6_addr *host)
+{
+	*own = (struct own){ context, *host, .wanted = new_records() };
+	own->changed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
+
+void own_clear(struct own *own)
+{
+	g_hash_table_unref(own->wanted);
+	g_hash_table_unref(own->changed);
+}
 
 static void touch(struct own *own, const char *key)
 {
-	g_hash_table_add(own->changed, g_strdup(key));
-	own->wake(own->data);
+	g_hash_table_insert(own->changed, g_strdup(key), NULL);
 }
 
-/* On another node, any other address of ours may well mean some other machine. */
-static bool is_for_others(const struct own *own, const struct address *inside,
-			  const struct address *published)
+/* Touches each of these records that is not the same among the others, which may be NULL. */
+static void touch_unlike(struct own *own, GHashTable *records, GHashTable *others)
 {
-	return ip_family(&inside->ip) == ip_family(&own->host) &&
-	       (ip_is_any(&published->ip) || ip_equal(&published->ip, &own->host));
+	GHashTableIter iterator;
+	void *key, *value;
+
+	g_hash_table_iter_init(&iterator, records);
+	while (g_hash_table_iter_next(&iterator, &key, &value))
+		if (!others || g_strcmp0(value, g_hash_table_lookup(others, key)) != 0)
+			touch(own, key);
 }
 
-static void on_entry(const struct address *inside, const struct address *host, void *data)
+void own_write_all_again(struct own *own)
+{
+	touch_unlike(own, own->wanted, NULL);
+}
+
+static void want(const struct address *inside, const struct address *published, void *data)
 {
 	struct own *own = data;
-	g_autofree char *key = g_strconcat(KEYS_PEERS, address_format(inside).text, NULL);
 
-	if (host && is_for_others(own, inside, host)) {
-		struct address_text value =
-			address_format(&(struct address){ own->host, host->port });
+	/* On another node, any other address of ours may well mean some other machine. */
+	if (ip_family(&inside->ip) == ip_family(&own->host) &&
+	    (ip_is_any(&published->ip) || ip_equal(&published->ip, &own->host)))
+		g_hash_table_insert(
+			own->wanted, g_strconcat(KEYS_PEERS, address_format(inside).text, NULL),
+			g_strdup(address_format(&(struct address){ own->host, published->port })
+					 .text));
+}
 
-		g_hash_table_insert(own->wanted, g_strdup(key), g_strdup(value.text));
-		touch(own, key);
-	} else if (g_hash_table_remove(own->wanted, key)) {
-		touch(own, key);
+bool own_has_changes(struct own *own)
+{
+	if (directory_take_change(own->context->directory)) {
+		g_autoptr(GHashTable) before = own->wanted;
+
+		own->wanted = new_records();
+		directory_list_local(own->context->directory, want, own);
+		touch_unlike(own, before, own->wanted);
+		touch_unlike(own, own->wanted, before);
 	}
-}
-
-struct own *own_new(const struct core *core, const struct in6_addr *host, timer_fn changed,
-		    void *data)
-{
-	struct own *own = g_new(struct own, 1);
-
-	*own = (struct own){
-		.core = core,
-		.host = *host,
-		.wanted = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-		.changed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-		.sent = g_ptr_array_new_with_free_func(g_free),
-		.wake = changed,
-		.data = data,
-	};
-	core->directory_watch(core->directory, on_entry, own);
-	return own;
-}
-
-void own_free(struct own *own)
-{
-	own->core->directory_watch(own->core->directory, NULL, NULL);
-	g_hash_table_unref(own->wanted);
-	g_hash_table_unref(own->changed);
-	g_ptr_array_unref(own->sent);
-	g_free(own);
-}
-
-bool own_has_changes(const struct own *own)
-{
 	return g_hash_table_size(own->changed) > 0;
 }
 
@@ -101,55 +93,47 @@ static void add_operation(GString *text, const char *plain_key, const char *plai
 			       key, value, lease);
 }
 
-char *own_begin_write(struct own *own, gint64 lease)
+char *own_begin_write(struct own *own)
 {
 	GString *text = g_string_new("{\"success\":[");
 	GHashTableIter iterator;
 	void *key;
 
+	own->writes++;
 	g_hash_table_iter_init(&iterator, own->changed);
-	while (own->sent->len < BATCH && g_hash_table_iter_next(&iterator, &key, NULL)) {
-		if (own->sent->len)
-			g_string_append_c(text, ',');
-		add_operation(text, key, g_hash_table_lookup(own->wanted, key), lease);
-		g_hash_table_iter_steal(&iterator);
-		g_ptr_array_add(own->sent, key);
+	for (int i = 0; i < BATCH && g_hash_table_iter_next(&iterator, &key, NULL); i++) {
+		g_string_append(text, i ? "," : "");
+		add_operation(text, key, g_hash_table_lookup(own->wanted, key), own->lease);
+		g_hash_table_iter_replace(&iterator, GUINT_TO_POINTER(own->writes));
 	}
 	return g_string_free(g_string_append(text, "]}"), FALSE);
 }
 
-void own_end_write(struct own *own, bool written)
+static gboolean is_of_write(G_GNUC_UNUSED void *key, void *its_write, void *write)
 {
-	for (guint i = 0; !written && i < own->sent->len; i++)
-		touch(own, own->sent->pdata[i]);
-	g_ptr_array_set_size(own->sent, 0);
+	return its_write == write;
 }
 
-void own_write_all_again(struct own *own)
+void own_end_write(struct own *own)
 {
-	GHashTableIter iterator;
-	void *key;
-
-	g_hash_table_iter_init(&iterator, own->wanted);
-	while (g_hash_table_iter_next(&iterator, &key, NULL))
-		touch(own, key);
+	g_hash_table_foreach_remove(own->changed, is_of_write, GUINT_TO_POINTER(own->writes));
 }
 
 /* To write ours over it would start a fight. We take the key back when it is deleted. */
-static void yield(struct own *own, const struct record *record)
+static void yield(struct own *own, const struct etcd_record *record)
 {
 	g_autofree char *value = printable(record->value, record->value_length);
 
-	own->core->log(own->core->context, own->warned ? B4NS_LOG_DEBUG : B4NS_LOG_WARNING,
-		       "etcd: %s is claimed by '%s' too: give each container an address of its own",
-		       record->key + strlen(KEYS_PEERS), value);
+	context_log(own->context, own->warned ? B4NS_LOG_DEBUG : B4NS_LOG_WARNING,
+		    "etcd: %s is claimed by '%s' too: give each container an address of its own",
+		    record->key + strlen(KEYS_PEERS), value);
 	own->warned = true;
 }
 
-bool own_notice(struct own *own, const struct record *record, gint64 lease)
+bool own_notice(struct own *own, const struct etcd_record *record)
 {
 	const char *wanted = g_hash_table_lookup(own->wanted, record->key);
-	bool ours = record->value && lease && record->lease == lease;
+	bool ours = record->value && own->lease && record->lease == own->lease;
 
 	if (g_strcmp0(record->value, wanted) == 0)
 		return wanted != NULL;

@@ -1,6 +1,8 @@
 /* The directory: the switched listeners of this context's containers, and what etcd has told us. */
 #include "peers/directory.h"
 
+#include <stdatomic.h>
+
 #include "policy/rewrite.h"
 #include "sys/lock.h"
 
@@ -11,19 +13,14 @@ struct remote {
 	struct address host;
 };
 
-struct change {
-	struct address inside, host;
-	bool withdrawn;
-};
-
 struct directory {
 	pthread_mutex_t lock;
 	struct loop *loop;
 	GHashTable *by_port; /* container port -> GArray of struct entry, never empty */
 	GHashTable *remote;  /* a set */
-	GHashTable *services;
-	GArray *changes; /* that visit has yet to hear of */
-	directory_fn visit;
+	GHashTable *services, *old_services; /* no address is in both */
+	atomic_bool has_changed;	     /* by_port has */
+	timer_fn changed;
 	void *data;
 };
 
@@ -35,7 +32,7 @@ struct directory *directory_new(struct loop *loop)
 	directory->remote =
 		g_hash_table_new_full(address_key_hash, address_key_equal, g_free, NULL);
 	directory->services = rewrites_new();
-	directory->changes = g_array_new(FALSE, FALSE, sizeof(struct change));
+	directory->old_services = rewrites_new();
 	directory->lock = MUTEX_INIT;
 	directory->loop = loop;
 	return directory;
@@ -46,7 +43,7 @@ void directory_free(struct directory *directory)
 	g_hash_table_unref(directory->by_port);
 	g_hash_table_unref(directory->remote);
 	g_hash_table_unref(directory->services);
-	g_array_unref(directory->changes);
+	g_hash_table_unref(directory->old_services);
 	g_free(directory);
 }
 
@@ -56,49 +53,6 @@ GArray *directory_get_local(struct directory *directory, uint16_t port)
 	GArray *entries = g_hash_table_lookup(directory->by_port, GUINT_TO_POINTER(port));
 
 	return entries ? g_array_ref(entries) : NULL;
-}
-
-/* A record cannot say which network it means, so an address that two have gets none. */
-static const struct address *find_sole_host(const GArray *entries, const struct address *inside)
-{
-	const struct address *host = NULL;
-
-	for (guint i = 0; entries && i < entries->len; i++) {
-		const struct entry *entry = &g_array_index(entries, struct entry, i);
-
-		if (!address_equal(&entry->inside, inside))
-			continue;
-		if (host)
-			return NULL;
-		host = &entry->host;
-	}
-	return host;
-}
-
-static void announce(const struct directory *directory, const GArray *before, const GArray *after,
-		     struct address inside)
-{
-	const struct address *old = find_sole_host(before, &inside);
-	const struct address *new = find_sole_host(after, &inside);
-	struct change change = { inside, new ? *new : inside, !new };
-
-	if (!directory->visit || (old && new ? address_equal(old, new) : old == new))
-		return;
-	g_array_append_val(directory->changes, change);
-	loop_wake(directory->loop);
-}
-
-void directory_tell_changes(struct directory *directory)
-{
-	WITH_LOCK(&directory->lock);
-
-	for (guint i = 0; directory->visit && i < directory->changes->len; i++) {
-		const struct change *change = &g_array_index(directory->changes, struct change, i);
-
-		directory->visit(&change->inside, change->withdrawn ? NULL : &change->host,
-				 directory->data);
-	}
-	g_array_set_size(directory->changes, 0);
 }
 
 static void entry_clear(void *data)
@@ -116,17 +70,16 @@ void directory_set_local(struct directory *directory, const struct b4ns_containe
 	for (guint i = 0; before && i < before->len; i++)
 		if (g_array_index(before, struct entry, i).container != container)
 			g_array_append_val(after, g_array_index(before, struct entry, i));
+	if (after->len == (before ? before->len : 0) && (!entries || !entries->len))
+		return;
 	if (entries)
 		g_array_append_vals(after, entries->data, entries->len);
 	for (guint i = 0; i < after->len; i++)
 		diag_ref(g_array_index(after, struct entry, i).connections);
 	g_array_set_clear_func(after, entry_clear);
-	for (guint i = 0; before && i < before->len; i++)
-		if (g_array_index(before, struct entry, i).container == container)
-			announce(directory, before, after,
-				 g_array_index(before, struct entry, i).inside);
-	for (guint i = 0; entries && i < entries->len; i++)
-		announce(directory, before, after, g_array_index(entries, struct entry, i).inside);
+	directory->has_changed = true;
+	if (directory->changed)
+		loop_wake(directory->loop);
 	if (after->len)
 		g_hash_table_insert(directory->by_port, GUINT_TO_POINTER(port),
 				    g_steal_pointer(&after));
@@ -144,29 +97,56 @@ void directory_forget_container(struct directory *directory, struct b4ns_contain
 				    NULL);
 }
 
-void directory_watch(struct directory *directory, directory_fn visit, void *data)
+/* A record cannot say which network it means, so an address that two have gets none. */
+static bool is_unique(const GArray *entries, const struct address *inside)
+{
+	guint count = 0;
+
+	for (guint i = 0; i < entries->len; i++)
+		count += address_equal(&g_array_index(entries, struct entry, i).inside, inside);
+	return count == 1;
+}
+
+void directory_list_local(struct directory *directory, directory_fn visit, void *data)
 {
 	WITH_LOCK(&directory->lock);
-	GHashTableIter iterator;
-	void *value;
+	g_autoptr(GList) ports = g_hash_table_get_values(directory->by_port);
 
-	g_array_set_size(directory->changes, 0);
-	directory->visit = visit;
-	directory->data = data;
-	g_hash_table_iter_init(&iterator, directory->by_port);
-	while (g_hash_table_iter_next(&iterator, NULL, &value)) {
-		const GArray *entries = value;
+	for (const GList *item = ports; item; item = item->next) {
+		const GArray *entries = item->data;
 
-		for (guint i = 0; i < entries->len; i++)
-			announce(directory, NULL, entries,
-				 g_array_index(entries, struct entry, i).inside);
+		for (guint i = 0; i < entries->len; i++) {
+			const struct entry *entry = &g_array_index(entries, struct entry, i);
+
+			if (is_unique(entries, &entry->inside))
+				visit(&entry->inside, &entry->host, data);
+		}
 	}
-	directory_tell_changes(directory);
+}
+
+bool directory_take_change(struct directory *directory)
+{
+	return atomic_exchange(&directory->has_changed, false);
+}
+
+void directory_watch(struct directory *directory, timer_fn changed, void *data)
+{
+	WITH_LOCK(&directory->lock);
+
+	directory->has_changed = true;
+	directory->changed = changed;
+	directory->data = data;
+}
+
+void directory_tell_changes(struct directory *directory)
+{
+	if (directory->changed)
+		directory->changed(directory->data);
 }
 
 bool directory_is_watched(const struct directory *directory)
 {
-	return directory->visit != NULL;
+	return directory->changed != NULL;
 }
 
 const char *directory_put_remote(struct directory *directory, const struct address *inside,
@@ -198,11 +178,13 @@ const char *directory_put_service(struct directory *directory, const struct addr
 	const char *problem;
 
 	g_hash_table_remove(directory->services, service);
+	g_hash_table_remove(directory->old_services, service);
 	if (!backends)
 		return NULL;
 	if (!ip_is_routable(&service->ip))
 		return "it has a loopback, link-local or group address";
-	if (g_hash_table_size(directory->services) >= MAX_SERVICES)
+	if (g_hash_table_size(directory->services) + g_hash_table_size(directory->old_services) >=
+	    MAX_SERVICES)
 		return "there are more than 16384 services";
 	problem = rewrite_parse_backends(service, backends, &rewrite);
 	if (!problem)
@@ -213,7 +195,18 @@ const char *directory_put_service(struct directory *directory, const struct addr
 void directory_forget_remote(struct directory *directory)
 {
 	WITH_LOCK(&directory->lock);
+	g_autoptr(GList) services = g_hash_table_get_keys(directory->services);
+
+	for (const GList *item = services; item; item = item->next)
+		g_hash_table_add(directory->old_services, item->data);
+	g_hash_table_steal_all(directory->services);
 	g_hash_table_remove_all(directory->remote);
+}
+
+void directory_forget_old_services(struct directory *directory)
+{
+	WITH_LOCK(&directory->lock);
+	g_hash_table_remove_all(directory->old_services);
 }
 
 bool directory_get_remote(struct directory *directory, const struct address *inside,
@@ -230,5 +223,7 @@ bool directory_get_remote(struct directory *directory, const struct address *ins
 struct rewrite *directory_get_service(struct directory *directory, const struct address *service)
 {
 	WITH_LOCK(&directory->lock);
-	return rewrite_ref(g_hash_table_lookup(directory->services, service));
+	struct rewrite *found = g_hash_table_lookup(directory->services, service);
+
+	return rewrite_ref(found ? found : g_hash_table_lookup(directory->old_services, service));
 }

@@ -11,7 +11,7 @@
  * may use it. */
 struct directory;
 
-/* host is NULL if the entry is withdrawn. Its ip is ::, 0.0.0.0 or the one that was published. */
+/* The host's ip is ::, 0.0.0.0 or the one that was published. */
 typedef void (*directory_fn)(const struct address *inside, const struct address *host, void *data);
 
 /* A published listener, as others dial it and as the host has it. */
@@ -33,8 +33,11 @@ void directory_set_local(struct directory *directory, const struct b4ns_containe
 GArray *directory_get_local(struct directory *directory, uint16_t port);
 void directory_forget_container(struct directory *directory, struct b4ns_container *container);
 
-/* Tells visit of each entry of this node's now, and of each change until it is called with NULL. */
-void directory_watch(struct directory *directory, directory_fn visit, void *data);
+void directory_list_local(struct directory *directory, directory_fn visit, void *data);
+/* Whether that list may have changed since the last call, or since directory_watch(). */
+bool directory_take_change(struct directory *directory);
+/* These three are for the loop's thread. changed is called there, and may be NULL. */
+void directory_watch(struct directory *directory, timer_fn changed, void *data);
 void directory_tell_changes(struct directory *directory);
 bool directory_is_watched(const struct directory *directory);
 
@@ -48,6 +51,8 @@ const char *directory_put_service(struct directory *directory, const struct addr
 				  const char *backends);
 /* Forgets the containers of other nodes. Services stay, since they have no other path. */
 void directory_forget_remote(struct directory *directory);
+/* Forgets the services that have not been put again since then. */
+void directory_forget_old_services(struct directory *directory);
 bool directory_get_remote(struct directory *directory, const struct address *inside,
 			  struct address *host);
 /* A new reference, or NULL. */

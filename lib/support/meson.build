@@ -1,4 +1,4 @@
-# Errors, text, JSON and files: for the OCI library, the etcd module and the programs.
+# Errors, text, JSON and files: for the OCI library and the programs.
 support_archive = static_library(
   'support',
   files('fail.c', 'file.c', 'json-edit.c', 'json.c', 'text.c'),

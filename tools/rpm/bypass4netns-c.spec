@@ -11,6 +11,7 @@ License:        BSD-3-Clause
 BuildRequires:  %{build_packages}
 Requires:       glib2 >= 2.68
 Requires:       json-glib >= 1.6
+Requires:       libcurl >= 7.74
 Requires:       libseccomp >= 2.5.1
 Recommends:     (passt or slirp4netns)
 Recommends:     shadow-utils
