@@ -56,25 +56,20 @@ static struct score score_filter(JsonObject *rule, const char *name,
 				 const char *const *capabilities)
 {
 	struct score score = { 0 };
-	JsonNode *filter, *kernel;
-	JsonArray *arches, *caps;
+	JsonObject *filter = json_find_object(rule, PATH(name));
+	JsonArray *arches = json_get_list(filter, "arches", G_TYPE_STRING);
+	JsonArray *caps = json_get_list(filter, "caps", G_TYPE_STRING);
+	const char *kernel = json_find_string(filter, PATH("minKernel"));
 	struct utsname system;
 
-	json_read_member(rule, name, JSON_TYPE_OBJECT, &filter, NULL);
-	if (!filter)
-		return score;
-	arches = json_get_list(json_node_get_object(filter), "arches", G_TYPE_STRING);
-	caps = json_get_list(json_node_get_object(filter), "caps", G_TYPE_STRING);
-	json_read_member(json_node_get_object(filter), "minKernel", G_TYPE_STRING, &kernel, NULL);
-	if (arches && json_array_get_length(arches))
+	if (json_list_length(arches))
 		count(&score, json_list_has(arches, ENGINE_ARCH));
 	for (guint i = 0; i < json_list_length(caps); i++)
 		count(&score,
 		      capabilities && g_strv_contains(capabilities,
 						      json_array_get_string_element(caps, i)));
 	if (kernel && uname(&system) == 0)
-		count(&score,
-		      kernel_number(system.release) >= kernel_number(json_node_get_string(kernel)));
+		count(&score, kernel_number(system.release) >= kernel_number(kernel));
 	return score;
 }
 
@@ -108,21 +103,18 @@ static bool resolve_errno(JsonObject *object, const char *by_name, const char *b
 
 static void resolve_architectures(JsonObject *profile)
 {
-	JsonArray *map, *others;
+	JsonArray *map = json_get_list(profile, "archMap", JSON_TYPE_OBJECT);
 
-	map = json_get_list(profile, "archMap", JSON_TYPE_OBJECT);
 	for (guint i = 0; i < json_list_length(map); i++) {
 		JsonObject *entry = json_array_get_object_element(map, i);
-		JsonArray *list;
+		JsonArray *others = json_get_list(entry, "subArchitectures", G_TYPE_STRING), *list;
 
-		if (g_strcmp0(json_find_string(entry, PATH("architecture")), SECCOMP_ARCH) != 0)
+		if (!g_str_equal(json_get_text(entry, "architecture"), SECCOMP_ARCH))
 			continue;
-		list = json_array_new();
+		list = json_add_list(profile, "architectures");
 		json_array_add_string_element(list, SECCOMP_ARCH);
-		others = json_get_list(entry, "subArchitectures", G_TYPE_STRING);
-		for (guint k = 0; others && k < json_array_get_length(others); k++)
+		for (guint k = 0; k < json_list_length(others); k++)
 			json_array_add_element(list, json_array_dup_element(others, k));
-		json_object_set_array_member(profile, "architectures", list);
 	}
 	json_object_remove_member(profile, "archMap");
 }

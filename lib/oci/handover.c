@@ -19,7 +19,10 @@ struct b4ns_oci_handover {
 	int connection;
 	char *text; /* a mapping, with zeros after the message */
 	size_t length;
-	struct json_frame frame;
+	/* How far the text has been searched for the end of the JSON. */
+	size_t scanned;
+	int depth;
+	bool in_string, escaped, is_complete;
 	int fds[MOST_FDS];
 	size_t fd_count;
 	int kept_fd; /* stands for the seccompFd, unless it is -1 */
@@ -161,8 +164,7 @@ static bool read_state(struct b4ns_oci_handover *handover, JsonObject *root, GEr
 
 static bool read_message(struct b4ns_oci_handover *handover, GError **error)
 {
-	g_autoptr(JsonObject) root =
-		json_read_object(handover->text, handover->frame.length, error);
+	g_autoptr(JsonObject) root = json_read_object(handover->text, handover->scanned, error);
 	JsonArray *names;
 	guint index = 0;
 
@@ -181,29 +183,40 @@ static bool read_message(struct b4ns_oci_handover *handover, GError **error)
 	return true;
 }
 
+/* It also stops at what cannot be JSON, for json_read_object() to name. */
+static void find_end(struct b4ns_oci_handover *handover)
+{
+	while (handover->scanned < handover->length && !handover->is_complete) {
+		char next = handover->text[handover->scanned++];
+
+		if (!handover->in_string)
+			handover->depth += (next == '{' || (next == '[' && handover->depth)) -
+					   (next == '}' || next == ']');
+		handover->in_string ^= next == '"' && !handover->escaped;
+		handover->escaped = next == '\\' && !handover->escaped;
+		handover->is_complete = !next || handover->depth > JSON_DEEPEST ||
+					(handover->depth <= 0 && !g_ascii_isspace(next));
+	}
+}
+
 static bool receive(struct b4ns_oci_handover *handover, GError **error)
 {
-	const char *problem;
-
-	if (handover->frame.complete)
+	if (handover->is_complete)
 		return handover->notify_fd >= 0 || fail(error, "the message was malformed");
-	if (handover->frame.length == handover->length && handover->length <= LARGEST_MESSAGE &&
+	if (handover->scanned == handover->length && handover->length <= LARGEST_MESSAGE &&
 	    !read_piece(handover, error))
 		return false;
-	problem = json_frame_scan(&handover->frame, handover->text, handover->length);
-	if (handover->frame.length > LARGEST_MESSAGE)
+	find_end(handover);
+	if (handover->scanned > LARGEST_MESSAGE)
 		return fail_with(error, EMSGSIZE, "the message is larger than 4 MiB");
-	if (problem)
-		return fail(error, "%s", problem);
-	return !handover->frame.complete || read_message(handover, error);
+	return !handover->is_complete || read_message(handover, error);
 }
 
 int b4ns_oci_handover_receive(struct b4ns_oci_handover *handover, char **error)
 {
 	g_autoptr(GError) failure = NULL;
 
-	return receive(handover, &failure) ? handover->frame.complete :
-					     error_export(failure, error);
+	return receive(handover, &failure) ? handover->is_complete : error_export(failure, error);
 }
 
 const char *b4ns_oci_handover_get_id(const struct b4ns_oci_handover *handover)

@@ -16,7 +16,6 @@ oci_internals = static_library(
     'socketcall.c',
     'supervisor.c',
     'term.c',
-    'unsigned.c',
   ),
   dependencies: [
     libbypass4netns,

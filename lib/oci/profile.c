@@ -11,7 +11,6 @@
 #include "merge.h"
 #include "schema.h"
 #include "text.h"
-#include "unsigned.h"
 
 #ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 #define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
@@ -59,8 +58,9 @@ int b4ns_oci_profile_new(const char *text, size_t length, struct b4ns_oci_profil
 {
 	size_t mark = text ? text_measure_bom(text, length) : 0;
 	g_autoptr(GError) failure = NULL;
-	g_autoptr(JsonObject) root = text ? unsigned_parse(text + mark, length - mark, &failure) :
-					    unsigned_parse(allow_all, strlen(allow_all), &failure);
+	g_autoptr(JsonObject) root =
+		text ? json_read_object(text + mark, length - mark, &failure) :
+		       json_read_object(allow_all, strlen(allow_all), &failure);
 
 	if (root)
 		restore_flags(root);
@@ -207,12 +207,28 @@ static void add_killable(JsonObject *root, enum b4ns_oci_killable killable)
 						json_node_new(JSON_NODE_NULL));
 }
 
+static gboolean print_unsigned(const GMatchInfo *match, GString *out, G_GNUC_UNUSED void *data)
+{
+	g_autofree char *name = g_match_info_fetch(match, 1),
+			*number = g_match_info_fetch(match, 2);
+
+	g_string_append_printf(out, "%s%" G_GUINT64_FORMAT, name,
+			       (guint64)g_ascii_strtoll(number, NULL, 10));
+	return FALSE;
+}
+
+/* Arguments are compared with unsigned numbers, which json-glib would print with a minus sign. */
 static char *print(const struct b4ns_oci_profile *profile, bool pretty)
 {
 	g_autoptr(JsonObject) root = json_copy_object(profile->root);
+	g_autofree char *text = NULL;
+	/* This cannot match inside a string, where each quote has a backslash before it. */
+	g_autoptr(GRegex) negative =
+		g_regex_new("(\"value(?:Two)?\" ?: ?)(-[0-9]+)", G_REGEX_RAW, 0, NULL);
 
 	add_killable(root, profile->killable);
-	return unsigned_print(root, pretty);
+	text = json_print_object(root, pretty);
+	return g_regex_replace_eval(negative, text, -1, 0, 0, print_unsigned, NULL, NULL);
 }
 
 char *b4ns_oci_profile_print(const struct b4ns_oci_profile *profile)

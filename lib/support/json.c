@@ -1,46 +1,16 @@
-/* Reading JSON that someone else wrote. json-glib recurses, leaks what it has built when it meets
- * an error, and warns about a wrong type. */
+/*
+ * Reads JSON that someone else wrote into json-glib's tree. Its own parser recurses without a
+ * bound, takes comments, leaks when it meets an error, and cannot read a large unsigned number.
+ */
 #include "json.h"
 
 #define SPACE " \t\r\n"
 
-enum { DEEPEST = 64 };
+/* The grammar. Each moves *at past its part or to the fault, and returns NULL or the fault. */
 
-const char *json_frame_scan(struct json_frame *frame, const char *text, size_t length)
-{
-	for (; frame->length < length && !frame->complete; frame->length++) {
-		char next = text[frame->length];
-
-		frame->line += next == '\n';
-		if (!next)
-			return "it has a NUL byte, and so is not JSON in UTF-8";
-		if (frame->in_string) {
-			frame->in_string = frame->escaped || next != '"';
-			frame->escaped = !frame->escaped && next == '\\';
-		} else if (!frame->depth && next != '{' && !g_ascii_isspace(next)) {
-			return next & 0x80 ? "it is not JSON in plain UTF-8" :
-					     "it is not a JSON object";
-		} else if (next == '\'' || next == '/' || next == '#') {
-			/* json-glib would take these for strings and comments, and we would not. */
-			return "JSON has no comments or single quotes";
-		} else if (next == '"') {
-			frame->in_string = true;
-		} else if ((next == '{' || next == '[') && ++frame->depth > DEEPEST) {
-			return "it is nested too deeply";
-		} else if (next == '}' || next == ']') {
-			frame->complete = --frame->depth == 0;
-		}
-	}
-	return NULL;
-}
-
-/*
- * The grammar, for text that has been framed: so the depth is bounded, and every scan meets a quote
- * or the last brace. Each moves *at past its part or to the fault, and returns NULL or the fault.
- */
 static bool take(const char **at, const char *any)
 {
-	bool found = strchr(any, **at) != NULL;
+	bool found = **at && strchr(any, **at);
 
 	*at += found;
 	return found;
@@ -48,19 +18,24 @@ static bool take(const char **at, const char *any)
 
 static bool take_all(const char **at, const char *any)
 {
-	const char *start = *at;
+	size_t length = strspn(*at, any);
 
-	while (take(at, any))
-		;
-	return *at > start;
+	*at += length;
+	return length;
 }
 
 static bool take_word(const char **at, const char *word)
 {
-	for (; *word; word++, ++*at)
-		if (**at != *word)
-			return false;
-	return true;
+	bool found = strncmp(*at, word, strlen(word)) == 0;
+
+	*at += found ? strlen(word) : 0;
+	return found;
+}
+
+static bool take_mark(const char **at, const char *mark)
+{
+	take_all(at, SPACE);
+	return take(at, mark);
 }
 
 /* The four digits of a \u escape, or -1. */
@@ -76,122 +51,156 @@ static int take_unit(const char **at)
 	return unit;
 }
 
-static const char *skip_string(const char **at)
+static const char *read_escape(const char **at, GString *text)
 {
-	while (!take(at, "\"")) {
-		int unit;
+	static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+	int unit = take(at, letters) ? meanings[strchr(letters, (*at)[-1]) - letters] :
+		   take(at, "u")     ? take_unit(at) :
+				       -1;
 
-		if ((unsigned char)**at < ' ')
-			return "a string has a line break or another control character";
-		if (*(*at)++ != '\\' || take(at, "\"\\/bfnrt"))
-			continue;
-		unit = take(at, "u") ? take_unit(at) : -1;
-		if (unit < 0)
-			return "a string has a bad escape";
-		if (unit >> 11 == 0xd800 >> 11 && (unit >= 0xdc00 || !take_word(at, "\\u") ||
-						   take_unit(at) >> 10 != 0xdc00 >> 10))
+	if (unit < 0)
+		return "a string has a bad escape";
+	if (unit >= 0xd800 && unit < 0xe000) {
+		int low = unit < 0xdc00 && take_word(at, "\\u") ? take_unit(at) : -1;
+
+		if (low < 0xdc00 || low >= 0xe000)
 			return "a string has half of a surrogate pair";
+		unit = 0x10000 + (unit - 0xd800) * 0x400 + (low - 0xdc00);
 	}
+	g_string_append_unichar(text, (gunichar)unit);
 	return NULL;
 }
 
-static bool take_number(const char **at)
+/* From after its first quote. */
+static const char *read_string(const char **at, GString *text)
 {
-	take(at, "-");
-	if ((!take(at, "0") && !take_all(at, G_CSET_DIGITS)) ||
-	    (take(at, ".") && !take_all(at, G_CSET_DIGITS)))
-		return false;
-	if (!take(at, "eE"))
-		return true;
-	take(at, "+-");
-	return take_all(at, G_CSET_DIGITS);
+	const char *problem = NULL;
+
+	g_string_truncate(text, 0);
+	while (!problem && **at != '"') {
+		if ((unsigned char)**at < ' ')
+			return "a string has a line break or another control character";
+		if (take(at, "\\"))
+			problem = read_escape(at, text);
+		else
+			g_string_append_c(text, *(*at)++);
+	}
+	*at += !problem;
+	return problem;
 }
 
-static bool take_scalar(const char **at)
+static const char *read_number(const char **at, JsonNode *node)
 {
-	if (**at == 't' || **at == 'f')
-		return take_word(at, **at == 't' ? "true" : "false");
-	return **at == 'n' ? take_word(at, "null") : take_number(at);
+	const char *start = *at, *end_of_whole;
+	bool is_negative = take(at, "-");
+
+	if (!take(at, "0") && !take_all(at, G_CSET_DIGITS))
+		return "expected a value";
+	end_of_whole = *at;
+	if (take(at, ".") && !take_all(at, G_CSET_DIGITS))
+		return "expected a digit";
+	if (take(at, "eE") && (take(at, "+-"), !take_all(at, G_CSET_DIGITS)))
+		return "expected a digit";
+	if (*at != end_of_whole) {
+		json_node_init_double(node, g_ascii_strtod(start, NULL));
+		return NULL;
+	}
+	errno = 0;
+	json_node_init_int(node, is_negative ? g_ascii_strtoll(start, NULL, 10) :
+					       (gint64)g_ascii_strtoull(start, NULL, 10));
+	return errno == ERANGE ? "a number does not fit in 64 bits" : NULL;
 }
 
-static bool take_mark(const char **at, const char *mark)
+/* NOLINTBEGIN(misc-no-recursion): JSON_DEEPEST bounds it. */
+static const char *read_value(const char **at, JsonNode *node, GString *text, int depth);
+
+/* From after the bracket of an object or a list. */
+static const char *read_items(const char **at, JsonNode *node, GString *text, int depth)
 {
-	take_all(at, SPACE);
-	return take(at, mark);
-}
+	bool is_object = JSON_NODE_HOLDS_OBJECT(node);
+	const char *end = is_object ? "}" : "]", *problem = NULL;
 
-static const char *skip_name(const char **at)
-{
-	const char *problem = take_mark(at, "\"") ? skip_string(at) : "expected a name in quotes";
-
-	return problem || take_mark(at, ":") ? problem : "expected ':'";
-}
-
-static const char *skip_value(const char **at) /* NOLINT(misc-no-recursion) */
-{
-	bool is_object = take_mark(at, "{");
-	const char *end = is_object ? "}" : "]", *problem;
-
-	if (!is_object && take(at, "\""))
-		return skip_string(at);
-	if (!is_object && !take(at, "["))
-		return take_scalar(at) ? NULL : "expected a value";
 	if (take_mark(at, end))
 		return NULL;
 	do {
-		problem = is_object ? skip_name(at) : NULL;
-		problem = problem ? problem : skip_value(at);
+		JsonNode *item;
+
+		if (is_object)
+			problem = take_mark(at, "\"") ? read_string(at, text) :
+							"expected a name in quotes";
+		if (problem || (is_object && !take_mark(at, ":")))
+			return problem ? problem : "expected ':'";
+		item = json_node_new(JSON_NODE_NULL);
+		if (is_object)
+			json_object_set_member(json_node_get_object(node), text->str, item);
+		else
+			json_array_add_element(json_node_get_array(node), item);
+		problem = read_value(at, item, text, depth);
 	} while (!problem && take_mark(at, ","));
 	return problem || take_mark(at, end) ? problem : "expected ',' or a closing bracket";
 }
 
-static bool check_grammar(const char *text, GError **error)
+/* node is null so far. text is room for a string. */
+static const char *read_value(const char **at, JsonNode *node, GString *text, int depth)
 {
-	const char *at = text, *problem = skip_value(&at);
-	unsigned int line = 1;
+	const char *problem = NULL;
 
-	for (; problem && text < at; text++)
-		line += *text == '\n';
-	return !problem || fail(error, "line %u: %s", line, problem);
+	take_all(at, SPACE);
+	if (depth == JSON_DEEPEST && (**at == '{' || **at == '['))
+		return "it is nested too deeply";
+	if (take(at, "{")) {
+		json_node_take_object(json_node_init(node, JSON_NODE_OBJECT), json_object_new());
+		problem = read_items(at, node, text, depth + 1);
+	} else if (take(at, "[")) {
+		json_node_take_array(json_node_init(node, JSON_NODE_ARRAY), json_array_new());
+		problem = read_items(at, node, text, depth + 1);
+	} else if (take(at, "\"")) {
+		problem = read_string(at, text);
+		json_node_init_string(node, text->str);
+	} else if (take_word(at, "true")) {
+		json_node_init_boolean(node, TRUE);
+	} else if (take_word(at, "false")) {
+		json_node_init_boolean(node, FALSE);
+	} else if (!take_word(at, "null")) {
+		problem = read_number(at, node);
+	}
+	return problem;
 }
+/* NOLINTEND(misc-no-recursion) */
 
-static bool check_frame(const char *text, size_t length, GError **error)
+static const char *read_root(const char **at, JsonNode *root)
 {
-	struct json_frame frame = { 0 };
-	const char *problem = json_frame_scan(&frame, text, length);
+	g_autoptr(GString) text = g_string_new(NULL);
+	const char *problem;
 
-	if (!problem && !frame.complete)
-		problem = frame.depth ? "it ends before the JSON does" : "it is empty";
-	for (size_t i = frame.length; !problem && i < length; i++)
-		if (!text[i] || !strchr(SPACE, text[i]))
-			problem = "there is more after the JSON object";
-	return !problem || fail(error, "line %u: %s", frame.line + 1, problem);
-}
-
-bool json_check_object(const char *text, size_t length, GError **error)
-{
-	return check_frame(text, length, error) && check_grammar(text, error);
+	take_all(at, SPACE);
+	if (**at != '{')
+		return !**at	   ? "it is empty" :
+		       **at & 0x80 ? "it is not JSON in plain UTF-8" :
+				     "it is not a JSON object";
+	problem = read_value(at, root, text, 0);
+	if (problem)
+		return **at ? problem : "it ends before the JSON does";
+	take_all(at, SPACE);
+	return **at ? "there is more after the JSON object" : NULL;
 }
 
 JsonObject *json_read_object(const char *text, size_t length, GError **error)
 {
-	g_autoptr(JsonParser) parser = json_parser_new();
-	g_autoptr(GError) failure = NULL;
-	JsonNode *root;
+	g_autoptr(JsonNode) root = json_node_new(JSON_NODE_NULL);
+	g_autofree char *copy = g_strndup(length ? text : "", length);
+	const char *at = copy, *problem = "it is not JSON in UTF-8";
+	unsigned int line = 1;
 
-	if (!json_check_object(text, length, error))
-		return NULL;
-	if (!json_parser_load_from_data(parser, text, (gssize)length, &failure)) {
-		const char *rest = failure->message;
-		bool placed = g_str_has_prefix(rest, "<data>:");
-
-		fail(error, "%s%s", placed ? "line " : "", rest + (placed ? strlen("<data>:") : 0));
-		return NULL;
+	if (g_utf8_validate_len(copy, length, &at)) {
+		at = copy;
+		problem = read_root(&at, root);
 	}
-	root = json_parser_get_root(parser);
-	if (root && JSON_NODE_HOLDS_OBJECT(root))
+	if (!problem)
 		return json_node_dup_object(root);
-	fail(error, "it is not a JSON object");
+	while (at > copy)
+		line += *--at == '\n';
+	fail(error, "line %u: %s", line, problem);
 	return NULL;
 }
 

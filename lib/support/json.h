@@ -4,18 +4,12 @@
 
 #include "fail.h"
 
-/* Finds where a JSON object ends, in text that may come in pieces. Starts zeroed. */
-struct json_frame {
-	size_t length; /* how much has been looked at */
-	unsigned int depth, line;
-	bool in_string, escaped, complete;
-};
+enum { JSON_DEEPEST = 64 };
 
-/* Goes on through text. Returns NULL, or what is wrong with it. */
-const char *json_frame_scan(struct json_frame *frame, const char *text, size_t length);
-/* Whether the text is one object and nothing else. This is much quicker than to read it. */
-bool json_check_object(const char *text, size_t length, GError **error);
-/* The text must be one object and nothing else. Returns NULL and sets error otherwise. */
+/*
+ * The text must be one object and nothing else. Returns NULL and sets error otherwise. A number
+ * from 2^63 up is held as the gint64 with the same bits.
+ */
 JsonObject *json_read_object(const char *text, size_t length, GError **error);
 
 /*

@@ -27,8 +27,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		g_assert_cmpuint(whole.body_length, ==, pieces.body_length);
 		g_assert_cmpuint(whole.body_start + whole.body_length, <=, size);
 		body = json_read_object(text + whole.body_start, whole.body_length, &error);
-		/* json-glib leaks when it refuses, so our own check must have been first. */
-		g_assert_true(body || !strstr(error->message, "Parse error"));
+		g_assert_true(!body != !error);
 	}
 	http_request_clear(&whole);
 	http_request_clear(&pieces);

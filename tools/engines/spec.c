@@ -27,17 +27,10 @@ static bool fold_names(JsonObject *root, GError **error)
 
 bool spec_read(struct spec *spec, int fd, GError **error)
 {
-	g_autoptr(GString) shorter = NULL;
-
 	spec->text = g_string_new(NULL);
 	if (!fd_read_all(fd, spec->text, SIZE_MAX))
 		return fail(error, "%s", g_strerror(errno));
-	if (!json_check_object(spec->text->str, spec->text->len, error))
-		return false;
-	/* The rules are most of the text, and each start would wait for them to be read. */
-	shorter = g_string_new(spec->text->str);
-	json_edit_remove(shorter, PATH("linux", "seccomp", "syscalls"));
-	spec->root = json_read_object(shorter->str, shorter->len, error);
+	spec->root = json_read_object(spec->text->str, spec->text->len, error);
 	return spec->root && fold_names(spec->root, error);
 }
 
