@@ -11,7 +11,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-from bench import baseline, chart, prepare, profile, readers, results, tables
+from bench import baseline, chart, prepare, profile, readers, results, stages, tables
 from bench.networks import NETWORKS
 from bench.places import Failure
 from bench.readers import Reading
@@ -41,6 +41,7 @@ def result_of(name, **cells):
     about = {"title": WORKLOADS[name].title, "unit": "/s", "settings": vars(Settings())}
     about["reference"] = WORKLOADS[name].reference
     machine = {"date": "2026-01-01", "cpu": "A <&> B", "cores": 2, "kernel": "6.1", "packages": {}}
+    machine["congestion"] = "cubic"
     return {"machine": machine, "workloads": {name: about | {"cells": row}}}
 
 
@@ -85,11 +86,11 @@ def test_five_percent_is_told_from_noise_while_the_machine_drifts():
 
 
 def test_a_target_is_met_by_the_median_and_not_by_one_good_round():
-    host, veth = cell(100, 100, 100), cell(70, 70, 70)
-    result = result_of("connects/s", host=host, veth=veth, ours=cell(65, 99, 65))
+    host, pasta = cell(100, 100, 100), cell(40, 40, 40)
+    result = result_of("connects/s", host=host, pasta=pasta, ours=cell(60, 99, 60))
     assert tables.targets(result)[1:] == [
-        ["connects/s", "of Host", "0.65±13", ">= 0.70", "NO"],
-        ["connects/s", "of veth", "0.93±13", ">= 0.90", "yes"],
+        ["connects/s", "of Host", "0.60±16", ">= 0.65", "NO"],
+        ["connects/s", "of pasta", "1.50±16", ">= 1.25", "yes"],
     ]
     result = result_of("connects/s", host=host, ours=cell(None, failures=["unswitched: no"]))
     assert {(line[2], line[4]) for line in tables.targets(result)[1:]} == {("unswitched!", "NO")}
@@ -173,6 +174,15 @@ def test_a_table_shows_a_stalled_peer_and_not_its_lucky_round(example):
     assert tables.by_network(example, "apps", "worst_ms") == []
 
 
+def test_cpu_time_stands_under_its_rate():
+    host, ours = Cell([{"rate": 100, "cpu_us": 90}]), Cell([{"rate": 50, "cpu_us": 160}])
+    result = result_of("connects/s", host=host, ours=ours, go=cell(None, failures=["stalled: no"]))
+    assert tables.with_cpu(result, "connections")[1:] == [
+        ["connects", "100", "stalled", "0.50"],
+        ["  CPU us", "90.0", "", "160"],
+    ]
+
+
 def test_the_chart_has_bars_to_scale(example):
     svg = chart.draw(example)
     boxes = ElementTree.fromstring(svg).iter(f"{SVG}rect")
@@ -193,7 +203,7 @@ def test_the_manual_is_filled_between_its_marks(example):
 def test_the_manual_has_the_groups_that_run_by_default_and_every_flag():
     groups = {name for name, group in GROUPS.items() if any(w.by_default for w in group)}
     marks = set(re.findall(r'(?m)^\.\\" begin (\S+)', PAGE))
-    assert marks - {"machine", "losses", "profile"} == groups
+    assert marks - {"machine", "losses"} == groups
     flags = set(re.findall(r"--[a-z-]+", benchmark("--help").stdout))
     assert len(flags) > 9
     assert not [flag for flag in flags if flag.replace("-", r"\-") not in PAGE]
@@ -270,20 +280,23 @@ def test_an_experiment_gives_what_its_targets_need(name):
 def test_the_profile_counts_each_call_of_the_bare_supervisor():
     need("perf")
     bare = rounds_on(NETWORKS["bare"], WORKLOADS["connect-alone"], stall=60)
-    assert not bare.failures
+    assert not bare.failures and all(sample["switched"] for sample in bare.samples)
     calls = {name: round(count) for name, (count, _) in bare.profile.items() if count > 0.5}
     once = dict.fromkeys(["process_vm_readv", "socket", "connect", "setsockopt", "close"], 1)
     assert calls == once | {"ioctl": 3}
     assert bare.profile["connect"][1] > 0
 
 
+def test_the_delay_line_holds_each_frame_both_ways():
+    """A busy machine can only make this slower."""
+    workload = replace(WORKLOADS["roundtrips/s"], layout=stages.distant)
+    delayed = rounds_on(NETWORKS["host"], workload, rounds=1, seconds=0.02, stall=60)
+    assert not delayed.failures
+    assert delayed.samples[0]["rate"] < 1e6 / (2 * stages.DELAY_US)
+
+
 def test_a_baseline_that_is_an_install_is_not_built():
     assert baseline.find(str(world.PREFIX)) == world.PREFIX
-
-
-def test_the_bare_supervisor_switches():
-    bare = rounds_on(NETWORKS["bare"], WORKLOADS["connects/s"], stall=60)
-    assert not bare.failures and all(sample["switched"] for sample in bare.samples)
 
 
 def test_a_short_real_run_adds_to_an_earlier_result(example, tmp_path):
@@ -304,6 +317,7 @@ def test_a_short_real_run_adds_to_an_earlier_result(example, tmp_path):
         "udp-connected-out": {"host", "udp"},
     }
     assert rows["bridge-stays"]["cells"]["ours"]["unswitched"] == 2
+    assert "cpu_us" in rows["accepts/s"]["cells"]["ours"]
     for row in rows.values():
         for measured in row["cells"].values():
             assert measured["samples"] and not measured["failures"]

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from testbed import world
 
-from . import baseline, chart, prepare, results, tables
+from . import baseline, chart, peers, prepare, results, tables
 from .networks import NETWORKS
 from .places import Failure
 from .rounds import Column, Settings, take_rounds
@@ -23,7 +23,7 @@ from .workloads import GROUPS, WORKLOADS, Workload
 
 PROGRAM = "tools/benchmark"
 MANUAL = baseline.SOURCE / "man"
-QUICK = ("host", "veth", "floor", "baseline", "ours")
+QUICK = ("host", "veth", "pasta", "floor", "baseline", "ours")
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -57,14 +57,14 @@ def make_parser() -> argparse.ArgumentParser:
     ]:
         default = getattr(Settings, flag.replace("-", "_"))
         add(f"--{flag}", type=kind, default=default, metavar="N", help=f"{text} ({default})")
-    add("--go", type=Path, metavar="PROGRAM", help="the Go bypass4netns, if not Debian's")
+    add("--go", type=Path, metavar="PROGRAM", help="the Go bypass4netns, in place of Debian 13's")
     text = "a commit, prefix or build folder to compare with (%(default)s)"
     add("--baseline", "--other", default=baseline.RELEASED, metavar="VERSION", help=text)
     add("--output", type=Path, metavar="FILE", help="add each workload's JSON to this file")
     add("--json", action="store_true", help="print JSON in place of tables")
     add("--report", type=Path, metavar="FILE", help="only draw the chart and fill the manual")
     add("--build", type=Path, help=argparse.SUPPRESS)
-    add("--build-baseline", action="store_true", help=argparse.SUPPRESS)
+    add("--prepare", action="store_true", help=argparse.SUPPRESS)
     add("--packages", action="store_true", help=argparse.SUPPRESS)
     return parser
 
@@ -72,7 +72,7 @@ def make_parser() -> argparse.ArgumentParser:
 def choose_workloads(given: argparse.Namespace) -> list[Workload]:
     """Each has only the networks that it is to run on."""
     names = set(given.names or (["connections"] if given.quick else []))
-    absent = set() if given.go else {"go"}
+    absent = {"baseline"} if given.manual else set()
     chosen = []
     for group, members in GROUPS.items():
         for workload in members:
@@ -83,7 +83,7 @@ def choose_workloads(given: argparse.Namespace) -> list[Workload]:
                 profiled = workload.profiled or (given.profile and not workload.experiment)
                 chosen.append(replace(workload, networks=networks, profiled=profiled))
     if not chosen:
-        raise ValueError("none of these workloads runs on those of these networks that are here")
+        raise ValueError("none of these workloads runs on these networks")
     return chosen
 
 
@@ -106,12 +106,34 @@ def read_arguments() -> argparse.Namespace:
         raise ValueError(f"bad --output '{given.output}': there is no such folder")
     if given.output and given.output.exists():
         results.load(given.output)
-    if not given.go and prepare.is_go_implementation(prepare.DEBIAN_GO_PROGRAM):
-        given.go = prepare.DEBIAN_GO_PROGRAM
     given.workloads = choose_workloads(given)
     compared = not given.report and any("baseline" in w.networks for w in given.workloads)
     given.prefix = baseline.find(given.baseline) if compared else None
     return given
+
+
+def networks_of(workloads: list[Workload]) -> set[str]:
+    return {name for workload in workloads for name in workload.networks}
+
+
+def find_peers(given: argparse.Namespace) -> None:
+    """Only --prepare fetches them: the rest runs as root, and reaches no other machine."""
+    wanted = networks_of(given.workloads) & ({"pasta"} if given.go else {"pasta", "go"})
+    folder = given.build / "peers"
+    if wanted and given.prepare and not peers.is_fresh(folder):
+        print(f"Fetching pasta and the Go implementation into {folder}", file=sys.stderr)
+        try:
+            peers.fetch(folder)
+        except OSError as error:
+            if given.manual:
+                raise ValueError(f"cannot fetch Debian's newest pasta: {error}") from None
+            print(f"{PROGRAM}: {error}; going on with what is here", file=sys.stderr)
+    if "go" in wanted and not folder.exists():
+        given.workloads = [
+            replace(each, networks=rest)
+            for each in given.workloads
+            if (rest := tuple(name for name in each.networks if name != "go"))
+        ]
 
 
 class Progress:
@@ -149,8 +171,10 @@ def run(given: argparse.Namespace) -> results.Json:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]  # each container takes two descriptors
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     prepare.install(given.build, given.prefix, given.go)
+    folder = given.build / "peers"
+    fetched = peers.install(folder, networks_of(given.workloads)) if folder.exists() else {}
     prepare.make_inputs(given.workloads, progress)
-    machine = prepare.describe_machine(given.workloads)
+    machine = prepare.describe_machine(given.workloads, fetched)
     if given.prefix and given.prefix.parent == baseline.CACHE:
         machine["baseline"] = given.prefix.name[:7]
     if given.manual and not given.output:  # so that the page can be made again
@@ -196,14 +220,15 @@ def main() -> None:
             return report(results.load(given.report), given.report)
         if given.prefix:
             baseline.build(given.prefix)
-        if given.build_baseline:
+        find_peers(given)
+        if given.prepare:
             return None
     except ValueError as error:
         print(f"{PROGRAM}: {error}", file=sys.stderr)
         sys.exit(2)
     try:
         result = run(given)
-    except (Failure, subprocess.CalledProcessError) as error:
+    except (Failure, OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"{PROGRAM}: cannot prepare the workloads: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -22,9 +22,10 @@ SECTIONS = {
     ),
     "A new connection for each request": (
         "connects/s accepts/s accepts-16/s connect-busy nginx-proxy go-http-unkept "
-        "bridge-connects local/s"
+        "tls-1ms bridge-connects local/s"
     ),
     "The same to an unpublished port, as a share of the rootless bridge alone": "bridge-stays",
+    "A site of five containers, as a share of plain Podman": "podman-site",
     "UDP, with --udp=all": "udp-connected-out udp-unconnected-out",
     "Between two nodes (the others over VXLAN)": "nodes-iperf3 nodes-connects",
 }

@@ -102,10 +102,7 @@ def idle(count: int) -> Callable[[Stage, float], Sample]:
             shell.run(f"b4ns-load knock {world.REMOTE} {PORT} 0", 60)
         time.sleep(seconds)
         pids = stage.daemon.processes()
-        spent = meters.cpu_seconds(pids)
-        time.sleep(seconds)
-        return {
-            "idle_us": max(meters.cpu_seconds(pids) - spent, 0) * 1e6 / seconds,
+        return meters.idle_cost(pids, seconds) | {
             "each_kib": (meters.own_kib(pids) - before) / count,
             "resident_kib": meters.resident_kib(pids),
         }

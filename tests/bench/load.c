@@ -2,6 +2,7 @@
  * The benchmark's TCP workloads. Each timed one prints its operations per second, and in all.
  * With $START, a time of CLOCK_MONOTONIC, it begins then, so that many can begin together.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -131,6 +133,61 @@ static void keep_connection(void)
 	kept = dial(make_socket());
 }
 
+static void hold(void)
+{
+	puts("ready");
+	fflush(stdout);
+	for (;;)
+		pause();
+}
+
+static void gather_descriptors(void)
+{
+	for (int i = 0; i < CROWD; i++)
+		watch(must(eventfd(0, 0), "eventfd"), EPOLLIN);
+}
+
+static int make_nonblocking_socket(void)
+{
+	return must(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0), "socket");
+}
+
+static int begin_dialling(int fd)
+{
+	if (connect(fd, (struct sockaddr *)&target, sizeof(target)) < 0 && errno != EINPROGRESS)
+		err(1, "connect");
+	return fd;
+}
+
+/* Takes a socket that is connecting and is watched for EPOLLOUT, as an event loop does. */
+static void echo_when_ready(int fd)
+{
+	struct epoll_event event;
+	char byte = 'x';
+
+	must(epoll_wait(instance, &event, 1, -1), "epoll_wait");
+	must(write(fd, &byte, 1), "write");
+	event.events = EPOLLIN;
+	must(epoll_ctl(instance, EPOLL_CTL_MOD, fd, &event), "epoll_ctl");
+	must(epoll_wait(instance, &event, 1, -1), "epoll_wait");
+	if (read(fd, &byte, 1) != 1)
+		err(1, "echo");
+	reset(fd);
+}
+
+static void churn_level_first(void)
+{
+	echo_when_ready(begin_dialling(watch(make_nonblocking_socket(), EPOLLOUT)));
+}
+
+static void churn_duplicated(void)
+{
+	int fd = make_nonblocking_socket(), copy = must(dup(fd), "dup");
+
+	echo_when_ready(watch(begin_dialling(fd), EPOLLOUT));
+	close(copy);
+}
+
 static void round_trip(void)
 {
 	echo_byte(kept);
@@ -227,6 +284,10 @@ static const struct workload {
 	{ "worst", NULL, time_connection },
 	{ "crowded", gather_crowd, churn },
 	{ "proxy", gather_crowd, churn_registered },
+	{ "large-level", gather_descriptors, churn_level_first },
+	{ "large-duplicate", gather_descriptors, churn_duplicated },
+	{ "hold", keep_connection, hold },
+	{ "hold-crowd", gather_crowd, hold },
 	{ "signals", start_signals, churn },
 	{ "pingpong", keep_connection, round_trip },
 	{ "pingpong-send", keep_connection, round_trip_with_send },

@@ -3,6 +3,7 @@ programs = {
   'b4ns-load': 'load.c',
   'probe-bare': 'floor.c',
   'probe-datagrams': 'datagrams.c',
+  'probe-delay': 'delay.c',
   'probe-floor': 'floor.c',
 }
 foreach name, source : programs

@@ -1,12 +1,15 @@
 """What the kernel counts while a workload runs."""
 
 import contextlib
+import os
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from .places import Failure
+from .results import Sample
 from .stages import Stage
 
 PROBE_PACKETS = 20  # a supervisor may ask the ordinary network whether it would let a peer through
@@ -65,6 +68,27 @@ def _kib(pids: list[int], file: str, keys: str) -> int:
 
 def cpu_seconds(pids: list[int]) -> float:
     return sum(int(text.split()[0]) for text in _read_each(pids, "task/*/schedstat")) / 1e9
+
+
+def idle_cost(pids: list[int], seconds: float) -> Sample:
+    spent = cpu_seconds(pids)
+    time.sleep(seconds)
+    share = max(cpu_seconds(pids) - spent, 0) / seconds
+    return {"idle_us": share * 1e6, "core_percent": share * 100}
+
+
+def _unused_seconds() -> float:
+    """Of all cores. The kernel times idleness exactly, and only samples the rest."""
+    ticks = Path("/proc/stat").read_text().split()
+    idle, waiting, stolen = int(ticks[4]), int(ticks[5]), int(ticks[8])
+    return (idle + waiting + stolen) / os.sysconf("SC_CLK_TCK")
+
+
+def busy_cores(seconds: float) -> float:
+    """On the whole machine, so the kernel's own threads count too."""
+    start, unused = time.monotonic(), _unused_seconds()
+    time.sleep(seconds)
+    return max((os.cpu_count() or 1) - (_unused_seconds() - unused) / (time.monotonic() - start), 0)
 
 
 def own_kib(pids: list[int]) -> int:

@@ -1,5 +1,6 @@
 """The columns of the benchmark: what carries a container's traffic, and who supervises it."""
 
+import functools
 import itertools
 import json
 import subprocess
@@ -50,7 +51,7 @@ class Network:
 
     @property
     def is_peer(self) -> bool:
-        """These are far from ours, so a few rounds tell them apart."""
+        """Where these are far from ours, a few rounds tell them apart."""
         return self.name in ("slirp4netns", "pasta", "go")
 
 
@@ -78,6 +79,12 @@ NETWORKS = {
 }
 
 
+@functools.cache
+def _knows_no_ports(generator: str) -> bool:
+    """That of an earlier version may not."""
+    return "--no-ports" in subprocess.check_output([generator, "--help"], text=True)
+
+
 class Supervisor:
     """Gives the containers of one machine their profiles, and starts what those name."""
 
@@ -91,14 +98,17 @@ class Supervisor:
                 stack, machine, lambda: Daemon(*network.flags, *flags, program=network.supervisor)
             )
 
-    def profile(self, ports: Sequence[str]) -> dict[str, Any] | None:
+    def profile(self, ports: Sequence[str], may_publish: bool = False) -> dict[str, Any] | None:
         if self.network.name == "go":
             return self._start_go(ports)
         if not self.daemon:
             return None
         folder = BASELINE_BIN if self.network.name == "baseline" else world.BIN
         argv = [f"{folder}/b4ns-seccomp-gen", f"--listener={self.daemon.listener}", "--base=none"]
-        argv += [f"--metadata=-p {','.join(ports)}"] if ports else []
+        if ports:
+            argv.append(f"--metadata=-p {','.join(ports)}")
+        elif not may_publish and _knows_no_ports(argv[0]):
+            argv.append("--no-ports")
         return dict(json.loads(subprocess.check_output([*argv, *self.network.profile_flags])))
 
     def _start_go(self, ports: Sequence[str]) -> dict[str, Any]:

@@ -3,12 +3,14 @@
 import contextlib
 import select
 import shlex
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from testbed import world
 from testbed.container import Container
+from testbed.networks import running
 from testbed.nodes import Namespace
 
 SHARED = world.ROOT / "bench"  # data sets and outputs, for every container
@@ -40,13 +42,26 @@ def keep(
         return own.enter_context(make())
 
 
-def make_machines(stack: contextlib.ExitStack) -> tuple[Namespace, Namespace]:
+def _lay_delay_line(stack: contextlib.ExitStack, host: Namespace, delay_us: int) -> None:
+    argv = [f"{world.BIN}/probe-delay", "eth0", "far", str(delay_us)]
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    line = keep(stack, host, lambda: running(subprocess.Popen(argv, **pipes)))
+    assert line.stdout
+    if (words := stack.enter_context(line.stdout).readline()) != "ready\n":
+        raise Failure("failed", words)
+
+
+def make_machines(stack: contextlib.ExitStack, delay_us: int = 0) -> tuple[Namespace, Namespace]:
     """A host and a remote machine for one network alone, so that no other's NAT slows them."""
     host, remote = Namespace(stack), Namespace(stack)
     settings = "sysctl -qw net.ipv6.conf.default.accept_dad=0 net.ipv4.tcp_tw_reuse=1"
+    if delay_us:
+        _lay_delay_line(stack, host, delay_us)
+        host.sh(f"ip link set far netns {remote.name} name eth0; ip link set eth0 up")
+    else:
+        host.sh(f"ip link add eth0 up type veth peer eth0 netns {remote.name}")
     host.sh(f"""
         {settings} net.ipv4.ip_forward=1
-        ip link add eth0 up type veth peer eth0 netns {remote.name}
         ip addr add {world.HOST}/24 dev eth0; ip route add default via {world.REMOTE}
         ip link add own up type bridge; ip addr add {OWN} dev own
     """)

@@ -20,11 +20,13 @@ from .stages import start_shell
 from .workloads import Workload
 
 CLIENTS = Path(__file__).parent / "clients"
-DEBIAN_GO_PROGRAM = Path("/usr/bin/bypass4netns")
+# The ends of the names of packages whose versions say little about the figures.
+UNNAMED = ("-dev", "-perf", "-dns", "-pgsql", "-redis", "iptables", "netavark", "patchelf")
 
 
 def packages(workloads: Sequence[Workload]) -> list[str]:
     words = [f"{w.packages} {w.server.packages} {'linux-perf' * w.profiled}" for w in workloads]
+    words += ["patchelf" for w in workloads if "pasta" in w.networks and shutil.which("apt-get")]
     return sorted(set(" ".join(words).split()))
 
 
@@ -36,6 +38,7 @@ def is_go_implementation(program: Path) -> bool:
 def make_shared_folder() -> None:
     SHARED.mkdir(exist_ok=True)
     SHARED.chmod(0o1777)
+    shutil.copyfile(CLIENTS / "page.php", SHARED / "page.php")
     shutil.copyfile(CLIENTS / "trouble.py", world.BIN / "trouble")
     (world.BIN / "trouble").chmod(0o755)
 
@@ -57,16 +60,16 @@ def make_inputs(workloads: Sequence[Workload], progress: Callable[[str], None]) 
         argv = ["go", "build", "-o", str(world.BIN / f"go-{name}"), "drive.go", f"{name}.go"]
         env = {"PATH": world.PATH, "HOME": str(Path.home()), **go}
         subprocess.run(argv, cwd=CLIENTS, env=env, check=True)
-    for script, names in {w.server.prepare: w.server.packages for w in workloads}.items():
+    for script, name in {w.server.prepare: w.name for w in workloads}.items():
         if script:
-            progress(f"preparing the data for {names.split()[0]}")
+            progress(f"preparing the data for {name}")
             with contextlib.ExitStack() as stack:
                 start_shell(stack, Namespace(stack)).run(script, 300)
 
 
-def describe_machine(workloads: Sequence[Workload]) -> Json:
+def describe_machine(workloads: Sequence[Workload], fetched: dict[str, str]) -> Json:
     names = ["iperf3", "passt", "slirp4netns", *packages(workloads)]
-    names = [name for name in names if not name.endswith(("-dev", "-perf"))]
+    names = [name for name in names if not name.endswith(UNNAMED)]
     versions = {}
     if shutil.which("dpkg-query"):
         argv = ["dpkg-query", "-Wf", "${Package} ${Version}\n", *names]
@@ -78,5 +81,6 @@ def describe_machine(workloads: Sequence[Workload]) -> Json:
         "cpu": cpu[1] if cpu else os.uname().machine,
         "cores": os.cpu_count(),
         "kernel": os.uname().release.partition("-")[0],
-        "packages": versions,
+        "congestion": Path("/proc/sys/net/ipv4/tcp_congestion_control").read_text().strip(),
+        "packages": versions | fetched,
     }

@@ -15,6 +15,7 @@ class Reading:
     rate: float
     work: float  # requests, connections or datagrams; for a stream, Mbit
     latency_ms: float | None = None  # the 99th percentile, or what else the client gives
+    busy_cores: float | None = None  # meanwhile; no generator gives this
 
 
 def _find(pattern: str, output: str) -> str:

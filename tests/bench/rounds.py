@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import meters, profile
 from .networks import Network
@@ -54,7 +54,7 @@ class Column:
             if not self._stage:
                 workload.layout(stage)
                 self._stage = stage
-            if self._started != workload.server:
+            if workload.server.start and self._started != workload.server:
                 if workload.server.upstream:
                     stage.clients[0].serve(workload.server.upstream)
                 stage.server.serve(workload.server.start)
@@ -63,7 +63,7 @@ class Column:
 
     def await_server(self, workload: Workload) -> Stage:
         stage = self.start(workload)
-        if not self._ready:
+        if workload.server.start and not self._ready:
             stage.await_server(workload.server.ready, START_SECONDS)
             self._ready = True
         return stage
@@ -80,20 +80,25 @@ class Column:
         seconds = self.settings.seconds * workload.length
         whole, start = math.ceil(seconds), time.monotonic()
         values = f"ADDRESS={stage.address} TIME={seconds:.3f} WHOLE={whole}"
-        if len(stage.clients) > 1:
-            start += LAUNCH_SECONDS * len(stage.clients)
+        if len(stage.clients) > 1 or workload.lead:
+            start += LAUNCH_SECONDS * len(stage.clients) + workload.lead
             values += f"; export START={start}"
         deadline = start + whole + self.settings.stall * workload.patience
         for client in stage.clients:
             client.begin(f"{values}; {workload.client}")
+        cores = None
+        if workload.shows_cpu:
+            time.sleep(max(start - time.monotonic(), 0))
+            cores = meters.busy_cores(seconds)
         outputs = [client.finish(deadline - time.monotonic()) for client in stage.clients]
         readings = [workload.read(output) for output in outputs]
         if not all(reading.work and reading.rate for reading in readings):
             raise Failure("stalled", "nothing arrived")
         if len(readings) == 1:
-            return readings[0]
+            return replace(readings[0], busy_cores=cores)
         work = sum(reading.work for reading in readings)
-        return Reading(work / max(reading.work / reading.rate for reading in readings), work)
+        longest = max(reading.work / reading.rate for reading in readings)
+        return Reading(work / longest, work, busy_cores=cores)
 
     def measure(self, workload: Workload) -> Sample:
         stage = self.await_server(workload)
@@ -106,6 +111,8 @@ class Column:
         packets, spent = meters.Packets(stage), meters.cpu_seconds(daemons)
         reading = self._run(stage, workload)
         sample = {"rate": reading.rate}
+        if reading.busy_cores is not None:
+            sample["cpu_us"] = reading.busy_cores * 1e6 / reading.rate
         if daemons:
             sample["supervisor_us"] = (meters.cpu_seconds(daemons) - spent) * 1e6 / reading.work
         if self.network.must_switch:
@@ -121,7 +128,7 @@ class Column:
 
 
 def count_rounds(workload: Workload, network: Network, settings: Settings) -> int:
-    if workload.experiment and not network.is_ours:
+    if workload.experiment and not network.is_ours and workload.reference not in workload.networks:
         return 1
     if network.is_peer and network.name not in workload.beside:
         return min(settings.rounds, settings.peer_rounds)
@@ -132,8 +139,8 @@ def take_rounds(
     workload: Workload, columns: list[Column], progress: Callable[[str], None]
 ) -> dict[str, Cell]:
     # Those that are compared most closely with ours are its neighbours in time.
-    order = {"veth": 1, "host": 2, "ours": 3, "udp-all": 3, "baseline": 4, "floor": 5}
-    columns = sorted(columns, key=lambda column: order.get(column.network.name, 6))
+    order = {"veth": 1, "host": 2, "ours": 3, "udp-all": 3, "baseline": 4, "pasta": 5, "floor": 6}
+    columns = sorted(columns, key=lambda column: order.get(column.network.name, 7))
     cells = {column.network.name: Cell() for column in columns}
     counts = {c: count_rounds(workload, c.network, c.settings) for c in columns}
 

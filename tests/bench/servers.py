@@ -10,7 +10,7 @@ from .stages import PORT
 
 @dataclass(frozen=True)
 class Server:
-    start: str
+    start: str  # empty if the layout starts it
     ready: str  # succeeds in the client's container once it serves; has $ADDRESS and $LOG
     packages: str = ""
     prepare: str = ""  # makes its data set in SHARED, once for all networks
@@ -41,17 +41,17 @@ MEMCACHED = Server(
 _TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
 
-def _nginx(site: str) -> str:
+def nginx(site: str, listen: str = "") -> str:
     return f"""echo 'daemon off; user root; pid /tmp/pid; error_log stderr notice;
         worker_processes auto; events {{ worker_connections 512; }}
         http {{ access_log off; sendfile on; keepalive_requests 1000000000;
             {" ".join(f"{kind}_temp_path /tmp;" for kind in _TEMPORARY)}
-            server {{ listen {PORT}; {site} }} }}' >/tmp/nginx.conf
+            server {{ listen {PORT} {listen}; {site} }} }}' >/tmp/nginx.conf
         exec nginx -e stderr -c /tmp/nginx.conf"""
 
 
 NGINX = Server(
-    _nginx(f"root {SHARED}/www;"),
+    nginx(f"root {SHARED}/www;"),
     _logs("start worker process "),
     "nginx-light",
     f"""mkdir -p {SHARED}/www; cd {SHARED}/www
@@ -60,9 +60,19 @@ NGINX = Server(
 # By default, nginx makes a new connection to its upstream for each request.
 PROXY = replace(
     NGINX,
-    start=_nginx(f"location / {{ proxy_pass http://{world.REMOTE}:{PORT}; }}"),
+    start=nginx(f"location / {{ proxy_pass http://{world.REMOTE}:{PORT}; }}"),
     ready=f"{NGINX.ready} && ss -Htln | grep -q :{PORT}",
     upstream=NGINX.start,
+)
+CERTIFICATE = SHARED / "certificate.pem"
+_TLS = f"ssl_protocols TLSv1.3; ssl_certificate {CERTIFICATE}; ssl_certificate_key {SHARED}/key;"
+HTTPS = Server(
+    nginx(f"{_TLS} root {SHARED}/tls;", "ssl"),
+    NGINX.ready,
+    "nginx-light openssl",
+    f"""mkdir {SHARED}/tls; head -c 1K /dev/urandom >{SHARED}/tls/small
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench \
+        -addext subjectAltName=IP:{world.REMOTE} -keyout {SHARED}/key -out {CERTIFICATE}""",
 )
 
 ETCD = Server(

@@ -17,6 +17,7 @@ from .places import OWN, Failure, Shell, keep, make_machines, read
 
 PORT = 8080  # of every server, in its container and on its host
 CROWD, CALLERS = 100, 16
+DELAY_US = 500  # each way
 THREADS = 8  # that start and end a crowd: much of that is waiting for the kernel
 
 
@@ -28,6 +29,7 @@ class Stage:
     clients: list[Shell]
     address: str  # what they dial
     engine: Engine | None = None
+    may_publish = False  # whether a container without ports may get some later
     probed = False  # whether the supervisor asks the ordinary network before it switches
 
     def __init__(self, stack: ExitStack, network: Network, protocol: str) -> None:
@@ -51,7 +53,7 @@ class Stage:
 
     def contain(self, supervisor: Supervisor, ports: Sequence[str] = ()) -> Shell:
         """A container on the host, with a network of its own."""
-        profile = supervisor.profile(ports)
+        profile = supervisor.profile(ports, self.may_publish)
         spec = Spec(self.network.carrier, profile=profile, forwards=() if profile else ports)
         if spec.network == "veth" and self.contained:
             spec.network = "second-veth"
@@ -117,8 +119,8 @@ def _start_engine(stage: Stage) -> None:
         stage.engine = keep(stage.stack, stage.host, Engine)
 
 
-def _serve_remotely(stage: Stage) -> Supervisor:
-    stage.host, remote = make_machines(stage.stack)
+def _serve_remotely(stage: Stage, delay_us: int = 0) -> Supervisor:
+    stage.host, remote = make_machines(stage.stack, delay_us)
     stage.server, stage.address = start_shell(stage.stack, remote), world.REMOTE
     return stage.supervise(stage.host)
 
@@ -126,6 +128,25 @@ def _serve_remotely(stage: Stage) -> Supervisor:
 def outbound(stage: Stage) -> None:
     """A container dials another machine."""
     stage.clients = [stage.contain(_serve_remotely(stage))]
+
+
+def publishing_later(stage: Stage) -> None:
+    """The same, in a container whose profile is ready for ports."""
+    stage.may_publish = True
+    outbound(stage)
+
+
+def distant(stage: Stage) -> None:
+    """A container dials another machine over a link with a delay."""
+    stage.clients = [stage.contain(_serve_remotely(stage, DELAY_US))]
+
+
+def bystander(stage: Stage) -> None:
+    """A program on the host dials another machine. If there is a daemon, it has a container."""
+    supervisor = _serve_remotely(stage)
+    if supervisor.daemon:
+        stage.contain(supervisor)
+    stage.clients = [start_shell(stage.stack, stage.host)]
 
 
 def crowd(stage: Stage, count: int = CROWD) -> None:

@@ -20,6 +20,7 @@ HEADINGS = {  # of the columns of the table that has one for each metric
     "memory_factor": "Memory x",
     "kept_kib": "KiB kept",
     "idle_us": "CPU us/s",
+    "core_percent": "% of a core",
     "each_kib": "KiB each",
     "resident_kib": "KiB resident",
 }
@@ -88,6 +89,19 @@ def by_network(result: Json, group: str, metric: str, leave_out: Sequence[str] =
     names = [name for name in NETWORKS if name in shown]
     lines = [[row["title"], *(_entry(row, name, metric) for name in names)] for row in rows]
     return _headed(["", *(NETWORKS[name].heading for name in names)], lines)
+
+
+def with_cpu(result: Json, group: str, leave_out: Sequence[str] = ()) -> Table:
+    """The rates, and under each, the CPU time for one operation."""
+    rates = by_network(result, group, "rate", leave_out)
+    names = {network.heading: name for name, network in NETWORKS.items()}
+    rows = {row["title"]: row for row in _rows(result, group)}
+    table = rates[:1]
+    for line in rates[1:]:
+        cells = [rows[line[0]]["cells"].get(names[heading], {}) for heading in rates[0][1:]]
+        costs = [number(_value(cell, "cpu_us")) if "cpu_us" in cell else "" for cell in cells]
+        table += [line, ["  CPU us", *costs]] if any(costs) else [line]
+    return table
 
 
 def by_metric(result: Json, group: str, network: str = "ours") -> Table:
@@ -173,7 +187,10 @@ def as_text(result: Json) -> str:
     tables = {}
     for group in GROUPS:
         for metric, caption in CAPTIONS.items():
-            tables[f"{group}: {caption}"] = by_network(result, group, metric)
+            table = (
+                with_cpu(result, group) if metric == "rate" else by_network(result, group, metric)
+            )
+            tables[f"{group}: {caption}"] = table
         for network in "baseline", "ours":
             tables[f"{group}: {network}"] = by_metric(result, group, network)
     for name, row in result["workloads"].items():
@@ -215,11 +232,8 @@ def _as_sentences(result: Json) -> str:
 
     text = (
         f"Measured on {machine['date']}, on {machine['cores']} cores of {machine['cpu']} with "
-        f"Linux {machine['kernel']}, with --rounds={setting('rounds')} and "
+        f"Linux {machine['kernel']} and {machine['congestion']}, with --rounds={setting('rounds')} and "
         f"--seconds={setting('seconds')}."
-    )
-    text += (
-        f" The earlier version was commit {machine['baseline']}." if machine.get("baseline") else ""
     )
     text += f" The packages were {versions}." if versions else ""
     lines = textwrap.wrap(text, 76, break_on_hyphens=False)
@@ -235,12 +249,14 @@ def fill_manual(page: str, result: Json) -> str:
                 text = _as_sentences(result)
             case ["losses"]:
                 text = _as_tbl(losses(result))
-            case ["profile", name]:
-                text = _as_tbl(profile(result, name))
             case [group]:
                 text = _as_tbl(by_metric(result, group))
-            case [group, metric, *leave_out]:
-                text = _as_tbl(by_network(result, group, metric, [n[1:] for n in leave_out]))
+            case [group, metric, *columns]:
+                leave_out = ["baseline", *(name.removeprefix("-") for name in columns)]
+                if metric == "rate+cpu":
+                    text = _as_tbl(with_cpu(result, group, leave_out))
+                else:
+                    text = _as_tbl(by_network(result, group, metric, leave_out))
         return match[1] + text + match[3]
 
     return re.sub(r'(?ms)^(\.\\" begin ([^\n]*)\n).*?^(\.\\" end\n)', fill, page)

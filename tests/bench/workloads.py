@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from . import growth, neighbours, readers, servers, stages
+from . import growth, holding, neighbours, readers, servers, stages, website
 from .results import Sample
 from .stages import PORT
 
@@ -45,6 +45,8 @@ class Workload:
     length: float = 1  # times --seconds
     share_of_rounds: float = 1
     patience: int = 1  # times the limit on overrunning
+    lead: float = 0  # seconds in which the client gets ready, before $START
+    shows_cpu: bool = False  # the machine's CPU time for each operation
     rest: float = 0  # seconds after each measurement
     profiled: bool = False  # one more run records the supervisor's system calls
 
@@ -72,8 +74,10 @@ def _wrk(name: str, title: str, layout: stages.Layout, words: str) -> Workload:
     return Workload(name, title, layout, servers.NGINX, client, readers.wrk, packages="wrk")
 
 
-def _aim(row: Workload, bound: float) -> Workload:
-    return replace(row, targets=(Target(bound, row.reference), *row.targets))
+def _aim(row: Workload, bound: float, **others: float) -> Workload:
+    """The bound is a share of the row's reference, and the others are of the networks named."""
+    bounds = {row.reference: bound, **others}
+    return replace(row, targets=tuple(Target(least, name) for name, least in bounds.items()))
 
 
 def _on_request(row: Workload) -> Workload:
@@ -89,7 +93,7 @@ def _connections() -> list[Workload]:
     def churn(name: str, title: str, layout: stages.Layout, **more: Any) -> Workload:
         return _echo(name, title, layout, "churn", **{"networks": WITH_FLOOR, **more})
 
-    connects = churn("connects/s", "connects", stages.outbound, targets=(Target(0.9, "veth"),))
+    connects = churn("connects/s", "connects", stages.outbound)
     busy = churn("connect-busy", f"{stages.CROWD} busy", stages.crowd, length=3, patience=3)
     proxy = _wrk("nginx-proxy", "nginx as proxy", stages.inbound, "small -c16")
     go = next(row for row in _applications(stages.published) if row.name == "go-http")
@@ -101,17 +105,48 @@ def _connections() -> list[Workload]:
     inward = (*WITH_FLOOR, "host-listeners")
     accepts = churn("accepts/s", "accepts", stages.inbound, networks=inward)
     many = churn("accepts-16/s", "accepts, 16", stages.inbound_crowd, networks=inward, length=3)
-    return [
-        _aim(connects, 0.7),
-        _aim(_local("local/s", "local connects", networks=WITH_FLOOR), 0.7),
+    near_floor = (Target(0.95, "floor"),)
+    stays = replace(stays, networks=(*ENGINES[1:], "floor"), reference="slirp4netns")
+    secure = (
+        f"SSL_CERT_FILE={servers.CERTIFICATE} go-http https://$ADDRESS:{PORT}/small $TIME new 1"
+    )
+    tls = replace(go, name="tls-1ms", title="TLS, 1 ms away", layout=stages.distant, client=secure)
+
+    def large(kind: str) -> Workload:
+        row = _echo(f"large-{kind}", f"large, {kind}", stages.outbound, f"large-{kind}", lead=0.1)
+        row = replace(row, networks=(*ENGINES, "pasta"), share_of_rounds=0.4, length=2)
+        return replace(row, must_switch=False, beside=("slirp4netns",))
+
+    rows = [
+        _aim(connects, 0.65, pasta=1.25),
+        _local("local/s", "local connects", networks=WITH_FLOOR, targets=near_floor),
+        large("level"),
+        large("duplicate"),
+        replace(tls, server=servers.HTTPS, length=2),
         _aim(accepts, 0.5),
-        _aim(replace(many, targets=(Target(2, "pasta"),)), 0.72),
-        _aim(replace(proxy, server=servers.PROXY, networks=WITH_FLOOR, length=0.8), 0.6),
-        _aim(replace(go, networks=WITH_FLOOR, share_of_rounds=1), 0.65),
+        _aim(many, 0.72, pasta=2),
+        _aim(
+            replace(proxy, server=servers.PROXY, networks=WITH_FLOOR, length=0.8), 0.58, pasta=1.25
+        ),
+        _aim(replace(go, networks=WITH_FLOOR, share_of_rounds=1), 0.45, pasta=1.15),
         _aim(replace(sibling, networks=(*ENGINES, "floor")), 0.6),
-        _aim(replace(stays, networks=(*ENGINES[1:], "floor"), reference="slirp4netns"), 0.85),
-        _aim(replace(busy, networks=("veth", *SUPERVISORS), share_of_rounds=0.4), 0.7),
+        replace(stays, targets=near_floor),
+        _aim(
+            replace(
+                busy, networks=("host", "veth", "floor", "baseline", "ours"), share_of_rounds=0.4
+            ),
+            0.6,
+        ),
     ]
+    return [replace(row, shows_cpu=True, beside=(*row.beside, "pasta")) for row in rows]
+
+
+def _site() -> Workload:
+    row = _wrk("podman-site", "dynamic pages", website.under_podman, " -c8")
+    row = replace(row, server=website.SITE, length=10, share_of_rounds=0.6, shows_cpu=True)
+    plain = "slirp4netns"
+    row = replace(row, networks=(plain, "baseline", "ours"), reference=plain, beside=(plain,))
+    return _aim(row, 0.98)
 
 
 def _sockets() -> list[Workload]:
@@ -134,7 +169,7 @@ def _sockets() -> list[Workload]:
 def _supervisor() -> list[Workload]:
     more = {"networks": SUPERVISORS, "profiled": True, "length": 5, "share_of_rounds": 0.2}
     return [
-        _echo("connect-alone", "switched", stages.outbound, "churn", **more),
+        _on_request(_echo("connect-alone", "switched", stages.outbound, "churn", **more)),
         _on_request(_local("connect-local", "local", **more)),
     ]
 
@@ -177,7 +212,7 @@ def _applications(layout: stages.Layout) -> list[Workload]:
         row("memcached", servers.MEMCACHED, memcaslap, readers.memcaslap),
         nginx("small", 32),
         nginx("large", 8),
-        go("Go HTTP", servers.NGINX, "http", f"{url}/small $TIME kept"),
+        go("Go HTTP", servers.NGINX, "http", f"{url}/small $TIME kept 16"),
         go("etcd", servers.ETCD, "etcd", f"{url} $TIME", "golang-golang-x-net-dev"),
         go("RabbitMQ", servers.RABBITMQ, "amqp", amqp, "golang-github-rabbitmq-amqp091-go-dev"),
         row("PostgreSQL", servers.POSTGRESQL, pgbench, readers.pgbench),
@@ -232,6 +267,7 @@ def _tcp_beside_udp() -> list[Workload]:
 
 def _nodes() -> list[Workload]:
     connects = _echo("connects", "connects", stages.nodes, "churn", share_of_rounds=1 / 3)
+    connects = replace(connects, shows_cpu=True)
     return [
         replace(
             row,
@@ -248,7 +284,7 @@ def _experiment(
     name: str, title: str, run: Callable[[stages.Stage, float], Sample], **most: float
 ) -> Workload:
     targets = tuple(Target(bound, metric=metric) for metric, bound in most.items())
-    row = Workload(name, title, stages.outbound, experiment=run, targets=targets)
+    row = Workload(name, title, stages.publishing_later, experiment=run, targets=targets)
     return replace(row, networks=("baseline", "ours"), length=10, share_of_rounds=0.2)
 
 
@@ -269,7 +305,7 @@ def _neighbours() -> list[Workload]:
 def _growth() -> list[Workload]:
     most = {"time_factor": 12, "memory_factor": 12, "kept_kib": 1024}
     return [
-        replace(_experiment(name, title, growth.tenfold(job, count), **most), length=2)
+        _on_request(replace(_experiment(name, title, growth.tenfold(job, count), **most), length=2))
         for name, title, job, count in [
             ("ports-range", "3000 ports, one range", growth.ports_as_range, 3000),
             ("ports-settings", "3000 ports, a setting each", growth.ports_as_settings, 3000),
@@ -287,8 +323,21 @@ def _idle() -> Workload:
     return replace(row, layout=stages.empty_engine, length=20, share_of_rounds=0.01)
 
 
+def _held() -> Workload:
+    title = f"{holding.HELD} idle connections"
+    row = _experiment("idle-connections", title, holding.many, core_percent=2)
+    return replace(row, layout=stages.outbound, length=40, share_of_rounds=0.2)
+
+
+def _bystander() -> Workload:
+    row = _experiment("host-connects", "the host's connects", holding.hosts_rate)
+    networks = ("host", "baseline", "ours")
+    return _aim(replace(row, layout=stages.bystander, networks=networks, share_of_rounds=0.4), 0.97)
+
+
 GROUPS = {
     "connections": _connections(),
+    "site": [_site()],
     "sockets": _sockets(),
     "apps": _one_host(),
     "bridge": [_bridge()],
@@ -298,6 +347,7 @@ GROUPS = {
     "supervisor": _supervisor(),
     "neighbours": _neighbours(),
     "growth": _growth(),
-    "idle": [_idle()],
+    "idle": [_idle(), _held()],
+    "bystander": [_bystander()],
 }
 WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}

@@ -1,4 +1,4 @@
-// Fetches a page again and again. Usage: go-http URL SECONDS kept|new
+// Fetches a page again and again. Usage: go-http URL SECONDS kept|new WORKERS
 package main
 
 import (
@@ -6,10 +6,11 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"strconv"
 )
 
 func main() {
-	drive(16, func() func() {
+	drive(must(strconv.Atoi(os.Args[4])), func() func() {
 		client := http.Client{Transport: &http.Transport{DisableKeepAlives: os.Args[3] == "new"}}
 		return func() {
 			response := must(client.Get(os.Args[1]))
