@@ -30,6 +30,7 @@ extern "C" {
 
 struct b4ns_cluster;
 struct b4ns_config;
+struct b4ns_connection;
 struct b4ns_container;
 struct b4ns_context;
 struct b4ns_event;
@@ -219,7 +220,7 @@ void b4ns_config_set_switching(struct b4ns_config *config, bool on);
 
 /* When the library makes a threaded program's calls itself; see bypass4netns-security(7). */
 enum b4ns_strict {
-	B4NS_STRICT_AUTO, /* under rules, or where sockets cannot be sealed */
+	B4NS_STRICT_AUTO, /* where the kernel cannot enforce the rules, or seal the sockets */
 	B4NS_STRICT_ALWAYS,
 	B4NS_STRICT_NEVER,
 };
@@ -333,6 +334,7 @@ enum b4ns_reason {
 	B4NS_REASON_LANDLOCK,
 	B4NS_REASON_TUNNEL,
 	B4NS_REASON_LABEL,
+	B4NS_REASON_COSTLY,
 };
 
 /* Returns a static phrase that explains the reason to a person, or NULL past the last reason. */
@@ -439,16 +441,31 @@ int b4ns_socket_get_protocol(const struct b4ns_socket *socket);
  */
 bool b4ns_socket_get_bytes(const struct b4ns_socket *socket, uint64_t *sent, uint64_t *received);
 
-/* What the library counts for each container. */
+/* What the library counts for each container. Later releases add values at the end. */
 enum b4ns_counter {
 	B4NS_COUNTER_CALLS,
 	B4NS_COUNTER_CONNECTS,	/* switched */
 	B4NS_COUNTER_LISTENERS, /* whose clients are switched */
 	B4NS_COUNTER_RELAYS,
 	B4NS_COUNTER_REFUSED,
+	B4NS_COUNTER_REFUSED_CLIENTS, /* those of the refused that were inbound */
+	B4NS_COUNTER_ACCEPTS,	      /* switched */
+	B4NS_COUNTER_OPEN,	      /* the switched connections that are open now */
+	B4NS_COUNTER_UNCOUNTED,	      /* those of which some bytes may be missing below */
+	B4NS_COUNTER_SENT,	      /* bytes on switched connections */
+	B4NS_COUNTER_RECEIVED,
+	B4NS_COUNTER_RELAY_SENT,
+	B4NS_COUNTER_RELAY_RECEIVED,
+	B4NS_COUNTER_LINK_SENT, /* bytes on the links that its engine gave it, with their headers */
+	B4NS_COUNTER_LINK_RECEIVED,
 };
 
-/* Returns a count since the container was attached or resumed, or 0 for an unknown counter. */
+/*
+ * Brings the bytes of the container's links and open connections up to date. This reads a list of
+ * the host's connections. Fails with -ESRCH if it is detached, and -EBUSY if its thread is stuck.
+ */
+int b4ns_container_update_counters(struct b4ns_container *container);
+/* Returns a count since the container was first attached, or 0 for an unknown counter. */
 uint64_t b4ns_container_get_counter(const struct b4ns_container *container,
 				    enum b4ns_counter counter);
 /* Returns how many sockets have stayed in the container for this reason, in the same way. */
@@ -487,6 +504,44 @@ struct b4ns_container *b4ns_event_get_container(const struct b4ns_event *event);
 const struct b4ns_socket *b4ns_event_get_socket(const struct b4ns_event *event);
 /* Returns the reason for a B4NS_EVENT_KEPT, and otherwise B4NS_REASON_NONE. */
 enum b4ns_reason b4ns_event_get_reason(const struct b4ns_event *event);
+
+/* What has become of a connection. */
+enum b4ns_outcome {
+	B4NS_OUTCOME_SWITCHED,
+	B4NS_OUTCOME_RELAYED,
+	B4NS_OUTCOME_KEPT,
+	B4NS_OUTCOME_REFUSED,
+};
+
+/* Receives a connection, which lasts for the call. It may call what a log callback may. */
+typedef void (*b4ns_connection_fn)(struct b4ns_container *container,
+				   const struct b4ns_connection *connection, void *data);
+/*
+ * Passes each new connection of any container to handler, one at a time, and with NULL stops that.
+ * You may call this while containers are threaded.
+ */
+void b4ns_context_set_connection_handler(struct b4ns_context *context, b4ns_connection_fn handler,
+					 void *data);
+/*
+ * Visits the last few peers that were refused, latest first. Fails as
+ * b4ns_container_update_counters() does.
+ */
+int b4ns_container_list_refusals(struct b4ns_container *container, b4ns_connection_fn visit,
+				 void *data);
+
+/* Returns what has become of it. */
+enum b4ns_outcome b4ns_connection_get_outcome(const struct b4ns_connection *connection);
+/* Returns a phrase that says why, such as the rule that refused it, or "". It is borrowed. */
+const char *b4ns_connection_get_cause(const struct b4ns_connection *connection);
+/* Returns whether it is a client of one of the container's ports. */
+bool b4ns_connection_is_inbound(const struct b4ns_connection *connection);
+/* Returns its IPPROTO_ number, or 0 if that is not known. */
+int b4ns_connection_get_protocol(const struct b4ns_connection *connection);
+/* Returns the id of the thread that made or accepted it, or 0 if that is not known. */
+pid_t b4ns_connection_get_thread(const struct b4ns_connection *connection);
+/* Reads one of its two virtual names. Returns the length, or 0 if that name is not known. */
+socklen_t b4ns_connection_get_name(const struct b4ns_connection *connection, enum b4ns_name name,
+				   struct sockaddr_storage *address);
 
 /* ---- Other nodes: see bypass4netns-cluster(7) ---- */
 
@@ -534,10 +589,17 @@ enum b4ns_traps {
 	B4NS_TRAPS_SENDS = 1,	    /* for udp=all and standalone */
 	B4NS_TRAPS_TCP_OPTIONS = 2, /* so that a supplied socket passes for TCP */
 	B4NS_TRAPS_ACCEPTS = 4,	    /* every accept, which the basic traps have too */
+	B4NS_TRAPS_RULES = 8,	  /* a program starts only once its deny rules are in the kernel */
+	B4NS_TRAPS_NO_PORTS = 16, /* leaves out basic ones; a later port is then relayed */
 };
 
-/* Returns the bits of enum b4ns_traps that the config's settings need. */
+/* Returns the first three bits of enum b4ns_traps, as the config's settings need them. */
 unsigned int b4ns_config_get_traps(const struct b4ns_config *config);
+/*
+ * Returns all the bits that fit the config as it is now. A container with B4NS_TRAPS_NO_PORTS needs
+ * the setting no-ports if it may get a port later, or can reach other containers of yours.
+ */
+unsigned int b4ns_config_fit_traps(const struct b4ns_config *config);
 
 /*
  * Puts the calling thread under a filter that has the basic traps and allows all else. Returns the
@@ -558,6 +620,8 @@ int b4ns_filter_load_with(unsigned int levels);
 const struct b4ns_trap *b4ns_trap_get(size_t index);
 /* Returns the row's level. Leave a row out unless that is basic, or one that you want. */
 enum b4ns_traps b4ns_trap_get_level(const struct b4ns_trap *trap);
+/* Returns whether a filter with these bits of enum b4ns_traps has the row. */
+bool b4ns_trap_is_in(const struct b4ns_trap *trap, unsigned int levels);
 /* Returns the static name of the row's system call, as libseccomp knows it. */
 const char *b4ns_trap_get_syscall(const struct b4ns_trap *trap);
 /* Returns 0 if the call is to be notified, and otherwise the errno that the filter must give. */

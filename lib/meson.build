@@ -4,6 +4,8 @@ layers = [
   'sys',
   'model',
   'network',
+  'enforce',
+  'traffic',
   'sockets',
   'notify',
   'datagrams',

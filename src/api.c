@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "common/cli.h"
+#include "common/metrics.h"
 #include "common/process.h"
 #include "nerdctl.h"
 #include "registry.h"
@@ -108,6 +109,12 @@ static bool reserve(struct request *request, GError **error)
 	json_object_set_boolean_member(
 		answer, "rules",
 		any_in_force(made, PATH("deny", "default-deny", "service", "redirect")));
+	json_object_set_boolean_member(answer, "denies",
+				       any_in_force(made, PATH("deny", "default-deny")));
+	json_object_set_boolean_member(
+		answer, "noPorts",
+		!any_in_force(made, PATH("publish", "service", "redirect", "host-listeners",
+					 "accept-traps", "multinode", "multinode-key-file")));
 	return g_steal_pointer(&made);
 }
 
@@ -316,11 +323,25 @@ static GString *follow(const struct route *route, struct request *request, const
 	return http_respond_with(route->success, node);
 }
 
+static GString *serve_metrics(struct daemon *daemon)
+{
+	g_autoptr(JsonObject) status = json_object_new();
+	g_autofree char *text = NULL;
+
+	registry_settle(daemon);
+	status_describe_daemon(status, daemon);
+	text = metrics_print(json_get_list(status, "containers", JSON_TYPE_OBJECT));
+	return http_respond_as(200, "text/plain; version=0.0.4; charset=utf-8", g_strchomp(text));
+}
+
 GString *api_serve(struct daemon *daemon, const struct http_request *http, const char *body,
 		   pid_t peer)
 {
 	g_autofree char *id = NULL, *message = NULL;
 	bool known = false;
+
+	if (g_str_equal(http->method, "GET") && g_str_equal(http->path, "/metrics"))
+		return serve_metrics(daemon);
 
 	for (const struct route *route = routes; route < routes + G_N_ELEMENTS(routes); route++) {
 		if (!match(route->path, http->path, &id))

@@ -33,6 +33,7 @@ struct daemon {
 	GPtrArray *registrations;   /* struct registration, oldest first */
 	struct store *store;
 	struct server *server;
+	GQueue readers;	 /* see events.c */
 	char *problem;	 /* with the config file, or NULL */
 	bool lacks_rule; /* because of that, so no container may start */
 	bool exits_when_idle;

@@ -12,7 +12,7 @@ common = declare_dependency(
   dependencies: [glib, libbypass4netns],
 )
 client = declare_dependency(
-  link_with: static_library('client', 'common/client.c', 'common/http.c', dependencies: [common, support]),
+  link_with: static_library('client', 'common/client.c', 'common/http.c', 'common/metrics.c', dependencies: [common, support]),
   dependencies: [common, support],
 )
 
@@ -21,8 +21,10 @@ worker_sources = files(
   'api.c',
   'base.c',
   'common/http.c',
+  'common/metrics.c',
   'ending.c',
   'endpoint.c',
+  'events.c',
   'fdstore.c',
   'holder.c',
   'log.c',

@@ -67,7 +67,7 @@ void registry_end(struct registration *registration)
 	if (!registration)
 		return;
 	ports_withdraw(registration);
-	log_copy(registration, NULL, "");
+	log_follow(registration, NULL, "", "");
 	g_ptr_array_remove(registration->daemon->registrations, registration);
 }
 
@@ -100,8 +100,8 @@ static void take_container(struct registration *registration, struct b4ns_contai
 	registration->config = b4ns_config_ref(b4ns_container_get_config(container));
 	if (!registration->container)
 		registration->container = b4ns_container_ref(container);
-	log_copy(
-		registration, container,
+	log_follow(
+		registration, container, json_get_text(registration->record, "name"),
 		json_get_text(json_find_object(registration->record, PATH("spec")), "logFilePath"));
 }
 
@@ -162,7 +162,7 @@ static void reserve_again(struct registration *registration)
 /* A member ends. A pod keeps its ports for its next container. nerdctl asks anew for each. */
 static void lose_container(struct registration *registration)
 {
-	log_copy(registration, NULL, "");
+	log_follow(registration, NULL, "", "");
 	g_clear_pointer(&registration->container, b4ns_container_unref);
 	if (registration->kind == REGISTRATION_POD) {
 		json_object_remove_member(registration->record, "container");
@@ -271,6 +271,6 @@ void registry_close(struct daemon *daemon)
 	const struct registration *each;
 
 	for (guint i = 0; (each = registry_get(daemon, i)); i++)
-		log_copy(each, NULL, "");
+		log_follow(each, NULL, "", "");
 	g_clear_pointer(&daemon->registrations, g_ptr_array_unref);
 }

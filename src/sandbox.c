@@ -29,7 +29,7 @@ static const char allowed_calls[] =
 	"rt_sigtimedwait rt_sigtimedwait_time64 sigaltstack signalfd4 restart_syscall tgkill tkill kill membarrier "
 	/* descriptors and files */
 	"read readv write writev fgetxattr pread64 pwrite64 lseek _llseek close close_range dup dup3 fcntl fcntl64 ioctl "
-	"open openat access faccessat faccessat2 readlink readlinkat getdents64 stat stat64 lstat "
+	"open openat openat2 access faccessat faccessat2 readlink readlinkat getdents64 stat stat64 lstat "
 	"lstat64 fstat fstat64 newfstatat fstatat64 statx unlink unlinkat mkdir mkdirat fchmod ftruncate "
 	"ftruncate64 memfd_create pipe2 splice poll ppoll ppoll_time64 epoll_create1 epoll_ctl "
 	"epoll_wait epoll_pwait eventfd2 "

@@ -25,6 +25,7 @@
 #include "common/fd.h"
 #include "common/passing.h"
 #include "endpoint.h"
+#include "events.h"
 #include "fail.h"
 #include "fdstore.h"
 #include "loop.h"
@@ -254,6 +255,11 @@ static void scan_request(struct connection *connection)
 
 	/* A client that gave up on us has told its user that the request failed. */
 	if (status == 200 && fd_wait_until(connection->fd, 0, 0)) {
+		hang_up(connection);
+	} else if (status == 200 && g_str_equal(request->method, "GET") &&
+		   g_str_equal(request->path, "/v1/events")) {
+		events_add_reader(connection->server->daemon, connection->fd);
+		connection->fd = -1;
 		hang_up(connection);
 	} else if (status == 200) {
 		respond(connection,

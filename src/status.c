@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
+#include "log.h"
 #include "registry.h"
 
 enum { MOST_SOCKETS = 10000 };
@@ -18,7 +19,7 @@ static JsonNode *new_address(const struct sockaddr_storage *address)
 	inet_ntop(address->ss_family, is_v6 ? (const void *)&in6->sin6_addr : &in->sin_addr, ip,
 		  sizeof(ip));
 	g_snprintf(text, sizeof(text), is_v6 ? "[%s]:%u" : "%s:%u", ip, ntohs(in->sin_port));
-	return json_node_init_string(json_node_alloc(), text);
+	return json_node_init_string(json_node_alloc(), in->sin_port ? text : ip);
 }
 
 /* A redirect's real peer is a UNIX socket, which is left out. */
@@ -35,7 +36,9 @@ static const char *name_protocol(int protocol)
 {
 	if (protocol == IPPROTO_UDP)
 		return "udp";
-	return protocol ? "tcp" : "other";
+	if (protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6)
+		return "icmp";
+	return protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP ? "tcp" : "other";
 }
 
 static void add_ports(JsonArray *list, struct b4ns_container *container)
@@ -77,14 +80,48 @@ static void add_slow_listeners(JsonArray *list, struct b4ns_container *container
 
 static JsonObject *new_counters(const struct b4ns_container *container)
 {
-	static const char *const names[] = { "calls", "connects", "listeners", "relays",
-					     "refused" };
+	static const char *const names[] = { "calls",	      "connects", "listeners",
+					     "relays",	      "refused",  "refusedClients",
+					     "accepts",	      "open",	  "uncounted",
+					     "sent",	      "received", "relaySent",
+					     "relayReceived", "linkSent", "linkReceived" };
 	JsonObject *json = json_object_new();
+	uint64_t kept = 0;
 
 	for (enum b4ns_counter i = 0; i < G_N_ELEMENTS(names); i++)
 		json_object_set_int_member(json, names[i],
 					   (gint64)b4ns_container_get_counter(container, i));
+	for (enum b4ns_reason i = B4NS_REASON_LOCAL; b4ns_reason_describe(i); i++)
+		kept += b4ns_container_get_kept(container, i);
+	json_object_set_int_member(json, "kept", (gint64)kept);
+	json_object_set_int_member(
+		json, "refusedConnects",
+		MAX(json_get_number(json, "refused") - json_get_number(json, "refusedClients"), 0));
 	return json;
+}
+
+void status_describe_connection(JsonObject *json, const struct b4ns_connection *connection)
+{
+	static const char *const outcomes[] = { "switched", "relayed", "kept", "refused" };
+	struct sockaddr_storage address;
+
+	json_object_set_string_member(json, "direction",
+				      b4ns_connection_is_inbound(connection) ? "in" : "out");
+	json_object_set_string_member(json, "protocol",
+				      name_protocol(b4ns_connection_get_protocol(connection)));
+	if (b4ns_connection_get_name(connection, B4NS_NAME_VIRTUAL_LOCAL, &address))
+		add_address(json, "local", &address);
+	if (b4ns_connection_get_name(connection, B4NS_NAME_VIRTUAL_PEER, &address))
+		add_address(json, "peer", &address);
+	json_object_set_string_member(json, "outcome",
+				      NAME_OF(b4ns_connection_get_outcome(connection), outcomes));
+	json_object_set_string_member(json, "cause", b4ns_connection_get_cause(connection));
+}
+
+static void add_refusal(G_GNUC_UNUSED struct b4ns_container *container,
+			const struct b4ns_connection *connection, void *list)
+{
+	status_describe_connection(json_append_object(list), connection);
 }
 
 static void add_kept(JsonArray *list, struct b4ns_container *container)
@@ -159,9 +196,12 @@ void status_describe_container(JsonObject *json, const struct daemon *daemon,
 {
 	const struct registration *each;
 	JsonArray *members, *engine_ports;
+	g_autofree char *name = log_find_name(container);
 	int count;
 
+	b4ns_container_update_counters(container);
 	json_object_set_string_member(json, "id", b4ns_container_get_name(container));
+	json_object_set_string_member(json, "name", name ? name : "");
 	members = json_add_list(json, "members");
 	add_ports(json_add_list(json, "ports"), container);
 	engine_ports = json_add_list(json, "enginePorts");
@@ -176,6 +216,7 @@ void status_describe_container(JsonObject *json, const struct daemon *daemon,
 	}
 	json_object_set_object_member(json, "counters", new_counters(container));
 	add_kept(json_add_list(json, "kept"), container);
+	b4ns_container_list_refusals(container, add_refusal, json_add_list(json, "refusals"));
 	if (!with_sockets)
 		return;
 	add_slow_listeners(json_add_list(json, "slowListeners"), container);

@@ -11,6 +11,7 @@
 #include "common/fd.h"
 #include "ending.h"
 #include "endpoint.h"
+#include "events.h"
 #include "fdstore.h"
 #include "holder.h"
 #include "log.h"
@@ -216,6 +217,7 @@ static void finish(struct worker *worker)
 	if (!all_ended)
 		_exit(0);
 	server_free(daemon->server);
+	events_close(daemon);
 	registry_close(daemon);
 	base_free(worker->base);
 	b4ns_context_free(daemon->context);

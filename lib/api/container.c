@@ -1,9 +1,14 @@
 /* Attaching a container, and reading what is known of it. */
 #include "api/life.h"
+#include "enforce/enforce.h"
 #include "model/config.h"
+#include "model/context.h"
+#include "network/links.h"
 #include "network/network.h"
 #include "notify/channel.h"
+#include "sys/callback.h"
 #include "sys/fd.h"
+#include "traffic/traffic.h"
 
 int b4ns_container_attach(struct b4ns_context *context, struct b4ns_config *config, int notify_fd,
 			  pid_t pid, unsigned int flags, struct b4ns_container **container)
@@ -27,6 +32,7 @@ int b4ns_container_attach(struct b4ns_context *context, struct b4ns_config *conf
 		return result;
 	}
 	life_attach(made);
+	enforce_begin(made);
 	if (container)
 		*container = b4ns_container_ref(made);
 	return 0;
@@ -78,6 +84,42 @@ struct b4ns_config *b4ns_container_get_config(const struct b4ns_container *conta
 	return container->life->is_attached ? container->config : NULL;
 }
 
+int b4ns_container_update_counters(struct b4ns_container *container)
+{
+	g_autoptr(GArray) links = NULL;
+	uint64_t sent = 0, received = 0;
+	auto_unlock lock = NULL;
+	int result;
+
+	if (container->life->is_attached)
+		traffic_count(container->context->traffic);
+	result = life_enter(container, &lock);
+	if (result < 0 || !network_open_unasked(container->network) ||
+	    !(links = links_list(network_get_routes(container->network))))
+		return result;
+	for (guint i = 0; i < links->len; i++) {
+		const struct link *link = &g_array_index(links, struct link, i);
+
+		sent += link_leads_out(link) ? link->sent : 0;
+		received += link_leads_out(link) ? link->received : 0;
+	}
+	container->counters[B4NS_COUNTER_LINK_SENT] = sent;
+	container->counters[B4NS_COUNTER_LINK_RECEIVED] = received;
+	return 0;
+}
+
+int b4ns_container_list_refusals(struct b4ns_container *container, b4ns_connection_fn visit,
+				 void *data)
+{
+	auto_unlock lock = NULL;
+	int result = life_enter(container, &lock);
+
+	for (const GList *item = result < 0 ? NULL : container->refusals.head; item;
+	     item = item->next)
+		CALL_BACK(visit(container, item->data, data));
+	return result;
+}
+
 uint64_t b4ns_container_get_counter(const struct b4ns_container *container,
 				    enum b4ns_counter counter)
 {
@@ -86,7 +128,7 @@ uint64_t b4ns_container_get_counter(const struct b4ns_container *container,
 
 uint64_t b4ns_container_get_kept(const struct b4ns_container *container, enum b4ns_reason reason)
 {
-	return (size_t)reason < REASON_COUNT ? container->kept[reason] : 0;
+	return (size_t)reason < REASON_COUNT ? container->state->totals.kept[reason] : 0;
 }
 
 int b4ns_container_get_kept_address(struct b4ns_container *container, enum b4ns_reason reason,

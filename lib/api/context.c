@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "api/life.h"
+#include "model/config.h"
 #include "model/extras.h"
 #include "network/legacy.h"
 #include "network/routes.h"
@@ -13,10 +14,24 @@
 #include "sys/proc.h"
 #include "sys/renumber.h"
 #include "sys/rescue.h"
+#include "traffic/traffic.h"
 
 const char *b4ns_version(void)
 {
 	return B4NS_VERSION;
+}
+
+/* Rules depend on the host's addresses. */
+static void on_host_changed(void *data)
+{
+	const struct b4ns_context *context = data;
+
+	for (guint i = 0; i < context->containers->len; i++) {
+		struct b4ns_container *container = context->containers->pdata[i];
+
+		if (config_has_deny_rules(container->config))
+			life_catch_up_later(container);
+	}
 }
 
 static int open_host(struct b4ns_context *context)
@@ -32,7 +47,7 @@ static int open_host(struct b4ns_context *context)
 	context->epoll_mount = procfs_mount_of(loop_get_fd(context->loop));
 	context->socket_device = status.st_dev;
 	context->netns_cookie = sock_get_u64(queries, SO_NETNS_COOKIE);
-	context->routes = routes_new(context->loop, &queries, &events, NULL, NULL);
+	context->routes = routes_new(context->loop, &queries, &events, on_host_changed, context);
 	return context->routes ? 0 : -errno;
 }
 
@@ -41,6 +56,7 @@ static void on_woken(void *data)
 	struct b4ns_context *context = data;
 
 	life_reap(context, false);
+	traffic_wake(context->traffic);
 	EXTRA_RUN(wake_context, context);
 }
 
@@ -65,6 +81,7 @@ int b4ns_context_new(struct b4ns_context **context)
 	made->diag = diag_new(netlink_open(NETLINK_SOCK_DIAG, 0));
 	made->loop = loop_new(on_woken, made);
 	made->closes = closes_new(made->loop);
+	made->traffic = traffic_new(made);
 	result = made->loop ? open_host(made) : -errno;
 	EXTRA_RUN(begin_context, made);
 	if (result < 0)
@@ -85,6 +102,7 @@ void b4ns_context_free(struct b4ns_context *context)
 		b4ns_container_detach(context->containers->pdata[0]);
 	life_reap(context, true);
 	EXTRA_RUN(end_context, context);
+	traffic_free(context->traffic);
 	diag_unref(context->diag);
 	legacy_looks_free(context->legacy_looks);
 	baselines_free(context->baselines);
@@ -124,6 +142,15 @@ void b4ns_context_set_event_handler(struct b4ns_context *context, b4ns_event_fn 
 {
 	context->event_handler = handler;
 	context->event_data = data;
+}
+
+void b4ns_context_set_connection_handler(struct b4ns_context *context, b4ns_connection_fn handler,
+					 void *data)
+{
+	WITH_LOCK(&context->log_lock);
+
+	context->connection_handler = handler;
+	context->connection_data = data;
 }
 
 int b4ns_context_give_fd(struct b4ns_context *context, int fd)

@@ -76,7 +76,7 @@ static int build_and_load(scmp_filter_ctx filter, unsigned int levels)
 	for (const uint32_t *arch = trap_architectures; result == 0 && *arch; arch++)
 		result = seccomp_arch_add(filter, *arch);
 	for (size_t i = 0; result == 0 && (trap = b4ns_trap_get(i)); i++)
-		if (!(trap->level & ~levels))
+		if (b4ns_trap_is_in(trap, levels))
 			result = add_trap(filter, trap);
 	return result < 0 ? result : load(filter);
 }

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "calls/dispatch.h"
+#include "enforce/enforce.h"
 #include "model/config.h"
 #include "model/event.h"
 #include "model/extras.h"
@@ -21,6 +22,7 @@
 #include "switch/switching.h"
 #include "sys/callback.h"
 #include "sys/fd.h"
+#include "traffic/traffic.h"
 
 enum {
 	PATIENCE_US = G_USEC_PER_SEC,
@@ -56,8 +58,10 @@ static void on_woken(void *data)
 {
 	struct b4ns_container *container = data;
 
-	if (atomic_exchange(&container->life->must_reconcile, false))
+	if (atomic_exchange(&container->life->must_reconcile, false)) {
+		enforce_begin(container);
 		listeners_reconcile(container);
+	}
 	calls_resume(container);
 }
 
@@ -91,6 +95,12 @@ int life_share_loop(struct b4ns_container *container, bool shared)
 	return result;
 }
 
+static void on_network_changed(struct b4ns_container *container)
+{
+	enforce_update(container);
+	listeners_reconcile(container);
+}
+
 static void end_cut_off(struct b4ns_container *container)
 {
 	queue_end_cut_off(container->queue);
@@ -119,7 +129,9 @@ static bool make_parts(struct b4ns_container *container, bool resuming)
 		container->state->has_unsealed |= container->state->has_switched;
 	container->state->seal_port = seal_get_port(context->seal);
 
-	container->network = network_new(container, listeners_reconcile, end_cut_off);
+	container->counters = container->state->totals.counters;
+	container->network = network_new(container, on_network_changed, end_cut_off);
+	container->enforcement = enforcement_new(container);
 	container->replays = replays_new();
 	container->channels = channels_new(container, calls_serve);
 	container->held = held_new();
@@ -147,6 +159,9 @@ static void free_parts(struct b4ns_container *container)
 	FREE_PART(container->channels, channels_free);
 	FREE_PART(container->replays, g_free);
 	FREE_PART(container->records, records_free);
+	FREE_PART(container->enforcement, enforcement_free);
+	traffic_forget(container);
+	g_queue_clear_full(&container->refusals, g_free);
 	FREE_PART(container->network, network_free);
 	store_close(container->context->store, &container->state_fd);
 }
@@ -218,6 +233,8 @@ static void reconcile(struct b4ns_container *container, const struct settings *a
 
 	for (enum choice choice = 0; !all && choice < CHOICE_COUNT; choice++)
 		all = added->choices[choice] != INHERITED;
+	if (all || added->rules->len)
+		enforce_begin(container);
 	if (all)
 		listeners_reconcile(container);
 	for (guint i = 0; !all && i < added->ports->len; i++) {
@@ -236,9 +253,14 @@ void life_config_changed(struct b4ns_container *container, const struct b4ns_con
 		reconcile(container, added);
 		pthread_mutex_unlock(&container->lock);
 	} else {
-		container->life->must_reconcile = true;
-		loop_wake(container->loop);
+		life_catch_up_later(container);
 	}
+}
+
+void life_catch_up_later(struct b4ns_container *container)
+{
+	container->life->must_reconcile = true;
+	loop_wake(container->loop);
 }
 
 bool life_holds_port(const struct port *port)

@@ -31,6 +31,9 @@ int life_share_loop(struct b4ns_container *container, bool shared);
 void life_config_changed(struct b4ns_container *container, const struct b4ns_config *config,
 			 const struct settings *added);
 
+/* Has the container's own thread apply its config anew. */
+void life_catch_up_later(struct b4ns_container *container);
+
 /* Whether a listener of the port's owner is on the host port itself, published or not. */
 bool life_holds_port(const struct port *port);
 /* Takes ports from the owner that has ended, or with NULL from those that no longer use them. */

@@ -9,6 +9,7 @@
 #include "notify/channel.h"
 #include "ports/listener.h"
 #include "ports/relay.h"
+#include "switch/describe.h"
 #include "sys/rescue.h"
 #include "sys/store.h"
 
@@ -57,6 +58,7 @@ static bool resume_container(struct b4ns_context *context, struct b4ns_config *b
 		b4ns_container_detach(container);
 		return false;
 	}
+	connections_resume(container);
 	accept_resume(container, rescued);
 	/* Its calls are answered from the next dispatch on, by when the embedder has given it
 	 * those. */

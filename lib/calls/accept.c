@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 
+#include "model/event.h"
 #include "network/network.h"
 #include "notify/held.h"
 #include "ports/forwarder.h"
@@ -21,6 +22,7 @@
 #include "sys/fd.h"
 #include "sys/kernel.h"
 #include "sys/rescue.h"
+#include "traffic/traffic.h"
 
 static int flags_of(const struct call *call)
 {
@@ -55,8 +57,7 @@ static int give(struct call *call, struct arrival *arrival)
 		      FD_CLOEXEC); /* or a second thread might get the saved copy */
 		return channel_answer_with_fd(call->channel, call->slot, *client, close_on_exec);
 	}
-	state->accepted_cookie =
-		arrival->cookie ? arrival->cookie : sock_get_u64(*client, SO_COOKIE);
+	state->accepted_cookie = arrival->cookie;
 	__atomic_store_n(&state->accept_id, call->slot->request.id, __ATOMIC_RELEASE);
 	number = channel_add_fd(call->channel, call->slot, *client, close_on_exec);
 	if (number < 0)
@@ -69,6 +70,20 @@ static int give(struct call *call, struct arrival *arrival)
 	if (sock_get_u64(*client, SO_COOKIE) != state->accepted_cookie)
 		fd_clear(client);
 	return -ENOENT;
+}
+
+/* A client that was put back has been counted already. */
+static void note_client(const struct call *call, struct arrival *arrival)
+{
+	if (!arrival->cookie)
+		arrival->cookie = sock_get_u64(arrival->fd, SO_COOKIE);
+	if (!arrival->is_inside &&
+	    traffic_add(call->container, arrival->cookie,
+			&(struct tuple){ arrival->caller, arrival->dialled }))
+		event_connection(call->container,
+				 &(struct b4ns_connection){
+					 B4NS_OUTCOME_SWITCHED, NULL, IPPROTO_TCP, arrival->dialled,
+					 arrival->caller, true, call->task->tid });
 }
 
 /* Takes arrival->fd. real is the address of one that the listener itself has accepted. */
@@ -89,8 +104,10 @@ static struct reply hand_over(struct call *call, struct listener *listener, stru
 		result = -ENOENT;
 	else if (call->args[1])
 		result = task_write_name(call->task, call->args[1], call->args[2], room, &name);
-	if (result == 0)
+	if (result == 0) {
+		note_client(call, arrival);
 		result = give(call, arrival);
+	}
 	if (result == 0 || result == -EFAULT || arrival->fd < 0) {
 		fd_clear(&arrival->fd);
 		return result ? reply_result(result) : (struct reply){ REPLY_SENT, 0 };

@@ -6,6 +6,7 @@
 #include "calls/bind.h"
 
 #include "calls/listen.h"
+#include "enforce/enforce.h"
 #include "model/config.h"
 #include "model/extras.h"
 #include "network/network.h"
@@ -16,6 +17,7 @@
 #include "switch/install.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
+#include "traffic/traffic.h"
 
 static int bind_as_caller(void *data)
 {
@@ -101,8 +103,10 @@ static struct reply bind_in_container(struct call *call)
 		else
 			call_unnote(call, RECORD_PORT_PICKED);
 	}
-	if (port)
+	if (port) {
 		held_drop_cancelled(container);
+		traffic_release_port(container, port);
+	}
 	listeners_refresh(container, port);
 	if (sock_is_udp(&call->sock))
 		return bind_datagram(call);
@@ -138,6 +142,12 @@ struct reply handle_bind(struct call *call)
 		result = call_read_address(call, call->args[1], (int)call->args[2]);
 	if (result < 0)
 		return call_fail(call, result);
+	/* Its frames would pass no hook of the firewall's. */
+	if (!call->sock.family && enforce_has_rules(call->container) &&
+	    sock_get_int(call->sock.fd, SOL_SOCKET, SO_DOMAIN) == AF_XDP) {
+		call_report_refused(call, "an XDP socket under deny rules", NULL);
+		return reply_result(-EPERM);
+	}
 	if (install_copies(call) < 0)
 		return reply_cancelled();
 	if (call_recall(call, &reply))

@@ -4,6 +4,9 @@
  */
 #include "calls/connect.h"
 
+#include <linux/capability.h>
+
+#include "enforce/enforce.h"
 #include "model/config.h"
 #include "model/event.h"
 #include "model/extras.h"
@@ -35,26 +38,35 @@ static int connect_as_caller(void *data)
 	return attempt->resumed && result == -EISCONN ? 0 : result;
 }
 
-static struct reply refuse(struct call *call, int error)
+static struct reply refuse(struct call *call, const struct b4ns_verdict *verdict)
 {
-	call->container->counters[B4NS_COUNTER_REFUSED]++;
-	return reply_result(-error);
+	g_autofree char *rule = verdict->denial ? rule_describe(verdict->denial) : NULL;
+
+	call_report_refused(call, rule ? rule : g_strerror(verdict->error), &verdict->destination);
+	return reply_result(-verdict->error);
 }
 
 /* For sockets that get no verdict: of nested namespaces, just put back, or not TCP's. */
-static bool is_denied(struct call *call)
+static bool is_denied(struct call *call, struct reply *reply)
 {
-	struct address destination;
+	g_auto(verdict_t) verdict = { call->container, .supplied = -1 };
 
-	return address_from_sockaddr(&call->address.any, call->address.length, &destination) &&
-	       verdict_is_denied(call->container, &destination);
+	if (!address_from_sockaddr(&call->address.any, call->address.length,
+				   &verdict.destination) ||
+	    !verdict_apply_rules(&verdict))
+		return false;
+	*reply = refuse(call, &verdict);
+	return true;
 }
 
 /* A refusal must hold even against a process that only shares the address. */
 static bool must_connect(const struct call *call)
 {
+	const struct b4ns_container *container = call->container;
+
 	return call->must_act ||
-	       (config_can_refuse(call->container->config) && container_is_strict(call->container));
+	       ((enforce_has_rules(container) || container_needs_us_to_refuse(container)) &&
+		container_is_strict(container));
 }
 
 static struct reply connect_other(struct call *call)
@@ -64,8 +76,10 @@ static struct reply connect_other(struct call *call)
 	/* These neither wait nor care who calls. */
 	bool instant = internet && (call->sock.type == SOCK_DGRAM || call->sock.type == SOCK_RAW);
 
-	if (internet && !instant && is_denied(call))
-		return refuse(call, EACCES);
+	struct reply reply;
+
+	if (internet && !instant && is_denied(call, &reply))
+		return reply;
 	if (!(internet && !instant ? must_connect(call) : call->must_act) ||
 	    call_has_short_address(call))
 		return reply_continue();
@@ -89,7 +103,7 @@ static struct reply connect_in_place(struct call *call)
 
 static struct reply keep(struct call *call, enum b4ns_reason reason, const struct address *address)
 {
-	event_kept(call->container, reason, address ? "a connection to" : "a connection", address);
+	call_report_kept(call, reason, address);
 	return connect_in_place(call);
 }
 
@@ -98,11 +112,12 @@ static struct reply connect_ordinarily(struct call *call, const struct b4ns_verd
 {
 	struct raw_address backend = address_to_raw(&verdict->ordinary, call->sock.family);
 	struct record *record;
+	int mark, begun;
 
 	if (address_equal(&verdict->ordinary, &verdict->destination) ||
 	    ip_is_any(&verdict->ordinary.ip))
 		return keep(call, reason, &verdict->destination);
-	event_kept(call->container, reason, "a connection to", &verdict->ordinary);
+	call_report_kept(call, reason, &verdict->ordinary);
 	if (!call_is_waiting(call))
 		return reply_cancelled();
 	record = call_note(call, RECORD_PEER);
@@ -110,7 +125,10 @@ static struct reply connect_ordinarily(struct call *call, const struct b4ns_verd
 		return reply_result(-ENOBUFS);
 	record->flags &= ~(uint32_t)RECORD_PORT_PICKED;
 	record->peer = verdict->destination;
-	return handshake_carry_on(call, handshake_begin(call, &backend));
+	mark = enforce_begin_exemption(call->container, call->sock.fd, &verdict->ordinary);
+	begun = handshake_begin(call, &backend);
+	enforce_end_exemption(call->sock.fd, mark);
+	return handshake_carry_on(call, begun);
 }
 
 static struct reply act(struct call *call, struct b4ns_verdict *verdict)
@@ -125,7 +143,7 @@ static struct reply act(struct call *call, struct b4ns_verdict *verdict)
 		extras.follow_redirect(verdict, &label, call->sock.family);
 	}
 	if (verdict->action == B4NS_ACTION_REFUSE)
-		return refuse(call, verdict->error);
+		return refuse(call, verdict);
 	if (verdict->action == B4NS_ACTION_KEEP)
 		return EXTRA_ASK(dial_node, call, verdict, &reply) ?
 			       reply :
@@ -136,12 +154,12 @@ static struct reply act(struct call *call, struct b4ns_verdict *verdict)
 	if (result < 0)
 		return reply_cancelled();
 	if (result == 0) {
-		event_switched(call->container, &call->sock, B4NS_COUNTER_CONNECTS);
+		event_connected(call, verdict);
 		return handshake_carry_on(call, begun);
 	}
 	/* What the policy sent elsewhere must not go to the address that was dialled instead. */
 	if (verdict->exclusive) {
-		event_kept(call->container, result, "a connection to", &verdict->destination);
+		call_report_kept(call, result, &verdict->destination);
 		return reply_result(-ENETUNREACH);
 	}
 	return connect_ordinarily(call, verdict, verdict->inside ? B4NS_REASON_LOCAL : result);
@@ -209,7 +227,7 @@ static struct reply connect_anew(struct call *call)
 			return reply;
 		verdict_consult(&verdict);
 		if (verdict.action == B4NS_ACTION_REFUSE)
-			return refuse(call, verdict.error);
+			return refuse(call, &verdict);
 		result = check_port(call, &verdict);
 		if (result == -ENOTSUP)
 			return outbound_ask_about_port(call, destination.port,
@@ -252,7 +270,9 @@ static struct reply connect_container_socket(struct call *call)
 
 static struct reply keep_without_verdict(struct call *call, enum b4ns_reason reason)
 {
-	return is_denied(call) ? refuse(call, EACCES) : keep(call, reason, NULL);
+	struct reply reply;
+
+	return is_denied(call, &reply) ? reply : keep(call, reason, NULL);
 }
 
 struct reply connect_tcp(struct call *call)
@@ -290,19 +310,32 @@ static bool stays_plainly_inside(struct call *call)
 	struct address address;
 
 	if (container->state->standalone || container->lacks_rules ||
-	    container_is_strict(container) || config_can_refuse(container->config) ||
+	    container_is_strict(container) || container_needs_us_to_refuse(container) ||
 	    config_has_rewrites(container->config))
 		return false;
 	if (!address_from_sockaddr(&call->address.any, call->address.length, &address))
 		return call->address.any.sa_family == AF_UNIX || !container->state->has_switched;
+	/* Its protocol is wanted then. */
+	if (container->context->connection_handler)
+		return false;
 	if (ip_is_routable(&address.ip) &&
 	    network_route(container->network, &address.ip).kind == ROUTE_GATEWAY)
 		return false;
 	verdict_init(&verdict, container, &address, false);
 	if (verdict.reason != B4NS_REASON_LOCAL || !is_plain_socket(call))
 		return false;
-	event_kept(container, verdict.reason, "a connection to", &address);
+	call_report_kept(call, verdict.reason, &address);
 	return true;
+}
+
+/* With that capability, a program can lead its packets round the kernel's copy of the rules. */
+static void vet_caller(struct call *call)
+{
+	if (call->task->is_vetted || !enforce_has_rules(call->container))
+		return;
+	call->task->is_vetted = true;
+	if (procfs_read_status(call->task->tid).capabilities & 1U << CAP_NET_ADMIN)
+		call->container->state->may_change_network = true;
 }
 
 struct reply handle_connect(struct call *call)
@@ -310,6 +343,7 @@ struct reply handle_connect(struct call *call)
 	int copied = call_read_address(call, call->args[1], (int)call->args[2]), result;
 	struct reply reply;
 
+	vet_caller(call);
 	if (copied == 0 && stays_plainly_inside(call))
 		return reply_continue();
 	/* The kernel finds the descriptor, then copies the address, and only then wants a socket.

@@ -9,6 +9,7 @@
 #include "calls/name.h"
 #include "calls/send.h"
 #include "calls/sockopt.h"
+#include "enforce/enforce.h"
 #include "model/extras.h"
 #include "network/network.h"
 #include "notify/decode.h"
@@ -19,6 +20,20 @@
 
 enum { COSTLY_US = 4000, LONGEST_REST_US = G_USEC_PER_SEC, CALLS_AT_ONCE = 256 };
 
+/* No program starts under rules that the kernel has never had. */
+static struct reply handle_exec(struct call *call)
+{
+	struct b4ns_container *container = call->container;
+	bool is_first = !container->state->resolvers.are_settled;
+
+	enforce_note_call(container, call->task->tid);
+	if (!is_first || !enforce_has_rules(container) || enforce_is_in_kernel(container) ||
+	    !network_get_routes(container->network))
+		return reply_continue();
+	container->state->resolvers.are_settled = false;
+	return reply_result(-EPERM);
+}
+
 static struct reply dispatch(struct call *call)
 {
 	struct b4ns_container *container = call->container;
@@ -26,7 +41,10 @@ static struct reply dispatch(struct call *call)
 	switch (call->kind) {
 	case CALL_CONNECT:
 		EXTRA_RUN(prepare_uplink, container);
+		enforce_note_call(container, call->task->tid);
 		return handle_connect(call);
+	case CALL_EXEC:
+		return handle_exec(call);
 	case CALL_BIND:
 		EXTRA_RUN(prepare_uplink, container);
 		return handle_bind(call);

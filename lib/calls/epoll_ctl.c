@@ -24,6 +24,7 @@ struct reply handle_epoll_ctl(struct call *call)
 	struct record *record;
 
 	*unchanged = 0;
+	call->container->switching->traps_mod |= (int)call->args[1] == EPOLL_CTL_MOD;
 	if ((int)call->args[1] != EPOLL_CTL_ADD)
 		return reply_continue();
 	/* Nearly always this is an accepted socket, so that is found out first. */

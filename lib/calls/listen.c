@@ -78,7 +78,7 @@ static int switch_listener(struct call *call, const struct binding *inside,
 		return result;
 	}
 	listener_open(listener, &old);
-	event_switched(container, &call->sock, B4NS_COUNTER_LISTENERS);
+	event_listening(call);
 	return install_copies(call);
 }
 
@@ -114,7 +114,7 @@ struct reply listen_publish(struct call *call, int backlog)
 		listener->reason = B4NS_REASON_OPTION;
 	listener_open(listener, NULL);
 	if (queue_switches_clients(listener))
-		event_switched(container, &call->sock, B4NS_COUNTER_LISTENERS);
+		event_listening(call);
 	else if (result != B4NS_REASON_LOCAL)
 		event_kept(container,
 			   result ? (enum b4ns_reason)result : queue_why_relayed(listener),

@@ -4,6 +4,7 @@
 #include <netinet/udp.h>
 
 #include "datagrams/batch.h"
+#include "model/event.h"
 #include "sys/fd.h"
 #include "sys/loop.h"
 #include "sys/sock.h"
@@ -72,6 +73,16 @@ static void touch(struct flow *flow)
 		expire(flow->flows);
 }
 
+static void count_bytes(const struct flows *flows, enum b4ns_counter counter,
+			const struct datagram *batch, size_t count)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < count; i++)
+		bytes += batch[i].data.iov_len;
+	flows->container->counters[counter] += bytes;
+}
+
 static void hear_server(void *data, G_GNUC_UNUSED uint32_t events)
 {
 	struct flow *flow = data;
@@ -80,6 +91,7 @@ static void hear_server(void *data, G_GNUC_UNUSED uint32_t events)
 	size_t count = datagrams_receive(flows->shared, flow->fd, batch);
 
 	datagrams_send(flows->fd, flows->family, batch, count, &flow->client, &flow->dialled);
+	count_bytes(flows, B4NS_COUNTER_RELAY_SENT, batch, count);
 	touch(flow);
 }
 
@@ -106,7 +118,12 @@ static struct flow *find_flow(struct flows *flows, const struct datagram *datagr
 		flow_free(flow);
 		return NULL;
 	}
-	container->counters[B4NS_COUNTER_RELAYS]++;
+	event_connection(container, &(struct b4ns_connection){ B4NS_OUTCOME_RELAYED,
+							       NULL,
+							       IPPROTO_UDP,
+							       { flow->dialled, flows->own.port },
+							       flow->client,
+							       true });
 	g_hash_table_add(flows->by_client, flow);
 	return flow;
 }
@@ -127,6 +144,7 @@ static void hear_clients(void *data, G_GNUC_UNUSED uint32_t events)
 		if (!flow)
 			continue;
 		datagrams_send(flow->fd, 0, batch + first, end - first, NULL, NULL);
+		count_bytes(flows, B4NS_COUNTER_RELAY_RECEIVED, batch + first, end - first);
 		touch(flow);
 	}
 }

@@ -27,21 +27,30 @@ static bool has_own_deny_rules(const struct b4ns_config *config)
 	return config->own.has_denial || config->own.choices[CHOICE_DEFAULT_DENY] == true;
 }
 
-static bool has_deny_rules(const struct b4ns_config *config)
+bool config_has_deny_rules(const struct b4ns_config *config)
 {
+	READING(config);
 	while (config && !has_own_deny_rules(config))
 		config = config->parent;
 	return config != NULL;
+}
+
+static int find_choice(const struct b4ns_config *config, enum choice choice)
+{
+	for (; config; config = config->parent)
+		if (config->own.choices[choice] != INHERITED)
+			return config->own.choices[choice];
+	return choice == CHOICE_SWITCHING || choice == CHOICE_PEERS;
 }
 
 int config_choice(const struct b4ns_config *config, enum choice choice)
 {
 	READING(config);
 
-	for (; config; config = config->parent)
-		if (config->own.choices[choice] != INHERITED)
-			return config->own.choices[choice];
-	return choice == CHOICE_SWITCHING || choice == CHOICE_PEERS;
+	/* getpeername is not trapped then, and would show the host's address for a peer. */
+	if (choice == CHOICE_PEERS && find_choice(config, CHOICE_NO_PORTS))
+		return false;
+	return find_choice(config, choice);
 }
 
 bool config_ignores(const struct b4ns_config *config, const struct in6_addr *ip)
@@ -66,7 +75,7 @@ enum udp_level config_udp(const struct b4ns_config *config)
 				       UDP_ALL :
 				       (enum udp_level)config_choice(config, CHOICE_UDP);
 
-	return level && !has_deny_rules(config) ? level : UDP_OFF;
+	return level && !config_has_deny_rules(config) ? level : UDP_OFF;
 }
 
 unsigned int b4ns_config_get_traps(const struct b4ns_config *config)
@@ -76,19 +85,32 @@ unsigned int b4ns_config_get_traps(const struct b4ns_config *config)
 	       (config_choice(config, CHOICE_ACCEPT_TRAPS) ? B4NS_TRAPS_ACCEPTS : 0);
 }
 
-/* Each layer judges by its own rules, so that none can allow what another denies. */
-bool config_denies(const struct b4ns_config *config, const struct address *address, bool is_own)
+unsigned int b4ns_config_fit_traps(const struct b4ns_config *config)
+{
+	bool has_names = config_has_tcp_port(config) || config_has_rewrites(config) ||
+			 config_policy(config).decide || config_choice(config, CHOICE_ACCEPT_TRAPS);
+
+	return b4ns_config_get_traps(config) | (has_names ? 0 : B4NS_TRAPS_NO_PORTS) |
+	       (config_has_deny_rules(config) ? B4NS_TRAPS_RULES : 0);
+}
+
+GPtrArray *config_list_rules(const struct b4ns_config *config, bool denies_all)
 {
 	READING(config);
+	static const struct rule by_default = { .ports.last = UINT16_MAX, .is_default = true };
+	GPtrArray *layers = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
 
-	for (; config; config = config->parent) {
-		enum ruling ruling = rules_judge(config->own.rules, address);
-
-		if (ruling == RULING_DENY || (ruling == RULING_NONE && !is_own &&
-					      config->own.choices[CHOICE_DEFAULT_DENY] == true))
-			return true;
-	}
-	return false;
+	for (; config; config = config->parent)
+		if (has_own_deny_rules(config))
+			g_ptr_array_add(layers,
+					g_array_append_vals(
+						g_array_copy(config->own.rules), &by_default,
+						config->own.choices[CHOICE_DEFAULT_DENY] == true));
+	if (denies_all)
+		g_ptr_array_add(layers,
+				g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(by_default)),
+						    &by_default, 1));
+	return layers;
 }
 
 bool config_has_rewrites(const struct b4ns_config *config)
@@ -143,15 +165,6 @@ struct policy config_policy(const struct b4ns_config *config)
 bool config_refuses_itself(const struct b4ns_config *config)
 {
 	return config->policy.decide || has_own_deny_rules(config);
-}
-
-bool config_can_refuse(const struct b4ns_config *config)
-{
-	READING(config);
-
-	while (config && !config_refuses_itself(config))
-		config = config->parent;
-	return config != NULL;
 }
 
 bool config_has_tcp_port(const struct b4ns_config *config)

@@ -29,12 +29,14 @@ enum udp_level config_udp(const struct b4ns_config *config);
 
 /* The nearest config's callback, if any. */
 struct policy config_policy(const struct b4ns_config *config);
-/* Whether a connection can be refused, so that no race may change its address. */
-bool config_can_refuse(const struct b4ns_config *config);
-/* The same, by the config's own settings alone. For the main thread. */
+/* Whether a connection can be refused by the config's own settings. For the main thread. */
 bool config_refuses_itself(const struct b4ns_config *config);
-/* is_own says that the address is the container's, which denying by default leaves alone. */
-bool config_denies(const struct b4ns_config *config, const struct address *address, bool is_own);
+bool config_has_deny_rules(const struct b4ns_config *config);
+/*
+ * A new array with the struct rule of each config that denies anything. They are judged apart, so
+ * that none can allow what another denies. With denies_all, there is one more that does that.
+ */
+GPtrArray *config_list_rules(const struct b4ns_config *config, bool denies_all);
 
 bool config_has_rewrites(const struct b4ns_config *config);
 /* A new reference, or NULL. */

@@ -8,8 +8,8 @@
 #include "policy/address.h"
 
 enum {
-	COUNTER_COUNT = B4NS_COUNTER_REFUSED + 1,
-	REASON_COUNT = B4NS_REASON_LABEL + 1,
+	COUNTER_COUNT = B4NS_COUNTER_LINK_RECEIVED + 1,
+	REASON_COUNT = B4NS_REASON_COSTLY + 1,
 	CONTAINER_KEY_SIZE = 17,
 	KEPT_ADDRESSES = 4,
 };
@@ -26,15 +26,16 @@ struct b4ns_container {
 	struct loop *loop; /* for all its descriptors and timers */
 	int state_fd;
 	struct state *state;
-	_Atomic bool has_ended;	  /* so it is served no more, and will be detached */
-	_Atomic bool lacks_rules; /* it was resumed without some that it had */
-	_Atomic uint64_t counters[COUNTER_COUNT];
-	_Atomic uint64_t kept[REASON_COUNT];
+	_Atomic bool has_ended;	    /* so it is served no more, and will be detached */
+	_Atomic bool lacks_rules;   /* it was resumed without some that it had */
+	_Atomic uint64_t *counters; /* those in its state */
+	GQueue refusals;	    /* the latest struct b4ns_connection, one for each peer */
 	struct address kept_for[REASON_COUNT]
 			       [KEPT_ADDRESSES]; /* latest first; unused have port 0 */
 
-	struct network *network; /* network/ */
-	struct records *records; /* sockets/ */
+	struct network *network;	 /* network/ */
+	struct enforcement *enforcement; /* enforce/ */
+	struct records *records;	 /* sockets/ */
 	struct replays *replays;
 	struct channels *channels; /* notify/ */
 	struct held_calls *held;

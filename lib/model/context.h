@@ -32,7 +32,8 @@ struct b4ns_context {
 	struct diag *diag;     /* the host's */
 	struct routes *routes; /* network/: the host's */
 	struct legacy_looks *legacy_looks;
-	struct seal *seal; /* sockets/ */
+	struct traffic *traffic; /* traffic/ */
+	struct seal *seal;	 /* sockets/ */
 	struct baselines *baselines;
 	_Atomic int client_fds;	     /* ports/: what all containers' clients take */
 	struct directory *directory; /* peers/ */
@@ -48,6 +49,8 @@ struct b4ns_context {
 	void *container_log_data;
 	b4ns_event_fn event_handler;
 	void *event_data;
+	_Atomic b4ns_connection_fn connection_handler; /* is called under log_lock */
+	void *connection_data;
 };
 
 void context_log(const struct b4ns_context *context, enum b4ns_log_level level, const char *format,

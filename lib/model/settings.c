@@ -24,6 +24,7 @@ static const struct {
 	[CHOICE_SKIP_TUNNELS] = { "skip-tunnels", { "false", "true" } },
 	[CHOICE_ACCEPT_TRAPS] = { "accept-traps", { "false", "true" } },
 	[CHOICE_HOST_LISTENERS] = { "host-listeners", { "false", "true" } },
+	[CHOICE_NO_PORTS] = { "no-ports", { "false", "true" } },
 };
 
 static gboolean same_host(const void *a, const void *b)

@@ -6,9 +6,13 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "bypass4netns.h"
 #include "sys/fd.h"
 
 #define PLACE(type, field) offsetof(struct type, field) * 31 + sizeof(((struct type *)NULL)->field)
+
+#define ALL_RECORDS \
+	(offsetof(struct state, records) * 31 + RECORDS_IN_VERSION_2 * sizeof(struct record))
 
 enum { SPARE_IN_VERSION_2 = 390 * 31 + 386 }; /* the place of the bytes that were unused then */
 
@@ -16,12 +20,15 @@ enum { SPARE_IN_VERSION_2 = 390 * 31 + 386 }; /* the place of the bytes that wer
 static uint16_t find_layout(void)
 {
 	static const size_t places[] = {
-		PLACE(state, name),	     PLACE(state, manual),	PLACE(state, search_epoll),
-		PLACE(state, options_used),  PLACE(state, layout),	SPARE_IN_VERSION_2,
-		PLACE(state, uplink),	     PLACE(state, slots_used),	PLACE(state, slots),
-		PLACE(state, records),	     PLACE(uplink, default4),	PLACE(route, gateway),
-		PLACE(route, source),	     PLACE(slot, request),	PLACE(record, flags),
-		PLACE(record, local),	     PLACE(record, peer),	PLACE(record, host),
+		PLACE(state, name),	     PLACE(state, manual),
+		PLACE(state, search_epoll),  PLACE(state, options_used),
+		PLACE(state, layout),	     SPARE_IN_VERSION_2,
+		PLACE(state, uplink),	     PLACE(state, slots_used),
+		PLACE(state, slots),	     ALL_RECORDS,
+		PLACE(uplink, default4),     PLACE(route, gateway),
+		PLACE(route, source),	     PLACE(slot, request),
+		PLACE(record, flags),	     PLACE(record, local),
+		PLACE(record, peer),	     PLACE(record, host),
 		PLACE(record, registration), PLACE(registration, data),
 	};
 	uint32_t sum = 0;
@@ -35,6 +42,8 @@ static uint16_t find_layout(void)
 G_STATIC_ASSERT(offsetof(struct state, options_used) == 270 &&
 		offsetof(struct state, names_callers) == 390 &&
 		offsetof(struct state, uplink) == 784);
+G_STATIC_ASSERT(sizeof(struct state) ==
+		offsetof(struct state, records) + RECORDS_IN_VERSION_2 * sizeof(struct record));
 G_STATIC_ASSERT(offsetof(struct state, slots) == 880 &&
 		sizeof(struct record) ==
 			sizeof(struct registration) + 72 + __alignof__(struct record));
@@ -52,9 +61,17 @@ static void migrate_from_1(struct state *state)
 	__atomic_store_n(&state->version, 2, __ATOMIC_RELEASE);
 }
 
-/* Its host listeners have no diverter, so their clients from the host's loopback must be named. */
+/*
+ * Its host listeners have no diverter, so their clients from the host's loopback must be named. It
+ * has no totals, so what it has switched counts as one connection whose bytes are not known.
+ */
 static void migrate_from_2(struct state *state)
 {
+	state->records_used = MIN(state->records_used, MAX_RECORDS);
+	memset(state->last_records, 0, sizeof(state->last_records));
+	state->totals.counters[B4NS_COUNTER_OPEN] = state->has_switched;
+	state->totals.counters[B4NS_COUNTER_UNCOUNTED] = state->has_switched;
+	state->may_change_network = false;
 	state->names_callers = state->has_listened && !state->nerdctl && !state->has_pinned;
 	__atomic_store_n(&state->version, 3, __ATOMIC_RELEASE);
 }

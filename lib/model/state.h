@@ -83,14 +83,28 @@ struct relay_journal {
 	struct mmsghdr sent, discarded;
 };
 
+struct totals {
+	_Atomic uint64_t counters[32]; /* by enum b4ns_counter */
+	_Atomic uint64_t kept[64];     /* by enum b4ns_reason */
+	uint64_t open_bytes[2]; /* the part of the bytes that open connections have carried */
+};
+
+struct resolvers {
+	struct in6_addr ips[8];
+	uint8_t count;
+	bool are_settled; /* a program has run since, and may have changed the file */
+};
+
+enum { RECORDS_IN_VERSION_2 = 131072 };
+
 struct state {
 	uint32_t version;
 	char name[256];
-	bool manual;	    /* B4NS_ATTACH_MANUAL */
-	bool shares_tables; /* some processes have one descriptor table between them */
-	bool reserved;
-	bool has_switched; /* it was given a host socket */
-	bool has_unsealed; /* even one that only strictness keeps from the host's loopback */
+	bool manual;		 /* B4NS_ATTACH_MANUAL */
+	bool shares_tables;	 /* some processes have one descriptor table between them */
+	bool may_change_network; /* a thread that connected could get CAP_NET_ADMIN */
+	bool has_switched;	 /* it was given a host socket */
+	bool has_unsealed;	 /* even one that only strictness keeps from the host's loopback */
 	bool has_supplied;
 	bool has_datagrams;	     /* a host socket for UDP */
 	bool standalone;	     /* its uplink is of our making */
@@ -125,6 +139,13 @@ struct state {
 	uint32_t slots_used, records_used; /* nothing beyond these has been touched */
 	struct slot slots[MAX_HELD + 1];
 	struct record records[MAX_RECORDS];
+	union {
+		struct record last_records[RECORDS_IN_VERSION_2 - MAX_RECORDS];
+		struct {
+			struct totals totals;
+			struct resolvers resolvers;
+		};
+	};
 	/* The file goes on with the container's own settings as text, up to a NUL. */
 };
 

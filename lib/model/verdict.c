@@ -52,6 +52,7 @@ void verdict_overrule(struct b4ns_verdict *verdict, enum b4ns_action action)
 {
 	verdict_clear(verdict);
 	verdict->action = action;
+	verdict->denial = NULL;
 	verdict->reason = action == B4NS_ACTION_KEEP ? B4NS_REASON_IGNORED : B4NS_REASON_NONE;
 	verdict->ordinary = verdict->target = verdict->destination;
 	verdict->inside = verdict->sibling = false;

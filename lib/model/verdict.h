@@ -22,6 +22,7 @@ struct b4ns_verdict {
 	struct rewrite
 		*rewrite; /* a service or redirect that has yet to be followed; a reference */
 	int error;
+	const struct rule *denial; /* that has refused it, or NULL */
 	int supplied;
 };
 

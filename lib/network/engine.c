@@ -424,6 +424,30 @@ bool engine_find_node(struct engine *engine, const struct in6_addr *ip, struct i
 	       routes_lookup(engine->routes, node).ifindex == engine->uplink.ifindex;
 }
 
+/* slirp4netns has its name server just after its gateway, and gvisor-tap-vsock on it. */
+void engine_list_mapped(struct engine *engine, const struct uplink *uplink, GArray *mapped)
+{
+	const struct stack_options *options;
+
+	for (; engine && engine->firewall; engine = engine->next) {
+		refresh(engine);
+		uplink = &engine->uplink;
+	}
+	if (!engine || !engine->stack.pid)
+		return;
+	options = &engine->stack.options;
+	g_array_append_vals(mapped, options->mapped, options->mapped_count);
+	for (int ipv6 = 0; ipv6 < 2 && !options->keeps_gateway; ipv6++) {
+		const struct route *route = uplink_default(uplink, ipv6 ? AF_INET6 : AF_INET);
+		struct mapped both[] = { { route->gateway, MEANS_LOOPBACK },
+					 { route->gateway, MEANS_RESOLVER } };
+
+		both[1].ip.s6_addr[15] += !options->is_rootlesskit;
+		if (route->kind == ROUTE_GATEWAY)
+			g_array_append_vals(mapped, both, options->is_pasta ? 1 : 2);
+	}
+}
+
 size_t engine_list_layers(struct engine *engine, struct tunnel_layer *layers)
 {
 	size_t count = 0;

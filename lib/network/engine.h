@@ -1,5 +1,6 @@
 #pragma once
 
+#include "network/stack-options.h"
 #include "network/tunnel.h"
 
 enum { MAX_ENGINES = 4 }; /* one behind the other, as for a Kubernetes node in a container */
@@ -48,5 +49,7 @@ bool engine_admits(struct engine *engine, const struct tuple *flow, uint16_t por
 void engine_translate(struct engine *engine, struct tuple *flow);
 /* The address to which its overlay sends the packets for this one, if it is behind an overlay. */
 bool engine_find_node(struct engine *engine, const struct in6_addr *ip, struct in6_addr *node);
+/* Appends the struct mapped of the stack at its far end. uplink is the one that leads to it. */
+void engine_list_mapped(struct engine *engine, const struct uplink *uplink, GArray *mapped);
 /* Fills in a layer for each of its own namespaces, at most MAX_ENGINES. Returns their number. */
 size_t engine_list_layers(struct engine *engine, struct tunnel_layer *layers);

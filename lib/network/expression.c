@@ -476,7 +476,7 @@ static enum truth run_expression(struct frame *frame, const struct nlattr *expre
 }
 
 /* Leaves in frame->next whether, and with what mark, the next rule is reached. */
-static void run_rule(struct frame *frame, const struct rule *rule)
+static void run_rule(struct frame *frame, const struct nft_rule *rule)
 {
 	struct run *run = frame->run;
 	const struct nlattr *expression;
@@ -508,7 +508,7 @@ static struct junction run_chain(const struct frame *caller, const char *name)
 	rules = ruleset_get_rules(run->ruleset, &frame.chain);
 	run->cost += rules->len;
 	for (guint i = 0; i < rules->len && frame.next.is_reached; i++) {
-		const struct rule *rule = &g_array_index(rules, struct rule, i);
+		const struct nft_rule *rule = &g_array_index(rules, struct nft_rule, i);
 
 		if (!prefilter_passes(&rule->prefilter, &run->packet.headers))
 			continue;

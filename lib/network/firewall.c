@@ -178,7 +178,7 @@ static bool has_nftables(struct ruleset *ruleset)
 		found = chain->drops;
 		for (guint k = 0; !found && k < rules->len; k++)
 			found = !is_for_dockers_dns(
-				chain, &g_array_index(rules, struct rule, k).prefilter);
+				chain, &g_array_index(rules, struct nft_rule, k).prefilter);
 	}
 	return ruleset_check(ruleset) >= RULESET_CHANGING || found;
 }

@@ -85,6 +85,14 @@ bool network_find_node(struct network *network, const struct in6_addr *ip, struc
 	return network->engine && engine_find_node(network->engine, ip, node);
 }
 
+GArray *network_list_mapped(struct network *network)
+{
+	GArray *mapped = g_array_new(FALSE, FALSE, sizeof(struct mapped));
+
+	engine_list_mapped(network->engine, &network->container->state->uplink, mapped);
+	return mapped;
+}
+
 /*
  * Takes in what has just changed, but leaves it to the timer to tell the upper layers. The loop has
  * read the events from before a TCP client came, as it accepts one in each turn. Datagrams come in

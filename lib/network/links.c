@@ -38,9 +38,16 @@ static void read_link(const struct nlmsghdr *message, void *data)
 	const struct nlattr *info = netlink_find(message, sizeof(*header), IFLA_LINKINFO, 0);
 	const struct nlattr *xdp = netlink_find_nested(
 		netlink_find(message, sizeof(*header), IFLA_XDP, 0), IFLA_XDP_ATTACHED, 1);
+	const struct nlattr *found = netlink_find(message, sizeof(*header), IFLA_STATS64, 0);
+	struct rtnl_link_stats64 stats = { 0 };
 	struct link *link = data;
 
+	if (found)
+		memcpy(&stats, mnl_attr_get_payload(found),
+		       MIN(mnl_attr_get_payload_len(found), sizeof(stats)));
 	*link = (struct link){
+		.sent = stats.tx_bytes,
+		.received = stats.rx_bytes,
 		.ifindex = header->ifi_index,
 		.is_up = (header->ifi_flags & IFF_UP) && (header->ifi_flags & IFF_LOWER_UP),
 		.has_xdp = xdp && mnl_attr_get_u8(xdp) != XDP_ATTACHED_NONE,
@@ -82,6 +89,32 @@ GArray *links_list(struct routes *routes)
 
 	netlink_begin(&request, RTM_GETLINK, NLM_F_DUMP, sizeof(struct ifinfomsg));
 	return routes_ask(routes, &request, add_link, links) < 0 ? NULL : g_steal_pointer(&links);
+}
+
+static void add_address(const struct nlmsghdr *message, void *addresses)
+{
+	const struct ifaddrmsg *header = mnl_nlmsg_get_payload(message);
+	size_t size = ip_size(header->ifa_family);
+	const struct nlattr *own = netlink_find(message, sizeof(*header), IFA_LOCAL, size);
+	struct link_address address = { .ifindex = (int)header->ifa_index };
+
+	own = own ? own : netlink_find(message, sizeof(*header), IFA_ADDRESS, size);
+	if (!own || (header->ifa_family != AF_INET && header->ifa_family != AF_INET6))
+		return;
+	address.subnet =
+		(struct subnet){ ip_from_bytes(header->ifa_family, mnl_attr_get_payload(own)),
+				 header->ifa_prefixlen + 128 - 8 * (unsigned int)size };
+	g_array_append_val(addresses, address);
+}
+
+GArray *links_list_addresses(struct routes *routes)
+{
+	GArray *addresses = g_array_new(FALSE, FALSE, sizeof(struct link_address));
+	union netlink_request request;
+
+	netlink_begin(&request, RTM_GETADDR, NLM_F_DUMP, sizeof(struct ifaddrmsg));
+	routes_ask(routes, &request, add_address, addresses);
+	return addresses;
 }
 
 struct search {

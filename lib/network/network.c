@@ -380,6 +380,17 @@ void network_open_through_any(struct network *network)
 		network_catch_up(network);
 }
 
+bool network_open_unasked(struct network *network)
+{
+	pid_t first = network->identity.first;
+
+	if (first && network_has_process(network, first))
+		network_prepare(network, first);
+	else if (network->identity.anchor >= 0)
+		network_open_through_any(network);
+	return network->routes;
+}
+
 int network_identify(struct network *network, pid_t pid)
 {
 	return identity_learn(&network->identity, network->container, pid);

@@ -23,6 +23,8 @@ void network_resume(struct network *network);
 /* Opens the namespace through this thread if that is still to do, and catches up on changes. */
 void network_prepare(struct network *network, pid_t tid);
 void network_open_through_any(struct network *network);
+/* The same through its first process. Returns whether the namespace is open. */
+bool network_open_unasked(struct network *network);
 /* Reads the routes and rules again. */
 void network_catch_up(struct network *network);
 
@@ -49,6 +51,9 @@ bool network_would_skip_tunnel(struct network *network, const struct address *ta
 bool network_admits(struct network *network, const struct tuple *flow, uint16_t port);
 void network_translate(struct network *network, struct tuple *flow);
 bool network_find_node(struct network *network, const struct in6_addr *ip, struct in6_addr *node);
+
+/* A new array of the struct mapped that lead to the host. */
+GArray *network_list_mapped(struct network *network);
 
 enum admission { ADMIT, ADMIT_REJECT, ADMIT_DROP, ADMIT_UNKNOWN };
 

@@ -6,6 +6,11 @@
 
 /* Marks the routes and routing rules that we add ourselves, which say nothing of the container. */
 enum { OUR_ROUTE_PROTOCOL = 180 };
+/* The same for our nftables tables. */
+#define OUR_TABLE_PREFIX "bypass4netns-"
+
+/* For our calls in a client's name. IANA has assigned none, and no client chooses one itself. */
+enum { FIRST_SOURCE_PORT = 288, LAST_SOURCE_PORT = 307 };
 
 struct routes;
 

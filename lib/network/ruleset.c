@@ -12,6 +12,7 @@
 #include <linux/netfilter/nfnetlink.h>
 
 #include "network/ipset.h"
+#include "network/routes.h"
 
 /* A table that belongs to a process goes with it, and there is no event for that. */
 enum { OWNED_TABLE_KEPT_US = G_USEC_PER_SEC };
@@ -20,7 +21,7 @@ enum { OWNED_TABLE_KEPT_US = G_USEC_PER_SEC };
 struct object {
 	struct object_name name; /* first, as the key */
 	GPtrArray *memory;	 /* behind the name and the items */
-	GArray *items;		 /* struct rule, element or base_chain; NULL until they are read */
+	GArray *items; /* struct nft_rule, element or base_chain; NULL until they are read */
 	bool is_too_large;
 	uint64_t newest;	  /* the highest handle that a rule of the chain has had */
 	uint32_t flags, key_size; /* of a set */
@@ -236,7 +237,7 @@ static void read_chain(const struct nlmsghdr *message, void *data)
 	const struct nlattr *hook = find(message, NFTA_CHAIN_HOOK);
 	struct object *list = data;
 
-	if (!hook)
+	if (!hook || g_str_has_prefix(chain.name.table, OUR_TABLE_PREFIX))
 		return;
 	chain.name.table = keep(list, g_strdup(chain.name.table));
 	chain.name.name = keep(list, g_strdup(chain.name.name));
@@ -254,7 +255,8 @@ static void read_table(const struct nlmsghdr *message, void *data)
 	uint32_t flags = find_number(message, NFTA_TABLE_FLAGS, 0);
 	struct object *list = data;
 
-	list->flags |= flags;
+	if (!g_str_has_prefix(table.name, OUR_TABLE_PREFIX))
+		list->flags |= flags;
 	for (guint i = list->items->len; (flags & NFT_TABLE_F_DORMANT) && i--;) {
 		const struct base_chain *chain = &g_array_index(list->items, struct base_chain, i);
 
@@ -289,15 +291,15 @@ static uint64_t find_handle(const struct nlmsghdr *message, uint16_t type)
 
 static void rule_clear(void *rule)
 {
-	g_free(((struct rule *)rule)->expressions);
+	g_free(((struct nft_rule *)rule)->expressions);
 }
 
 static void insert_rule(struct object *chain, guint index, const struct nlmsghdr *message)
 {
 	static const struct nlattr none = { NLA_HDRLEN };
 	const struct nlattr *expressions = find(message, NFTA_RULE_EXPRESSIONS);
-	struct rule rule = { copy(expressions ? expressions : &none),
-			     .handle = find_handle(message, NFTA_RULE_HANDLE) };
+	struct nft_rule rule = { copy(expressions ? expressions : &none),
+				 .handle = find_handle(message, NFTA_RULE_HANDLE) };
 
 	rule.prefilter = prefilter_find(rule.expressions);
 	g_array_set_clear_func(chain->items, rule_clear);
@@ -331,7 +333,7 @@ static bool update_chain(struct object *chain, const struct nlmsghdr *event)
 		return true;
 	}
 	for (guint i = 0; i < chain->items->len; i++) {
-		if (g_array_index(chain->items, struct rule, i).handle != handle)
+		if (g_array_index(chain->items, struct nft_rule, i).handle != handle)
 			continue;
 		if (is_new)
 			insert_rule(chain, i + 1, event);
@@ -388,7 +390,7 @@ const GArray *ruleset_get_rules(struct ruleset *ruleset, const struct object_nam
 		return get_items(&(struct object){ 0 });
 	chain = ensure_object(ruleset->chains, name);
 	if (!chain->items)
-		read_items(ruleset, chain, NFT_MSG_GETRULE, sizeof(struct rule), read_rule);
+		read_items(ruleset, chain, NFT_MSG_GETRULE, sizeof(struct nft_rule), read_rule);
 	return get_items(chain);
 }
 

@@ -21,7 +21,7 @@ struct base_chain {
 	uint32_t start;
 };
 
-struct rule {
+struct nft_rule {
 	struct nlattr *expressions;
 	struct prefilter prefilter;
 	uint64_t handle;
@@ -35,7 +35,7 @@ bool ruleset_read_events(struct ruleset *ruleset);
 
 /* The struct base_chain of the tables that are not dormant. */
 const GArray *ruleset_get_base_chains(struct ruleset *ruleset);
-/* The struct rule of a chain. */
+/* The struct nft_rule of a chain. */
 const GArray *ruleset_get_rules(struct ruleset *ruleset, const struct object_name *chain);
 /*
  * Whether the key at this offset is in the set. Each element that may match adds a copy of its

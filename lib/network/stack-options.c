@@ -18,7 +18,9 @@ enum effect {
 	DIVERTS_UDP,
 	ENABLES_IPV6,
 	KEEPS_GATEWAY,
-	MAPS_ADDRESS,
+	MAPS_LOOPBACK, /* these three are in the order of their meanings */
+	MAPS_HOST,
+	MAPS_RESOLVER,
 	NAMES_TARGET,
 	NAMES_DRIVER,
 };
@@ -57,7 +59,9 @@ static const struct group pasta_groups[] = {
 	{ DIVERTS_TCP, "", "no-tcp" },
 	{ DIVERTS_UDP, "", "no-udp" },
 	{ KEEPS_GATEWAY, "", "no-map-gw" },
-	{ MAPS_ADDRESS, "", "map-host-loopback: map-guest-addr: dns-forward:" },
+	{ MAPS_LOOPBACK, "", "map-host-loopback:" },
+	{ MAPS_HOST, "", "map-guest-addr:" },
+	{ MAPS_RESOLVER, "", "dns-forward:" },
 	{ NAMES_TARGET, "", "netns:" },
 	{ 0 },
 };
@@ -127,14 +131,15 @@ static void apply(struct parser *parser, enum effect effect, const char *value)
 {
 	struct stack_options *options = parser->options;
 	struct in6_addr ip;
-	bool is_ip = ip_parse(value, &ip);
+	bool is_ip = ip_parse(value, &ip),
+	     maps = effect >= MAPS_LOOPBACK && effect <= MAPS_RESOLVER;
 
-	if (effect == MAPS_ADDRESS && is_ip && options->mapped_count < MAX_MAPPED)
-		options->mapped[options->mapped_count++] = ip;
+	if (maps && is_ip && options->mapped_count < MAX_MAPPED)
+		options->mapped[options->mapped_count++] =
+			(struct mapped){ ip, effect - MAPS_LOOPBACK };
 	else if (effect == DIVERTS_ITS_FAMILY && is_ip)
 		effect = ip_family(&ip) == AF_INET ? DIVERTS_IPV4 : DIVERTS_IPV6;
-	else if (effect == DIVERTS_ITS_FAMILY ||
-		 (effect == MAPS_ADDRESS && !g_str_equal(value, "none")))
+	else if (effect == DIVERTS_ITS_FAMILY || (maps && !g_str_equal(value, "none")))
 		effect = DIVERTS_ALL;
 	for (int ipv6 = 0; ipv6 < 2; ipv6++)
 		for (int udp = 0; udp < 2; udp++)
@@ -211,14 +216,14 @@ bool stack_options_parse(char **argv, struct stack_options *options, const char 
 	if (!options->is_rootlesskit)
 		return true;
 	/* This stands for the host's loopback, whatever --cidr says. */
-	apply(&parser, MAPS_ADDRESS, "10.0.2.1");
+	apply(&parser, MAPS_LOOPBACK, "10.0.2.1");
 	return !g_strcmp0(parser.driver, "gvisor-tap-vsock");
 }
 
 bool stack_options_divert(const struct stack_options *options, const struct tuple *flow)
 {
 	for (unsigned int i = 0; i < options->mapped_count; i++)
-		if (ip_equal(&options->mapped[i], &flow->peer.ip))
+		if (ip_equal(&options->mapped[i].ip, &flow->peer.ip))
 			return true;
 	return options->diverts[ip_family(&flow->peer.ip) == AF_INET6][flow->udp];
 }

@@ -4,13 +4,19 @@
 
 enum { MAX_MAPPED = 8 };
 
+/* An address that a stack takes for another. */
+struct mapped {
+	struct in6_addr ip;
+	enum { MEANS_LOOPBACK, MEANS_HOST, MEANS_RESOLVER } meaning; /* the host's, in each case */
+};
+
 /* What a user-space network stack was told to do. All zero is one that sends everything on. */
 struct stack_options {
 	bool is_pasta, is_rootlesskit;
 	bool keeps_gateway; /* pasta does not have the gateway's address stand for the host */
 	bool diverts[2][2]; /* by IPv6, by UDP: such traffic goes another way, or nowhere */
 	unsigned int mapped_count;
-	struct in6_addr mapped[MAX_MAPPED]; /* addresses that stand for others */
+	struct mapped mapped[MAX_MAPPED];
 };
 
 /*

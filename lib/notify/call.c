@@ -8,6 +8,7 @@
 #include "model/event.h"
 #include "sockets/records.h"
 #include "sockets/strict.h"
+#include "traffic/traffic.h"
 
 enum {
 	RESTART_WITHIN_US = 20 * 1000,
@@ -148,6 +149,36 @@ static bool may_continue_unseen(struct call *call, bool for_good)
 	       (has_none || !sends || !container_is_strict_for_sends(container));
 }
 
+static void report(const struct call *call, enum b4ns_outcome outcome, const char *cause,
+		   const struct address *peer)
+{
+	struct b4ns_connection connection = { outcome, cause, call->sock.protocol,
+					      .thread = (pid_t)call->slot->request.pid };
+
+	if (peer)
+		connection.peer = *peer;
+	event_connection(call->container, &connection);
+}
+
+void call_report_kept(const struct call *call, enum b4ns_reason reason, const struct address *peer)
+{
+	bool udp = sock_is_udp(&call->sock);
+
+	event_kept(call->container, reason,
+		   udp	? "a datagram socket for" :
+		   peer ? "a connection to" :
+			  "a connection",
+		   peer);
+	if (!udp)
+		traffic_note_kept(call->container->context->traffic);
+	report(call, B4NS_OUTCOME_KEPT, b4ns_reason_describe(reason), peer);
+}
+
+void call_report_refused(const struct call *call, const char *cause, const struct address *peer)
+{
+	report(call, B4NS_OUTCOME_REFUSED, cause, peer);
+}
+
 struct reply call_fail(struct call *call, int error)
 {
 	bool exhausted = error == -EMFILE || error == -ENFILE || error == -ENOMEM;
@@ -163,7 +194,10 @@ struct reply call_fail(struct call *call, int error)
 		   "a socket", NULL);
 	if (may_continue_unseen(call, !exhausted))
 		return reply_continue();
-	call->container->counters[B4NS_COUNTER_REFUSED]++;
+	call_report_refused(
+		call,
+		b4ns_reason_describe(exhausted ? B4NS_REASON_RESOURCES : B4NS_REASON_NO_ACCESS),
+		NULL);
 	return reply_result(exhausted ? -ENOBUFS : -EPERM);
 }
 

@@ -85,6 +85,10 @@ struct reply call_fail(struct call *call, int error);
 /* Check this after reading and before acting: the thread id may have passed to someone else. */
 bool call_is_waiting(const struct call *call);
 
+/* These two count and report the call's connection. peer may be NULL. */
+void call_report_kept(const struct call *call, enum b4ns_reason reason, const struct address *peer);
+void call_report_refused(const struct call *call, const char *cause, const struct address *peer);
+
 /* Whether this repeats a call that we made and whose answer a signal has swallowed. */
 bool call_recall(struct call *call, struct reply *reply);
 /* Adds flags to the record of the call's socket. Returns NULL at the limit. */

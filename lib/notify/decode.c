@@ -24,7 +24,9 @@ bool decode_is_ours(struct channels *channels, const struct seccomp_data *data)
 	uint64_t args[G_N_ELEMENTS(data->args)];
 
 	memcpy(args, data->args, sizeof(args));
-	return trap_may_match(kind_of(channels, data), args);
+	/* The embedder may trap that call as a guard of its own, and we would only let it go on. */
+	return kind_of(channels, data) != CALL_EXEC &&
+	       trap_may_match(kind_of(channels, data), args);
 }
 
 static int unpack_socketcall(struct call *call)

@@ -78,18 +78,19 @@ static size_t read_target(size_t row, unsigned int levels, bool with_minimum, st
 			term.arguments[index] = condition;
 		if (b4ns_trap_get_minimum(trap, &index, &condition.value) && with_minimum)
 			term.arguments[index] = (struct condition){ GE, 0, condition.value };
-		if (!(b4ns_trap_get_level(trap) & ~levels))
+		if (b4ns_trap_is_in(trap, levels))
 			g_array_append_val(target->terms, term);
 	}
 	return row;
 }
 
-static bool is_target(const char *syscall)
+static bool is_target(const char *syscall, unsigned int levels)
 {
 	const struct b4ns_trap *trap;
 
 	for (size_t row = 0; (trap = b4ns_trap_get(row)); row++)
-		if (g_str_equal(b4ns_trap_get_syscall(trap), syscall))
+		if (g_str_equal(b4ns_trap_get_syscall(trap), syscall) &&
+		    !(b4ns_trap_get_level(trap) & B4NS_TRAPS_RULES & ~levels))
 			return true;
 	return false;
 }
@@ -323,7 +324,8 @@ static bool merge_or_widen(JsonObject *profile, struct target *target, GError **
 }
 
 /* A filter has one listener. Ours would let through what the other one is there to refuse. */
-static bool check_no_other_listener(JsonObject *profile, const char *listener, GError **error)
+static bool check_no_other_listener(JsonObject *profile, const char *listener, unsigned int levels,
+				    GError **error)
 {
 	const char *theirs = json_find_string(profile, PATH("listenerPath"));
 	JsonArray *rules = profile_get_rules(profile);
@@ -338,7 +340,7 @@ static bool check_no_other_listener(JsonObject *profile, const char *listener, G
 
 		for (guint k = 0; k < json_array_get_length(names); k++)
 			if (rule_effect(rule) == NOTIFIES &&
-			    !is_target(json_array_get_string_element(names, k)))
+			    !is_target(json_array_get_string_element(names, k), levels))
 				return fail(error, "it notifies another listener of %s",
 					    json_array_get_string_element(names, k));
 	}
@@ -392,7 +394,7 @@ bool merge_traps(JsonObject *profile, const char *listener, unsigned int levels,
 	struct target target = { .terms = terms };
 	bool must_try = picks_socketcalls(profile);
 
-	if (!check_no_other_listener(profile, listener, error))
+	if (!check_no_other_listener(profile, listener, levels, error))
 		return false;
 	for (size_t row = 0, next; b4ns_trap_get(row); row = next) {
 		next = read_target(row, levels, true, &target);

@@ -101,7 +101,7 @@ static int prepare(struct b4ns_oci_supervisor *supervisor, struct b4ns_oci_setti
 	result = b4ns_oci_settings_apply(settings, supervisor->context, reserved, error);
 	return result < 0 ? result :
 			    add_traps(supervisor, text, length, path,
-				      b4ns_config_get_traps(reserved), error);
+				      b4ns_config_fit_traps(reserved), error);
 }
 
 int b4ns_oci_supervisor_new(const char *text, size_t length, b4ns_log_fn log, void *data,

@@ -130,7 +130,7 @@ static struct reply keep(struct call *call, struct dial *dial, enum b4ns_reason 
 {
 	bool has_begun = dial->has_begun;
 
-	event_kept(call->container, reason, "a connection to", &dial->dialled);
+	call_report_kept(call, reason, &dial->dialled);
 	end_dial(dial);
 	if (has_begun)
 		sock_set_int(call->sock.fd, IPPROTO_TCP, TCP_QUICKACK, 1);
@@ -185,7 +185,7 @@ static struct reply install(struct call *call, struct dial *dial)
 	end_dial(dial);
 	if (result < 0)
 		return reply_cancelled();
-	event_switched(container, &call->sock, B4NS_COUNTER_CONNECTS);
+	event_connected(call, NULL);
 	return handshake_carry_on(call, -EINPROGRESS);
 }
 

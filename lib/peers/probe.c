@@ -5,6 +5,7 @@
  */
 #include "peers/probe.h"
 
+#include "enforce/enforce.h"
 #include "network/network.h"
 #include "sys/diag.h"
 #include "sys/fd.h"
@@ -112,6 +113,8 @@ static void begin(struct probe *probe)
 
 	sock_get_int(probe->fd, SOL_SOCKET, SO_ERROR);
 	sock_set_int(probe->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, 1);
+	if (!probe->question.from_host)
+		enforce_begin_exemption(probe->probes->container, probe->fd, address);
 	if (sock_connect(probe->fd, ip_family(&address->ip), address) == -EINPROGRESS &&
 	    sock_get_state(probe->fd) == TCP_SYN_SENT)
 		probe->watch = watch_new(probe->probes->container->loop, WATCH_EVENTS, probe->fd,

@@ -198,25 +198,43 @@ const char *subnet_parse(const char *text, struct subnet *subnet)
 	return NULL;
 }
 
-static int subnet_family(const struct subnet *subnet)
+struct ip_range subnet_to_range(const struct subnet *subnet)
 {
-	return subnet->bits >= V4_PREFIX_BITS ? ip_family(&subnet->ip) : AF_INET6;
+	struct ip_range range = { subnet->ip, subnet->ip };
+
+	for (unsigned int byte = subnet->bits / 8; byte < sizeof(subnet->ip); byte++) {
+		uint8_t open = byte == subnet->bits / 8 ? 0xff >> subnet->bits % 8 : 0xff;
+
+		range.first.s6_addr[byte] &= (uint8_t)~open;
+		range.last.s6_addr[byte] |= open;
+	}
+	return range;
+}
+
+/* ::/0 means all of IPv6, not IPv4 as well. */
+bool ip_range_contains(const struct ip_range *range, const struct in6_addr *ip)
+{
+	return memcmp(&range->first, ip, sizeof(*ip)) <= 0 &&
+	       memcmp(ip, &range->last, sizeof(*ip)) <= 0 &&
+	       ip_family(&range->first) == ip_family(ip);
 }
 
 bool subnet_contains(const struct subnet *subnet, const struct in6_addr *ip)
 {
-	unsigned int whole = subnet->bits / 8, rest = subnet->bits % 8;
+	struct ip_range range = subnet_to_range(subnet);
 
-	/* ::/0 means all of IPv6, not IPv4 as well. */
-	if (subnet_family(subnet) != ip_family(ip) || memcmp(&subnet->ip, ip, whole) != 0)
-		return false;
-	return !rest || (subnet->ip.s6_addr[whole] ^ ip->s6_addr[whole]) >> (8 - rest) == 0;
+	return ip_range_contains(&range, ip);
 }
 
 char *subnet_format(const struct subnet *subnet)
 {
 	char ip[INET6_ADDRSTRLEN];
 
+	if (subnet->bits == 128)
+		return g_strdup(ip_format(&subnet->ip).text);
+	if (subnet->bits >= V4_PREFIX_BITS && ip_family(&subnet->ip) == AF_INET)
+		return g_strdup_printf("%s/%u", ip_format(&subnet->ip).text,
+				       subnet->bits - V4_PREFIX_BITS);
 	inet_ntop(AF_INET6, &subnet->ip, ip, sizeof(ip));
 	return g_strdup_printf("%s/%u", ip, subnet->bits);
 }

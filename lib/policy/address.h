@@ -16,6 +16,13 @@ struct subnet {
 	unsigned int bits; /* of the 128 */
 };
 
+enum { DNS_PORT = 53 };
+
+/* Of one family. */
+struct ip_range {
+	struct in6_addr first, last;
+};
+
 struct port_range {
 	uint16_t first, last;
 };
@@ -66,5 +73,7 @@ struct address_text address_format(const struct address *address);
 const char *port_range_parse(const char *text, struct port_range *range);
 const char *subnet_parse(const char *text, struct subnet *subnet);
 bool subnet_contains(const struct subnet *subnet, const struct in6_addr *ip);
+struct ip_range subnet_to_range(const struct subnet *subnet);
+bool ip_range_contains(const struct ip_range *range, const struct in6_addr *ip);
 /* Returns a new string. */
 char *subnet_format(const struct subnet *subnet);

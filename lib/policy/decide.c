@@ -83,6 +83,8 @@ const char *b4ns_reason_describe(enum b4ns_reason reason)
 			"the ordinary way to the other node may be an encrypting tunnel",
 		[B4NS_REASON_LABEL] =
 			"SELinux does not let us make a socket with the program's label",
+		[B4NS_REASON_COSTLY] =
+			"the program has so many descriptors that switching would slow it down",
 	};
 
 	return (size_t)reason < G_N_ELEMENTS(phrases) ? phrases[reason] : NULL;

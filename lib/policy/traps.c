@@ -96,6 +96,7 @@ static const struct b4ns_trap traps[] = {
 	 */
 	{ "unshare", CALL_LEAVE_NAMESPACE, { HAS(0, CLONE_NEWNET) } },
 	{ "setns", .kind = CALL_LEAVE_NAMESPACE },
+	{ "execve", CALL_EXEC, .level = B4NS_TRAPS_RULES },
 	{ "landlock_restrict_self", .kind = CALL_LANDLOCK },
 
 	/* A filter cannot see into these. Programs fall back to the calls above. */
@@ -180,6 +181,15 @@ const char *b4ns_trap_get_syscall(const struct b4ns_trap *trap)
 enum b4ns_traps b4ns_trap_get_level(const struct b4ns_trap *trap)
 {
 	return trap->level;
+}
+
+bool b4ns_trap_is_in(const struct b4ns_trap *trap, unsigned int levels)
+{
+	enum call_kind kind = trap->carries ? trap->carries : trap->kind;
+
+	if (kind == CALL_ACCEPT || kind == CALL_ACCEPT4 || kind == CALL_GETPEERNAME)
+		return !(levels & B4NS_TRAPS_NO_PORTS);
+	return !(trap->level & ~levels);
 }
 
 int b4ns_trap_get_errno(const struct b4ns_trap *trap)

@@ -23,6 +23,7 @@ enum call_kind {
 	CALL_CLONE,
 	CALL_LANDLOCK,
 	CALL_LEAVE_NAMESPACE,
+	CALL_EXEC,
 	CALL_SOCKETCALL,
 	CALL_NERDCTL, /* one that only nerdctl's profile traps */
 };

@@ -4,9 +4,10 @@
  */
 #include "ports/dial.h"
 
-#include <ifaddrs.h>
 #include <linux/fib_rules.h>
 
+#include "model/config.h"
+#include "network/links.h"
 #include "network/network.h"
 #include "network/routes.h"
 #include "ports/outside.h"
@@ -15,13 +16,12 @@
 #include "sys/fd.h"
 #include "sys/kernel.h"
 
-/* IANA has assigned none of these, and no client chooses one for its own end. */
-enum { FIRST_SOURCE_PORT = 288, LAST_SOURCE_PORT = 307 };
 enum { OUR_TABLE = OUR_ROUTE_PROTOCOL };
 
 bool publish_lacks_accept_trap(const struct b4ns_container *container)
 {
-	return container->state->nerdctl || container->state->has_pinned;
+	return container->state->nerdctl || container->state->has_pinned ||
+	       config_choice(container->config, CHOICE_NO_PORTS);
 }
 
 bool publish_reach(const struct listener *listener, int family, struct address *target)
@@ -38,20 +38,18 @@ static struct in6_addr find_host_address(struct b4ns_context *context, int famil
 {
 	struct route route = routes_default(context->routes, family);
 	struct in6_addr found = ip_loopback(family);
-	struct ifaddrs *all = NULL;
-	struct address address;
+	g_autoptr(GArray) all = NULL;
 
 	if (route.kind && ip_is_routable(&route.source))
 		return route.source;
-	getifaddrs(&all);
-	for (const struct ifaddrs *item = all; item && ip_is_loopback(&found);
-	     item = item->ifa_next)
-		if (item->ifa_addr && item->ifa_addr->sa_family == family &&
-		    address_from_sockaddr(item->ifa_addr, sizeof(struct sockaddr_in6), &address) &&
-		    ip_is_routable(&address.ip))
-			found = address.ip;
-	freeifaddrs(all);
-	if (family == AF_INET && ip_is_loopback(&found))
+	all = links_list_addresses(context->routes);
+	for (guint i = 0; i < all->len; i++) {
+		const struct in6_addr *ip = &g_array_index(all, struct link_address, i).subnet.ip;
+
+		if (ip_family(ip) == family && ip_is_routable(ip))
+			return *ip;
+	}
+	if (family == AF_INET)
 		found.s6_addr[15] = 2;
 	return found;
 }
@@ -245,7 +243,10 @@ static bool add_return_rule(struct b4ns_container *container, const struct addre
 	return add_local_route(container, &any) && change_routes(container->network, &request);
 }
 
-/* Our own packets pass the container's rules too, and an allow list knows only the client. */
+/*
+ * Our own packets pass the container's rules too, and an allow list knows only the client. Without
+ * the traps for ports, this is also the only way to show a server its client.
+ */
 int dial_open_as_client(struct b4ns_container *container, const struct address *target,
 			const struct address *caller, bool udp)
 {
@@ -253,9 +254,10 @@ int dial_open_as_client(struct b4ns_container *container, const struct address *
 	struct address source = { caller->ip, FIRST_SOURCE_PORT };
 	auto_fd fd = -1;
 
-	if (!network_is_filtered(container->network) || network_is_limited(container->network) ||
-	    ip_family(&caller->ip) != family || !ip_is_routable(&caller->ip) ||
-	    !add_return_rule(container, target, protocol))
+	if (!(network_is_filtered(container->network) ||
+	      (!udp && config_choice(container->config, CHOICE_NO_PORTS))) ||
+	    network_is_limited(container->network) || ip_family(&caller->ip) != family ||
+	    !ip_is_routable(&caller->ip) || !add_return_rule(container, target, protocol))
 		return -EADDRNOTAVAIL;
 	fd = network_make_socket(container->network, family, protocol);
 	if (sock_set_int(fd, IPPROTO_IP, IP_TRANSPARENT, 1) < 0)

@@ -6,6 +6,7 @@
 #include "ports/outside.h"
 
 #include "model/config.h"
+#include "model/event.h"
 #include "network/network.h"
 
 enum { MADE_UP_CLIENT = 1, MADE_UP_SERVER = 2 };
@@ -90,6 +91,7 @@ bool publish_admits(struct b4ns_container *container, const struct tuple *flow,
 	enum admission admission = network_judge_client(container->network, flow);
 	bool *has_refused = &container->listeners->has_refused;
 	const char *cause = NULL;
+	enum b4ns_log_level level;
 
 	if (admission == ADMIT_UNKNOWN)
 		cause = "the container's firewall has rules that may not let it in, and that only the "
@@ -102,11 +104,15 @@ bool publish_admits(struct b4ns_container *container, const struct tuple *flow,
 	else if (admission == ADMIT)
 		cause = "the engine's firewall may not let it in";
 	/* Each surprise is said once, so that no client can fill the log. */
-	container_log(container, cause && !*has_refused ? B4NS_LOG_INFO : B4NS_LOG_DEBUG,
-		      "refused %s on port %u: %s", ip_format(&real->peer.ip).text, real->local.port,
-		      cause ? cause : "the container's firewall does not let it in");
+	level = cause && !*has_refused ? B4NS_LOG_INFO : B4NS_LOG_DEBUG;
 	*has_refused |= cause != NULL;
-	container->counters[B4NS_COUNTER_REFUSED]++;
+	cause = cause ? cause : "the container's firewall does not let it in";
+	container_log(container, level, "refused %s on port %u: %s", ip_format(&real->peer.ip).text,
+		      real->local.port, cause);
+	event_connection(container,
+			 &(struct b4ns_connection){ B4NS_OUTCOME_REFUSED, cause,
+						    flow->udp ? IPPROTO_UDP : IPPROTO_TCP,
+						    flow->local, flow->peer, true });
 	return false;
 }
 

@@ -15,8 +15,10 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "model/event.h"
 #include "ports/clients.h"
 #include "ports/outside.h"
+#include "ports/table.h"
 #include "sockets/records.h"
 #include "sys/fd.h"
 #include "sys/kernel.h"
@@ -44,6 +46,7 @@ struct relay {
 	struct client *client;
 	struct timer *unstored;
 	bool connected;
+	bool is_inbound; /* its client is on the host */
 };
 
 /* These are the system calls themselves, since musl's functions would count for the kernel. */
@@ -139,6 +142,9 @@ static bool pump(struct relay *relay, struct relay_side *from, struct relay_side
 			to->failed = from->done = true;
 		if (sent < 0)
 			return false;
+		relay->container->counters[(from == relay->sides) == relay->is_inbound ?
+						   B4NS_COUNTER_RELAY_RECEIVED :
+						   B4NS_COUNTER_RELAY_SENT] += (uint64_t)sent;
 	}
 	return true;
 }
@@ -290,11 +296,18 @@ static void make_plain(int fd)
 	sock_set_int(fd, IPPROTO_TCP, TCP_CORK, 0);
 }
 
+static bool is_on_host(const struct relay *relay, int side)
+{
+	return sock_get_u64(relay->sides[side].fd, SO_NETNS_COOKIE) ==
+	       relay->container->context->netns_cookie;
+}
+
 /* Hands the relay to its container, or frees it. */
 static bool run(struct relay *relay, const struct address *name)
 {
 	struct b4ns_container *container = relay->container;
 
+	relay->is_inbound = is_on_host(relay, CLIENT);
 	if (name)
 		relay->client =
 			clients_add(container->relays->clients, relay->sides[SERVER].fd, name);
@@ -320,20 +333,27 @@ void relay_start_named(struct b4ns_container *container, int *client, int *serve
 {
 	struct relay *relay = relay_new(container, fd_steal(client), fd_steal(server));
 
+	struct b4ns_connection connection = { B4NS_OUTCOME_RELAYED, .protocol = IPPROTO_TCP };
+	const struct listener *listener;
+
 	make_plain(relay->sides[CLIENT].fd);
 	keep_safe(relay);
-	container->counters[B4NS_COUNTER_RELAYS] += run(relay, name);
+	if (!run(relay, name))
+		return;
+	connection.is_inbound = relay->is_inbound;
+	if (name && container->context->connection_handler &&
+	    sock_get_peer(relay->sides[SERVER].fd, &connection.local)) {
+		listener = listeners_find_taking(container, &connection.local, false);
+		connection.peer = *name;
+		if (listener && listener->reason)
+			connection.cause = b4ns_reason_describe(listener->reason);
+	}
+	event_connection(container, &connection);
 }
 
 void relay_start(struct b4ns_container *container, int *client, int *server)
 {
 	relay_start_named(container, client, server, NULL);
-}
-
-static bool is_on_host(const struct relay *relay, int side)
-{
-	return sock_get_u64(relay->sides[side].fd, SO_NETNS_COOKIE) ==
-	       relay->container->context->netns_cookie;
 }
 
 static bool find_name(const struct relay *relay, struct address *name)

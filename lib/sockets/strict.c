@@ -1,10 +1,11 @@
 /*
- * A container is strict where the seal is not enough: under rules, which its own sockets must obey
- * too, and where the kernel has no seal. That is decided before it gets a socket that needs it,
- * since a call that we have let continue can reach the kernel at any later time.
+ * A container is strict where the seal is not enough: under rules that the kernel does not keep for
+ * its own sockets, and where the kernel has no seal. That is decided before it gets a socket that
+ * needs it, since a call that we have let continue can reach the kernel at any later time.
  */
 #include "sockets/strict.h"
 
+#include "enforce/enforce.h"
 #include "model/config.h"
 #include "sockets/seal.h"
 
@@ -19,6 +20,13 @@ static bool may_get_host_listener(const struct b4ns_container *container)
 	return container_uses_host_listeners(container) && config_has_tcp_port(container->config);
 }
 
+bool container_needs_us_to_refuse(const struct b4ns_container *container)
+{
+	return config_policy(container->config).decide ||
+	       (enforce_has_rules(container) &&
+		(!enforce_is_in_kernel(container) || container->state->may_change_network));
+}
+
 bool container_is_strict(const struct b4ns_container *container)
 {
 	const struct b4ns_config *config = container->config;
@@ -27,7 +35,7 @@ bool container_is_strict(const struct b4ns_container *container)
 
 	if (strict != B4NS_STRICT_AUTO)
 		return strict == B4NS_STRICT_ALWAYS;
-	if (container->state->has_unsealed || container->lacks_rules || config_can_refuse(config))
+	if (container->state->has_unsealed || container_needs_us_to_refuse(container))
 		return true;
 	if (seal_covers_listeners(seal) ||
 	    !(container->state->has_switched || config_choice(config, CHOICE_SWITCHING)))

@@ -2,6 +2,8 @@
 
 #include "model/container.h"
 
+/* Whether a raced connect could take one of its own sockets where it may not go. */
+bool container_needs_us_to_refuse(const struct b4ns_container *container);
 /* Whether the container holds, or may be given, something that a raced connect could misuse. */
 bool container_is_strict(const struct b4ns_container *container);
 /* The same for a raced send with MSG_FASTOPEN, which more sockets are open to. */

@@ -8,6 +8,7 @@
 #include <net/if.h>
 #include <string.h>
 
+#include "enforce/surroundings.h"
 #include "model/config.h"
 #include "model/container.h"
 #include "network/network.h"
@@ -161,20 +162,10 @@ void standalone_prepare(struct b4ns_container *container)
 static void read_resolvers(GArray *resolvers)
 {
 	g_autofree char *text = NULL;
-	g_auto(GStrv) lines = g_strsplit(
-		g_file_get_contents("/etc/resolv.conf", &text, NULL, NULL) ? text : "", "\n", -1);
-	struct in6_addr ip;
+	struct in6_addr ip = ip_loopback(AF_INET);
 
-	g_array_set_size(resolvers, 0);
-	for (GStrv line = lines; *line; line++) {
-		char *server = g_str_has_prefix(*line, "nameserver") ?
-				       g_strchug(*line + strlen("nameserver")) :
-				       NULL;
-
-		if (server && ip_parse(g_strdelimit(server, " \t\r#;", '\0'), &ip))
-			g_array_append_val(resolvers, ip);
-	}
-	ip = ip_loopback(AF_INET);
+	g_file_get_contents("/etc/resolv.conf", &text, NULL, NULL);
+	resolvers_parse(text ? text : "", g_array_set_size(resolvers, 0));
 	if (!resolvers->len)
 		g_array_append_val(resolvers, ip);
 }

@@ -4,7 +4,10 @@
 #include "model/container.h"
 #include "model/event.h"
 #include "ports/queue.h"
+#include "sockets/records.h"
+#include "sockets/search.h"
 #include "switch/names.h"
+#include "traffic/traffic.h"
 
 /* It is in the container, and its clients are on the host. */
 static bool describe_listener(struct b4ns_container *container, struct b4ns_socket *socket)
@@ -43,17 +46,15 @@ bool socket_describe(struct b4ns_container *container, const struct sock *sock,
 	return has[B4NS_NAME_VIRTUAL_LOCAL];
 }
 
-void event_switched(struct b4ns_container *container, const struct sock *sock,
-		    enum b4ns_counter counter)
+static void report(const struct call *call, bool listener)
 {
+	struct b4ns_container *container = call->container;
 	const struct b4ns_context *context = container->context;
-	bool listener = counter == B4NS_COUNTER_LISTENERS;
 	struct b4ns_socket socket;
 
-	container->counters[counter]++;
 	if (!context->event_handler && !context_logs(context, B4NS_LOG_DEBUG))
 		return;
-	socket_describe(container, sock, &socket);
+	socket_describe(container, &call->sock, &socket);
 	container_log(
 		container, B4NS_LOG_DEBUG, "switched %s %s, from %s on the host",
 		listener ? "a listener on" : "a connection to",
@@ -62,4 +63,69 @@ void event_switched(struct b4ns_container *container, const struct sock *sock,
 			.text,
 		address_format(&socket.names[B4NS_NAME_REAL_LOCAL]).text);
 	event_report_switch(container, &socket);
+}
+
+/* We do not see the clients of a listener that is on the host. */
+void event_listening(const struct call *call)
+{
+	call->container->counters[B4NS_COUNTER_LISTENERS]++;
+	call->container->counters[B4NS_COUNTER_UNCOUNTED] += call->sock.side == SIDE_HOST;
+	report(call, true);
+}
+
+void event_connected(const struct call *call, const struct b4ns_verdict *verdict)
+{
+	struct b4ns_container *container = call->container;
+	const struct record *record = records_find(container->records, call->sock.cookie);
+	struct tuple names = { 0 };
+	struct address real;
+
+	if (verdict)
+		names = (struct tuple){ verdict->destination, { verdict->source } };
+	if (record && (record->flags & RECORD_PEER))
+		names = (struct tuple){ record->peer, record->local };
+	/* The kernel reports on TCP alone, and a relay counts for itself. */
+	if (call->sock.side == SIDE_HOST && call->sock.protocol == IPPROTO_TCP)
+		traffic_add(container, call->sock.cookie, &names);
+	else
+		container->counters[B4NS_COUNTER_UNCOUNTED] += call->sock.side != SIDE_CONTAINER;
+	if (container->context->connection_handler && !names.local.port &&
+	    sock_get_local(call->sock.fd, &real))
+		names.local.port = real.port;
+	event_connection(container, &(struct b4ns_connection){
+					    B4NS_OUTCOME_SWITCHED, NULL, call->sock.protocol,
+					    names.local, names.peer, false, call->task->tid });
+	report(call, false);
+}
+
+struct resuming {
+	struct b4ns_container *container;
+	struct resumed_traffic found;
+};
+
+static bool resume_connection(pid_t pid, int number, G_GNUC_UNUSED uint64_t inode, void *data)
+{
+	struct resuming *resuming = data;
+	g_auto(sock_t) sock = SOCK_INIT;
+	struct b4ns_socket socket;
+
+	if (sock_adopt(&sock, resuming->container, process_take_fd(pid, number)) == 0 &&
+	    sock.side == SIDE_HOST && sock.protocol == IPPROTO_TCP &&
+	    socket_describe(resuming->container, &sock, &socket) &&
+	    socket.has[B4NS_NAME_VIRTUAL_PEER])
+		traffic_add_resumed(resuming->container, sock.fd,
+				    &(struct tuple){ socket.names[B4NS_NAME_VIRTUAL_PEER],
+						     socket.names[B4NS_NAME_VIRTUAL_LOCAL] },
+				    &resuming->found);
+	return true;
+}
+
+void connections_resume(struct b4ns_container *container)
+{
+	struct resuming resuming = { container };
+
+	if (container->counters[B4NS_COUNTER_OPEN])
+		sockets_foreach(container, 0, &(size_t){ MAX_SCANNED }, resume_connection,
+				&resuming);
+	traffic_resume(container, &resuming.found);
 }

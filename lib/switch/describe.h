@@ -1,6 +1,8 @@
 #pragma once
 
 #include "bypass4netns.h"
+#include "model/verdict.h"
+#include "notify/call.h"
 #include "sockets/inspect.h"
 
 enum { NAME_COUNT = B4NS_NAME_REAL_PEER + 1 };
@@ -17,6 +19,8 @@ struct b4ns_socket {
 bool socket_describe(struct b4ns_container *container, const struct sock *sock,
 		     struct b4ns_socket *socket);
 
-/* Counts, logs and reports a switch. */
-void event_switched(struct b4ns_container *container, const struct sock *sock,
-		    enum b4ns_counter counter);
+/* These count, log and report a switch. verdict may be NULL if the socket has a record. */
+void event_listening(const struct call *call);
+void event_connected(const struct call *call, const struct b4ns_verdict *verdict);
+/* Has the connections that an earlier supervisor switched counted and listed again. */
+void connections_resume(struct b4ns_container *container);

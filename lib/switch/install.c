@@ -51,6 +51,7 @@ static void find_copies(struct call *call, uint64_t old_cookie, uint64_t inode, 
 	copies->complete = sockets_foreach_of(thread, &budget, note_own_copy, copies) >= 0 &&
 			   (!others_too || sockets_foreach(call->container, thread, &budget,
 							   note_other_copy, copies) >= 0);
+	task_charge(call->task, MAX_SCANNED - budget, 0);
 }
 
 /* A signal goes out with the rights of whoever set the owner, and names a descriptor by number. */

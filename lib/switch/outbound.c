@@ -173,6 +173,9 @@ int outbound_connect(struct call *call, const struct b4ns_verdict *verdict, int 
 
 	if (!read_source(call, verdict, &source))
 		return B4NS_REASON_SOURCE;
+	if (task_is_costly(call->task) && !verdict->exclusive &&
+	    !call->container->state->standalone)
+		return B4NS_REASON_COSTLY;
 	result = make_host_socket(call, &fresh, &cookie);
 	if (result != 0)
 		return result;

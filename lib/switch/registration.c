@@ -6,9 +6,9 @@
  * and some event loops for each request. We look at the caller's instances instead.
  *
  * With high numbers a busy proxy cannot pay for that on each connect. There ADD and MOD are
- * trapped, and in a large instance an edge-triggered ADD that no MOD has followed is taken at its
- * word. A profile need not trap MOD, so we check now and then, at a constant average cost, and one
- * check that fails ends that trust for the container.
+ * trapped, and in a large instance an ADD that no MOD has followed is taken at its word. A profile
+ * need not trap MOD, so until we have seen one, that goes only for an edge-triggered ADD. We also
+ * check now and then, at a constant average cost, and one check that fails ends that trust.
  */
 #include "switch/registration.h"
 
@@ -71,6 +71,7 @@ static void search_table(struct search *search)
 	g_array_set_size(search->found, 0);
 	if (procfs_foreach_fd(search->call->task->tid, &budget, visit_descriptor, search) < 0)
 		search->failed = true;
+	task_charge(search->call->task, MAX_SCANNED - budget, 0);
 }
 
 static int apply(struct call *call, const struct registration *registration, int operation, int fd)
@@ -90,7 +91,8 @@ static bool can_trust(struct call *call, const struct registration *noted)
 
 	if (!container->switching->epoll_credit ||
 	    *switching_unchanged(container->switching, noted->fd) != call->sock.cookie ||
-	    (noted->events & (EPOLLET | EPOLLONESHOT)) != EPOLLET)
+	    (noted->events & EPOLLONESHOT) ||
+	    !((noted->events & EPOLLET) || container->switching->traps_mod))
 		return false;
 	container->switching->epoll_credit--;
 	/* That the entry is still there can be had cheaply: MOD with the same values succeeds. */
@@ -103,6 +105,9 @@ static void check_noted(struct search *search, const struct registration *noted)
 	const struct registration *found;
 
 	read_instance(search, noted->instance);
+	/* The checks of what is trusted pay for themselves. */
+	if (container->switching->epoll_credit || container->switching->epoll_distrusted)
+		task_charge(search->call->task, 0, search->entries);
 	/* It was deleted, or the instance has another number now. */
 	if (!search->found->len) {
 		search_table(search);

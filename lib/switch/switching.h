@@ -11,7 +11,7 @@ struct switching {
 	bool was_out_of_fds; /* the last program that we accepted for */
 
 	unsigned int epoll_credit, untrapped_credit; /* see registration.c */
-	bool epoll_distrusted;
+	bool epoll_distrusted, traps_mod;
 	uint64_t unchanged[128]; /* by descriptor: the socket whose ADD no MOD has followed */
 	gint64 instances_settle; /* see instances.c */
 	pid_t instances_maker;

@@ -233,5 +233,7 @@ struct thread_status procfs_read_status(pid_t tid)
 	blocked = number_of(text, "SigBlk", 16);
 	return (struct thread_status){ state[1], (pid_t)number_of(text, "Tgid", 10),
 				       (number_of(text, "SigPnd", 16) & ~blocked) != 0,
-				       (number_of(text, "ShdPnd", 16) & ~blocked) != 0 };
+				       (number_of(text, "ShdPnd", 16) & ~blocked) != 0,
+				       number_of(text, "CapBnd", 16) |
+					       number_of(text, "CapPrm", 16) };
 }

@@ -50,6 +50,7 @@ struct thread_status {
 	pid_t process;
 	bool has_own_signal;	/* one that it does not block is pending for the thread */
 	bool has_shared_signal; /* or for its process */
+	uint64_t capabilities;	/* that it has, or could get */
 };
 
 /* All zero if the thread is gone. */

@@ -254,3 +254,22 @@ int task_write_name(const struct task *task, uint64_t address, uint64_t length, 
 		return -errno;
 	return (size_t)done == size + length_size ? 0 : -EFAULT;
 }
+
+/* Long searches may take a fifth of a second at first, and then 2% of the time. */
+void task_charge(struct task *task, size_t descriptors, size_t entries)
+{
+	enum { DESCRIPTOR_US = 10, ENTRY_US = 2, FREE_US = 2000, SHARE = 50 };
+	gint64 cost = (gint64)(descriptors * DESCRIPTOR_US + entries * ENTRY_US);
+
+	if (cost > FREE_US)
+		task->searches_paid_until =
+			MAX(task->searches_paid_until, g_get_monotonic_time()) + cost * SHARE;
+}
+
+bool task_is_costly(const struct task *task)
+{
+	enum { LARGEST_DEBT_US = 10 * G_USEC_PER_SEC };
+
+	return task->searches_paid_until &&
+	       task->searches_paid_until - g_get_monotonic_time() > LARGEST_DEBT_US;
+}

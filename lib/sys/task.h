@@ -53,9 +53,11 @@ struct task {
 	struct searched searched;
 	uint32_t instances; /* see switch/instances.c */
 	gint64 instances_found;
-	uint64_t sealed;	 /* the last socket that we sealed for it */
-	uint64_t unacknowledged; /* a socket whose handshake we have yet to finish: see
-				    switch/outbound.c */
+	bool is_vetted;		    /* we have read its capabilities */
+	gint64 searches_paid_until; /* see task_charge() */
+	uint64_t sealed;	    /* the last socket that we sealed for it */
+	uint64_t unacknowledged;    /* a socket whose handshake we have yet to finish: see
+				       switch/outbound.c */
 };
 
 struct tasks;
@@ -75,6 +77,11 @@ int task_read_label(struct task *task, int sample, struct label *label);
 bool task_has_threads(struct task *task);
 /* Whether it has no free descriptor below its limit. This reads the whole table. */
 bool task_is_out_of_fds(const struct task *task);
+
+/* Notes a search on its behalf, through this many descriptors and entries of epoll sets. */
+void task_charge(struct task *task, size_t descriptors, size_t entries);
+/* Whether such searches have taken longer of late than switching can gain. */
+bool task_is_costly(const struct task *task);
 
 /* All or nothing: 0, -EFAULT, or the errno that says why we may not. */
 int task_read(const struct task *task, uint64_t address, void *buffer, size_t size);

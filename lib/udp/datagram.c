@@ -99,7 +99,7 @@ static int go_out(struct call *call, struct b4ns_verdict *verdict)
 		call_note(call, RECORD_SEARCH);
 	result = install_host_socket(call, verdict);
 	if (result > 0)
-		event_kept(call->container, result, "a datagram socket for", &verdict->destination);
+		call_report_kept(call, result, &verdict->destination);
 	return result;
 }
 
@@ -167,10 +167,10 @@ static struct reply leave_to_rules(struct call *call, const struct b4ns_verdict 
 		return outbound_ask_about_port(call, verdict->destination.port,
 					       resume_after_asking);
 	if (call->kind == CALL_CONNECT)
-		event_kept(call->container,
-			   verdict->action == B4NS_ACTION_SWITCH ? call_why_confined(call) :
-								   verdict->reason,
-			   "a datagram socket for", &verdict->destination);
+		call_report_kept(call,
+				 verdict->action == B4NS_ACTION_SWITCH ? call_why_confined(call) :
+									 verdict->reason,
+				 &verdict->destination);
 	call_unnote(call, RECORD_PORT_PICKED);
 	return reply_continue();
 }
@@ -201,14 +201,13 @@ struct reply datagram_connect(struct call *call)
 			return reply_result(result);
 	}
 	if (!outside && verdict.container)
-		event_kept(call->container, verdict.reason, "a datagram socket for",
-			   &verdict.destination);
+		call_report_kept(call, verdict.reason, &verdict.destination);
 	result = outside && may_go_out(call) ? go_out(call, &verdict) : B4NS_REASON_LOCAL;
 	if (result > 0)
 		call_unnote(call, RECORD_PORT_PICKED);
 	reply = result < 0 ? reply_cancelled() : connect_here(call);
 	if (result == 0)
-		event_switched(call->container, &call->sock, B4NS_COUNTER_CONNECTS);
+		event_connected(call, &verdict);
 	return reply;
 }
 
@@ -257,7 +256,7 @@ static struct reply send_from_inside(struct call *call, struct b4ns_verdict *ver
 	if (result < 0)
 		return reply_cancelled();
 	if (result == 0) {
-		event_switched(call->container, &call->sock, B4NS_COUNTER_CONNECTS);
+		event_connected(call, verdict);
 		return is_uniform(call, true) ? reply_continue() : send_by_helper(call);
 	}
 	if (!call->container->state->standalone && !sock_is_dissolved(call->sock.fd))

@@ -1,6 +1,7 @@
 /* Gathers the facts about a destination for policy/, and holds the answer. */
 #include "verdict/choose.h"
 
+#include "enforce/enforce.h"
 #include "model/config.h"
 #include "model/container.h"
 #include "model/extras.h"
@@ -27,12 +28,6 @@ static struct facts gather(struct b4ns_container *container, const struct addres
 	return facts;
 }
 
-static bool is_own(struct b4ns_container *container, const struct in6_addr *ip)
-{
-	return ip_is_loopback(ip) ||
-	       (ip_is_routable(ip) && network_route(container->network, ip).kind == ROUTE_LOCAL);
-}
-
 static void redirect_inside(struct b4ns_verdict *verdict, const struct address *meant)
 {
 	if (!publish_redirect(verdict->container, meant, &verdict->target))
@@ -48,7 +43,6 @@ static void redirect_inside(struct b4ns_verdict *verdict, const struct address *
 /* Resolvers check who answers, so the address is not rewritten: the container has the host's. */
 static bool is_hosts_resolver(const struct b4ns_verdict *verdict, const struct address *address)
 {
-	enum { DNS_PORT = 53 };
 	struct b4ns_container *container = verdict->container;
 
 	return container->state->standalone && address->port == DNS_PORT &&
@@ -81,13 +75,16 @@ void verdict_aim(struct b4ns_verdict *verdict, const struct address *address)
 	verdict->action = verdict->reason ? B4NS_ACTION_KEEP : B4NS_ACTION_SWITCH;
 }
 
-bool verdict_is_denied(struct b4ns_container *container, const struct address *destination)
+bool verdict_apply_rules(struct b4ns_verdict *verdict)
 {
-	struct address meant = verdict_as_meant(destination);
+	struct address meant = verdict_as_meant(&verdict->destination);
+	const struct rule *denial = enforce_find_denial(verdict->container, &meant);
 
-	return container->lacks_rules ||
-	       (config_can_refuse(container->config) &&
-		config_denies(container->config, &meant, is_own(container, &meant.ip)));
+	if (!denial && !verdict->container->lacks_rules)
+		return false;
+	b4ns_verdict_refuse(verdict, EACCES);
+	verdict->denial = denial;
+	return true;
 }
 
 void verdict_init(struct b4ns_verdict *verdict, struct b4ns_container *container,
@@ -97,10 +94,8 @@ void verdict_init(struct b4ns_verdict *verdict, struct b4ns_container *container
 
 	*verdict = (struct b4ns_verdict){ container, .destination = *destination,
 					  .ordinary = *destination, .udp = udp, .supplied = -1 };
-	if (!udp && verdict_is_denied(container, destination)) {
-		b4ns_verdict_refuse(verdict, EACCES);
+	if (!udp && verdict_apply_rules(verdict))
 		return;
-	}
 	rewrite = udp ? NULL : config_rewrite(container->config, destination);
 	if (!udp && !rewrite)
 		rewrite = EXTRA_ASK(find_service, container->context, destination);

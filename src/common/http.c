@@ -119,15 +119,26 @@ static const char *name_status(int status)
 	return "Bad Request";
 }
 
-GString *http_respond(int status, const char *json)
+GString *http_begin_response(int status, const char *type)
 {
 	GString *response = g_string_new(NULL);
 
-	g_string_printf(response,
-			"HTTP/1.1 %d %s\r\nContent-Type: application/json\r\n"
-			"Content-Length: %zu\r\nConnection: close\r\n\r\n",
-			status, name_status(status), strlen(json) + 1);
-	return g_string_append_c(g_string_append(response, json), '\n');
+	g_string_printf(response, "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nConnection: close\r\n",
+			status, name_status(status), type);
+	return response;
+}
+
+GString *http_respond_as(int status, const char *type, const char *text)
+{
+	GString *response = http_begin_response(status, type);
+
+	g_string_append_printf(response, "Content-Length: %zu\r\n\r\n%s\n", strlen(text) + 1, text);
+	return response;
+}
+
+GString *http_respond(int status, const char *json)
+{
+	return http_respond_as(status, "application/json", json);
 }
 
 GString *http_respond_with(int status, JsonNode *answer)

@@ -17,7 +17,10 @@ struct http_request {
 int http_scan(struct http_request *request, const char *text, size_t length, const char **problem);
 void http_request_clear(struct http_request *request);
 
-/* A whole response, after which the connection is closed. */
+/* A head that lacks only its empty line. The connection is closed after the response. */
+GString *http_begin_response(int status, const char *type);
+/* A whole response. */
+GString *http_respond_as(int status, const char *type, const char *text);
 GString *http_respond(int status, const char *json);
 /* The same for a tree, in which any text may stand: it is made valid and harmless to a terminal. */
 GString *http_respond_with(int status, JsonNode *answer);

@@ -172,6 +172,44 @@ static struct rule random_rule(const struct address *near)
 	return rule;
 }
 
+static bool denies(const GArray *rules, const struct address *address, const GArray *networks)
+{
+	g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(struct alias));
+	g_autoptr(GArray) clauses =
+		rules_expand(rules, &(struct surroundings){ networks ? (GArray *)networks : none,
+							    none, none, none });
+
+	return clauses_find_denial(clauses, address, false);
+}
+
+/* Whatever networks a container has, "lan" denies what it did without them, but for those. */
+static void test_lan_spares_own_networks(void)
+{
+	static const char *const private[] = { "10.0.0.0", "172.16.0.0", "192.168.0.0", "fd00::" };
+	g_autoptr(GArray) rules = g_array_new(FALSE, TRUE, sizeof(struct rule));
+
+	g_assert_null(rule_parse("LAN", (struct rule *)g_array_set_size(rules, 1)->data));
+	for (int i = 0; i < ROUNDS / 10; i++) {
+		g_autoptr(GArray) networks = g_array_new(FALSE, FALSE, sizeof(struct subnet));
+		struct address address = { .port = random_port() };
+		bool is_own = false;
+
+		ip_parse(private[i % 4], &address.ip);
+		address.ip.s6_addr16[7] = (uint16_t)g_test_rand_int();
+		g_assert_true(denies(rules, &address, NULL));
+		for (int k = g_test_rand_int_range(1, 5); k > 0; k--) {
+			struct subnet own = { address.ip,
+					      (unsigned int)g_test_rand_int_range(100, 129) };
+
+			own.ip.s6_addr[g_test_rand_int_range(14, 16)] ^=
+				1 << g_test_rand_int_range(0, 8);
+			is_own |= subnet_contains(&own, &address.ip);
+			g_array_append_val(networks, own);
+		}
+		g_assert_cmpint(denies(rules, &address, networks), ==, !is_own);
+	}
+}
+
 /* Neither their order nor a trip through text changes what rules say, and the narrowest wins. */
 static void test_rules(void)
 {
@@ -189,9 +227,9 @@ static void test_rules(void)
 			g_array_append_val(rules, rule);
 			g_array_prepend_val(reread, back);
 		}
-		g_assert_cmpint(rules_judge(rules, &address), ==, rules_judge(reread, &address));
+		g_assert_cmpint(denies(rules, &address, NULL), ==, denies(reread, &address, NULL));
 		g_array_append_val(rules, exact);
-		g_assert_cmpint(rules_judge(rules, &address), ==, RULING_DENY);
+		g_assert_true(denies(rules, &address, NULL));
 	}
 }
 
@@ -288,6 +326,7 @@ int main(int argc, char **argv)
 	g_test_add_func("/stack/rootlesskit", test_rootlesskit_options);
 	g_test_add_func("/stack/words", test_harmless_words_hide_no_option);
 	g_test_add_func("/rules", test_rules);
+	g_test_add_func("/lan", test_lan_spares_own_networks);
 	g_test_add_func("/services", test_services_round_trip);
 	return g_test_run();
 }

@@ -94,6 +94,27 @@ JsonObject *ctl_ask_about(const char *container, const char *method, const char 
 	return answer;
 }
 
+GPtrArray *ctl_find_ids(char **words)
+{
+	GPtrArray *ids = *words ? g_ptr_array_new_with_free_func(g_free) : NULL;
+
+	for (; *words; words++) {
+		g_autoptr(JsonObject) container = ctl_ask_about(*words, "GET", "", NULL);
+
+		if (!container)
+			cli_die(EXIT_FAILURE,
+				"bypass4netns does not serve '%s'; see 'b4nsctl status'", *words);
+		g_ptr_array_add(ids, g_strdup(json_get_text(container, "id")));
+	}
+	return ids;
+}
+
+bool ctl_is_among(JsonObject *object, const GPtrArray *ids)
+{
+	return !ids || g_ptr_array_find_with_equal_func(
+			       (GPtrArray *)ids, json_get_text(object, "id"), g_str_equal, NULL);
+}
+
 static int change_ports(int argc, char **argv)
 {
 	g_autofree char *route = g_strconcat("/", argv[0], NULL), *joined = NULL, *ports = NULL;
@@ -118,6 +139,9 @@ static const struct command {
 	const char *help;
 } commands[] = {
 	{ "status", status_main, "Show what is switched, what is not, and why" },
+	{ "stats", stats_main, "Show each container's connections and bytes" },
+	{ "metrics", metrics_main, "Print the same for Prometheus" },
+	{ "events", events_main, "Follow connections as they happen" },
 	{ "publish", change_ports, "Add ports to a running container" },
 	{ "unpublish", change_ports, "Take ports from a running container" },
 	{ "doctor", doctor_main, "Check this machine, and switch a real connection" },

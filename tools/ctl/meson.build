@@ -1,6 +1,6 @@
 executable(
   'b4nsctl',
-  files('doctor.c', 'main.c', 'running.c', 'show.c', 'status.c', 'trial.c'),
+  files('doctor.c', 'events.c', 'main.c', 'running.c', 'show.c', 'stats.c', 'status.c', 'trial.c'),
   kubernetes_setup,
   dependencies: [client, setup_dependency],
   install: true,

@@ -1,4 +1,4 @@
-/* The text of b4nsctl status. */
+/* The text of b4nsctl status and events. */
 #include "show.h"
 
 #include <stdio.h>
@@ -100,7 +100,7 @@ static void show_advice(JsonObject *item)
 		[B4NS_REASON_LABEL] =
 			"run the daemon in an unconfined domain; see 'ausearch -m avc'",
 		[B4NS_REASON_RESOURCES] = "raise the daemon's limit on open files",
-		[B4NS_REASON_PUBLISHED_LATE] = "restart the program",
+		[B4NS_REASON_PUBLISHED_LATE] = "create the container again, with that port",
 		[B4NS_REASON_ENGINE_OPTION] =
 			"use slirp4netns, pasta or gvisor-tap-vsock, with no option that diverts traffic",
 		[B4NS_REASON_ENGINE_FIREWALL] = "remove or narrow those rules",
@@ -152,6 +152,28 @@ static void show_kept(JsonObject *kept)
 	else if (code != B4NS_REASON_NOT_PUBLISHED)
 		say("  unswitched  %s: %s", sockets->str, json_get_text(kept, "reason"));
 	show_advice(kept);
+}
+
+static void show_refusal(JsonObject *refusal)
+{
+	const char *way = g_str_equal(json_get_text(refusal, "direction"), "in") ? "from" : "to";
+
+	if (json_object_has_member(refusal, "peer"))
+		say("  refused     %s %s %s: %s", json_get_text(refusal, "protocol"), way,
+		    json_get_text(refusal, "peer"), json_get_text(refusal, "cause"));
+	else
+		say("  refused     %s", json_get_text(refusal, "cause"));
+}
+
+static void show_bytes(JsonObject *counters)
+{
+	g_autofree char *sent = g_format_size(
+		(guint64)(get_number(counters, "sent") + get_number(counters, "relaySent")));
+	g_autofree char *received = g_format_size((guint64)(get_number(counters, "received") +
+							    get_number(counters, "relayReceived")));
+
+	say("              %s%s sent and %s received on those",
+	    get_number(counters, "uncounted") ? "at least " : "", sent, received);
 }
 
 static void show_engine_port(const char *port)
@@ -229,10 +251,12 @@ static void show_container(JsonObject *container)
 		show_engine_port(json_array_get_string_element(engine_ports, i));
 	show_each(container, "slowListeners", show_slow_listener);
 	show_each(container, "kept", show_kept);
-	if (counters)
-		say("  so far      %lld connections and %lld listeners switched, %lld connections relayed, %lld refused",
-		    get_number(counters, "connects"), get_number(counters, "listeners"),
-		    get_number(counters, "relays"), get_number(counters, "refused"));
+	show_each(container, "refusals", show_refusal);
+	say("  so far      %lld connections and %lld listeners switched, %lld connections relayed, %lld refused",
+	    get_number(counters, "connects") + get_number(counters, "accepts"),
+	    get_number(counters, "listeners"), get_number(counters, "relays"),
+	    get_number(counters, "refused"));
+	show_bytes(counters);
 }
 
 static void show_waiting(JsonObject *registration)
@@ -259,11 +283,36 @@ void show_status(JsonObject *status)
 	show_each(status, "unswitched", show_unswitched);
 }
 
+static const char *or_dash(JsonObject *object, const char *name)
+{
+	return *json_get_text(object, name) ? json_get_text(object, name) : "-";
+}
+
+void show_event(JsonObject *event)
+{
+	g_autoptr(GDateTime) utc = g_date_time_new_from_iso8601(json_get_text(event, "time"), NULL);
+	g_autoptr(GDateTime) local = utc ? g_date_time_to_local(utc) : g_date_time_new_now_local();
+	g_autofree char *time = g_date_time_format(local, "%F %T.%f");
+	g_autofree char *id = g_strndup(json_get_text(event, "id"), 12);
+	const char *name = json_get_text(event, "name"), *cause = json_get_text(event, "cause");
+
+	if (json_object_has_member(event, "missed"))
+		say("%.23s missed %lld events, which were not read in time", time,
+		    get_number(event, "missed"));
+	else
+		say("%.23s %s %s %s %s %s %s %s%s%s", time, *name ? name : id,
+		    or_dash(event, "process"), json_get_text(event, "protocol"),
+		    or_dash(event, "local"),
+		    g_str_equal(json_get_text(event, "direction"), "in") ? "<-" : "->",
+		    or_dash(event, "peer"), json_get_text(event, "outcome"), *cause ? ": " : "",
+		    cause);
+}
+
 /* json-glib leaves C1 controls as they are. They occur only in strings, where they can be escaped.
  */
-void show_json(JsonObject *status)
+void show_json(JsonObject *object, bool pretty)
 {
-	g_autofree char *text = json_print_object(status, true);
+	g_autofree char *text = json_print_object(object, pretty);
 	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
 
 	for (GStrv line = lines; *line; line++) {

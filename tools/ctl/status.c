@@ -153,7 +153,7 @@ int status_main(int argc, char **argv)
 		add_unswitched(unswitched, served, NULL);
 
 	if (json && (found || argc > 1))
-		show_json(all);
+		show_json(all, true);
 	else if (!json)
 		show_status(all);
 	if (argc == 1 && !found)

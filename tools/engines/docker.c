@@ -83,14 +83,36 @@ GArray *docker_list_mappings(pid_t pid)
 	return mappings;
 }
 
-static JsonObject *read_settings(const struct spec *spec)
+static JsonObject *read_file(const struct spec *spec, const char *name)
 {
 	g_autofree char *folder = spec_get_mount_folder(spec, "/etc/hostname"), *text = NULL;
-	g_autofree char *path = folder ? g_build_filename(folder, "hostconfig.json", NULL) : NULL;
+	g_autofree char *path = folder ? g_build_filename(folder, name, NULL) : NULL;
 
 	return path && g_file_get_contents(path, &text, NULL, NULL) ?
 		       json_read_object(text, strlen(text), NULL) :
 		       NULL;
+}
+
+static JsonObject *read_settings(const struct spec *spec)
+{
+	return read_file(spec, "hostconfig.json");
+}
+
+char *docker_find_name(const struct spec *spec)
+{
+	g_autoptr(JsonObject) container = read_file(spec, "config.v2.json");
+	const char *name = json_get_text(container, "Name");
+
+	return *name == '/' ? g_strdup(name + 1) : NULL;
+}
+
+bool docker_has_no_ports(const struct spec *spec)
+{
+	g_autoptr(JsonObject) settings = read_settings(spec);
+	JsonObject *ports = json_find_object(settings, PATH("PortBindings"));
+
+	return settings && !json_get_flag(settings, "PublishAllPorts") &&
+	       !(ports && json_object_get_size(ports));
 }
 
 bool docker_was_given_profile(const struct spec *spec)

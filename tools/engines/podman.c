@@ -143,6 +143,10 @@ static bool decide(struct start *start, GError **error)
 	start->ports_stay = is_kept ? "a container in its network can write firewall rules or "
 				      "capture packets" :
 				      NULL;
+	/* A new namespace gets its forwarder later, and a pod's members may bring ports of their
+	 * own. */
+	start->has_no_ports = namespace && *namespace && !owner && !pods_is_infra_spec(spec) &&
+			      !(network && network->ports && *network->ports);
 	start->add_ports = add_ports;
 	start->data = network;
 	start->reservation.slow_ports = network ? g_strdupv(network->slow_ports) : NULL;

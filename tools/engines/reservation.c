@@ -81,6 +81,10 @@ static bool reserve(struct reservation *reservation, bool with_ports, pid_t hold
 	reservation->has_rules = json_get_flag(answer, "rules");
 	if (g_str_equal(json_get_text(answer, "udp"), "all") || json_get_flag(answer, "standalone"))
 		reservation->traps |= B4NS_TRAPS_SENDS;
+	reservation->needs_no_ports = json_get_flag(answer, "noPorts") &&
+				      !spec_get_annotation(&reservation->spec, PUBLISH);
+	if (json_get_flag(answer, "denies"))
+		reservation->traps |= B4NS_TRAPS_RULES;
 	if (json_get_flag(answer, "tcpTraps"))
 		reservation->traps |= B4NS_TRAPS_TCP_OPTIONS;
 	return reservation->token || fail(error, "the daemon gave no reservation");

@@ -13,7 +13,8 @@ struct reservation {
 	/* From reservation_begin(): */
 	char *listener, *token, *metadata;
 	bool ignores_bind;
-	bool has_rules; /* the container's or the daemon's */
+	bool needs_no_ports; /* no setting calls for the traps of published ports */
+	bool has_rules;	     /* the container's or the daemon's */
 };
 
 void reservation_clear(struct reservation *reservation);

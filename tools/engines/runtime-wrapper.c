@@ -34,11 +34,14 @@ static bool prepare(struct start *start, GError **error)
 {
 	const struct spec *spec = &start->reservation.spec;
 	g_autoptr(network_t) joined = network_open(spec_get_namespace(spec, "network"), false);
+	g_autofree char *name = docker_find_name(spec);
 
 	if (spec_get_annotation(spec, NERDCTL_OWN_WAY) && !spec_says(spec, ANNOTATION, "false") &&
 	    json_find_string(spec->root, PATH("linux", "seccomp", "listenerPath")))
 		return fail(error, "with this runtime, leave out the annotation " NERDCTL_OWN_WAY);
-	start->reservation.name = spec_get_annotation(spec, "nerdctl/name");
+	start->reservation.name = name ? name : spec_get_annotation(spec, "nerdctl/name");
+	start->has_no_ports =
+		!g_strcmp0(spec_get_namespace(spec, "network"), "") && docker_has_no_ports(spec);
 	start->engine = spec_get_annotation(spec, NERDCTL_FOLDER) ? "nerdctl" : "docker";
 	/* Before Docker 25, the default profile allows io_uring. */
 	start->usual = GRANT_NET_RAW | (docker_was_given_profile(spec) ? 0 : GRANT_IO_URING);

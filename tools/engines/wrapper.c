@@ -116,8 +116,12 @@ static bool supervise(struct start *start, bool is_exempt, bool *has_rules, GErr
 		return true;
 	if ((obstacle = runtime_find_obstacle()))
 		fail(cause, "%s", obstacle);
+	if (reservation->needs_no_ports && start->has_no_ports)
+		reservation->traps |= B4NS_TRAPS_NO_PORTS;
 	if (*cause || !reservation_add_traps(reservation, cause))
 		return true;
+	if (reservation->traps & B4NS_TRAPS_NO_PORTS)
+		reservation_add_settings(reservation, "no-ports");
 	if (is_exempt && start->choice == CHOICE_NONE)
 		reservation_add_settings(reservation, "switch=false");
 	start->leaves_ports |= is_exempt || start->ports_stay || reservation->ignores_bind;

@@ -197,7 +197,7 @@ static void start(struct launcher *launcher, const struct plan *plan)
 	char word[16];
 	int stack = -1;
 
-	g_snprintf(word, sizeof(word), "%u", b4ns_config_get_traps(launcher->config));
+	g_snprintf(word, sizeof(word), "%u", b4ns_config_fit_traps(launcher->config));
 	if (!plan->switching)
 		release_ports(launcher, forwards);
 	launcher->signals = run_watch_signals();

@@ -15,7 +15,7 @@ enum { LARGEST_FILE = 16 * 1024 * 1024 };
 static struct {
 	char *base, *config, *format, *killable, *listener, *metadata, *output, *udp;
 	GStrv capabilities;
-	gboolean standalone, tcp_traps;
+	gboolean standalone, tcp_traps, no_ports;
 } flags;
 
 /* Where Podman, Buildah and CRI-O look. Docker's and nerdctl's are compiled into them. */
@@ -142,7 +142,15 @@ static unsigned int settle_metadata(struct b4ns_oci_profile *profile)
 	add_setting(metadata, settings, "udp", flags.udp);
 	add_setting(metadata, settings, "standalone", flags.standalone ? "true" : NULL);
 	add_setting(metadata, settings, "tcp-traps", flags.tcp_traps ? "true" : NULL);
+	add_setting(metadata, settings, "no-ports", flags.no_ports ? "true" : NULL);
 	check_settings(settings);
+	if (has_setting(settings, "no-ports", "true"))
+		levels |= B4NS_TRAPS_NO_PORTS;
+	/* A plugin of crun's would leave that trap unanswered. */
+	if ((b4ns_oci_settings_get(settings, "deny") ||
+	     has_setting(settings, "default-deny", "true")) &&
+	    !g_str_equal(flags.listener, "none"))
+		levels |= B4NS_TRAPS_RULES;
 	b4ns_oci_profile_set_metadata(profile, metadata->str);
 	if (has_setting(settings, "udp", "all") || has_setting(settings, "standalone", "true"))
 		levels |= B4NS_TRAPS_SENDS;
@@ -192,6 +200,8 @@ static void read_flags(int argc, char **argv)
 		{ "standalone", 0, 0, G_OPTION_ARG_NONE, &flags.standalone, CLI_STANDALONE_HELP },
 		{ "tcp-traps", 0, 0, G_OPTION_ARG_NONE, &flags.tcp_traps,
 		  "Trap TCP's options, so that a redirect needs no relay", NULL },
+		{ "no-ports", 0, 0, G_OPTION_ARG_NONE, &flags.no_ports,
+		  "Leave out the traps that only published ports and services need", NULL },
 		{ "metadata", 0, 0, G_OPTION_ARG_FILENAME, (void *)&flags.metadata,
 		  "Settings for containers under this profile, such as '-p 8080:80'", "FLAGS" },
 		{ "cap", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&flags.capabilities,

@@ -1,0 +1,5 @@
+library_sources += files(
+  'enforce.c',
+  'nftables.c',
+  'surroundings.c',
+)

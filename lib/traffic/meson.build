@@ -1,0 +1,4 @@
+library_sources += files(
+  'stand-ins.c',
+  'traffic.c',
+)
