@@ -5,6 +5,7 @@
     <elf-symbol name='b4ns_cluster_new' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_cluster_set' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_cluster_start' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_config_fit_traps' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_get_error' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_get_port' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_get_traps' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -24,6 +25,12 @@
     <elf-symbol name='b4ns_config_unpublish' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_unref' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_config_update' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_connection_get_cause' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_connection_get_name' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_connection_get_outcome' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_connection_get_protocol' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_connection_get_thread' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_connection_is_inbound' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_add_notify_fd' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_attach' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_detach' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -38,6 +45,7 @@
     <elf-symbol name='b4ns_container_handle_request' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_has_process' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_is_attached' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_container_list_refusals' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_list_sockets' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_lookup_socket' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_ref' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -45,6 +53,7 @@
     <elf-symbol name='b4ns_container_set_name' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_set_threaded' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_container_unref' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_container_update_counters' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_dispatch' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_dispatch_pollfds' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_fill_pollfds' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -57,6 +66,7 @@
     <elf-symbol name='b4ns_context_resume' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_run' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_set_alarm' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_context_set_connection_handler' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_set_container_log' version='BYPASS4NETNS_0.2' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_set_event_handler' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_context_set_log' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -81,6 +91,7 @@
     <elf-symbol name='b4ns_trap_get_level' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_trap_get_minimum' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_trap_get_syscall' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='b4ns_trap_is_in' version='BYPASS4NETNS_0.3' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_verdict_free' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_verdict_get_action' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='b4ns_verdict_get_destination' version='BYPASS4NETNS_0.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -98,6 +109,7 @@
     <elf-symbol name='enum_b4ns_event_type' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_b4ns_log_level' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_b4ns_name' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='enum_b4ns_outcome' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_b4ns_port_state' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_b4ns_reason' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='enum_b4ns_socket_kind' size='4' version='CONSTANTS' is-default-version='yes' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -129,6 +141,16 @@
       <enumerator name='B4NS_COUNTER_LISTENERS' value='2'/>
       <enumerator name='B4NS_COUNTER_RELAYS' value='3'/>
       <enumerator name='B4NS_COUNTER_REFUSED' value='4'/>
+      <enumerator name='B4NS_COUNTER_REFUSED_CLIENTS' value='5'/>
+      <enumerator name='B4NS_COUNTER_ACCEPTS' value='6'/>
+      <enumerator name='B4NS_COUNTER_OPEN' value='7'/>
+      <enumerator name='B4NS_COUNTER_UNCOUNTED' value='8'/>
+      <enumerator name='B4NS_COUNTER_SENT' value='9'/>
+      <enumerator name='B4NS_COUNTER_RECEIVED' value='10'/>
+      <enumerator name='B4NS_COUNTER_RELAY_SENT' value='11'/>
+      <enumerator name='B4NS_COUNTER_RELAY_RECEIVED' value='12'/>
+      <enumerator name='B4NS_COUNTER_LINK_SENT' value='13'/>
+      <enumerator name='B4NS_COUNTER_LINK_RECEIVED' value='14'/>
     </enum-decl>
     <enum-decl name='b4ns_event_type' id='b7c71053'>
       <underlying-type type-id='9cac1fee'/>
@@ -149,6 +171,13 @@
       <enumerator name='B4NS_NAME_VIRTUAL_PEER' value='1'/>
       <enumerator name='B4NS_NAME_REAL_LOCAL' value='2'/>
       <enumerator name='B4NS_NAME_REAL_PEER' value='3'/>
+    </enum-decl>
+    <enum-decl name='b4ns_outcome' id='c8c82d8e'>
+      <underlying-type type-id='9cac1fee'/>
+      <enumerator name='B4NS_OUTCOME_SWITCHED' value='0'/>
+      <enumerator name='B4NS_OUTCOME_RELAYED' value='1'/>
+      <enumerator name='B4NS_OUTCOME_KEPT' value='2'/>
+      <enumerator name='B4NS_OUTCOME_REFUSED' value='3'/>
     </enum-decl>
     <enum-decl name='b4ns_port_state' id='2d67f9a3'>
       <underlying-type type-id='9cac1fee'/>
@@ -182,6 +211,7 @@
       <enumerator name='B4NS_REASON_LANDLOCK' value='20'/>
       <enumerator name='B4NS_REASON_TUNNEL' value='21'/>
       <enumerator name='B4NS_REASON_LABEL' value='22'/>
+      <enumerator name='B4NS_REASON_COSTLY' value='23'/>
     </enum-decl>
     <enum-decl name='b4ns_socket_kind' id='30ac8066'>
       <underlying-type type-id='9cac1fee'/>
@@ -201,6 +231,8 @@
       <enumerator name='B4NS_TRAPS_SENDS' value='1'/>
       <enumerator name='B4NS_TRAPS_TCP_OPTIONS' value='2'/>
       <enumerator name='B4NS_TRAPS_ACCEPTS' value='4'/>
+      <enumerator name='B4NS_TRAPS_RULES' value='8'/>
+      <enumerator name='B4NS_TRAPS_NO_PORTS' value='16'/>
     </enum-decl>
     <enum-decl name='of_B4NS_ATTACH_MANUAL' id='d609ae38'>
       <underlying-type type-id='9cac1fee'/>
@@ -246,6 +278,7 @@
     <typedef-decl name='__socklen_t' type-id='f0981eec' id='83f97a0a'/>
     <typedef-decl name='__uint16_t' type-id='f0981eed' id='253c2d2a'/>
     <typedef-decl name='__uint64_t' type-id='f0981eeb' id='8910171f'/>
+    <typedef-decl name='b4ns_connection_fn' type-id='fb1da89c' id='d3d87187'/>
     <typedef-decl name='b4ns_container_log_fn' type-id='8d7ae80a' id='79922e31'/>
     <typedef-decl name='b4ns_event_fn' type-id='2aa34fa5' id='95e77977'/>
     <typedef-decl name='b4ns_log_fn' type-id='a1314143' id='c3af26e9'/>
@@ -276,6 +309,8 @@
     <pointer-type-def type-id='ad42e870' id='1a53c5ae'/>
     <qualified-type-def type-id='92db0143' const='yes' id='d93a4750'/>
     <pointer-type-def type-id='d93a4750' id='70be850e'/>
+    <qualified-type-def type-id='d6925d9d' const='yes' id='d5288232'/>
+    <pointer-type-def type-id='d5288232' id='a6c4cbc8'/>
     <qualified-type-def type-id='8d521c84' const='yes' id='14abbc35'/>
     <pointer-type-def type-id='14abbc35' id='a95924cd'/>
     <qualified-type-def type-id='5dd425c8' const='yes' id='206cb1e1'/>
@@ -306,6 +341,7 @@
     <pointer-type-def type-id='9c313c2d' id='5d6479ae'/>
     <pointer-type-def type-id='f0981eec' id='807869d3'/>
     <pointer-type-def type-id='301a6e68' id='aaae7ea2'/>
+    <pointer-type-def type-id='e0ce8c72' id='fb1da89c'/>
     <pointer-type-def type-id='72434380' id='8d7ae80a'/>
     <pointer-type-def type-id='d56378a9' id='2aa34fa5'/>
     <pointer-type-def type-id='1002e71a' id='21f83f84'/>
@@ -315,6 +351,7 @@
     <pointer-type-def type-id='48b5725f' id='eaa32e2f'/>
     <class-decl name='b4ns_cluster' is-struct='yes' visibility='default' is-declaration-only='yes' id='c095cde1'/>
     <class-decl name='b4ns_config' is-struct='yes' visibility='default' is-declaration-only='yes' id='92db0143'/>
+    <class-decl name='b4ns_connection' is-struct='yes' visibility='default' is-declaration-only='yes' id='d6925d9d'/>
     <class-decl name='b4ns_container' is-struct='yes' visibility='default' is-declaration-only='yes' id='8d521c84'/>
     <class-decl name='b4ns_context' is-struct='yes' visibility='default' is-declaration-only='yes' id='5dd425c8'/>
     <class-decl name='b4ns_event' is-struct='yes' visibility='default' is-declaration-only='yes' id='f3191adb'/>
@@ -654,6 +691,10 @@
       <parameter type-id='5d6479ae'/>
       <return type-id='c894953d'/>
     </function-decl>
+    <function-decl name='b4ns_container_update_counters' mangled-name='b4ns_container_update_counters' visibility='default' binding='global' elf-symbol-id='b4ns_container_update_counters@@BYPASS4NETNS_0.3'>
+      <parameter type-id='2849f622'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
     <function-decl name='b4ns_container_get_counter' mangled-name='b4ns_container_get_counter' visibility='default' binding='global' elf-symbol-id='b4ns_container_get_counter@@BYPASS4NETNS_0.1'>
       <parameter type-id='a95924cd'/>
       <parameter type-id='2800ac2a'/>
@@ -693,6 +734,44 @@
       <parameter type-id='e66b6498'/>
       <return type-id='700ce2ce'/>
     </function-decl>
+    <function-decl name='b4ns_context_set_connection_handler' mangled-name='b4ns_context_set_connection_handler' visibility='default' binding='global' elf-symbol-id='b4ns_context_set_connection_handler@@BYPASS4NETNS_0.3'>
+      <parameter type-id='cf95bace'/>
+      <parameter type-id='d3d87187'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='b4ns_container_list_refusals' mangled-name='b4ns_container_list_refusals' visibility='default' binding='global' elf-symbol-id='b4ns_container_list_refusals@@BYPASS4NETNS_0.3'>
+      <parameter type-id='2849f622'/>
+      <parameter type-id='d3d87187'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_connection_get_outcome' mangled-name='b4ns_connection_get_outcome' visibility='default' binding='global' elf-symbol-id='b4ns_connection_get_outcome@@BYPASS4NETNS_0.3'>
+      <parameter type-id='a6c4cbc8'/>
+      <return type-id='c8c82d8e'/>
+    </function-decl>
+    <function-decl name='b4ns_connection_get_cause' mangled-name='b4ns_connection_get_cause' visibility='default' binding='global' elf-symbol-id='b4ns_connection_get_cause@@BYPASS4NETNS_0.3'>
+      <parameter type-id='a6c4cbc8'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
+    <function-decl name='b4ns_connection_is_inbound' mangled-name='b4ns_connection_is_inbound' visibility='default' binding='global' elf-symbol-id='b4ns_connection_is_inbound@@BYPASS4NETNS_0.3'>
+      <parameter type-id='a6c4cbc8'/>
+      <return type-id='c894953d'/>
+    </function-decl>
+    <function-decl name='b4ns_connection_get_protocol' mangled-name='b4ns_connection_get_protocol' visibility='default' binding='global' elf-symbol-id='b4ns_connection_get_protocol@@BYPASS4NETNS_0.3'>
+      <parameter type-id='a6c4cbc8'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='b4ns_connection_get_thread' mangled-name='b4ns_connection_get_thread' visibility='default' binding='global' elf-symbol-id='b4ns_connection_get_thread@@BYPASS4NETNS_0.3'>
+      <parameter type-id='a6c4cbc8'/>
+      <return type-id='587f89d2'/>
+    </function-decl>
+    <function-decl name='b4ns_connection_get_name' mangled-name='b4ns_connection_get_name' visibility='default' binding='global' elf-symbol-id='b4ns_connection_get_name@@BYPASS4NETNS_0.3'>
+      <parameter type-id='a6c4cbc8'/>
+      <parameter type-id='5305a4c1'/>
+      <parameter type-id='e37f0342'/>
+      <return type-id='6b2697b0'/>
+    </function-decl>
     <function-decl name='b4ns_cluster_new' mangled-name='b4ns_cluster_new' visibility='default' binding='global' elf-symbol-id='b4ns_cluster_new@@BYPASS4NETNS_0.1'>
       <parameter type-id='cf95bace'/>
       <return type-id='a13a2e59'/>
@@ -726,6 +805,10 @@
       <parameter type-id='70be850e'/>
       <return type-id='f0981eec'/>
     </function-decl>
+    <function-decl name='b4ns_config_fit_traps' mangled-name='b4ns_config_fit_traps' visibility='default' binding='global' elf-symbol-id='b4ns_config_fit_traps@@BYPASS4NETNS_0.3'>
+      <parameter type-id='70be850e'/>
+      <return type-id='f0981eec'/>
+    </function-decl>
     <function-decl name='b4ns_filter_load' mangled-name='b4ns_filter_load' visibility='default' binding='global' elf-symbol-id='b4ns_filter_load@@BYPASS4NETNS_0.1'>
       <return type-id='95e97e5e'/>
     </function-decl>
@@ -740,6 +823,11 @@
     <function-decl name='b4ns_trap_get_level' mangled-name='b4ns_trap_get_level' visibility='default' binding='global' elf-symbol-id='b4ns_trap_get_level@@BYPASS4NETNS_0.1'>
       <parameter type-id='b44faf0d'/>
       <return type-id='09a4eef6'/>
+    </function-decl>
+    <function-decl name='b4ns_trap_is_in' mangled-name='b4ns_trap_is_in' visibility='default' binding='global' elf-symbol-id='b4ns_trap_is_in@@BYPASS4NETNS_0.3'>
+      <parameter type-id='b44faf0d'/>
+      <parameter type-id='f0981eec'/>
+      <return type-id='c894953d'/>
     </function-decl>
     <function-decl name='b4ns_trap_get_syscall' mangled-name='b4ns_trap_get_syscall' visibility='default' binding='global' elf-symbol-id='b4ns_trap_get_syscall@@BYPASS4NETNS_0.1'>
       <parameter type-id='b44faf0d'/>
@@ -789,12 +877,19 @@
     <var-decl name='enum_b4ns_name' type-id='5305a4c1' mangled-name='enum_b4ns_name' visibility='default' elf-symbol-id='enum_b4ns_name@@CONSTANTS'/>
     <var-decl name='enum_b4ns_counter' type-id='2800ac2a' mangled-name='enum_b4ns_counter' visibility='default' elf-symbol-id='enum_b4ns_counter@@CONSTANTS'/>
     <var-decl name='enum_b4ns_event_type' type-id='b7c71053' mangled-name='enum_b4ns_event_type' visibility='default' elf-symbol-id='enum_b4ns_event_type@@CONSTANTS'/>
+    <var-decl name='enum_b4ns_outcome' type-id='c8c82d8e' mangled-name='enum_b4ns_outcome' visibility='default' elf-symbol-id='enum_b4ns_outcome@@CONSTANTS'/>
     <var-decl name='enum_b4ns_traps' type-id='09a4eef6' mangled-name='enum_b4ns_traps' visibility='default' elf-symbol-id='enum_b4ns_traps@@CONSTANTS'/>
     <var-decl name='macro_B4NS_POLLFDS_MAX' type-id='fc6c044d' mangled-name='macro_B4NS_POLLFDS_MAX' visibility='default' elf-symbol-id='macro_B4NS_POLLFDS_MAX@@CONSTANTS'/>
     <var-decl name='macro_B4NS_ATTACH_MANUAL' type-id='d609ae38' mangled-name='macro_B4NS_ATTACH_MANUAL' visibility='default' elf-symbol-id='macro_B4NS_ATTACH_MANUAL@@CONSTANTS'/>
     <function-type id='301a6e68'>
       <parameter type-id='2849f622'/>
       <parameter type-id='60c06248'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='48b5725f'/>
+    </function-type>
+    <function-type id='e0ce8c72'>
+      <parameter type-id='2849f622'/>
+      <parameter type-id='a6c4cbc8'/>
       <parameter type-id='eaa32e2f'/>
       <return type-id='48b5725f'/>
     </function-type>
