@@ -98,7 +98,7 @@ class Supervisor:
                 stack, machine, lambda: Daemon(*network.flags, *flags, program=network.supervisor)
             )
 
-    def profile(self, ports: Sequence[str], may_publish: bool = False) -> dict[str, Any] | None:
+    def profile(self, ports: Sequence[str], all_traps: bool = False) -> dict[str, Any] | None:
         if self.network.name == "go":
             return self._start_go(ports)
         if not self.daemon:
@@ -107,7 +107,7 @@ class Supervisor:
         argv = [f"{folder}/b4ns-seccomp-gen", f"--listener={self.daemon.listener}", "--base=none"]
         if ports:
             argv.append(f"--metadata=-p {','.join(ports)}")
-        elif not may_publish and _knows_no_ports(argv[0]):
+        elif not all_traps and _knows_no_ports(argv[0]):
             argv.append("--no-ports")
         return dict(json.loads(subprocess.check_output([*argv, *self.network.profile_flags])))
 

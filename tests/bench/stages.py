@@ -195,9 +195,9 @@ def _on_bridge(stage: Stage, ports: Sequence[str]) -> None:
     _start_engine(stage)
     supervisor = stage.supervise(stage.host)
     stage.server = stage.join(stage.stack, Spec(profile=supervisor.profile(ports)), 2)
-    stage.clients = [stage.join(stage.stack, Spec(profile=supervisor.profile(())), 3)]
-    stage.address = "10.88.0.2"
     stage.probed = bool(ports) and stage.network.name in ("baseline", "host-listeners")
+    client = Spec(profile=supervisor.profile((), all_traps=stage.network.name == "host-listeners"))
+    stage.clients, stage.address = [stage.join(stage.stack, client, 3)], "10.88.0.2"
 
 
 def bridged(stage: Stage) -> None:
@@ -225,7 +225,9 @@ def nodes(stage: Stage) -> None:
 
     def join(node: Node, ports: Sequence[str]) -> Shell:
         supervisor = stage.supervise(node, [*flags, f"--multinode-host-address={node.address}"])
-        return stage.adopt(node.run(Spec(profile=supervisor.profile(ports)), Shell.ARGV))
+        # Without the traps for ports, a container's connections to others are not switched.
+        spec = Spec(profile=supervisor.profile(ports, all_traps=True))
+        return stage.adopt(node.run(spec, Shell.ARGV))
 
     stage.host, stage.server, stage.clients = near, join(far, stage.ports), [join(near, ())]
     stage.address, stage.probed = far.container_address(), True
