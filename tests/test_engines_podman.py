@@ -514,3 +514,87 @@ def test_the_rest_of_the_configuration_is_untouched(podman):
     for flags in [], [ON]:
         result = podman.run([f"--env=V={value}", f"--security-opt=seccomp={profile}", *flags], code)
         assert json.loads(result.stdout) == [value, "EPERM", bool(flags)]
+
+
+TALK = """
+def talk(address, rounds, size):
+    with switched(dial(address)) as sock:
+        for _ in range(rounds):
+            sock.sendall(bytes(size)), sock.recv(size, socket.MSG_WAITALL)
+"""
+TALKER = """
+odd = listen(("0.0.0.0", 81))
+odd.setsockopt(socket.SOL_SOCKET, socket.SO_DONTROUTE, 1)  # which a host socket cannot take
+serve(listen()), serve(odd), print("ready"), time.sleep(999)
+"""
+
+
+def test_totals_are_within_a_hundredth(podman):
+    podman.run(["-d", ON, "--name=web", "-p", "8080:80", "-p", "8081:81"], python(TALKER))
+    world.wait_until(lambda: "ready" in podman("logs", "web").stdout, "the servers")
+
+    def do(line):
+        podman("exec", "web", *python(TALK + line))
+
+    def call(port):
+        with world.remote(), kit.dial((kit.HOST, port)) as sock:
+            for _ in range(100):
+                sock.sendall(bytes(10000)), sock.recv(10000, socket.MSG_WAITALL)
+
+    def count():
+        result = podman.call("b4nsctl", "stats", "--no-stream", "--json", "web")
+        return json.loads(result.stdout)["containers"][0]["counters"]
+
+    for work, names in [
+        (lambda: do("talk(ECHO, 100, 10000)"), ("sent", "received")),
+        (lambda: do("[talk(ECHO, 1, 2000) for _ in range(500)]"), ("sent", "received")),
+        (lambda: do("talk(ECHO6, 100, 10000)"), ("sent", "received")),
+        (lambda: call(8080), ("sent", "received")),
+        (lambda: call(8081), ("relaySent", "relayReceived")),
+    ]:
+        before = count()
+        work()
+        world.wait_until(lambda: count()["open"] == 0, "the connections to end")
+        after = count()
+        assert all(after[name] - before[name] == pytest.approx(10**6, rel=0.01) for name in names)
+    assert "\nweb " in podman.call("b4nsctl", "stats", "--no-stream").stdout
+    assert "web " in podman.log
+
+
+@pytest.mark.parametrize("runtime", ["crun", "runc"])
+def test_rules_are_in_place_before_a_program_starts(podman, runtime):
+    flags = ["--annotation=bypass4netns.deny=lan", f"--runtime={runtime}"]
+    for _ in range(2):
+        assert podman.run(flags, [world.BIN / "probe-hasty"]).stdout == "EPERM\n"
+
+
+def test_the_lan_is_closed_and_the_containers_own_network_is_not(podman):
+    podman.run(
+        ["-d", "--network=podman", "--ip=10.88.0.77"], python("serve(listen()); time.sleep(99)")
+    )
+    rules = ["--annotation=bypass4netns.deny=lan", f"--annotation=bypass4netns.allow={kit.HOST}:1"]
+    assert (
+        podman.run(
+            [*rules, "--network=podman"],
+            python(f"""
+fails("EPERM", datagram().sendto, b"x", ("192.168.1.1", 9))
+fails("EACCES", dial, (HOST, 2)), fails("ECONNREFUSED", dial, (HOST, 1))
+fails("EACCES", dial, (GATEWAY, 2))
+eventually(lambda: attempt(visit, "10.88.0.77", 80), "hello"), switched(echoes(dial()))
+print("works")"""),
+        ).stdout
+        == "works\n"
+    )
+
+
+def test_a_container_gets_only_the_traps_that_it_needs(podman):
+    def list_traps(*flags):
+        podman.run(["-d", "--name=web", ON, *flags], IDLE)
+        path = podman("inspect", "--format={{.OCIConfigPath}}", "web").stdout.strip()
+        profile = json.loads(Path(path).read_text())["linux"]["seccomp"]
+        podman.clear()
+        return {n for r in profile["syscalls"] if "NOTIFY" in r["action"] for n in r["names"]}
+
+    least = list_traps()
+    assert list_traps("-p", "8080:80") - least == {"accept", "accept4", "getpeername"}
+    assert list_traps("--annotation=bypass4netns.deny=lan") - least == {"execve"}

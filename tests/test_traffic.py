@@ -12,7 +12,6 @@ from testbed import world
 from testbed.daemon import connect_as_user
 
 
-
 def ctl(box, *words):
     result = run("b4nsctl", *words, f"--listener={box.daemon.listener}")
     assert result.returncode == 0, result.stderr
@@ -52,7 +51,9 @@ def test_totals_outlive_a_crash_and_go_on():
 def test_bytes_that_the_kernel_forgets_make_the_totals_a_lower_bound():
     with Puppet() as box:
         send(box, 10)
-        assert not json.loads(ctl(box, "stats", "--no-stream", "--json"))["containers"][0]["lowerBound"]
+        assert not json.loads(ctl(box, "stats", "--no-stream", "--json"))["containers"][0][
+            "lowerBound"
+        ]
         box.do("disconnect(held[0]), held[0].close()")
         kit.eventually(lambda: counters(box)["uncounted"], 1)
         assert ">=" in ctl(box, "stats", "--no-stream") and "at least" in ctl(box, "status")
@@ -77,7 +78,9 @@ def test_promtool_accepts_the_metrics_whatever_a_container_is_called():
         box.daemon.ask("PUT", "pods/named", {"pid": box.box.pid, "name": name})
         box.do("call(ECHO)")
         text = ctl(box, "metrics")
-        checked = subprocess.run(["promtool", "check", "metrics"], input=text, text=True, capture_output=True)
+        checked = subprocess.run(
+            ["promtool", "check", "metrics"], input=text, text=True, capture_output=True
+        )
         assert checked.returncode == 0, checked.stderr
         assert 'direction="out",outcome="switched"} 1\n' in text
         assert "\x1b" not in text + ctl(box, "stats", "--no-stream")
@@ -124,7 +127,11 @@ def test_events_say_what_became_of_each_connection_and_why():
             ("in", "tcp", "switched", ""),
         }
         first = seen[0]
-        assert (first["name"], first["process"], first["peer"]) == ("web", "a\x1b[2J\nb", "192.0.2.2:7000")
+        assert (first["name"], first["process"], first["peer"]) == (
+            "web",
+            "a\x1b[2J\nb",
+            "192.0.2.2:7000",
+        )
         assert first["local"].startswith(kit.SELF + ":")
         line = lines.next()
         assert " web a\\x1b[2J\\x0ab tcp " in line and line.endswith("-> 192.0.2.2:7000 switched\n")
@@ -184,14 +191,19 @@ def test_queries_to_its_name_servers_pass_unless_a_rule_names_the_port(rule, res
             assert box.do("call(ECHO)") == "host"
             world.sh("echo nameserver 10.1.2.4 > /etc/resolv.conf")
             box.sh("ip route add 10.9.0.0/16 dev lo")
-            sent = [box.do(f"datagram().sendto(b'x', {to})") for to in (("10.1.2.3", 53), ("10.0.2.3", 53), ("10.1.2.3", 54), ("10.1.2.4", 53))]
+            sent = [
+                box.do(f"datagram().sendto(b'x', {to})")
+                for to in (("10.1.2.3", 53), ("10.0.2.3", 53), ("10.1.2.3", 54), ("10.1.2.4", 53))
+            ]
             assert sent == [result, result, "EPERM", "EPERM"]
     finally:
         world.sh(f"echo {before.strip()} > /etc/resolv.conf")
 
 
 def test_a_port_that_is_published_later_works_without_its_traps():
-    script = "s = listen(); print(); c, peer = s.accept(); c.sendall(c.recv(9)); print(peer[0]); input()"
+    script = (
+        "s = listen(); print(); c, peer = s.accept(); c.sendall(c.recv(9)); print(peer[0]); input()"
+    )
     with supervised(python(script), profile_flags=["--no-ports"]) as box:
         trapped = {n for r in box.spec.profile["syscalls"] for n in r["names"]}
         assert "connect" in trapped and not {"accept", "accept4", "getpeername"} & trapped

@@ -6,10 +6,16 @@ from kit import *
 def established():
     def decode(text):
         ip, port = text.split(":")
-        words = struct.pack(f"={len(ip) // 8}I", *(int(ip[i : i + 8], 16) for i in range(0, len(ip), 8)))
-        return socket.inet_ntop(socket.AF_INET6 if len(ip) > 8 else socket.AF_INET, words), int(port, 16)
+        words = struct.pack(
+            f"={len(ip) // 8}I", *(int(ip[i : i + 8], 16) for i in range(0, len(ip), 8))
+        )
+        return socket.inet_ntop(socket.AF_INET6 if len(ip) > 8 else socket.AF_INET, words), int(
+            port, 16
+        )
 
-    rows = [line.split() for name in ("tcp", "tcp6") for line in list(open(f"/proc/net/{name}"))[1:]]
+    rows = [
+        line.split() for name in ("tcp", "tcp6") for line in list(open(f"/proc/net/{name}"))[1:]
+    ]
     return sorted((decode(row[1]), decode(row[2])) for row in rows if row[3] == "01")
 
 

@@ -68,7 +68,12 @@ def flushing_the_firewall_leaves_the_rules():
 def unix_peer_pid():
     with_company()
     server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
-    echoes(dial()), server.bind("\0a name of sixteen bytes"), server.listen(), client.connect("\0a name of sixteen bytes")
+    (
+        echoes(dial()),
+        server.bind("\0a name of sixteen bytes"),
+        server.listen(),
+        client.connect("\0a name of sixteen bytes"),
+    )
     return server.accept()[0].getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)[:4]
 
 

@@ -1,5 +1,5 @@
 # Programs for the test containers, which have none of our libraries.
-probes = ['race', 'ways'] + (host_machine.cpu_family() == 'x86_64' ? ['i386'] : [])
+probes = ['hasty', 'race', 'ways'] + (host_machine.cpu_family() == 'x86_64' ? ['i386'] : [])
 foreach name : probes
   executable(
     'probe-' + name,
