@@ -576,7 +576,7 @@ def test_the_lan_is_closed_and_the_containers_own_network_is_not(podman):
     assert (
         podman.run(
             [*rules, "--network=podman"],
-            python(f"""
+            python("""
 fails("EPERM", datagram().sendto, b"x", ("192.168.1.1", 9))
 fails("EACCES", dial, (HOST, 2)), fails("ECONNREFUSED", dial, (HOST, 1))
 fails("EACCES", dial, (GATEWAY, 2))
