@@ -595,6 +595,7 @@ def test_a_container_gets_only_the_traps_that_it_needs(podman):
         podman.clear()
         return {n for r in profile["syscalls"] if "NOTIFY" in r["action"] for n in r["names"]}
 
+    assert list_traps("--network=none") == list_traps("--network=host") == set()
     least = list_traps()
     assert list_traps("-p", "8080:80") - least == {"accept", "accept4", "getpeername"}
     assert list_traps("--annotation=bypass4netns.deny=lan") - least == {"execve"}

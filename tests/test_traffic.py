@@ -59,6 +59,33 @@ def test_bytes_that_the_kernel_forgets_make_the_totals_a_lower_bound():
         assert ">=" in ctl(box, "stats", "--no-stream") and "at least" in ctl(box, "status")
 
 
+def test_the_clients_of_a_listener_on_the_host_are_counted_once():
+    with Puppet("--host-listeners", "--publish=8080:80") as box:
+        box.do("serve(listen())")
+        with world.remote():
+            assert kit.visit(kit.HOST, 8080) == "hello"
+        assert kit.visit("127.0.0.1", 8080) == "hello"
+        names = "accepts", "sent", "relays", "relaySent", "uncounted"
+        kit.eventually(lambda: [counters(box)[name] for name in names], [1, 5, 1, 5, 0])
+
+
+def test_a_denied_client_that_the_engine_forwards_is_answered():
+    with Puppet("--deny=0.0.0.0/0", network="pasta", forwards=["8080:80"]) as box:
+        box.do("serve(listen())")
+        with world.remote():
+            assert kit.visit(kit.HOST, 8080) == "hello"
+        assert box.do("datagram().sendto(b'x', ECHO)") == "EPERM"
+
+
+def test_a_thread_that_is_slow_to_switch_is_left_alone():
+    with Puppet() as box:
+        box.do("__import__('resource').setrlimit(7, (9000, 9000))")
+        box.do("held.update(files=[os.dup(0) for _ in range(8000)])")
+        twice = "(lambda s: (s.dup(), s.connect(ECHO), on_host(s))[2])(socket.socket())"
+        assert box.do(f"[{twice} for _ in range(9)]")[::8] == [True, False]
+        assert box.count_kept("so many descriptors")
+
+
 def test_stats_add_the_links_own_bytes():
     with Puppet("--ignore=198.51.100.0/24") as box:
         send(box, 100)

@@ -60,17 +60,32 @@ enum record_flag {
 	RECORD_TAKES_CLIENTS = 1 << 24,
 	/* A relay's socket, with bytes that version 2 had moved into a pipe. */
 	RECORD_HAS_PIPE = 1 << 25,
-	/* A UDP socket from host to peer that prefers link: see udp/guard.c. */
+	/* A UDP socket from source to peer that prefers link: see udp/guard.c. */
 	RECORD_GUARDED = 1 << 26,
-	/* A connection to another node, where it reaches the container at host. */
+	/* A connection to another node, where it reaches the container at server. */
 	RECORD_TRANSLATED = 1 << 28,
 };
 
+/*
+ * Most sockets need no record. One that has is of one of these kinds, and a swap makes a new
+ * socket.
+ *
+ *   unconnected, inside --connect--> connection on the host --used again--> unconnected, inside
+ *    (PORT_PICKED,     \              (LOCAL, PEER, BOUND; INSIDE, SIBLING,
+ *     REGISTERED,       \              SUPPLIED, TRANSLATED or GUARDED for what it leads to)
+ *     SEARCH,            `--listen--> LISTENER, inside or SWITCHED --accept--> ACCEPTED
+ *     ODD_OPTION)                      (TAKES_CLIENTS, UDP, and its options)    (or RELAY)
+ */
 struct record {
 	uint64_t cookie; /* 0 if the record is free */
 	uint32_t flags;
 	uint32_t link;
-	struct address local, peer, host;
+	struct address local, peer;
+	union {
+		struct address host;   /* of a listener */
+		struct address source; /* of RECORD_GUARDED */
+		struct address server; /* of RECORD_TRANSLATED */
+	};
 	union {
 		struct registration registration;
 		uint64_t partner;

@@ -168,7 +168,7 @@ static struct reply install(struct call *call, struct dial *dial)
 	if (sealed < 0 || !record)
 		return keep(call, dial, B4NS_REASON_OPTION, -EINPROGRESS);
 	record->flags |= RECORD_TRANSLATED;
-	record->host = dial->server;
+	record->server = dial->server;
 	if (dial->has_begun)
 		take_back_handshake(call, dial);
 	container->state->has_unsealed |= !sealed;

@@ -24,6 +24,7 @@
 #include "sys/kernel.h"
 #include "sys/label.h"
 #include "sys/store.h"
+#include "traffic/traffic.h"
 
 enum { FIRST_SWEEP = 64, POLL_EVERY_US = 2 * G_USEC_PER_SEC };
 
@@ -31,6 +32,8 @@ static void listener_free(void *data)
 {
 	struct listener *listener = data;
 
+	if (listener->switched && !listener->inside.udp)
+		traffic_expect_clients(listener->container, &listener->host, NULL);
 	close_watch_free(listener->close_watch);
 	g_clear_pointer(&listener->diverter, forwarder_free);
 	g_clear_pointer(&listener->inner, forwarder_free);
@@ -104,6 +107,12 @@ static struct listener *enlist(struct b4ns_container *container, const struct re
 	}
 	g_ptr_array_add(group, listener);
 	container->listeners->count++;
+	if (listener->switched && !listener->inside.udp)
+		traffic_expect_clients(
+			container, &listener->host,
+			(struct address[]){
+				publish_arrival(container, record->local.port, AF_INET),
+				publish_arrival(container, record->local.port, AF_INET6) });
 	return listener;
 }
 

@@ -65,11 +65,11 @@ static void report(const struct call *call, bool listener)
 	event_report_switch(container, &socket);
 }
 
-/* We do not see the clients of a listener that is on the host. */
 void event_listening(const struct call *call)
 {
 	call->container->counters[B4NS_COUNTER_LISTENERS]++;
-	call->container->counters[B4NS_COUNTER_UNCOUNTED] += call->sock.side == SIDE_HOST;
+	/* The kernel counts no bytes of UDP. */
+	call->container->counters[B4NS_COUNTER_UNCOUNTED] += sock_is_udp(&call->sock);
 	report(call, true);
 }
 

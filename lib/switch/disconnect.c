@@ -23,7 +23,7 @@ static bool is_cut_off(struct b4ns_container *container, const struct sock *sock
 	flow = (struct tuple){ socket.names[B4NS_NAME_VIRTUAL_PEER],
 			       socket.names[B4NS_NAME_VIRTUAL_LOCAL], sock_is_udp(sock) };
 	if (record && (record->flags & RECORD_TRANSLATED))
-		flow.peer = record->host;
+		flow.peer = record->server;
 	return !network_carries(container->network, &flow,
 				socket.kind == B4NS_SOCKET_OUTBOUND ||
 					config_choice(container->config, CHOICE_ACCEPT_TRAPS));

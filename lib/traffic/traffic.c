@@ -16,6 +16,7 @@
 #include <sys/resource.h>
 
 #include "model/context.h"
+#include "model/event.h"
 #include "sys/fd.h"
 #include "sys/lock.h"
 #include "sys/loop.h"
@@ -53,13 +54,21 @@ struct followed {
 	guint listening; /* the value of traffic's when it was last known to be open */
 };
 
+struct host_listener {
+	struct binding host;
+	struct b4ns_container *container;
+	struct address dialled[2];
+};
+
 struct traffic {
 	struct b4ns_context *context;
 	pthread_mutex_t lock;
-	GHashTable *open; /* a set; only the main thread removes from it */
+	GHashTable *open;      /* a set; only the main thread removes from it */
+	GHashTable *listeners; /* port -> GArray of struct host_listener */
 	int closes;
 	_Atomic guint listening; /* counts the starts and stops, so it is odd while we listen */
 	gint64 paid_until;	 /* each close takes its share of the time */
+	guint listening_at_sweep;
 	bool is_awake;
 
 	/* Only for the main thread. */
@@ -151,25 +160,71 @@ static void count_end(const struct followed *followed, bool is_whole)
 	totals->counters[B4NS_COUNTER_UNCOUNTED] += !is_whole;
 }
 
-static struct followed *find(const struct traffic *traffic, const struct nlmsghdr *message)
+static struct followed *follow(struct b4ns_container *container, uint64_t cookie,
+			       const struct tuple *names)
 {
-	const uint32_t *halves =
-		((const struct inet_diag_msg *)mnl_nlmsg_get_payload(message))->id.idiag_cookie;
+	struct traffic *traffic = container->context->traffic;
+	struct followed *followed = g_new(struct followed, 1);
 
-	return g_hash_table_lookup(traffic->open,
-				   &(uint64_t){ (uint64_t)halves[1] << 32 | halves[0] });
+	*followed = (struct followed){ cookie,	       container,
+				       *names,	       .since = g_get_monotonic_time(),
+				       .stand_in = -1, .listening = traffic->listening };
+	g_hash_table_add(traffic->open, followed);
+	container->counters[B4NS_COUNTER_OPEN]++;
+	return followed;
+}
+
+/* A client on the host has come through a relay or another switched socket, which counts it. */
+static struct followed *adopt(const struct traffic *traffic, const struct inet_diag_msg *socket,
+			      uint64_t cookie)
+{
+	struct address local = { ip_from_bytes(socket->idiag_family, socket->id.idiag_src),
+				 ntohs(socket->id.idiag_sport) };
+	struct tuple names = { { ip_from_bytes(socket->idiag_family, socket->id.idiag_dst),
+				 ntohs(socket->id.idiag_dport) } };
+	const GArray *group = g_hash_table_lookup(traffic->listeners, GUINT_TO_POINTER(local.port));
+
+	if (!group || !names.peer.port || ip_is_loopback(&local.ip) ||
+	    ip_equal(&local.ip, &names.peer.ip))
+		return NULL;
+	for (guint i = 0; i < group->len; i++) {
+		const struct host_listener *listener =
+			&g_array_index(group, struct host_listener, i);
+
+		if (!binding_takes(&listener->host, &local))
+			continue;
+		names.local = listener->dialled[ip_family(&local.ip) == AF_INET6];
+		event_connection(listener->container,
+				 &(struct b4ns_connection){ B4NS_OUTCOME_SWITCHED, NULL,
+							    IPPROTO_TCP, names.local, names.peer,
+							    true });
+		return follow(listener->container, cookie, &names);
+	}
+	return NULL;
+}
+
+static struct followed *find(const struct traffic *traffic, const struct nlmsghdr *message,
+			     bool may_adopt)
+{
+	const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
+	uint64_t cookie = (uint64_t)socket->id.idiag_cookie[1] << 32 | socket->id.idiag_cookie[0];
+	struct followed *followed = g_hash_table_lookup(traffic->open, &cookie);
+
+	return followed || !may_adopt ? followed : adopt(traffic, socket, cookie);
 }
 
 static void hear_close(const struct nlmsghdr *message, void *data)
 {
 	struct traffic *traffic = data;
 	WITH_LOCK(&traffic->lock);
-	struct followed *followed = find(traffic, message);
+	struct followed *followed = find(traffic, message, false);
 
 	if (!followed) {
 		pay_for_closes(traffic, 1);
-		return;
+		followed = find(traffic, message, true);
 	}
+	if (!followed)
+		return;
 	count_end(followed, count_bytes(followed, message));
 	g_hash_table_remove(traffic->open, followed);
 }
@@ -193,7 +248,8 @@ static void see_open(const struct nlmsghdr *message, void *data)
 	const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
 	struct traffic *traffic = data;
 	WITH_LOCK(&traffic->lock);
-	struct followed *followed = find(traffic, message);
+	/* One that is closing may have been reported already. */
+	struct followed *followed = find(traffic, message, socket->idiag_state == ESTABLISHED);
 
 	if (!followed)
 		return;
@@ -205,7 +261,8 @@ static void see_open(const struct nlmsghdr *message, void *data)
 		followed->names.local.port = ntohs(socket->id.idiag_sport);
 	if (socket->idiag_state != ESTABLISHED)
 		drop_stand_in(followed);
-	else if (!followed->has_tried && followed->seen - followed->since >= LISTED_AFTER_US)
+	else if (!followed->has_tried && (followed->since > followed->seen ||
+					  followed->seen - followed->since >= LISTED_AFTER_US))
 		g_array_append_val(traffic->unlisted, followed->cookie);
 }
 
@@ -304,6 +361,20 @@ static void list_some(void *data)
 		    list_some, traffic);
 }
 
+static void count_unheard(G_GNUC_UNUSED void *port, void *group, G_GNUC_UNUSED void *data)
+{
+	g_array_index((GArray *)group, struct host_listener, 0)
+		.container->counters[B4NS_COUNTER_UNCOUNTED]++;
+}
+
+/* While we did not listen, clients may have come and gone that we know nothing of. */
+static void note_unheard_clients(struct traffic *traffic)
+{
+	if (traffic->listening != traffic->listening_at_sweep || traffic->listening % 2 == 0)
+		g_hash_table_foreach(traffic->listeners, count_unheard, NULL);
+	traffic->listening_at_sweep = traffic->listening;
+}
+
 static void on_sweep_timer(void *data)
 {
 	struct traffic *traffic = data;
@@ -317,7 +388,9 @@ static void on_sweep_timer(void *data)
 	cost = g_get_monotonic_time() - traffic->sweep_began;
 
 	WITH_LOCK(&traffic->lock);
-	traffic->is_awake = g_hash_table_size(traffic->open);
+	note_unheard_clients(traffic);
+	traffic->is_awake =
+		g_hash_table_size(traffic->open) || g_hash_table_size(traffic->listeners);
 	if (traffic->is_awake)
 		timer_start(traffic->context->loop, &traffic->sweep_timer,
 			    traffic->sweep_began + CLAMP(cost * SWEEP_SHARE, SWEEP_EVERY_US,
@@ -351,11 +424,14 @@ struct traffic *traffic_new(struct b4ns_context *context)
 {
 	struct traffic *traffic = g_new(struct traffic, 1);
 
-	*traffic = (struct traffic){ context, MUTEX_INIT,
-				     g_hash_table_new_full(g_int64_hash, g_int64_equal,
-							   followed_free, NULL),
-				     netlink_open(NETLINK_SOCK_DIAG, 0),
-				     .unlisted = g_array_new(FALSE, FALSE, sizeof(uint64_t)) };
+	*traffic = (struct traffic){
+		context,
+		MUTEX_INIT,
+		g_hash_table_new_full(g_int64_hash, g_int64_equal, followed_free, NULL),
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
+		netlink_open(NETLINK_SOCK_DIAG, 0),
+		.unlisted = g_array_new(FALSE, FALSE, sizeof(uint64_t))
+	};
 	sock_set_int(traffic->closes, SOL_SOCKET, SO_RCVBUF, 4 << 20);
 	if (context->loop)
 		traffic->watch = watch_new(context->loop, WATCH_EVENTS, traffic->closes, EPOLLIN,
@@ -370,6 +446,7 @@ void traffic_free(struct traffic *traffic)
 	watch_free(traffic->watch);
 	fd_clear(&traffic->closes);
 	g_hash_table_unref(traffic->open);
+	g_hash_table_unref(traffic->listeners);
 	g_array_unref(traffic->unlisted);
 	g_free(traffic);
 }
@@ -387,36 +464,57 @@ void traffic_forget(struct b4ns_container *container)
 	g_hash_table_foreach_remove(traffic->open, belongs_to, container);
 }
 
-static struct followed *follow(struct b4ns_container *container, uint64_t cookie,
-			       const struct tuple *names)
+static void wake_up(struct traffic *traffic)
 {
-	struct traffic *traffic = container->context->traffic;
-	struct followed *followed;
-
-	if (g_hash_table_contains(traffic->open, &cookie))
-		return NULL;
-	if (!traffic->is_awake) {
-		traffic->is_awake = true;
-		listen_if_paid(traffic);
-		loop_wake(traffic->context->loop);
-	}
-	followed = g_new(struct followed, 1);
-	*followed = (struct followed){ cookie,	       container,
-				       *names,	       .since = g_get_monotonic_time(),
-				       .stand_in = -1, .listening = traffic->listening };
-	g_hash_table_add(traffic->open, followed);
-	return followed;
+	if (traffic->is_awake)
+		return;
+	traffic->is_awake = true;
+	listen_if_paid(traffic);
+	traffic->listening_at_sweep = traffic->listening;
+	loop_wake(traffic->context->loop);
 }
 
 bool traffic_add(struct b4ns_container *container, uint64_t cookie, const struct tuple *names)
 {
-	WITH_LOCK(&container->context->traffic->lock);
+	struct traffic *traffic = container->context->traffic;
+	WITH_LOCK(&traffic->lock);
 
-	if (!follow(container, cookie, names))
+	if (g_hash_table_contains(traffic->open, &cookie))
 		return false;
-	container->counters[B4NS_COUNTER_OPEN]++;
-	pay_for_closes(container->context->traffic, 1);
+	wake_up(traffic);
+	follow(container, cookie, names);
+	pay_for_closes(traffic, 1);
 	return true;
+}
+
+void traffic_expect_clients(struct b4ns_container *container, const struct binding *host,
+			    const struct address dialled[2])
+{
+	struct traffic *traffic = container->context->traffic;
+	WITH_LOCK(&traffic->lock);
+	void *port = GUINT_TO_POINTER(host->address.port);
+	GArray *group = g_hash_table_lookup(traffic->listeners, port);
+
+	if (dialled && !group) {
+		group = g_array_new(FALSE, FALSE, sizeof(struct host_listener));
+		g_hash_table_insert(traffic->listeners, port, group);
+	}
+	if (dialled) {
+		g_array_append_val(group, ((struct host_listener){
+						  *host, container, { dialled[0], dialled[1] } }));
+		wake_up(traffic);
+		return;
+	}
+	for (guint i = 0; group && i < group->len; i++) {
+		const struct host_listener *listener =
+			&g_array_index(group, struct host_listener, i);
+
+		if (listener->container == container && binding_equal(&listener->host, host)) {
+			if (!g_array_remove_index_fast(group, i)->len)
+				g_hash_table_remove(traffic->listeners, port);
+			return;
+		}
+	}
 }
 
 void traffic_note_kept(struct traffic *traffic)
@@ -445,15 +543,17 @@ void traffic_release_port(struct b4ns_container *container, uint16_t port)
 void traffic_add_resumed(struct b4ns_container *container, int fd, const struct tuple *names,
 			 struct resumed_traffic *found)
 {
-	WITH_LOCK(&container->context->traffic->lock);
+	struct traffic *traffic = container->context->traffic;
+	WITH_LOCK(&traffic->lock);
+	uint64_t cookie = sock_get_u64(fd, SO_COOKIE);
 	struct tcp_info info = { 0 };
-	struct followed *followed =
-		getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }) < 0 ?
-			NULL :
-			follow(container, sock_get_u64(fd, SO_COOKIE), names);
+	struct followed *followed;
 
-	if (!followed)
+	if (g_hash_table_contains(traffic->open, &cookie) ||
+	    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }) < 0)
 		return;
+	wake_up(traffic);
+	followed = follow(container, cookie, names);
 	read_bytes(&info, followed->bytes);
 	found->open++;
 	found->bytes[SENT] += followed->bytes[SENT];
@@ -464,7 +564,7 @@ void traffic_add_resumed(struct b4ns_container *container, int fd, const struct 
 void traffic_resume(struct b4ns_container *container, const struct resumed_traffic *found)
 {
 	struct totals *totals = &container->state->totals;
-	uint64_t before = totals->counters[B4NS_COUNTER_OPEN];
+	uint64_t before = totals->counters[B4NS_COUNTER_OPEN] - found->open;
 
 	for (int way = SENT; way <= RECEIVED; way++) {
 		totals->counters[B4NS_COUNTER_SENT + way] +=

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/container.h"
+#include "policy/mapping.h"
 
 /* The switched TCP connections of all containers. */
 struct traffic *traffic_new(struct b4ns_context *context);
@@ -16,6 +17,12 @@ void traffic_forget(struct b4ns_container *container);
 /* Any thread may call these. */
 /* For a socket that we still hold. A local port of 0 is the real one. False if it is known. */
 bool traffic_add(struct b4ns_container *container, uint64_t cookie, const struct tuple *names);
+/*
+ * For a listener that is on the host, whose accepts we do not see. Its remote clients seem to have
+ * dialled the first of these addresses by IPv4, and the second by IPv6. NULL ends that.
+ */
+void traffic_expect_clients(struct b4ns_container *container, const struct binding *host,
+			    const struct address dialled[2]);
 /* For a connection that stays in a container, and so will be closed where we cannot hear it. */
 void traffic_note_kept(struct traffic *traffic);
 /* Takes our stand-ins off a port, which the program is about to bind. */

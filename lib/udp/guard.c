@@ -87,7 +87,7 @@ static void follow_routes(struct guards *guards, bool resumed)
 	for (struct record *record = state->records; record < state->records + state->records_used;
 	     record++) {
 		uint32_t link = record->cookie && (record->flags & RECORD_GUARDED) ?
-					find_link(guards, &record->host, &record->peer) :
+					find_link(guards, &record->source, &record->peer) :
 					0;
 
 		if (link) {
@@ -156,7 +156,7 @@ bool guard_set(struct guards *guards, int fd, uint64_t cookie, const struct addr
 	link = find_link(guards, &local, peer);
 	if (!link || prefer_link(fd, link) < 0)
 		return false;
-	record->host = local;
+	record->source = local;
 	record->peer = *peer;
 	record->link = link;
 	record->flags |= RECORD_GUARDED;

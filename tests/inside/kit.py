@@ -52,6 +52,7 @@ def finish(result):
 
 
 def step(function):
+    assert function.__name__ not in STEPS, f"there are two steps called {function.__name__}"
     STEPS[function.__name__] = function
     return function
 

@@ -32,18 +32,18 @@ def call_and_hold(host, port):
 
 
 @step
-def hang_up():
+def end_held_call():
     held.pop().close()
 
 
-@case(publish=["8080:80"], but="host-listeners")
+@case(publish=["8080:80"])
 def connections_are_listed_under_their_names_until_they_end():
     server = listen()
     outside("remote", call_and_hold, HOST, 8080)
     client = switched(server.accept()[0])
     socks = [switched(echoes(dial(to))) for to in (ECHO, ECHO6, ("::ffff:" + REMOTE, 7000))]
     eventually(established, names(client, *socks), 4)
-    outside("remote", hang_up), socks.pop().close(), disconnect(socks.pop())
+    outside("remote", end_held_call), socks.pop().close(), disconnect(socks.pop())
     eventually(established, names(*socks), 4)
     echoes(socks[0])
 
@@ -55,5 +55,5 @@ def a_listing_keeps_no_server_from_its_port():
     outside("remote", call_and_hold, HOST, 8080)
     client = switched(server.accept()[0])
     eventually(established, names(client), 4)
-    outside("remote", hang_up), client.close(), server.close()
+    outside("remote", end_held_call), client.close(), server.close()
     socket.socket().bind(("0.0.0.0", 80))

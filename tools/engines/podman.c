@@ -147,6 +147,8 @@ static bool decide(struct start *start, GError **error)
 	 * own. */
 	start->has_no_ports = namespace && *namespace && !owner && !pods_is_infra_spec(spec) &&
 			      !(network && network->ports && *network->ports);
+	start->has_no_uplink = !namespace || (!*namespace && !spec_get_namespace(spec, "user") &&
+					      !pods_is_infra_spec(spec));
 	start->add_ports = add_ports;
 	start->data = network;
 	start->reservation.slow_ports = network ? g_strdupv(network->slow_ports) : NULL;

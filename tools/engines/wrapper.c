@@ -112,6 +112,8 @@ static bool supervise(struct start *start, bool is_exempt, bool *has_rules, GErr
 	if (!*has_rules)
 		launch_note_rules(reservation->has_rules);
 	*has_rules = reservation->has_rules;
+	is_optional |= start->has_no_uplink && reservation->needs_no_ports &&
+		       !(reservation->traps & B4NS_TRAPS_SENDS);
 	if (is_optional && !*has_rules)
 		return true;
 	if ((obstacle = runtime_find_obstacle()))

@@ -23,6 +23,7 @@ struct start {
 	unsigned int usual;	/* the enum grant that the engine gives to every container */
 	bool may_start_daemon;	/* we are on the host's network, and may leave a process behind */
 	bool shares_our_ports;	/* it may listen on a port that only the daemon serves */
+	bool has_no_uplink;	/* it is on the host's network, or has none */
 	bool has_no_ports;	/* it is certain that the engine publishes none in its network */
 	bool was_given_ports;	/* the user has chosen which ports are ours */
 	const char *ports_stay; /* why the engine is to keep the ports of -p, or NULL */
