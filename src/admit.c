@@ -45,6 +45,17 @@ static bool apply(const struct registration *registration, struct b4ns_config *c
 	return true;
 }
 
+/* The settings themselves refuse an annotation that would lift a rule which is not one. */
+static void add_denials(oci_settings *settings, const struct registration *pod)
+{
+	if (pod->kind != REGISTRATION_POD || !b4ns_oci_settings_get(settings, "allow"))
+		return;
+	for (const char *const *key = PATH("deny", "default-deny"); *key; key++)
+		if (b4ns_oci_settings_get(pod->settings, *key))
+			b4ns_oci_settings_add(settings, *key,
+					      b4ns_oci_settings_get(pod->settings, *key), NULL);
+}
+
 /* Under a shortage, the start had better wait than run without its ports. */
 static bool has_room_for_ports(struct registration *member, GError **error)
 {
@@ -94,6 +105,8 @@ static bool add_member(struct registration *member, struct b4ns_oci_handover *ha
 	if (reservation)
 		b4ns_config_share_ports(config, reservation->config, true);
 	for (guint i = 0; taken && (each = registry_get(daemon, i)); i++) {
+		if (waits_for(each, member->id, pid, socket) || (pod && each->container == pod))
+			add_denials(b4ns_oci_handover_get_settings(handover), each);
 		if (waits_for(each, member->id, pid, socket)) {
 			g_ptr_array_add(waiting, each);
 			taken = apply(each, config, error);

@@ -70,7 +70,7 @@ def test_no_container_opts_out_of_the_daemons_rules(folder):
         ("bypass4netns.dney", "10.0.0.0/8", "", "dney"),
         ("Bypass4netns.deny", "10.0.0.0/8", "", "Bypass4netns.deny"),
         ("bypass4netns.deny", "10.0.0.0/88", "", "10.0.0.0/88"),
-        ("bypass4netns.allow", "10.0.0.0/8", "", "an image could set"),
+        ("bypass4netns.allow", "10.0.0.0/8", "deny=lan", "an image could set"),
         ("other", "", "deny='10.0.0.0/8", "quote"),
     ],
 )

@@ -174,7 +174,7 @@ def test_without_a_daemon_a_pod_starts_unless_it_has_rules(user, create):
 
 
 def test_an_annotation_cannot_widen_what_the_owner_allows(create):
-    for key, value in ("publish", "80:80"), ("p", "80:80"), ("udp", "true"), ("allow", "::/0"):
+    for key, value in ("publish", "80:80"), ("p", "80:80"), ("udp", "true"), ("strict", "never"):
         result = create("default", {f"bypass4netns.{key}": value}, check=False)
         assert_one_line(result, 1, f"bypass4netns.{key}")
     # That would override the daemon's switch=false.

@@ -132,7 +132,7 @@ print(peer[0] == os.getpid())"""
     [
         # Not a bad number: glib translates that error, and gettext hangs under a preloaded ASan.
         ({"switch": "maybe"}, "maybe"),
-        ({"allow": "0.0.0.0/0"}, "not taken from an annotation"),
+        ({"strict": "never"}, "not taken from an annotation"),
         ({"pubilsh": "8080:80"}, "pubilsh"),
         ({"publish": f"127.0.0.1:{kit.PRIVATE_PORT}:80"}, "in use"),
     ],

@@ -108,7 +108,7 @@ def test_metadata_is_read_alike_however_it_is_written(lib):
         ({"Bypass4netns.deny": FAR}, "", "annotation 'Bypass4netns.deny'"),
         ({"bypass4netns/deny": FAR}, "", "annotation 'bypass4netns/deny'"),
         ({"bypass4netns.deny": 1}, "", "must be a string"),
-        ({"bypass4netns.allow": FAR}, "", "not taken from an annotation"),
+        ({"bypass4netns.allow": FAR}, "deny=lan", "not taken from an annotation"),
         ({"bypass4netns.strict": "never"}, "", "not taken from an annotation"),
         ({"bypass4netns.default-deny": "Off"}, "", "not taken from an annotation"),
         ({"bypass4netns.skip-tunnels": "true"}, "", "not taken from an annotation"),

@@ -1,6 +1,7 @@
 """Totals, events, metrics and refusals, as users see them through b4nsctl and the API."""
 
 import json
+import os
 import signal
 import subprocess
 
@@ -8,8 +9,9 @@ import kit
 import pytest
 from puppet import Puppet
 from support import need, python, run, supervised
-from testbed import world
-from testbed.daemon import connect_as_user
+from testbed import container, world
+from testbed.container import Container, Spec
+from testbed.daemon import Daemon, connect_as_user
 
 
 def ctl(box, *words):
@@ -84,6 +86,22 @@ def test_a_thread_that_is_slow_to_switch_is_left_alone():
         twice = "(lambda s: (s.dup(), s.connect(ECHO), on_host(s))[2])(socket.socket())"
         assert box.do(f"[{twice} for _ in range(9)]")[::8] == [True, False]
         assert box.count_kept("so many descriptors")
+
+
+@pytest.mark.parametrize("source", ["annotation", "metadata", "pod", "daemon"])
+def test_an_annotation_makes_exceptions_only_to_annotations(source):
+    notes = {"bypass4netns.allow": kit.REMOTE}
+    if source == "annotation":
+        notes["bypass4netns.deny"] = "0.0.0.0/0"
+    with Daemon(*["--deny=0.0.0.0/0"] * (source == "daemon")) as daemon:
+        profile = daemon.profile(*["--metadata=deny=0.0.0.0/0"] * (source == "metadata"))
+        if source == "pod":
+            name = f"c{os.getpid()}-{next(container._serial) + 1}"
+            daemon.ask("PUT", f"pods/{name}", {"metadata": "default-deny"})
+        script = "print(attempt(visit, *ECHO), attempt(visit, *FAR_ECHO))"
+        with Container(Spec(profile=profile, annotations=notes), python(script)) as box:
+            assert source != "pod" or box.name == name
+            assert box.readline() == ("hello" if source == "annotation" else "EACCES") + " EACCES"
 
 
 def test_stats_add_the_links_own_bytes():

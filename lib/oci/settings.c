@@ -41,6 +41,7 @@ struct b4ns_oci_settings {
 	GPtrArray *words;    /* keys and values in turn, then NULL */
 	char *reservation;   /* the daemon's token for ports that it holds; no config takes it */
 	char *pid_namespace; /* the inode of the runtime's; no config takes it either */
+	bool has_trusted_denial, has_annotated_allowance;
 	GError *failure;
 };
 
@@ -133,6 +134,13 @@ static bool add(struct b4ns_oci_settings *settings, const char *name, const char
 				 "%s=%s is not taken from an annotation, which an image could set; "
 				 "use listenerMetadata or the daemon's settings",
 				 key->name, value);
+	settings->has_annotated_allowance |= !trusted && g_str_equal(key->name, "allow");
+	settings->has_trusted_denial |=
+		trusted && g_str_has_suffix(key->name, "deny") && !g_str_equal(value, "false");
+	if (settings->has_annotated_allowance && settings->has_trusted_denial)
+		return fail_with(error, EPERM,
+				 "allow is not taken from an annotation, which an image could set, "
+				 "unless all of the container's deny rules are annotations too");
 	store(settings, key->name, value);
 	return true;
 }
