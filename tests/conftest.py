@@ -1,9 +1,13 @@
+import hashlib
+import itertools
 import os
 from collections import Counter
+from pathlib import Path
 
 import kit
 import pytest
 import support
+from streams import summarize
 from testbed import world
 
 REPORTS = world.ROOT / "sanitizer-reports"
@@ -12,6 +16,7 @@ outcomes = {}
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="the long forms of the stress tests")
+    parser.addoption("--shared", type=Path, help="the folder that streams.py gives each stream")
 
 
 def pytest_configure(config):
@@ -67,6 +72,39 @@ def folder():
     world.sh(f"rm -rf {path}")
 
 
+def claim(shared, unit):
+    try:
+        (shared / hashlib.sha256(unit.encode()).hexdigest()).touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def claim_items(session, shared):
+    """A file's tests stay together, for its fixtures. The cases are too many for one stream."""
+
+    def unit_of(item):
+        return item.nodeid if item.path.name == "test_cases.py" else item.path.name
+
+    for unit, items in itertools.groupby(session.items, unit_of):
+        if claim(shared, unit):
+            yield from items
+
+
+def pytest_runtestloop(session):
+    shared = session.config.getoption("--shared")
+    if not shared or session.testsfailed or session.config.getoption("collectonly"):
+        return None
+    ours = itertools.chain(claim_items(session, shared), [None])
+    for item, following in itertools.pairwise(ours):
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        with (shared / "outcomes").open("a") as file:
+            file.write(outcomes[item.nodeid] + "\n")
+        if session.shouldfail:
+            break
+    return True
+
+
 def pytest_runtest_logreport(report):
     if report.when == "call" or not report.passed:
         if outcomes.get(report.nodeid) != "failed":
@@ -86,7 +124,6 @@ def pytest_collectreport(report):
         outcomes[report.nodeid] = "failed"
 
 
-def pytest_unconfigure():
-    count = Counter(outcomes.values())
-    skipped = f", {count['skipped']} skipped" if count["skipped"] else ""
-    print(f"{count['passed']} passed, {count['failed']} failed{skipped}")
+def pytest_unconfigure(config):
+    if not config.getoption("--shared"):
+        print(summarize(Counter(outcomes.values())))

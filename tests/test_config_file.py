@@ -71,7 +71,7 @@ def test_a_check_takes_no_port_and_no_listener(folder):
             "bypass4netns", "--check", f"--config={folder}/conf", env={"XDG_RUNTIME_DIR": ""}
         )
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
-    assert_one_line(run("bypass4netns", "--keep-going", "--deny=lan"), 2, "'lan'")
+    assert_one_line(run("bypass4netns", "--keep-going", "--deny=nowhere"), 2, "'nowhere'")
 
 
 @pytest.mark.parametrize(

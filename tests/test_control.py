@@ -117,7 +117,8 @@ def test_a_reservation_is_checked_held_and_redeemed():
             status, answer = reserve(daemon, "a", annotations={}, metadata=f"-p 8080:{number + 1}")
             assert status == 201, answer
         status, answer = reserve(daemon, "a", name="web", enginePorts=["9090:90/tcp"])
-        unset = dict.fromkeys(["standalone", "ignoreBind", "tcpTraps", "redirects", "rules"], False)
+        names = ["standalone", "ignoreBind", "tcpTraps", "redirects", "rules", "denies", "noPorts"]
+        unset = dict.fromkeys(names, False)
         assert answer == dict(token=answer["token"], udp="true") | unset
         daemon.crash()
         assert reserve(daemon, "b")[0] == 409 and not is_free(8080)
@@ -288,7 +289,7 @@ def test_publish_and_unpublish_on_a_running_container():
     ("words", "status", "cause"),
     [
         ([], 2, "expected a command"),
-        (["stats"], 2, "'stats'"),
+        (["stat"], 2, "'stat'"),
         (["publish", "web"], 2, "HOST:CONTAINER"),
         (["doctor", "now"], 2, "'now'"),
         (["status"], 1, "no daemon is listening"),

@@ -374,10 +374,10 @@ def test_a_start_that_cannot_be_served_is_killed_and_harms_nobody():
     with supervised(DIAL) as pod:
         daemon = pod.daemon
         before = switches(pod) and open_fds(daemon.worker)
-        wrong = Spec(profile=daemon.profile() | {"listenerMetadata": "-p 8080:80 deny=lan"})
+        wrong = Spec(profile=daemon.profile() | {"listenerMetadata": "-p 8080:80 deny=nowhere"})
         huge = Spec(profile=daemon.profile(), annotations={"padding": "x" * (4 << 20)})
         for make, cause in [
-            (lambda: Member(pod.pid, wrong, DIAL), "bad deny rule 'lan'"),
+            (lambda: Member(pod.pid, wrong, DIAL), "bad deny rule 'nowhere'"),
             (lambda: Container(huge, DIAL), "larger than 4 MiB"),
         ]:
             with pytest.raises((EOFError, RuntimeError, OSError)) as failure, make() as container:

@@ -563,9 +563,9 @@ def test_totals_are_within_a_hundredth(podman):
 
 @pytest.mark.parametrize("runtime", ["crun", "runc"])
 def test_rules_are_in_place_before_a_program_starts(podman, runtime):
-    flags = ["--annotation=bypass4netns.deny=lan", f"--runtime={runtime}"]
+    flags = ["--annotation=bypass4netns.deny=lan", f"--runtime={runtime}", f"-v={world.BIN}:/b"]
     for _ in range(2):
-        assert podman.run(flags, [world.BIN / "probe-hasty"]).stdout == "EPERM\n"
+        assert podman.run(flags, ["/b/probe-hasty"]).stdout == "EPERM\n"
 
 
 def test_the_lan_is_closed_and_the_containers_own_network_is_not(podman):

@@ -209,12 +209,12 @@ def test_a_member_with_a_typo_is_killed_and_its_pod_goes_on(folder):
         Example(folder) as example,
         Container(example.spec(), python("input()\n" + TRY_BOTH)) as first,
     ):
-        wrong = example.spec("deny=lan")
+        wrong = example.spec("deny=nowhere")
         with pytest.raises(EOFError), Member(first.pid, wrong, python(TRY_BOTH)) as second:
             second.readline()
         first.say("")
         assert first.readline() == "host host host"
-        assert re.search("'lan'.*its processes are killed", example.log.read_text())
+        assert re.search("'nowhere'.*its processes are killed", example.log.read_text())
 
 
 def test_the_starter_example_outlasts_its_containers_and_serves_one_user(folder):

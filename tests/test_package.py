@@ -165,7 +165,7 @@ def test_each_programs_flags_are_completed(program):
         ("b4ns-seccomp-gen --base=no", "none notes"),
         ("bypass4netns --udp=", "all"),
         ("bypass4netns --strict=a", "always auto"),
-        ("b4nsctl s", "setup status"),
+        ("b4nsctl s", "setup stats status"),
         ("b4nsctl setup ", "docker kubernetes nerdctl podman"),
         ("b4nsctl setup podman --al", "--always"),
         ("b4nsctl status --j", "--json"),

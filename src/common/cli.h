@@ -12,7 +12,9 @@ enum { EXIT_USAGE = 2 };
 #define CLI_IGNORE_HELP "Never switch connections to these subnets", "CIDR,..."
 #define CLI_STRICT_HELP \
 	"Guard against racing threads (auto: where that is needed)", "auto|always|never"
-#define CLI_DENY_HELP "Refuse traffic to these destinations; lan means private ones and the host", "CIDR[:PORT[-LAST]],..."
+#define CLI_DENY_HELP                                                                \
+	"Refuse traffic to these destinations; lan means private ones and the host", \
+		"CIDR[:PORT[-LAST]],..."
 #define CLI_ALLOW_HELP "Make exceptions to --deny and --default-deny", "CIDR[:PORT[-LAST]],..."
 #define CLI_DEFAULT_DENY_HELP "Refuse every destination that is not allowed", NULL
 #define CLI_SERVICE_HELP "Balance connections to an address over back ends", "VIP:PORT=IP:PORT,..."

@@ -1,5 +1,6 @@
 """The version that ours is compared with: a commit, which is built once, or an install."""
 
+import fcntl
 import shutil
 import subprocess
 import sys
@@ -39,17 +40,20 @@ def find(name: str) -> Path:
 
 def build(prefix: Path) -> None:
     """Of the commit that the prefix is named after. It exists only once it is whole."""
-    if prefix.exists():
-        return
-    print(f"Building the baseline in {prefix}", file=sys.stderr)
-    draft = prefix.with_suffix(".draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
-    _run("tar", "-xC", draft, data=_run("git", "archive", prefix.name))
-    _run("meson", "setup", "-Dtests=false", f"--prefix={draft}/prefix", draft / "build", draft)
-    _run("meson", "install", "-C", draft / "build")
-    (draft / "prefix").rename(prefix)
-    shutil.rmtree(draft)
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # test runs go side by side
+        if prefix.exists():
+            return
+        print(f"Building the baseline in {prefix}", file=sys.stderr)
+        draft = prefix.with_suffix(".draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        _run("tar", "-xC", draft, data=_run("git", "archive", prefix.name))
+        _run("meson", "setup", "-Dtests=false", f"--prefix={draft}/prefix", draft / "build", draft)
+        _run("meson", "install", "-C", draft / "build")
+        (draft / "prefix").rename(prefix)
+        shutil.rmtree(draft)
 
 
 def install(folder: Path) -> None:
