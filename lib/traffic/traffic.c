@@ -344,15 +344,17 @@ static void list_some(void *data)
 	struct followed *chosen[STAND_INS_AT_ONCE];
 	struct b4ns_container *container;
 	struct rlimit files = { 0 };
+	size_t count;
 
 	getrlimit(RLIMIT_NOFILE, &files);
 	if ((rlim_t)traffic->context->client_fds >= files.rlim_cur / 2 ||
 	    !(container = choose_batch(traffic, batch, chosen)))
 		return;
 	batch->lowest_fd = (int)MIN(files.rlim_cur / 2, FIRST_STAND_IN);
+	count = batch->count;
 	stand_ins_make(container->network, batch);
 	pthread_mutex_lock(&traffic->lock);
-	for (size_t i = 0; i < batch->count; i++) {
+	for (size_t i = 0; i < count; i++) {
 		chosen[i]->stand_in = batch->each[i].fd;
 		traffic->context->client_fds += batch->each[i].fd >= 0;
 	}
