@@ -79,12 +79,14 @@ def test_a_denied_client_that_the_engine_forwards_is_answered():
         assert box.do("datagram().sendto(b'x', ECHO)") == "EPERM"
 
 
-def test_a_thread_that_is_slow_to_switch_is_left_alone():
+@pytest.mark.parametrize(("lowest", "searches"), [(0, False), (8900, True)])
+def test_a_thread_that_is_slow_to_switch_is_left_alone(lowest, searches):
     with Puppet() as box:
         box.do("__import__('resource').setrlimit(7, (9000, 9000))")
         box.do("held.update(files=[os.dup(0) for _ in range(8000)])")
-        twice = "(lambda s: (s.dup(), s.connect(ECHO), on_host(s))[2])(socket.socket())"
-        assert box.do(f"[{twice} for _ in range(9)]")[::8] == [True, False]
+        copy = f"socket.socket(fileno=__import__('fcntl').fcntl(s, 0, {lowest}))"
+        twice = f"(lambda s: on_host(echoes(({copy}, s.connect(ECHO))[0])))(socket.socket())"
+        assert box.do(f"[{twice} for _ in range(9)]")[::8] == [searches, False]
         assert box.count_kept("so many descriptors")
 
 

@@ -27,6 +27,7 @@ struct call {
 	bool must_act; /* a race could misuse CONTINUE: see call_can_be_raced() */
 
 	bool duplicates_unseen; /* their registrations have not been looked for */
+	bool may_stay;		/* the socket would work in the container too */
 
 	struct sock sock;
 	int flags;		    /* of the socket's file; negative until they are read */

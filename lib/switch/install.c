@@ -39,15 +39,22 @@ static bool note_other_copy(pid_t pid, int fd, uint64_t inode, void *data)
 	return false;
 }
 
-static void find_copies(struct call *call, uint64_t old_cookie, uint64_t inode, bool others_too)
+static struct copies *begin_search(struct call *call, uint64_t old_cookie, uint64_t inode)
 {
 	struct copies *copies = &call->task->copies;
-	pid_t thread = call->task->tid;
-	size_t budget = MAX_SCANNED;
 
 	g_clear_pointer(&copies->registrations, g_array_unref);
 	*copies = (struct copies){ call->sock.cookie, old_cookie, inode,
 				   g_array_set_size(copies->own, 0) };
+	return copies;
+}
+
+static void find_copies(struct call *call, uint64_t old_cookie, uint64_t inode, bool others_too)
+{
+	struct copies *copies = begin_search(call, old_cookie, inode);
+	pid_t thread = call->task->tid;
+	size_t budget = MAX_SCANNED;
+
 	copies->complete = sockets_foreach_of(thread, &budget, note_own_copy, copies) >= 0 &&
 			   (!others_too || sockets_foreach(call->container, thread, &budget,
 							   note_other_copy, copies) >= 0);
@@ -202,6 +209,32 @@ static void register_duplicates(struct call *call)
 	copies->other_fd = g_array_index(copies->own, int, 0);
 }
 
+/*
+ * A search of a large table would stall the program. But dup mostly gives a number close by, and
+ * one copy is enough to put the old socket back. Returns 0 if the search must be made after all.
+ */
+static int give_up(struct call *call, uint64_t old_cookie, uint64_t inode, GArray *registrations)
+{
+	enum { LARGE_TABLE = 8192, NEARBY = 8 };
+	struct thread_status status = procfs_read_status(call->task->tid);
+	struct copies *copies;
+	struct fdinfo info;
+	int number = call_fd(call) - NEARBY, result;
+
+	if (!call->may_stay || status.table_size < LARGE_TABLE)
+		return 0;
+	while (task_read_fdinfo(call->task, number, &info) < 0 || info.inode != inode)
+		if (++number > call_fd(call) + NEARBY)
+			return 0;
+	copies = begin_search(call, old_cookie, inode);
+	copies->other_pid = status.process;
+	copies->other_fd = number;
+	copies->registrations = registrations ? g_array_ref(registrations) : NULL;
+	task_charge(call->task, status.table_size, 0);
+	result = install_copies(call);
+	return result > 0 ? B4NS_REASON_COSTLY : result;
+}
+
 bool install_is_unshared(struct call *call)
 {
 	const struct copies *copies = &call->task->copies;
@@ -229,6 +262,9 @@ int install_socket(struct call *call, int *fresh, uint64_t cookie)
 	if (result != 0)
 		return result;
 	if (exchange(call, fresh, cookie)) {
+		result = give_up(call, old_cookie, info.inode, registrations);
+		if (result != 0)
+			return result;
 		find_copies(call, old_cookie, info.inode, !going_back);
 		if (call->duplicates_unseen)
 			register_duplicates(call);

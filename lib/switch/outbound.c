@@ -173,8 +173,8 @@ int outbound_connect(struct call *call, const struct b4ns_verdict *verdict, int 
 
 	if (!read_source(call, verdict, &source))
 		return B4NS_REASON_SOURCE;
-	if (task_is_costly(call->task) && !verdict->exclusive &&
-	    !call->container->state->standalone)
+	call->may_stay = !verdict->exclusive && !call->container->state->standalone;
+	if (call->may_stay && task_is_costly(call->task))
 		return B4NS_REASON_COSTLY;
 	result = make_host_socket(call, &fresh, &cookie);
 	if (result != 0)

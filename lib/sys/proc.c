@@ -235,5 +235,6 @@ struct thread_status procfs_read_status(pid_t tid)
 				       (number_of(text, "SigPnd", 16) & ~blocked) != 0,
 				       (number_of(text, "ShdPnd", 16) & ~blocked) != 0,
 				       number_of(text, "CapBnd", 16) |
-					       number_of(text, "CapPrm", 16) };
+					       number_of(text, "CapPrm", 16),
+				       number_of(text, "FDSize", 10) };
 }

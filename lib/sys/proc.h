@@ -51,6 +51,7 @@ struct thread_status {
 	bool has_own_signal;	/* one that it does not block is pending for the thread */
 	bool has_shared_signal; /* or for its process */
 	uint64_t capabilities;	/* that it has, or could get */
+	size_t table_size;	/* room for descriptors: up to twice the most that it has had */
 };
 
 /* All zero if the thread is gone. */
