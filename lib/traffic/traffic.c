@@ -32,7 +32,9 @@ enum {
 	CLOSES_PER_SECOND = 2000,
 	CLOSES_IN_A_BURST = 3000,
 	CLOSE_US = G_USEC_PER_SEC / CLOSES_PER_SECOND,
-	READ_CLOSES_EVERY_US = 2000,
+	/* Reports are read in batches, as seldom as the socket's buffer allows. */
+	REPORT_BYTES_PER_US = 200,
+	LONGEST_REST_US = 40 * 1000,
 	/* Low descriptors must stay free: see sys/renumber.c. */
 	FIRST_STAND_IN = 32768,
 	/* These are in a header that clashes with the kernel's. */
@@ -238,9 +240,10 @@ static void read_closes(struct traffic *traffic)
 static void on_closes(void *data, G_GNUC_UNUSED uint32_t events)
 {
 	struct traffic *traffic = data;
+	int room = sock_get_int(traffic->closes, SOL_SOCKET, SO_RCVBUF);
 
 	read_closes(traffic);
-	watch_rest(traffic->watch, READ_CLOSES_EVERY_US);
+	watch_rest(traffic->watch, MIN(room / REPORT_BYTES_PER_US, LONGEST_REST_US));
 }
 
 static void see_open(const struct nlmsghdr *message, void *data)
