@@ -299,7 +299,10 @@ def test_a_pod_with_an_unswitched_member_is_slow_and_says_so(podman):
     assert podman("exec", "late", *DIAL).stdout == "True\n"
     assert "restart the container or its pod" in podman.call("b4nsctl", "status").stdout
     assert "slow path" in podman.log
-    podman("pod", "restart", "pod")
+    # "pod restart" can find the port still with the last pasta: Podman's issue 23737.
+    podman("pod", "stop", "pod")
+    world.wait_until(lambda: is_free(8080), "the engine's forwarder to end")
+    podman("pod", "start", "pod")
     assert visit() == FAST
     podman("rm", "-ft0", "late")
     podman("pod", "stop", "pod")

@@ -31,7 +31,7 @@ def scratch_system(folder):
 def test_the_first_steps(folder, scale):
     need("podman", "dh")
     block = re.search(r"(?s)```sh\n(.*?)```", (SOURCE / "README.md").read_text())[1]
-    install, *steps = block.splitlines()
+    install, *steps = (line for line in block.splitlines() if line and "dnf" not in line)
     world.sh(
         f"mkdir {folder}/clone; cd {SOURCE}; cp -r [A-Zm]* include lib src tools {folder}/clone"
     )

@@ -22,6 +22,8 @@ from hosts import confine, python  # noqa: F401
         ("guards.an_outbound_socket_listens_only_inside", "slirp4netns"),
         ("datagrams.it_goes_back_and_out_again", "slirp4netns"),
         ("policy.denied_destinations_are_refused_by_every_way", "slirp4netns"),
+        ("rules.rules_hold_for_udp_from_the_first_datagram", "slirp4netns"),
+        ("listed.connections_are_listed_under_their_names_until_they_end", "slirp4netns"),
         ("policy.a_redirect_is_relayed_under_the_usual_profile", "slirp4netns"),
     ],
 )

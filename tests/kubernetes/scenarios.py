@@ -477,6 +477,8 @@ def survives(site, disturb):
     alive = site.a.do("is_alive('across'), is_alive('out')")
     site.settle(lambda: site.a.call(site.b.ip)["client"], site.with_us)
     with site.pod(site.one, "later", OPT_IN) as later:
+        # The rules are being rewritten for the new pod, and meanwhile nothing is switched.
+        site.settle(lambda: later.call(site.outside, 7000)["client"], site.with_us)
         found = [*site.fast_both_ways(site.a), *site.fast_both_ways(later)]
     restarts = [pod.status["containerStatuses"][0]["restartCount"] for pod in (site.a, site.b)]
     return [*alive, *restarts, *found, site.visit(site.two.address, OURS, server=True)]
