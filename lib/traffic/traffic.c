@@ -28,13 +28,14 @@ enum {
 	SWEEP_EVERY_US = 1500 * 1000,
 	SWEEP_SHARE = 64, /* on a crowded host, sweeps take at most this part of the time */
 	LISTED_AFTER_US = 200 * 1000,
-	/* A report costs some 5 us, so listening for this many a second takes 1% of a core. */
-	CLOSES_PER_SECOND = 2000,
+	/* Reports cost a connection some 10 us, so this many a second take 1% of a core. */
+	CLOSES_PER_SECOND = 1000,
 	CLOSES_IN_A_BURST = 3000,
 	CLOSE_US = G_USEC_PER_SEC / CLOSES_PER_SECOND,
 	/* Reports are read in batches, as seldom as the socket's buffer allows. */
 	REPORT_BYTES_PER_US = 200,
-	LONGEST_REST_US = 40 * 1000,
+	LONGEST_REST_US = 20 * 1000,
+	STRANGERS_IN_A_BATCH = 100,
 	/* Low descriptors must stay free: see sys/renumber.c. */
 	FIRST_STAND_IN = 32768,
 	/* These are in a header that clashes with the kernel's. */
@@ -72,6 +73,7 @@ struct traffic {
 	gint64 paid_until;	 /* each close takes its share of the time */
 	guint listening_at_sweep;
 	bool is_awake;
+	int strangers; /* other programs' closes in this batch, less the far ends of our own */
 
 	/* Only for the main thread. */
 	struct watch *watch;
@@ -225,6 +227,10 @@ static void hear_close(const struct nlmsghdr *message, void *data)
 		pay_for_closes(traffic, 1);
 		followed = find(traffic, message, true);
 	}
+	traffic->strangers += followed ? -2 : 1;
+	/* A burst is borne for the sake of our own connections only. */
+	if (traffic->strangers == STRANGERS_IN_A_BATCH)
+		pay_for_closes(traffic, CLOSES_IN_A_BURST);
 	if (!followed)
 		return;
 	count_end(followed, count_bytes(followed, message));
@@ -233,6 +239,7 @@ static void hear_close(const struct nlmsghdr *message, void *data)
 
 static void read_closes(struct traffic *traffic)
 {
+	traffic->strangers = 0;
 	if (netlink_read_events(traffic->closes, hear_close, traffic) < 0)
 		traffic->listening += 2; /* some were lost, as if we had stopped */
 }
