@@ -308,7 +308,9 @@ def test_a_short_real_run_adds_to_an_earlier_result(example, tmp_path):
     run = benchmark(*names, *flags, "--output", output)
     assert run.returncode == 0, run.stderr
     assert "[4/4 " in run.stderr and "Floor" in run.stdout
-    rows = json.loads(output.read_text())["workloads"]
+    result = json.loads(output.read_text())
+    assert "passt" not in result["machine"]["packages"]
+    rows = result["workloads"]
     assert rows.pop("redis") == example["workloads"]["redis"]
     assert {name: set(row["cells"]) for name, row in rows.items()} == {
         "accepts/s": {"host", "floor", "baseline", "ours"},

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from .places import Failure
+from .places import Failure, Shell
 from .results import Sample
 from .stages import Stage
 
@@ -30,14 +30,14 @@ def _read_snmp(process: object) -> Counter[str]:
 class Packets:
     """A socket counts its packets in its own namespace, so no supervisor's word is taken."""
 
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    def __init__(self, stage: Stage, only: Shell | None = None) -> None:
+        self._stage, self._shells = stage, [only] if only else stage.contained
         self._host, self._inside = self._count()
 
     def _count(self) -> tuple[Counter[str], Counter[str]]:
         with self._stage.host.inside():
             on_host = _read_snmp("thread-self")
-        each = (_read_snmp(shell.container.pid) for shell in self._stage.contained)
+        each = (_read_snmp(shell.container.pid) for shell in self._shells)
         return on_host, sum(each, Counter())
 
     def were_switched(self, must: bool) -> bool:

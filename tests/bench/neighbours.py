@@ -115,7 +115,8 @@ def beside(trouble: Trouble) -> Callable[[Stage, float], Sample]:
     def experiment(stage: Stage, seconds: float) -> Sample:
         neighbour = stage.clients[0]
         with trouble(stage) as step:
-            packets = meters.Packets(stage)
+            # The daemon may leave the troublemaker's sockets alone, if they are slow to switch.
+            packets = meters.Packets(stage, only=neighbour)
             neighbour.begin(f"b4ns-load worst {stage.address} {PORT} {seconds}")
             deadline = time.monotonic() + seconds + 60
             while time.monotonic() < deadline:

@@ -68,7 +68,9 @@ def make_inputs(workloads: Sequence[Workload], progress: Callable[[str], None]) 
 
 
 def describe_machine(workloads: Sequence[Workload], fetched: dict[str, str]) -> Json:
-    names = ["iperf3", "passt", "slirp4netns", *packages(workloads)]
+    names = ["iperf3", "slirp4netns", *packages(workloads)]
+    # The installed pasta must not take the name of a newer one that an earlier run has measured.
+    names += ["passt"] * any("pasta" in workload.networks for workload in workloads)
     names = [name for name in names if not name.endswith(UNNAMED)]
     versions = {}
     if shutil.which("dpkg-query"):
