@@ -46,7 +46,8 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="groups or workloads; by default the manual's")
     add("--quick", action="store_true", help=f"the group 'connections', on {','.join(QUICK)}")
-    add("--manual", action="store_true", help="measure, then fill the manual and draw the chart")
+    text = "measure, keep the rounds in build/benchmark.json, fill the manual and draw the chart"
+    add("--manual", action="store_true", help=text)
     add("--profile", action="store_true", help="divide the supervisor's time among its calls")
     add("--networks", metavar="LIST", help=f"some of {','.join(NETWORKS)}")
     for flag, kind, text in [
