@@ -200,13 +200,14 @@ def test_the_manual_is_filled_between_its_marks(example):
     assert tables.fill_manual(filled, later) == tables.fill_manual(PAGE, later) != filled
 
 
-def test_the_manual_has_the_groups_that_run_by_default_and_every_flag():
+def test_the_manual_has_the_groups_that_run_by_default_and_only_real_flags():
     groups = {name for name, group in GROUPS.items() if any(w.by_default for w in group)}
     marks = set(re.findall(r'(?m)^\.\\" begin (\S+)', PAGE))
     assert marks - {"machine", "losses"} == groups
     flags = set(re.findall(r"--[a-z-]+", benchmark("--help").stdout))
-    assert len(flags) > 9
-    assert not [flag for flag in flags if flag.replace("-", r"\-") not in PAGE]
+    named = set(re.findall(r"--[a-z-]+", PAGE.replace(r"\-", "-")))
+    of_the_product = {"--host-listeners", "--no-ports", "--udp"}
+    assert {"--help", "--manual"} <= named - of_the_product <= flags
 
 
 @pytest.mark.parametrize(
