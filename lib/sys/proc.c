@@ -231,7 +231,8 @@ struct thread_status procfs_read_status(pid_t tid)
 	if (!state)
 		return (struct thread_status){ 0 };
 	blocked = number_of(text, "SigBlk", 16);
-	return (struct thread_status){ state[1], (pid_t)number_of(text, "Tgid", 10),
+	return (struct thread_status){ state[1],
+				       (pid_t)number_of(text, "Tgid", 10),
 				       (number_of(text, "SigPnd", 16) & ~blocked) != 0,
 				       (number_of(text, "ShdPnd", 16) & ~blocked) != 0,
 				       number_of(text, "CapBnd", 16) |
