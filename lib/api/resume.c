@@ -71,7 +71,7 @@ int b4ns_context_resume(struct b4ns_context *context, struct b4ns_config *config
 {
 	g_autoptr(GPtrArray) keys = store_list(context->store, "state.");
 	/* First, since the last supervisor's descriptors are open until this is done. */
-	g_autoptr(GArray) rescued = rescue_collect(context->store);
+	g_autoptr(GArray) rescued = rescue_collect(context->rescue);
 	int count = 0;
 
 	for (guint i = 0; i < keys->len; i++)

@@ -175,10 +175,10 @@ static int compare_saved(const void *a, const void *b)
 	return (first->cookie > second->cookie) - (first->cookie < second->cookie);
 }
 
-GArray *rescue_collect(struct store *store)
+GArray *rescue_collect(struct rescue *rescue)
 {
 	GArray *saved = g_array_new(FALSE, FALSE, sizeof(struct saved));
-	struct pollfd stored = { .fd = store_take(store, "rescue"), .events = POLLIN };
+	struct pollfd stored = { .fd = store_take(rescue->store, "rescue"), .events = POLLIN };
 
 	g_array_set_clear_func(saved, clear_saved);
 	while (stored.fd >= 0 && poll(&stored, 1, PATIENCE_MS) > 0) {
@@ -200,7 +200,9 @@ GArray *rescue_collect(struct store *store)
 			g_array_append_val(saved, one);
 		}
 	}
-	store_close(store, &stored.fd);
+	store_close(rescue->store, &stored.fd);
+	for (guint i = 0; i < saved->len; i++)
+		rescue_cover(rescue, g_array_index(saved, struct saved, i).fd);
 	g_array_sort(saved, compare_saved);
 	return saved;
 }

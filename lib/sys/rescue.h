@@ -23,7 +23,10 @@ int rescue_accept(struct rescue *rescue, int listener, struct raw_address *peer,
 /* Returns whether this stream socket will be saved. Setting FD_CLOEXEC on it undoes that. */
 bool rescue_cover(struct rescue *rescue, int fd);
 
-/* A new array of the struct saved that the last process has left. It closes what is not taken. */
-GArray *rescue_collect(struct store *store);
+/*
+ * A new array of the struct saved that the last process has left. They will be saved again if we
+ * are killed. The array closes what is not taken.
+ */
+GArray *rescue_collect(struct rescue *rescue);
 /* Takes one out of those, or returns -1. */
 int rescue_take(GArray *saved, uint64_t cookie);
