@@ -45,6 +45,9 @@ enum {
 	RECEIVED,
 };
 
+/* How far a connection's stand-in has got. */
+enum progress { STAND_IN_NONE, STAND_IN_DUE, STAND_IN_BEING_MADE, STAND_IN_TRIED };
+
 struct followed {
 	uint64_t cookie; /* first, as the key */
 	struct b4ns_container *container;
@@ -53,7 +56,7 @@ struct followed {
 	gint64 since, seen;
 	uint64_t bytes[2]; /* that are in the container's counters */
 	int stand_in;
-	bool has_tried;	 /* to make one */
+	enum progress progress;
 	guint listening; /* the value of traffic's when it was last known to be open */
 };
 
@@ -66,6 +69,7 @@ struct host_listener {
 struct traffic {
 	struct b4ns_context *context;
 	pthread_mutex_t lock;
+	pthread_cond_t batch_is_made;
 	GHashTable *open;      /* a set; only the main thread removes from it */
 	GHashTable *listeners; /* port -> GArray of struct host_listener */
 	int closes;
@@ -86,7 +90,7 @@ static void drop_stand_in(struct followed *followed)
 {
 	followed->container->context->client_fds -= followed->stand_in >= 0;
 	fd_clear(&followed->stand_in);
-	followed->has_tried = false;
+	followed->progress = STAND_IN_NONE;
 }
 
 static void followed_free(void *followed)
@@ -269,11 +273,14 @@ static void see_open(const struct nlmsghdr *message, void *data)
 	followed->family = socket->idiag_family;
 	if (!followed->names.local.port)
 		followed->names.local.port = ntohs(socket->id.idiag_sport);
-	if (socket->idiag_state != ESTABLISHED)
+	if (socket->idiag_state != ESTABLISHED) {
 		drop_stand_in(followed);
-	else if (!followed->has_tried && (followed->since > followed->seen ||
-					  followed->seen - followed->since >= LISTED_AFTER_US))
+	} else if (followed->progress != STAND_IN_TRIED &&
+		   (followed->since > followed->seen ||
+		    followed->seen - followed->since >= LISTED_AFTER_US)) {
+		followed->progress = STAND_IN_DUE;
 		g_array_append_val(traffic->unlisted, followed->cookie);
+	}
 }
 
 /* A socket whose connection is over is reported only once the program has closed it. */
@@ -335,9 +342,9 @@ static struct b4ns_container *choose_batch(struct traffic *traffic, struct stand
 		if (followed && container && followed->container != container)
 			continue;
 		g_array_remove_index_fast(unlisted, i);
-		if (!followed || followed->has_tried)
+		if (!followed || followed->progress != STAND_IN_DUE)
 			continue;
-		followed->has_tried = true;
+		followed->progress = STAND_IN_BEING_MADE;
 		container = followed->container;
 		chosen[batch->count] = followed;
 		batch->each[batch->count++] =
@@ -366,8 +373,10 @@ static void list_some(void *data)
 	pthread_mutex_lock(&traffic->lock);
 	for (size_t i = 0; i < count; i++) {
 		chosen[i]->stand_in = batch->each[i].fd;
+		chosen[i]->progress = STAND_IN_TRIED;
 		traffic->context->client_fds += batch->each[i].fd >= 0;
 	}
+	pthread_cond_broadcast(&traffic->batch_is_made);
 	pthread_mutex_unlock(&traffic->lock);
 	timer_start(traffic->context->loop, &traffic->listing_timer, g_get_monotonic_time(),
 		    list_some, traffic);
@@ -439,6 +448,7 @@ struct traffic *traffic_new(struct b4ns_context *context)
 	*traffic = (struct traffic){
 		context,
 		MUTEX_INIT,
+		PTHREAD_COND_INITIALIZER,
 		g_hash_table_new_full(g_int64_hash, g_int64_equal, followed_free, NULL),
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
 		netlink_open(NETLINK_SOCK_DIAG, 0),
@@ -547,9 +557,17 @@ void traffic_release_port(struct b4ns_container *container, uint16_t port)
 
 	g_hash_table_iter_init(&each, traffic->open);
 	while (container->counters[B4NS_COUNTER_OPEN] &&
-	       g_hash_table_iter_next(&each, (void **)&followed, NULL))
-		if (followed->container == container && followed->names.local.port == port)
+	       g_hash_table_iter_next(&each, (void **)&followed, NULL)) {
+		if (followed->container != container || followed->names.local.port != port)
+			continue;
+		if (followed->progress != STAND_IN_BEING_MADE) {
 			drop_stand_in(followed);
+			continue;
+		}
+		/* Its stand-in may have the port already. The table can change while we wait. */
+		pthread_cond_wait(&traffic->batch_is_made, &traffic->lock);
+		g_hash_table_iter_init(&each, traffic->open);
+	}
 }
 
 void traffic_add_resumed(struct b4ns_container *container, int fd, const struct tuple *names,

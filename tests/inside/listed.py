@@ -54,6 +54,11 @@ def a_listing_keeps_no_server_from_its_port():
     server.bind(("0.0.0.0", 80)), server.listen()
     outside("remote", call_and_hold, HOST, 8080)
     client = switched(server.accept()[0])
-    eventually(established, names(client), 4)
-    outside("remote", end_held_call), client.close(), server.close()
-    socket.socket().bind(("0.0.0.0", 80))
+    server.close()
+    again, want, deadline = socket.socket(), names(client), time.monotonic() + 4
+    # Without a pause, so that the daemon may still be busy with the stand-in.
+    while established() != want:
+        assert time.monotonic() < deadline
+    client.close()
+    again.bind(("0.0.0.0", 80))
+    outside("remote", end_held_call)
