@@ -399,13 +399,15 @@ static void note_unheard_clients(struct traffic *traffic)
 static void on_sweep_timer(void *data)
 {
 	struct traffic *traffic = data;
+	bool with_bytes;
 	gint64 cost;
 
 	pthread_mutex_lock(&traffic->lock);
 	listen_if_paid(traffic);
-	pthread_mutex_unlock(&traffic->lock);
 	/* The bytes take twice as long to read, and are needed only if a close may go unheard. */
-	sweep(traffic, traffic->paid_until > g_get_monotonic_time() + SWEEP_EVERY_US / 4);
+	with_bytes = traffic->paid_until > g_get_monotonic_time() + SWEEP_EVERY_US / 4;
+	pthread_mutex_unlock(&traffic->lock);
+	sweep(traffic, with_bytes);
 	cost = g_get_monotonic_time() - traffic->sweep_began;
 
 	WITH_LOCK(&traffic->lock);
