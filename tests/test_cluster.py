@@ -366,12 +366,13 @@ def test_a_long_read_outlasts_compaction_and_misses_no_change(etcd):
     server = Site(etcd.lan, *etcd.client_flags)
     etcd.put(filler(5000))
     caller = Site(etcd.lan, *etcd.client_flags)
+    caller.says("in touch")
     etcd.members[0].kill()
     caller.finds(server.address, "overlay")
     seen = caller.daemon.log.count("in touch")
     etcd.members[0].start()
     turn = 0
-    while caller.daemon.log.count("in touch") == seen:
+    while not turn or caller.daemon.log.count("in touch") == seen:
         turn += 1
         assert turn < 20000
         etcd.delete(SERVICES)
