@@ -190,13 +190,17 @@ class Scene:
     def take(self, command):
         words = command.split()
         argv = [part for word in words for part in self.words.get(word, [word])]
+        world.wait_until(lambda: self.attempt(argv), "the last pasta to let go of its port", 30)
+
+    def attempt(self, argv):
         try:
             self.engine.call(*argv)
         except RuntimeError as error:
             # By itself, Podman may start the next pasta before the last one has let go of the port.
-            if self.switched or "restart" not in words or "Failed to bind port" not in str(error):
+            if self.switched or "restart" not in argv or "Failed to bind port" not in str(error):
                 raise
-            self.engine.call(*argv)
+            return False
+        return True
 
 
 def is_cleaning_up(engine):
