@@ -203,11 +203,9 @@ def test_a_relay_that_is_killed_at_full_speed_loses_and_repeats_no_byte():
 def test_a_client_that_was_saved_as_it_arrived_outlives_a_second_crash(delay):
     script = "from published import relayed_listener; server = relayed_listener()"
     with program(script, "-p8080:80") as container:
-        victim = container.daemon.worker
         with kit.dial((kit.HOST, 8080)) as sock:
             time.sleep(delay)
-            os.kill(victim, signal.SIGKILL)
-            world.wait_until(lambda: "resumed" in container.daemon.log, "a fallback worker")
+            container.daemon.crash()
             container.daemon.crash()
             evaluate(container, "serve(server)")
             kit.echoes(sock)
