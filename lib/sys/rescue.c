@@ -201,6 +201,7 @@ GArray *rescue_collect(struct rescue *rescue)
 		}
 	}
 	store_close(rescue->store, &stored.fd);
+	/* Only now, since our own helper's socket takes the same name in the store. */
 	for (guint i = 0; i < saved->len; i++)
 		rescue_cover(rescue, g_array_index(saved, struct saved, i).fd);
 	g_array_sort(saved, compare_saved);

@@ -77,13 +77,13 @@ struct traffic {
 	gint64 paid_until;	 /* each close takes its share of the time */
 	guint listening_at_sweep;
 	bool is_awake;
-	int strangers; /* other programs' closes in this batch, less the far ends of our own */
 
 	/* Only for the main thread. */
 	struct watch *watch;
 	struct timer *sweep_timer, *listing_timer;
 	gint64 sweep_began, counts_are_fresh_until;
 	GArray *unlisted; /* cookies */
+	int strangers;	  /* other programs' closes in this batch, less the far ends of our own */
 };
 
 static void drop_stand_in(struct followed *followed)
