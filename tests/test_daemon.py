@@ -220,7 +220,7 @@ def test_each_container_carries_its_own_settings():
         assert "cannot publish 8080/tcp: the port is in use on the host" in daemon.log
         stack.close()
         world.wait_until(lambda: daemon.log.count("detached") == 6, "the containers to end")
-        assert is_free(8080)
+        world.wait_until(lambda: is_free(8080), "the port")
 
 
 def test_the_daemons_port_goes_to_the_first_listener_and_then_the_next():
