@@ -213,6 +213,7 @@ static struct reply try_to_accept(struct call *call, int woken)
 	int queued = listener ? listener_count_queued(listener, call->sock.fd) : -EINVAL;
 	struct raw_address real = { .length = 0 };
 	struct arrival arrival;
+	struct reply reply;
 	int room = 0, result;
 
 	if (queued < 0 || woken < 0)
@@ -237,7 +238,9 @@ static struct reply try_to_accept(struct call *call, int woken)
 		return wait_for_client(call);
 	if (result < 0)
 		return reply_result(result == -EMFILE ? -ENOBUFS : result);
-	return hand_over(call, listener, &arrival, &real, (socklen_t)room);
+	reply = hand_over(call, listener, &arrival, &real, (socklen_t)room);
+	queue_tidy(queue);
+	return reply;
 }
 
 struct reply handle_accept(struct call *call)

@@ -74,6 +74,9 @@ struct queue {
 	/* The sockets of used placeholders, by IPv6. A new one takes a helper process. */
 	int idle[2][MAX_IDLE];
 	size_t idle_count[2];
+	/* The one that was accepted last, and its other end, until queue_tidy(). */
+	struct placeholder used;
+	int accepted;
 };
 
 static gboolean same_placeholder(const void *a, const void *b)
@@ -96,20 +99,26 @@ static struct placeholder *find_placeholder(const struct queue *queue, uint16_t 
 				   &(struct placeholder){ *source, .target.port = port });
 }
 
+static void hang_up(struct queue *queue, struct placeholder *placeholder)
+{
+	bool ipv6 = ip_family(&placeholder->target.ip) == AF_INET6;
+
+	if (placeholder->fd >= 0 && sock_disconnect(placeholder->fd) == 0 &&
+	    !placeholder->shows_client && queue->idle_count[ipv6] < MAX_IDLE)
+		queue->idle[ipv6][queue->idle_count[ipv6]++] = fd_steal(&placeholder->fd);
+	fd_clear(&placeholder->fd);
+}
+
 static void drop_placeholder(struct line *line, struct waiting *waiting)
 {
 	struct queue *queue = line->queue;
 	g_autofree struct placeholder *placeholder = g_steal_pointer(&waiting->placeholder);
-	bool ipv6 = ip_family(&placeholder->target.ip) == AF_INET6;
 
 	if (find_placeholder(queue, line->port, &placeholder->source) == placeholder)
 		g_hash_table_remove(queue->placeholders, placeholder);
 	g_queue_unlink(&line->with, &waiting->link);
 	g_queue_push_head_link(&line->without, &waiting->link);
-	if (placeholder->fd >= 0 && sock_disconnect(placeholder->fd) == 0 &&
-	    !placeholder->shows_client && queue->idle_count[ipv6] < MAX_IDLE)
-		queue->idle[ipv6][queue->idle_count[ipv6]++] = fd_steal(&placeholder->fd);
-	fd_clear(&placeholder->fd);
+	hang_up(queue, placeholder);
 	relays_count_fds(queue->container->relays, -1);
 }
 
@@ -149,7 +158,8 @@ struct queue *queue_new(struct b4ns_container *container)
 	struct queue *queue = g_new(struct queue, 1);
 
 	*queue = (struct queue){ container, g_hash_table_new_full(NULL, NULL, NULL, line_free),
-				 g_hash_table_new(address_key_hash, same_placeholder) };
+				 g_hash_table_new(address_key_hash, same_placeholder),
+				 .used.fd = -1, .accepted = -1 };
 	return queue;
 }
 
@@ -587,9 +597,8 @@ bool queue_exchange(struct queue *queue, struct listener *listener, const struct
 		    struct arrival *arrival)
 {
 	uint16_t port = listener->inside.address.port;
-	const struct placeholder *placeholder = find_placeholder(queue, port, &arrival->caller);
+	struct placeholder *placeholder = find_placeholder(queue, port, &arrival->caller);
 	struct line *line = find_line(queue, port);
-	auto_fd accepted = -1;
 
 	if (!placeholder)
 		return false;
@@ -598,9 +607,17 @@ bool queue_exchange(struct queue *queue, struct listener *listener, const struct
 		settle(line);
 		return false;
 	}
-	accepted = arrival->fd;
+	queue->accepted = arrival->fd;
+	queue->used = *placeholder;
+	placeholder->fd = -1;
 	finish_taking(line, placeholder->waiting, arrival);
 	return true;
+}
+
+void queue_tidy(struct queue *queue)
+{
+	hang_up(queue, &queue->used);
+	fd_clear(&queue->accepted);
 }
 
 void queue_note_accepted(struct queue *queue, uint16_t port, const struct address *peer)

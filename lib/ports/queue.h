@@ -48,9 +48,11 @@ void queue_put_back(struct queue *queue, struct arrival *arrival);
  */
 bool queue_take(struct queue *queue, struct listener *listener, const struct sock *sock,
 		unsigned int queued, struct arrival *arrival);
-/* If what sock has accepted is a placeholder, closes that and puts its client into arrival. */
+/* If what sock has accepted is a placeholder, takes that and puts its client into arrival. */
 bool queue_exchange(struct queue *queue, struct listener *listener, const struct sock *sock,
 		    struct arrival *arrival);
+/* Closes that placeholder. This is slow, so it comes after the program has its answer. */
+void queue_tidy(struct queue *queue);
 /* If the program has a placeholder with these ends, begins to relay its client. */
 void queue_note_accepted(struct queue *queue, uint16_t port, const struct address *peer);
 /* Resets the clients that the container's network no longer lets through. */
