@@ -3,75 +3,19 @@
 
 #include <netinet/udp.h>
 
-#include "datagrams/batch.h"
+#include "datagrams/table.h"
 #include "model/event.h"
-#include "sys/fd.h"
-#include "sys/loop.h"
 #include "sys/sock.h"
 
-struct flow {
-	struct address client; /* first, for the hash */
-	struct in6_addr dialled;
-	struct flows *flows;
-	int fd;
-	struct watch *watch;
-	gint64 used;
-	GList link;
-};
-
 struct flows {
-	struct b4ns_container *container;
+	struct flow_table table; /* first, so that a flow leads here */
 	struct datagrams *shared;
 	int fd, family;
 	struct address own;
 	flow_dial_fn dial;
 	void *data;
 	struct watch *watch;
-	struct timer *timer;
-	GHashTable *by_client; /* a set */
-	GQueue recent;
 };
-
-static gboolean is_same_flow(const void *a, const void *b)
-{
-	const struct flow *first = a, *second = b;
-
-	return address_equal(&first->client, &second->client) &&
-	       ip_equal(&first->dialled, &second->dialled);
-}
-
-static void flow_free(void *data)
-{
-	struct flow *flow = data;
-
-	flow->flows->shared->flows--;
-	g_queue_unlink(&flow->flows->recent, &flow->link);
-	watch_free(flow->watch);
-	fd_clear(&flow->fd);
-	g_free(flow);
-}
-
-static void expire(void *data)
-{
-	struct flows *flows = data;
-	const struct flow *oldest;
-
-	while ((oldest = g_queue_peek_tail(&flows->recent)) &&
-	       g_get_monotonic_time() - oldest->used >= FLOW_IDLE_US)
-		g_hash_table_remove(flows->by_client, oldest);
-	if (oldest)
-		timer_start(flows->container->loop, &flows->timer, oldest->used + FLOW_IDLE_US,
-			    expire, flows);
-}
-
-static void touch(struct flow *flow)
-{
-	flow->used = g_get_monotonic_time();
-	g_queue_unlink(&flow->flows->recent, &flow->link);
-	g_queue_push_head_link(&flow->flows->recent, &flow->link);
-	if (!flow->flows->timer)
-		expire(flow->flows);
-}
 
 static void count_bytes(const struct flows *flows, enum b4ns_counter counter,
 			const struct datagram *batch, size_t count)
@@ -80,51 +24,35 @@ static void count_bytes(const struct flows *flows, enum b4ns_counter counter,
 
 	for (size_t i = 0; i < count; i++)
 		bytes += batch[i].data.iov_len;
-	flows->container->counters[counter] += bytes;
+	flows->table.container->counters[counter] += bytes;
 }
 
 static void hear_server(void *data, G_GNUC_UNUSED uint32_t events)
 {
 	struct flow *flow = data;
-	const struct flows *flows = flow->flows;
+	const struct flows *flows = (struct flows *)flow->table;
 	struct datagram batch[DATAGRAM_BATCH];
 	size_t count = datagrams_receive(flows->shared, flow->fd, batch);
 
 	datagrams_send(flows->fd, flows->family, batch, count, &flow->client, &flow->dialled);
 	count_bytes(flows, B4NS_COUNTER_RELAY_SENT, batch, count);
-	touch(flow);
+	flow_touch(flow);
 }
 
 static struct flow *find_flow(struct flows *flows, const struct datagram *datagram)
 {
-	struct b4ns_container *container = flows->container;
-	struct flow *flow = g_hash_table_lookup(flows->by_client,
-						&(struct flow){ datagram->peer, datagram->local });
+	struct flow model = { datagram->peer, datagram->local };
+	struct flow *flow = g_hash_table_lookup(flows->table.set, &model);
+	struct address dialled = { datagram->local, flows->own.port };
 
 	if (flow)
 		return flow;
-	if (flows->shared->flows >= MAX_FLOWS && flows->recent.tail)
-		g_hash_table_remove(flows->by_client, flows->recent.tail->data);
-	flow = g_new(struct flow, 1);
-	*flow = (struct flow){ datagram->peer, datagram->local, .flows = flows, .link.data = flow };
-	g_queue_push_head_link(&flows->recent, &flow->link);
-	flows->shared->flows++;
-	flow->fd = flows->dial(flows->data, &(struct address){ datagram->local, flows->own.port },
-			       &datagram->peer);
-	if (flow->fd >= 0)
-		flow->watch = watch_new(container->loop, WATCH_EVENTS, flow->fd, EPOLLIN,
-					hear_server, flow);
-	if (!flow->watch) {
-		flow_free(flow);
-		return NULL;
-	}
-	event_connection(container, &(struct b4ns_connection){ B4NS_OUTCOME_RELAYED,
-							       NULL,
-							       IPPROTO_UDP,
-							       { flow->dialled, flows->own.port },
-							       flow->client,
-							       true });
-	g_hash_table_add(flows->by_client, flow);
+	model.fd = flows->dial(flows->data, &dialled, &datagram->peer);
+	flow = model.fd < 0 ? NULL : flow_table_add(&flows->table, &model, hear_server);
+	if (flow)
+		event_connection(flows->table.container,
+				 &(struct b4ns_connection){ B4NS_OUTCOME_RELAYED, NULL, IPPROTO_UDP,
+							    dialled, flow->client, true });
 	return flow;
 }
 
@@ -145,7 +73,7 @@ static void hear_clients(void *data, G_GNUC_UNUSED uint32_t events)
 			continue;
 		datagrams_send(flow->fd, 0, batch + first, end - first, NULL, NULL);
 		count_bytes(flows, B4NS_COUNTER_RELAY_RECEIVED, batch + first, end - first);
-		touch(flow);
+		flow_touch(flow);
 	}
 }
 
@@ -154,9 +82,9 @@ struct flows *flows_new(struct b4ns_container *container, struct datagrams *shar
 {
 	g_autofree struct flows *flows = g_new(struct flows, 1);
 
-	*flows = (struct flows){ container,    shared,
-				 fd,	       sock_get_int(fd, SOL_SOCKET, SO_DOMAIN),
-				 .dial = dial, .data = data };
+	*flows = (struct flows){
+		.shared = shared, fd, sock_get_int(fd, SOL_SOCKET, SO_DOMAIN), .dial = dial, data
+	};
 	sock_get_local(fd, &flows->own);
 	datagrams_make_plain(fd);
 	sock_set_int(fd, IPPROTO_UDP, UDP_SEGMENT, 0);
@@ -167,23 +95,22 @@ struct flows *flows_new(struct b4ns_container *container, struct datagrams *shar
 	flows->watch = watch_new(container->loop, WATCH_CLIENTS, fd, EPOLLIN, hear_clients, flows);
 	if (!flows->watch)
 		return NULL;
-	flows->by_client = g_hash_table_new_full(address_key_hash, is_same_flow, flow_free, NULL);
+	flows->table = flow_table_make(container, &shared->flows);
 	return g_steal_pointer(&flows);
 }
 
 void flows_keep_if(struct flows *flows, flow_test_fn test)
 {
-	for (GList *item = flows->recent.head, *next; item; item = next) {
+	for (GList *item = flows->table.recent.head, *next; item; item = next) {
 		next = item->next;
 		if (!test || !test(flows->data, &((struct flow *)item->data)->client))
-			g_hash_table_remove(flows->by_client, item->data);
+			g_hash_table_remove(flows->table.set, item->data);
 	}
 }
 
 void flows_free(struct flows *flows)
 {
-	g_hash_table_unref(flows->by_client);
-	timer_cancel(&flows->timer);
+	flow_table_clear(&flows->table);
 	watch_free(flows->watch);
 	g_free(flows);
 }

@@ -2,4 +2,5 @@ library_sources += files(
   'batch.c',
   'flows.c',
   'sources.c',
+  'table.c',
 )

@@ -9,7 +9,7 @@ enum {
 	MAX_LISTENERS = 8192,
 	MAX_RELAYS = 16384,
 	MAX_QUEUED = 1024, /* clients of one port that we have accepted and the program has not */
-	MAX_FLOWS = 1024,  /* clients of one relayed UDP port */
+	MAX_FLOWS = 1024,  /* clients of its relayed UDP ports; and as many proxies */
 	/* After this such a client, or a proxy socket, is forgotten. */
 	FLOW_IDLE_US = 120 * 1000 * 1000,
 	MAX_PROBES = 512, /* addresses whose answers are kept */

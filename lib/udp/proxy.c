@@ -1,7 +1,6 @@
 /*
  * A proxy is a host socket of ours that does the outside half of the work for a UDP socket in the
- * container. What it receives goes in through a raw socket, so the sender's address is kept. Like
- * an entry in a NAT, it ends when it has been idle.
+ * container. What it receives goes in through a raw socket, so the sender's address is kept.
  */
 #include "udp/proxy.h"
 
@@ -9,57 +8,35 @@
 #include <netinet/udp.h>
 
 #include "datagrams/batch.h"
+#include "datagrams/table.h"
 #include "network/network.h"
 #include "ports/relay.h"
 #include "sys/fd.h"
 #include "sys/label.h"
-#include "sys/loop.h"
 #include "udp/guard.h"
 
 enum { UNREAD_BATCHES = 16 };
 
-struct proxy {
-	uint64_t cookie; /* of the container's socket; first, as the key */
-	struct proxies *proxies;
-	struct address inside;
-	int fd;
-	struct watch *watch;
-	struct timer *timer;
-	gint64 used;
-};
-
 struct proxies {
-	struct b4ns_container *container;
-	GHashTable *all; /* a set */
+	struct flow_table table; /* first, so that a flow leads here */
+	unsigned int count;
 	struct guards *guards;
 	int raw[2]; /* by IPv6 */
 };
-
-static void proxy_free(void *data)
-{
-	struct proxy *proxy = data;
-
-	watch_free(proxy->watch);
-	timer_cancel(&proxy->timer);
-	fd_clear(&proxy->fd);
-	g_free(proxy);
-}
 
 struct proxies *proxies_new(struct b4ns_container *container)
 {
 	struct proxies *proxies = g_new(struct proxies, 1);
 
-	*proxies = (struct proxies){ container,
-				     g_hash_table_new_full(g_int64_hash, g_int64_equal, proxy_free,
-							   NULL),
-				     guards_new(container),
-				     { -1, -1 } };
+	*proxies = (struct proxies){
+		flow_table_make(container, &proxies->count), 0, guards_new(container), { -1, -1 }
+	};
 	return proxies;
 }
 
 void proxies_free(struct proxies *proxies)
 {
-	g_hash_table_unref(proxies->all);
+	flow_table_clear(&proxies->table);
 	guards_free(proxies->guards);
 	fd_clear(&proxies->raw[0]);
 	fd_clear(&proxies->raw[1]);
@@ -91,10 +68,11 @@ static int open_raw(void *data)
 	return fd;
 }
 
-static void inject(const struct proxy *proxy, const struct datagram *datagram)
+static void inject(struct proxies *proxies, const struct flow *proxy,
+		   const struct datagram *datagram)
 {
-	struct network *network = proxy->proxies->container->network;
-	int family = ip_family(&datagram->peer.ip), *raw = &proxy->proxies->raw[family == AF_INET6];
+	struct network *network = proxies->table.container->network;
+	int family = ip_family(&datagram->peer.ip), *raw = &proxies->raw[family == AF_INET6];
 	struct udphdr header = { .uh_sport = htons(datagram->peer.port),
 				 .uh_dport = htons(proxy->inside.port),
 				 .uh_ulen = htons(
@@ -115,73 +93,41 @@ static void inject(const struct proxy *proxy, const struct datagram *datagram)
 	sendmsg(*raw, &message, 0);
 }
 
-static bool pass_batch(const struct proxy *proxy)
+static bool pass_batch(struct proxies *proxies, const struct flow *proxy)
 {
 	struct datagram batch[DATAGRAM_BATCH];
 	size_t count =
-		datagrams_receive(&proxy->proxies->container->relays->datagrams, proxy->fd, batch);
+		datagrams_receive(&proxies->table.container->relays->datagrams, proxy->fd, batch);
 
 	for (size_t i = 0; i < count; i++)
-		inject(proxy, &batch[i]);
+		inject(proxies, proxy, &batch[i]);
 	return count == DATAGRAM_BATCH;
 }
 
-static void on_ready(void *data, G_GNUC_UNUSED uint32_t events)
+static void on_ready(void *proxy, G_GNUC_UNUSED uint32_t events)
 {
-	pass_batch(data);
-}
-
-static void expire(void *data)
-{
-	struct proxy *proxy = data;
-
-	if (g_get_monotonic_time() - proxy->used >= FLOW_IDLE_US)
-		g_hash_table_remove(proxy->proxies->all, proxy);
-	else
-		timer_start(proxy->proxies->container->loop, &proxy->timer,
-			    proxy->used + FLOW_IDLE_US, expire, proxy);
-}
-
-/* Short-lived sockets leave their proxies behind, so at the limit the longest idle makes room. */
-static void make_room(struct proxies *proxies)
-{
-	const struct proxy *oldest = NULL;
-	GHashTableIter iterator;
-	void *key;
-
-	if (g_hash_table_size(proxies->all) < MAX_FLOWS)
-		return;
-	g_hash_table_iter_init(&iterator, proxies->all);
-	while (g_hash_table_iter_next(&iterator, &key, NULL))
-		if (!oldest || ((struct proxy *)key)->used < oldest->used)
-			oldest = key;
-	g_hash_table_remove(proxies->all, oldest);
+	pass_batch((struct proxies *)((struct flow *)proxy)->table, proxy);
 }
 
 void proxies_add(struct proxies *proxies, const struct sock *inside, int *fd, bool stays)
 {
-	struct proxy *proxy = g_new(struct proxy, 1);
+	struct flow proxy = { .cookie = inside->cookie, .fd = fd_steal(fd) };
+	bool is_usable =
+		proxy.fd >= 0 && sock_get_local(inside->fd, &proxy.inside) && proxy.inside.port;
 
-	make_room(proxies);
-	*proxy = (struct proxy){ inside->cookie, proxies, .fd = fd_steal(fd),
-				 .used = g_get_monotonic_time() };
-	datagrams_make_plain(proxy->fd);
-	if (sock_get_local(inside->fd, &proxy->inside) && proxy->inside.port)
-		proxy->watch = watch_new(proxies->container->loop, WATCH_EVENTS, proxy->fd, EPOLLIN,
-					 on_ready, proxy);
-	for (int i = 0; proxy->watch && i < UNREAD_BATCHES && pass_batch(proxy);)
+	datagrams_make_plain(proxy.fd);
+	for (int i = 0; is_usable && i < UNREAD_BATCHES && pass_batch(proxies, &proxy);)
 		i++;
-	if (!proxy->watch || !stays) {
-		proxy_free(proxy);
-		return;
-	}
-	g_hash_table_add(proxies->all, proxy);
-	expire(proxy);
+	if (is_usable && stays)
+		flow_table_add(&proxies->table, &proxy, on_ready);
+	else
+		fd_clear(&proxy.fd);
 }
 
 int proxies_get(struct proxies *proxies, const struct sock *inside, bool may_make)
 {
-	struct proxy *proxy = g_hash_table_lookup(proxies->all, &inside->cookie);
+	struct flow key = { .cookie = inside->cookie };
+	struct flow *proxy = g_hash_table_lookup(proxies->table.set, &key);
 
 	if (!proxy && may_make) {
 		auto_fd fd = label_make_like(inside->fd, inside->family, IPPROTO_UDP);
@@ -190,10 +136,10 @@ int proxies_get(struct proxies *proxies, const struct sock *inside, bool may_mak
 		if (!inside->local.port)
 			sock_bind(inside->fd, inside->family, &inside->local);
 		proxies_add(proxies, inside, &fd, true);
-		proxy = g_hash_table_lookup(proxies->all, &inside->cookie);
+		proxy = g_hash_table_lookup(proxies->table.set, &key);
 	}
 	if (!proxy)
 		return -ENOENT;
-	proxy->used = g_get_monotonic_time();
+	flow_touch(proxy);
 	return proxy->fd;
 }

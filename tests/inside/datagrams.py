@@ -135,6 +135,27 @@ def send_from_many(host, port, clients, each):
                 sock.send(b"x"), sock.recv(1)
 
 
+@step
+def send_beside_a_crowd(host, port, crowd):
+    """One client sends first and last. Another sends after each of the crowd."""
+    with connected((host, port)) as idle, connected((host, port)) as busy:
+        echoes(idle)
+        for number in range(crowd):
+            with datagram(("0.0.0.0", 20000 + number)) as sock:
+                sock.connect((host, port)), echoes(sock), echoes(busy)
+        echoes(idle)
+
+
+@case(on="slirp4netns", **DNS)
+def at_the_limit_the_longest_idle_client_makes_room():
+    seen = []
+    serve_datagrams(kept(datagram(("0.0.0.0", 53))), seen.append)
+    outside("remote", send_beside_a_crowd, HOST, 8053, 1100)
+    idle, *rest, idle_again = seen
+    same(len(set(rest[1::2])), 1)
+    assert idle != idle_again
+
+
 @case(**UDP, **DNS)
 def each_client_stays_with_one_of_several_workers():
     def echo(sock, seen):
