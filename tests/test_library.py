@@ -56,20 +56,18 @@ def test_the_libraries_export_the_header_and_the_manual_covers_it():
 
 @pytest.mark.rebuilds
 @pytest.mark.skipif(SANITIZED, reason="makes a build of its own, so once is enough")
-@pytest.mark.parametrize("origin", ["clone", "tarball"])
-def test_an_installed_copy_stands_alone(origin, folder):
+def test_an_installed_copy_stands_alone(folder):
+    """It is built from a clone's release tarball, which has no file that the clone lacks."""
     need("git")
     if not (SOURCE / ".git").exists():
         pytest.skip("this is not a git checkout")
-    steps = f"git -c safe.directory='*' clone -q {SOURCE} source"
-    if origin == "tarball":
-        steps += """; mv source clone; meson setup dist clone; meson dist -C dist --no-tests
-            mkdir source; tar -C source --strip-components=1 -xf dist/meson-dist/*.tar.xz"""
     subprocess.run(
         [
             "sh",
             "-ec",
-            f"""{steps}
+            f"""git -c safe.directory='*' clone -q {SOURCE} clone
+        meson setup dist clone; meson dist -C dist --no-tests
+        mkdir source; tar -C source --strip-components=1 -xf dist/meson-dist/*.tar.xz
         meson setup build source --prefix={folder}/prefix -Dtests=false --buildtype=plain
         meson install -C build
         rm -rf source clone dist build

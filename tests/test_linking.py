@@ -218,6 +218,7 @@ def test_a_go_program_supervises_a_container(folder):
 
 
 @pytest.mark.rebuilds
+@pytest.mark.skipif(SANITIZED, reason="makes a build of its own, so once is enough")
 def test_it_is_a_meson_subproject(folder):
     need("meson", "gcc")
     (folder / "subprojects").mkdir(), (folder / "subprojects/bypass4netns").symlink_to(SOURCE)

@@ -52,12 +52,12 @@ with_progress() {
 }
 
 install_packages() {
-	local name missing=()
+	local name known missing=()
 
 	if command -v apt-get >/dev/null; then
+		known=$(dpkg-query -Wf ' ${Package}=${db:Status-Status} ' "$@" 2>/dev/null) || true
 		for name; do
-			[[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] ||
-				missing+=("$name")
+			[[ $known == *" $name=installed "* ]] || missing+=("$name")
 		done
 		((${#missing[@]})) || return 0
 		echo "Installing ${missing[*]}" >&2
