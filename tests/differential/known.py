@@ -30,6 +30,10 @@ class Facts:
             elif name in ("dup", "pass_on", "accept") and slot in sockets:
                 sockets[arguments[0]] = number if name == "accept" else sockets[slot]
         self.last = self.steps[-1]
+        states = [
+            each for _, table in mismatch.history[: len(self.steps)] for each in table.values()
+        ]
+        self.has_listened = any(state[0] == "listening" for state in states)
         self.name, concerned = self.last.name, {self.last.socket}
         if self.name == "wait":
             differing = set(map(tuple, self.kernel)) ^ set(map(tuple, self.ours))
@@ -63,8 +67,7 @@ def reuse_flags(facts):
 def forwarded(facts):
     """The client came just after its listener had ended, or the server looked just after it came."""
     if facts.name == "knock":
-        ended = any(step.state == "listening" for step in facts.steps[:-1])
-        return ended and facts.results(["ECONNREFUSED"], [None, "ECONNRESET"])
+        return facts.has_listened and facts.results(["ECONNREFUSED"], [None, "ECONNRESET"])
     if not any(step.name == "knock" for step in facts.steps):
         return False
     if facts.name == "get":  # of an option that was set while the client waited

@@ -227,8 +227,9 @@ def a_low_port_needs_the_capability():
     fails("EACCES", listen)
 
 
+@step
 def is_listed(port):
-    with open("/proc/net/tcp") as table:
+    with open("/proc/thread-self/net/tcp") as table:
         return f":{port:04X} 00000000:0000 0A" in table.read()
 
 
@@ -238,8 +239,9 @@ def a_listener_that_ends_leaves_no_trace():
     for end in socket.socket.close, lambda sock: sock.shutdown(socket.SHUT_RD):
         server = switched(listen())
         assert is_listed(80)
+        same(outside("host", is_listed, 8081), SUPERVISED)
         end(server)
-        eventually(lambda: is_listed(80), False)
+        eventually(lambda: is_listed(80) or outside("host", is_listed, 8081), False)
         same(outside("sidecar", visit, SELF, 80), "ECONNREFUSED")
         same(outside("remote", visit, HOST, 8081), "ECONNREFUSED")
 
