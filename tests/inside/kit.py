@@ -81,9 +81,9 @@ def fails(name, function, *args):
 
 def eventually(function, want, seconds=10):
     deadline = time.monotonic() + seconds
-    while function() != want and time.monotonic() < deadline:
+    while (got := function()) != want and time.monotonic() < deadline:
         time.sleep(0.01)
-    same(function(), want)
+    same(got, want)
 
 
 def raw(name, *args):
