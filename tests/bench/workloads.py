@@ -93,7 +93,7 @@ def _connections() -> list[Workload]:
     def churn(name: str, title: str, layout: stages.Layout, **more: Any) -> Workload:
         return _echo(name, title, layout, "churn", **{"networks": WITH_FLOOR, **more})
 
-    connects = churn("connects/s", "connects", stages.outbound)
+    connects = churn("connects/s", "connects", stages.outbound, networks=(*WITH_FLOOR, "bare"))
     busy = churn("connect-busy", f"{stages.CROWD} busy", stages.crowd, length=3, patience=3)
     proxy = _wrk("nginx-proxy", "nginx as proxy", stages.inbound, "small -c16")
     go = next(row for row in _applications(stages.published) if row.name == "go-http")
