@@ -29,8 +29,9 @@ COLUMNS = ["host", "ours", "without", "rootful"]
 
 
 def servers(ports):
+    """They must print nothing, since containerd reads no output while it is paused."""
     return [
-        ["iperf3", "--server", f"--port={ports[0]}"],
+        ["iperf3", "--server", f"--port={ports[0]}", "--logfile=/dev/null"],
         ["b4ns-load", "serve", "0.0.0.0", ports[1], 0],
     ]
 
@@ -144,7 +145,10 @@ def take_rounds(ways, rounds, seconds):
                 way = ways[column][row]
                 watched = ways["ours"][ROWS[0]][0]
                 before = watched.count_packets()
-                samples[kind, row, column].append(measure(kind, way, seconds))
+                try:
+                    samples[kind, row, column].append(measure(kind, way, seconds))
+                except TimeoutError:
+                    sys.exit(f"{kind}, {row}, {column}: stalled in round {number + 1}")
                 if kind == "Gbit/s" and column == "ours" and row != ROWS[-1]:
                     assert watched.count_packets() - before < 50, f"not switched: {row}"
     return samples
