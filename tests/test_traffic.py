@@ -61,6 +61,26 @@ def test_bytes_that_the_kernel_forgets_make_the_totals_a_lower_bound():
         assert ">=" in ctl(box, "stats", "--no-stream") and "at least" in ctl(box, "status")
 
 
+@pytest.mark.parametrize(("interrupted", "uncounted"), [(1, 0), (5, 1)])
+def test_closes_are_not_counted_while_signals_interrupt_calls(interrupted, uncounted):
+    timed = "signal.setitimer(0, 0.01, 0.01) and attempt(held[0].getsockname)"
+    with Puppet() as box:
+        send(box, 1)
+        box.do("globals().update(signal=__import__('signal'))")
+        box.do("signal.signal(signal.SIGALRM, lambda *_: None)")
+        os.kill(box.daemon.worker, signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, box.daemon.worker, os.WSTOPPED)
+            results = box.do(f"[{timed} for _ in range({interrupted})]")
+            box.do("signal.setitimer(0, 0)")
+        finally:
+            os.kill(box.daemon.worker, signal.SIGCONT)
+        assert results == ["EINTR"] * interrupted
+        box.do("held[0].getsockname(), held[0].close()")
+        kit.eventually(lambda: counters(box)["open"], 0)
+        assert counters(box)["uncounted"] == uncounted
+
+
 def test_the_clients_of_a_listener_on_the_host_are_counted_once():
     with Puppet("--host-listeners", "--publish=8080:80") as box:
         box.do("serve(listen())")

@@ -9,6 +9,7 @@
 #include "sys/kernel.h"
 #include "sys/loop.h"
 #include "sys/store.h"
+#include "traffic/traffic.h"
 
 static void channel_free(void *data)
 {
@@ -160,14 +161,21 @@ bool channel_has_call(const struct channel *channel)
 	       poll(&calls, 1, 0) > 0 && (calls.revents & POLLIN);
 }
 
-struct slot *channel_receive(const struct channel *channel)
+struct slot *channel_receive(struct channel *channel)
 {
 	struct slot *slot = channel_take_slot(channel);
 
-	if (ioctl(channel->fd, SECCOMP_IOCTL_NOTIF_RECV, &slot->request) == 0)
-		return slot;
-	channels_release_slot(channel->container->channels, slot);
-	return NULL;
+	if (ioctl(channel->fd, SECCOMP_IOCTL_NOTIF_RECV, &slot->request) < 0) {
+		channels_release_slot(channel->container->channels, slot);
+		return NULL;
+	}
+	/* The kernel numbers a filter's calls in order, so a gap shows those that were cancelled.
+	 */
+	if (channel->last_id && slot->request.id != channel->last_id + 1)
+		traffic_note_interrupted(channel->container->context->traffic,
+					 slot->request.id - channel->last_id - 1);
+	channel->last_id = slot->request.id;
+	return slot;
 }
 
 struct channel *channels_find_waiting(const struct channels *channels, const struct slot *slot)

@@ -12,6 +12,7 @@ struct channel {
 	int embedders_fd; /* how b4ns_container_handle_request() names it */
 	struct watch *watch;
 	pid_t last_caller;
+	uint64_t last_id; /* of the last call received, or 0 */
 };
 
 /* A container's channels, and what we know of those who call through them. */
@@ -38,7 +39,7 @@ bool channels_resume(struct b4ns_container *container);
 /* Whether a call waits, and there is a slot for it. */
 bool channel_has_call(const struct channel *channel);
 /* Blocks unless a call waits. Returns NULL if that one has been cancelled. */
-struct slot *channel_receive(const struct channel *channel);
+struct slot *channel_receive(struct channel *channel);
 /* The channel on which the slot's call still waits, or NULL. */
 struct channel *channels_find_waiting(const struct channels *channels, const struct slot *slot);
 /* Whether the thread still waits in this call, so that what we read from it was its own. */

@@ -550,6 +550,14 @@ void traffic_note_kept(struct traffic *traffic)
 	}
 }
 
+/* Reports of closes make that about two fifths more frequent, and the program comes first. */
+void traffic_note_interrupted(struct traffic *traffic, uint64_t calls)
+{
+	WITH_LOCK(&traffic->lock);
+
+	pay_for_closes(traffic, (int)MIN(calls, CLOSES_IN_A_BURST) * CLOSES_PER_SECOND);
+}
+
 void traffic_release_port(struct b4ns_container *container, uint16_t port)
 {
 	struct traffic *traffic = container->context->traffic;

@@ -25,6 +25,8 @@ void traffic_expect_clients(struct b4ns_container *container, const struct bindi
 			    const struct address dialled[2]);
 /* For a connection that stays in a container, and so will be closed where we cannot hear it. */
 void traffic_note_kept(struct traffic *traffic);
+/* For calls that a signal has interrupted before we received them. */
+void traffic_note_interrupted(struct traffic *traffic, uint64_t calls);
 /* Takes our stand-ins off a port, which the program is about to bind. */
 void traffic_release_port(struct b4ns_container *container, uint16_t port);
 
