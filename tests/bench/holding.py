@@ -10,6 +10,9 @@ from .results import Sample
 from .stages import PORT, Stage
 
 HELD = 10000  # as CROWD in load.c
+# A new link gets its IPv6 addresses and routes in this time, and each change makes the daemon check
+# all connections.
+SETTLING_SECONDS = 5
 
 
 def _hold(stage: Stage, workload: str) -> None:
@@ -23,7 +26,7 @@ def _hold(stage: Stage, workload: str) -> None:
 
 def many(stage: Stage, seconds: float) -> Sample:
     _hold(stage, "hold-crowd")
-    time.sleep(seconds / 2)
+    time.sleep(SETTLING_SECONDS)
     return meters.idle_cost(stage.daemon.processes(), seconds)
 
 
