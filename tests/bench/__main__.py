@@ -1,4 +1,13 @@
-"""Measures the same workloads on each network, interleaved. See bypass4netns-speed(7)."""
+"""Measures the same workloads on each network, interleaved. See bypass4netns-speed(7).
+
+It needs a quiet machine, and uses sudo to install what the workloads need and to make namespaces.
+It unpacks Debian unstable's pasta and Debian 13's Go implementation in build/peers. Without a
+mirror of Debian, it measures the installed pasta.
+
+After the tables it prints the project's targets, and whether each median meets its own. It also
+compares this version with the last release, and takes six rounds to call a workload faster or
+slower. The exit status is 1 if a round of ours failed, and 2 for a bad flag.
+"""
 
 import argparse
 import contextlib
