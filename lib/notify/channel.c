@@ -169,8 +169,7 @@ struct slot *channel_receive(struct channel *channel)
 		channels_release_slot(channel->container->channels, slot);
 		return NULL;
 	}
-	/* The kernel numbers a filter's calls in order, so a gap shows those that were cancelled.
-	 */
+	/* The kernel numbers a filter's calls in order, so a gap means cancelled ones. */
 	if (channel->last_id && slot->request.id != channel->last_id + 1)
 		traffic_note_interrupted(channel->container->context->traffic,
 					 slot->request.id - channel->last_id - 1);

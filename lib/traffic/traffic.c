@@ -550,7 +550,7 @@ void traffic_note_kept(struct traffic *traffic)
 	}
 }
 
-/* Reports of closes make that about two fifths more frequent, and the program comes first. */
+/* Signals interrupt more calls while closes are reported, and the program comes first. */
 void traffic_note_interrupted(struct traffic *traffic, uint64_t calls)
 {
 	WITH_LOCK(&traffic->lock);
